@@ -1,0 +1,169 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use pin_project_lite::pin_project;
+use tower::{BoxError, Service};
+
+use super::{health::Outcome, machine::Pass, shared::Shared};
+use crate::{
+    Error,
+    context::{Deadline, Transfer},
+    metrics::Event,
+    support::{Dispatch, Lease, Nanos, Striped, Timestamp, opaque_debug, watch_for_panic},
+};
+
+pin_project! {
+    /// The future of a [`CircuitBreakerService`](crate::types::CircuitBreakerService).
+    pub struct CircuitBreakerFuture<S, Req>
+    where
+        S: Service<Req>,
+    {
+        #[pin]
+        call: Dispatch<S, Req>,
+        ticket: Ticket,
+    }
+}
+
+opaque_debug!(CircuitBreakerFuture<S, Req> where S: Service<Req>);
+
+impl<S, Req> CircuitBreakerFuture<S, Req>
+where
+    S: Service<Req> + Clone,
+    S::Error: Into<BoxError> + 'static,
+{
+    #[inline]
+    pub(super) fn start(breaker: &Striped<Shared>, service: &mut S, request: Req) -> Self {
+        let pass = match breaker.admit() {
+            Ok(pass) => pass,
+            Err(error) => {
+                return Self {
+                    call: Dispatch::failed(error),
+                    ticket: Ticket::VOID,
+                };
+            }
+        };
+        let mut ticket = Ticket {
+            breaker: Some(breaker.lease()),
+            pass,
+            started: Timestamp::NEVER,
+        };
+        if Deadline::current().is_set() || breaker.slow_call_duration.get() > Nanos::ZERO {
+            ticket.started = Timestamp::now();
+        }
+        let call = watch_for_panic(
+            || Dispatch::start(service, request),
+            || ticket.record_panic(),
+        );
+        Self { call, ticket }
+    }
+}
+
+impl<S, Req> Future for CircuitBreakerFuture<S, Req>
+where
+    S: Service<Req>,
+    S::Error: Into<BoxError> + 'static,
+{
+    type Output = Result<S::Response, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        match watch_for_panic(|| this.call.poll(cx), || this.ticket.record_panic()) {
+            Poll::Ready(Ok(response)) => {
+                this.ticket.record_success();
+                Poll::Ready(Ok(response))
+            }
+            Poll::Ready(Err(error)) => Poll::Ready(Err(this.ticket.record_error(error))),
+            Poll::Pending => {
+                // Behind a `Buffer`, `call` ran where it could not see the timeout around it.
+                if this.ticket.started == Timestamp::NEVER && Deadline::current().is_set() {
+                    this.ticket.started = Timestamp::now();
+                }
+                Poll::Pending
+            }
+        }
+    }
+}
+
+/// An admitted call's duty to report to the breaker exactly once, however it ends.
+struct Ticket {
+    /// Taken by the report.
+    breaker: Option<Lease<Shared>>,
+    pass: Pass,
+    /// `NEVER` unless a timeout outside or the slow-call rule needs it: the clock is not cheap.
+    started: Timestamp,
+}
+
+impl Ticket {
+    const VOID: Self = Self {
+        breaker: None,
+        pass: Pass(0),
+        started: Timestamp::NEVER,
+    };
+
+    #[inline]
+    fn record_success(&mut self) {
+        let Some(breaker) = self.breaker.take() else {
+            return;
+        };
+        let now = Timestamp::now();
+        if self.started == Timestamp::NEVER {
+            breaker.record_success(now, self.pass, breaker.stripe());
+        } else {
+            self.record(&breaker, now, Event::of_ended(self.started, now, None));
+        }
+    }
+
+    #[cold]
+    fn record_error(&mut self, error: Error) -> Error {
+        let Some(breaker) = self.breaker.take() else {
+            return error;
+        };
+        let now = Timestamp::now();
+        let event = match self.started {
+            Timestamp::NEVER => Event::of(&error),
+            started => Event::of_ended(started, now, Some(&error)),
+        };
+        self.record(&breaker, now, event);
+        error.named(&breaker.name)
+    }
+
+    #[cold]
+    fn record_panic(&mut self) {
+        if let Some(breaker) = self.breaker.take() {
+            self.record(&breaker, Timestamp::now(), Event::Failure);
+        }
+    }
+
+    #[cold]
+    fn record_drop(&mut self) {
+        if let Some(breaker) = self.breaker.take() {
+            self.record(&breaker, Timestamp::now(), Event::of_dropped(self.started));
+        }
+    }
+
+    fn record(&self, breaker: &Lease<Shared>, now: Timestamp, event: Event) {
+        let threshold = breaker.slow_call_duration.get();
+        let slow = threshold > Nanos::ZERO && {
+            let since = Transfer::current().map_or(self.started, |transfer| {
+                transfer.dependencys_turn(self.started)
+            });
+            now - since >= threshold
+        };
+        match event.into() {
+            Outcome::Success if !slow => breaker.record_success(now, self.pass, breaker.stripe()),
+            outcome => breaker.record(now, self.pass, outcome, slow),
+        }
+    }
+}
+
+impl Drop for Ticket {
+    #[inline]
+    fn drop(&mut self) {
+        if self.breaker.is_some() {
+            self.record_drop();
+        }
+    }
+}

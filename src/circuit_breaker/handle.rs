@@ -1,0 +1,97 @@
+use std::{fmt, sync::Arc};
+
+use tokio::sync::broadcast;
+
+use super::{
+    CircuitBreakerBuilder, CircuitSnapshot, CircuitState, StateChange, machine::Force,
+    shared::Shared,
+};
+use crate::{settings::Resolved, support::Striped};
+
+/// The state of one circuit. Clones share it.
+///
+/// Guard calls with a [`CircuitBreakerLayer`](crate::CircuitBreakerLayer), and keep a clone to
+/// watch or force the circuit.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_hystrix::{CircuitBreaker, CircuitState};
+///
+/// let breaker = CircuitBreaker::builder("users")
+///     .request_volume_threshold(20)
+///     .error_threshold_percentage(50)
+///     .sleep_window(Duration::from_secs(5))
+///     .build()?;
+/// let mut changes = breaker.subscribe();
+/// breaker.force_open();
+/// assert_eq!(changes.try_recv()?.to, CircuitState::Open);
+/// # Ok::<_, tower::BoxError>(())
+/// ```
+#[derive(Clone)]
+pub struct CircuitBreaker {
+    pub(super) shared: Striped<Shared>,
+}
+
+impl CircuitBreaker {
+    /// Starts from Hystrix's defaults: open at 50% errors among at least 20 calls in 10 s, and
+    /// probe every 5 s. `name` appears in errors and events.
+    pub fn builder(name: impl Into<Arc<str>>) -> CircuitBreakerBuilder {
+        CircuitBreakerBuilder::new(name.into())
+    }
+
+    pub(crate) fn new(name: Arc<str>, settings: &Resolved) -> Self {
+        Self {
+            shared: Striped::new(Shared::new(name, settings)),
+        }
+    }
+
+    pub(crate) fn configure(&self, settings: &Resolved) {
+        self.shared.configure(settings);
+    }
+
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// Its state now.
+    pub fn state(&self) -> CircuitState {
+        self.shared.state()
+    }
+
+    /// Its state, with the counts and times behind it.
+    pub fn snapshot(&self) -> CircuitSnapshot {
+        self.shared.snapshot()
+    }
+
+    /// Receives each later change of state, once and in order.
+    ///
+    /// A receiver that falls 64 changes behind loses the oldest, and is told so.
+    pub fn subscribe(&self) -> broadcast::Receiver<StateChange> {
+        self.shared.subscribe()
+    }
+
+    /// Refuses every call, with no probes, until [`clear_force`](Self::clear_force).
+    pub fn force_open(&self) {
+        self.shared.force(Some(Force::Open));
+    }
+
+    /// Admits every call, whatever the errors, until [`clear_force`](Self::clear_force).
+    pub fn force_closed(&self) {
+        self.shared.force(Some(Force::Closed));
+    }
+
+    /// Lets the breaker decide again. A circuit that was forced open closes, with empty counts.
+    pub fn clear_force(&self) {
+        self.shared.force(None);
+    }
+}
+
+impl fmt::Debug for CircuitBreaker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CircuitBreaker")
+            .field("name", &self.name())
+            .field("state", &self.state())
+            .finish()
+    }
+}

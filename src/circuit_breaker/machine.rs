@@ -1,0 +1,307 @@
+//! The breaker's states and transitions. It is handed the time, and knows nothing of locks.
+
+use super::{
+    ChangeCause, CircuitState,
+    health::{Health, Outcome, Rules},
+};
+use crate::{
+    error::Reason,
+    settings::{Resolved, table},
+    support::{Nanos, Timestamp},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Force {
+    Open,
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Config {
+    rules: Rules,
+    sleep_window: Nanos,
+    max_sleep_window: Nanos,
+    probes_to_close: u32,
+    enabled: bool,
+    force: Option<Force>,
+}
+
+impl From<&Resolved> for Config {
+    fn from(settings: &Resolved) -> Self {
+        let open = settings.get(&table::FORCE_OPEN).then_some(Force::Open);
+        let closed = settings.get(&table::FORCE_CLOSED).then_some(Force::Closed);
+        Self {
+            rules: settings.into(),
+            sleep_window: settings.get(&table::SLEEP_WINDOW).into(),
+            max_sleep_window: settings.get(&table::MAX_SLEEP_WINDOW).into(),
+            probes_to_close: settings.get(&table::PROBES_TO_CLOSE),
+            enabled: settings.get(&table::BREAKER_ENABLED),
+            force: open.or(closed),
+        }
+    }
+}
+
+/// Proof that a call was admitted, and when.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Pass(pub(super) u64);
+
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    Closed,
+    Open {
+        since: Timestamp,
+    },
+    HalfOpen {
+        /// When the newest probe began, while it runs.
+        probing_since: Option<Timestamp>,
+        successes: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Transition {
+    pub(super) from: CircuitState,
+    pub(super) to: CircuitState,
+    pub(super) cause: ChangeCause,
+}
+
+#[derive(Debug)]
+pub(super) struct Machine {
+    pub(super) health: Health,
+    config: Config,
+    /// Set through the handle. It outranks the settings, so that a reload does not undo it.
+    forced_by_hand: Option<Force>,
+    phase: Phase,
+    /// The newest pass. It changes with each change of state and with each probe.
+    pass: u64,
+    /// The first pass of this phase. Calls with an older one decide nothing.
+    oldest_valid_pass: u64,
+    tripped_by: ChangeCause,
+    backoff: Backoff,
+    transition: Option<Transition>,
+}
+
+/// How far the sleep window has grown.
+#[derive(Clone, Copy, Debug, Default)]
+struct Backoff {
+    failed_probes: u32,
+    /// From 0 to 1: how much of a quarter to take off.
+    jitter: f64,
+}
+
+impl Machine {
+    pub(super) fn new(now: Timestamp, config: Config) -> Self {
+        let mut machine = Self {
+            health: Health::new(now, config.rules),
+            config,
+            forced_by_hand: None,
+            phase: Phase::Closed,
+            pass: 0,
+            oldest_valid_pass: 0,
+            tripped_by: ChangeCause::ErrorRate,
+            backoff: Backoff::default(),
+            transition: None,
+        };
+        machine.obey_force(now, None);
+        machine
+    }
+
+    pub(super) fn state(&self) -> CircuitState {
+        match self.phase {
+            Phase::Closed => CircuitState::Closed,
+            Phase::Open { .. } => CircuitState::Open,
+            Phase::HalfOpen { .. } => CircuitState::HalfOpen,
+        }
+    }
+
+    pub(super) fn pass(&self) -> Pass {
+        Pass(self.pass)
+    }
+
+    pub(super) fn force(&self) -> Option<Force> {
+        if self.config.enabled {
+            self.forced_by_hand.or(self.config.force)
+        } else {
+            Some(Force::Closed)
+        }
+    }
+
+    pub(super) fn successful_probes(&self) -> u32 {
+        match self.phase {
+            Phase::HalfOpen { successes, .. } => successes,
+            _ => 0,
+        }
+    }
+
+    /// The change of state that the last step made. No step makes two.
+    pub(super) fn take_transition(&mut self) -> Option<Transition> {
+        self.transition.take()
+    }
+
+    pub(super) fn configure(&mut self, now: Timestamp, config: Config) {
+        let before = self.force();
+        self.config = config;
+        self.health.set_rules(now, config.rules);
+        self.obey_force(now, before);
+    }
+
+    pub(super) fn force_by_hand(&mut self, now: Timestamp, force: Option<Force>) {
+        let before = self.force();
+        self.forced_by_hand = force;
+        self.obey_force(now, before);
+    }
+
+    fn obey_force(&mut self, now: Timestamp, before: Option<Force>) {
+        match (self.force(), self.phase) {
+            (Some(Force::Open), Phase::Open { .. }) | (Some(Force::Closed), Phase::Closed) => {}
+            (Some(Force::Open), _) => self.enter(Phase::Open { since: now }, ChangeCause::Forced),
+            (Some(Force::Closed), _) => self.close(now, ChangeCause::Forced),
+            (None, _) if before == Some(Force::Open) => self.close(now, ChangeCause::Forced),
+            (None, _) => {}
+        }
+    }
+
+    /// When the next call can be admitted.
+    pub(super) fn admits_from(&self) -> Timestamp {
+        match self.phase {
+            _ if self.force() == Some(Force::Open) => Timestamp::NEVER,
+            Phase::Closed
+            | Phase::HalfOpen {
+                probing_since: None,
+                ..
+            } => Timestamp::LONG_AGO,
+            Phase::Open { since }
+            | Phase::HalfOpen {
+                probing_since: Some(since),
+                ..
+            } => since + self.sleep_window(),
+        }
+    }
+
+    fn sleep_window(&self) -> Nanos {
+        let Config {
+            sleep_window,
+            max_sleep_window,
+            ..
+        } = self.config;
+        let doubled = sleep_window
+            .0
+            .saturating_mul(1 << self.backoff.failed_probes.min(62));
+        let grown = doubled.min(max_sleep_window.0);
+        let jitter = (grown as f64 * self.backoff.jitter / 4.0) as i64;
+        sleep_window.max(Nanos(grown - jitter))
+    }
+
+    pub(super) fn admit(&mut self, now: Timestamp) -> Result<Pass, Reason> {
+        if now < self.admits_from() {
+            return Err(self.refusal(now));
+        }
+        match &mut self.phase {
+            Phase::Closed => {}
+            Phase::Open { .. } => {
+                self.enter(
+                    Phase::HalfOpen {
+                        probing_since: Some(now),
+                        successes: 0,
+                    },
+                    ChangeCause::Probing,
+                );
+            }
+            Phase::HalfOpen { probing_since, .. } => {
+                *probing_since = Some(now);
+                self.pass += 1;
+            }
+        }
+        Ok(self.pass())
+    }
+
+    fn refusal(&self, now: Timestamp) -> Reason {
+        if self.force() == Some(Force::Open) {
+            return Reason::ForcedOpen;
+        }
+        let rules = &self.config.rules;
+        let (threshold, setting) = match self.tripped_by {
+            ChangeCause::ConsecutiveFailures => {
+                (rules.consecutive_failures, &table::CONSECUTIVE_FAILURES)
+            }
+            ChangeCause::SlowCallRate => (rules.slow_percentage, &table::SLOW_CALL_PERCENTAGE),
+            _ => (rules.error_percentage, &table::ERROR_PERCENTAGE),
+        };
+        Reason::CircuitOpen {
+            threshold,
+            setting,
+            probe_in: (self.admits_from() - now).into(),
+        }
+    }
+
+    /// `jitter`, from 0 to 1, is asked for only when a probe fails.
+    pub(super) fn record(
+        &mut self,
+        now: Timestamp,
+        pass: Pass,
+        outcome: Outcome,
+        slow: bool,
+        jitter: fn() -> f64,
+    ) {
+        if pass.0 < self.oldest_valid_pass {
+            return;
+        }
+        let Phase::HalfOpen {
+            probing_since,
+            successes,
+        } = &mut self.phase
+        else {
+            if self.health.add(outcome, slow) {
+                self.open_if_unhealthy(now);
+            }
+            return;
+        };
+        if pass.0 == self.pass {
+            *probing_since = None;
+        }
+        match outcome {
+            Outcome::Nothing | Outcome::Rejection => {}
+            Outcome::Success if !slow => {
+                *successes += 1;
+                if *successes >= self.config.probes_to_close {
+                    self.close(now, ChangeCause::ProbeSucceeded);
+                    self.health.add_successes(1);
+                }
+            }
+            Outcome::Success | Outcome::Failure | Outcome::Timeout => {
+                self.backoff = Backoff {
+                    failed_probes: self.backoff.failed_probes.saturating_add(1),
+                    jitter: jitter(),
+                };
+                self.enter(Phase::Open { since: now }, ChangeCause::ProbeFailed);
+            }
+        }
+    }
+
+    pub(super) fn open_if_unhealthy(&mut self, now: Timestamp) {
+        if let (Phase::Closed, None, Some(cause)) =
+            (self.phase, self.force(), self.health.broken_rule())
+        {
+            self.tripped_by = cause;
+            self.enter(Phase::Open { since: now }, cause);
+        }
+    }
+
+    fn close(&mut self, now: Timestamp, cause: ChangeCause) {
+        self.health = Health::new(now, self.config.rules);
+        self.backoff = Backoff::default();
+        self.enter(Phase::Closed, cause);
+    }
+
+    fn enter(&mut self, phase: Phase, cause: ChangeCause) {
+        let from = self.state();
+        self.phase = phase;
+        self.pass += 1;
+        self.oldest_valid_pass = self.pass;
+        self.transition = Some(Transition {
+            from,
+            to: self.state(),
+            cause,
+        });
+    }
+}

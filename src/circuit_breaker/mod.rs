@@ -1,0 +1,20 @@
+//! Stops calling a dependency that keeps failing, and probes it until it recovers.
+
+mod builder;
+mod future;
+mod gate;
+mod handle;
+mod health;
+mod layer;
+mod machine;
+mod service;
+mod shared;
+mod state;
+
+pub use builder::CircuitBreakerBuilder;
+pub use future::CircuitBreakerFuture;
+pub use gate::{CircuitGate, CircuitGateLayer};
+pub use handle::CircuitBreaker;
+pub use layer::CircuitBreakerLayer;
+pub use service::CircuitBreakerService;
+pub use state::{ChangeCause, CircuitSnapshot, CircuitState, StateChange};

@@ -1,0 +1,104 @@
+use std::hash::Hash;
+
+use tower::{Layer, layer::util::Identity};
+
+use super::{Boundary, Bulkhead, Command, LiveTimeout, Metered};
+use crate::{
+    FallbackLayer, RequestCacheLayer, circuit_breaker::CircuitBreakerService, context::Parts,
+    timeout::Timeout,
+};
+
+/// A command's breaker, timeout and bulkhead around `S`.
+pub type CommandService<S> = Guarded<Bulkhead<Boundary<S>>>;
+
+type Guarded<B> = Metered<CircuitBreakerService<Timeout<B, LiveTimeout>>>;
+
+/// A [`Command`]'s layers in Hystrix's order: cache, fallback, breaker, timeout, bulkhead.
+///
+/// ```
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_hystrix::{Error, FallbackLayer, Registry, RequestCacheLayer};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+/// let layer = Registry::new()
+///     .command("users")
+///     .layer()
+///     .fallback(FallbackLayer::value("guest"))
+///     .cache(RequestCacheLayer::new(|id: &u32| Some(*id)));
+/// let names = ServiceBuilder::new().layer(layer).service_fn(|_id: u32| async { Err("down") });
+/// assert_eq!(names.oneshot(7).await?, "guest");
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct CommandLayer<F = Identity, C = Identity> {
+    command: Command,
+    fallback: F,
+    cache: C,
+}
+
+impl Command {
+    /// The command's breaker, timeout and bulkhead as one layer.
+    ///
+    /// The isolation can change at run time, so the service and its requests must be able to move
+    /// to a pool's thread: `Send` and `'static`.
+    pub fn layer(&self) -> CommandLayer {
+        CommandLayer {
+            command: self.clone(),
+            fallback: Identity::new(),
+            cache: Identity::new(),
+        }
+    }
+
+    pub(super) fn guard<S, B>(
+        &self,
+        inner: S,
+        bulkhead: impl FnOnce(Boundary<S>) -> B,
+    ) -> Guarded<B> {
+        self.around(Parts::GUARDS, inner, |inner| {
+            self.breaker(self.timeout(bulkhead(inner)))
+        })
+    }
+}
+
+impl<C> CommandLayer<Identity, C> {
+    /// Adds a fallback, under the command's fallback settings and in its metrics.
+    pub fn fallback<F>(self, fallback: FallbackLayer<F>) -> CommandLayer<FallbackLayer<F>, C> {
+        CommandLayer {
+            fallback: self.command.fallback_layer(fallback),
+            command: self.command,
+            cache: self.cache,
+        }
+    }
+}
+
+impl<F> CommandLayer<F, Identity> {
+    /// Adds a request cache, under the command's cache setting and in its metrics.
+    pub fn cache<G, K>(
+        self,
+        cache: RequestCacheLayer<G, K>,
+    ) -> CommandLayer<F, RequestCacheLayer<G, K>>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+    {
+        CommandLayer {
+            cache: self.command.cache_layer(cache),
+            command: self.command,
+            fallback: self.fallback,
+        }
+    }
+}
+
+impl<S, F, C> Layer<S> for CommandLayer<F, C>
+where
+    F: Layer<CommandService<S>>,
+    C: Layer<F::Service>,
+{
+    type Service = C::Service;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        let guarded = self
+            .command
+            .guard(inner, |inner| self.command.bulkhead(inner));
+        self.cache.layer(self.fallback.layer(guarded))
+    }
+}

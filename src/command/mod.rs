@@ -1,0 +1,26 @@
+//! A named dependency, whose layers follow live settings and keep metrics.
+//!
+//! Nothing here decides whether a call runs: it only composes the layers, and counts.
+
+mod boundary;
+mod bulkhead;
+mod catalog;
+mod handle;
+mod layer;
+mod meter;
+mod parts;
+mod registry;
+mod run;
+mod settings;
+mod snapshot;
+
+pub use boundary::{Boundary, BoundaryFuture};
+pub use bulkhead::{Bulkhead, BulkheadFuture};
+pub use handle::Command;
+pub use layer::{CommandLayer, CommandService};
+pub use meter::{Metered, MeteredFuture};
+pub use parts::{CommandBreakerLayer, CommandBulkheadLayer, CommandTimeoutLayer, LiveTimeout};
+pub use registry::Registry;
+pub use run::{Borrowed, Owned, Run};
+pub use settings::CommandSettings;
+pub use snapshot::{CommandSnapshot, Snapshot};

@@ -1,0 +1,152 @@
+//! A command's layers one at a time, for a stack of the user's own.
+
+use std::{hash::Hash, time::Duration};
+
+use tower::Layer;
+
+use super::{Boundary, Bulkhead, Command, Metered};
+use crate::{
+    CircuitBreakerLayer, FallbackLayer, RequestCacheLayer,
+    circuit_breaker::CircuitBreakerService,
+    context::Parts,
+    timeout::{ChooseTimeout, Timeout},
+};
+
+/// Single layers that follow the command's live settings and feed its metrics.
+///
+/// They stack in any order and with other layers between them, and each call is still counted once.
+///
+/// ```
+/// use tower::{ServiceBuilder, ServiceExt, util::MapRequestLayer};
+/// use tower_hystrix::{Error, Registry};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+/// let users = Registry::new().command("users");
+/// let service = ServiceBuilder::new()
+///     .layer(users.circuit_breaker_layer())
+///     .layer(MapRequestLayer::new(str::trim))
+///     .layer(users.timeout_layer())
+///     .service_fn(|name: &str| async move { Ok::<_, Error>(name.len()) });
+/// assert_eq!(service.oneshot(" ada ").await?, 3);
+/// assert_eq!(users.snapshot().total.calls(), 1);
+/// # Ok(()) }
+/// ```
+impl Command {
+    /// The command's circuit breaker alone.
+    pub fn circuit_breaker_layer(&self) -> CommandBreakerLayer {
+        CommandBreakerLayer(self.clone())
+    }
+
+    /// The command's timeout alone.
+    pub fn timeout_layer(&self) -> CommandTimeoutLayer {
+        CommandTimeoutLayer(self.clone())
+    }
+
+    /// The command's semaphore or pool alone, whichever its settings name.
+    pub fn bulkhead_layer(&self) -> CommandBulkheadLayer {
+        CommandBulkheadLayer(self.clone())
+    }
+
+    /// `fallback`, under the command's fallback settings and in its metrics.
+    pub fn fallback_layer<F>(&self, fallback: FallbackLayer<F>) -> FallbackLayer<F> {
+        fallback.bind(self.0.fallback.clone())
+    }
+
+    /// `cache`, under the command's cache setting and in its metrics.
+    pub fn cache_layer<F, K>(&self, mut cache: RequestCacheLayer<F, K>) -> RequestCacheLayer<F, K>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+    {
+        cache.cache = cache
+            .cache
+            .bind(self.0.cache_enabled.clone(), self.0.recorder.clone());
+        cache
+    }
+}
+
+impl Command {
+    /// Puts `guard`'s layers between the command's meter and its boundary.
+    pub(super) fn around<S, G>(
+        &self,
+        parts: Parts,
+        inner: S,
+        guard: impl FnOnce(Boundary<S>) -> G,
+    ) -> Metered<G> {
+        let recorder = &self.0.recorder;
+        let inner = guard(Boundary {
+            inner,
+            recorder: recorder.clone(),
+            parts,
+        });
+        Metered {
+            inner,
+            recorder: recorder.clone(),
+            parts,
+        }
+    }
+
+    pub(super) fn breaker<S>(&self, inner: S) -> CircuitBreakerService<S> {
+        CircuitBreakerLayer::new(self.0.breaker.clone()).layer(inner)
+    }
+
+    pub(super) fn timeout<S>(&self, inner: S) -> Timeout<S, LiveTimeout> {
+        Timeout::new(inner, LiveTimeout(self.clone()))
+    }
+
+    pub(super) fn bulkhead<S>(&self, inner: S) -> Bulkhead<S> {
+        Bulkhead {
+            inner,
+            command: self.clone(),
+        }
+    }
+}
+
+/// The layer of [`Command::circuit_breaker_layer`].
+#[derive(Clone, Debug)]
+pub struct CommandBreakerLayer(Command);
+
+impl<S> Layer<S> for CommandBreakerLayer {
+    type Service = Metered<CircuitBreakerService<Boundary<S>>>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        self.0
+            .around(Parts::BREAKER, inner, |inner| self.0.breaker(inner))
+    }
+}
+
+/// The layer of [`Command::timeout_layer`].
+#[derive(Clone, Debug)]
+pub struct CommandTimeoutLayer(Command);
+
+impl<S> Layer<S> for CommandTimeoutLayer {
+    type Service = Metered<Timeout<Boundary<S>, LiveTimeout>>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        self.0
+            .around(Parts::TIMEOUT, inner, |inner| self.0.timeout(inner))
+    }
+}
+
+/// The layer of [`Command::bulkhead_layer`].
+#[derive(Clone, Debug)]
+pub struct CommandBulkheadLayer(Command);
+
+impl<S> Layer<S> for CommandBulkheadLayer {
+    type Service = Metered<Bulkhead<Boundary<S>>>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        self.0
+            .around(Parts::BULKHEAD, inner, |inner| self.0.bulkhead(inner))
+    }
+}
+
+/// A timeout that a command's settings give as each call begins.
+#[derive(Clone, Debug)]
+pub struct LiveTimeout(Command);
+
+impl<Req> ChooseTimeout<Req> for LiveTimeout {
+    #[inline]
+    fn choose(&self, _: &Req) -> Duration {
+        self.0.0.timeout.get().into()
+    }
+}

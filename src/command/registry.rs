@@ -1,0 +1,194 @@
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
+};
+
+use super::{
+    Command, CommandSettings, Snapshot,
+    catalog::{Catalog, Ranking, SharedCatalog},
+};
+use crate::{
+    ThreadPool, ThreadPoolBuilder,
+    settings::{InvalidSetting, Properties, ResolvedCommand},
+};
+
+const MAX_COMMANDS: usize = 10_000;
+/// The command that all keys past [`MAX_COMMANDS`] share.
+const OVERFLOW_KEY: &str = "overflow";
+
+/// An application's commands and thread pools, by key. Clones share them.
+///
+/// ```
+/// use tower_hystrix::{Isolation, Registry};
+///
+/// let registry = Registry::new();
+/// registry.configure_thread_pool("accounts", |pool| pool.core_size(4))?;
+/// let users = registry.command_with("users", |users| users.group("accounts"))?;
+///
+/// // A command whose pool is configured runs on it, unless told otherwise.
+/// assert_eq!(users.snapshot().isolation, Isolation::Thread);
+/// assert_eq!(registry.command("ads").snapshot().isolation, Isolation::Semaphore);
+/// # Ok::<_, tower_hystrix::InvalidSetting>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Registry(Arc<Inner>);
+
+#[derive(Debug, Default)]
+struct Inner {
+    /// Locked before `commands`. Commands hold this and not the registry, so there is no cycle.
+    catalog: Arc<SharedCatalog>,
+    commands: RwLock<BTreeMap<Arc<str>, Command>>,
+}
+
+impl Registry {
+    /// A registry with no configuration: every setting is Hystrix's default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The command with this key, which is made on first use.
+    ///
+    /// A registry holds 10,000 commands. Any more keys share one command, `overflow`.
+    pub fn command(&self, key: impl AsRef<str>) -> Command {
+        let key = key.as_ref();
+        if let Some(command) = self.find(key) {
+            return command;
+        }
+        let mut catalog = self.0.catalog.lock();
+        let key = if self.is_full() && self.find(key).is_none() {
+            OVERFLOW_KEY
+        } else {
+            key
+        };
+        self.find(key).unwrap_or_else(|| {
+            let (key, code) = (key.into(), CommandSettings::default());
+            let resolved = catalog.ranking.command(&key, &code);
+            self.insert(&mut catalog, key, code, resolved)
+        })
+    }
+
+    /// The command with this key, with the settings that `settings` sets.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of its range, or the registry is full.
+    pub fn command_with(
+        &self,
+        key: impl AsRef<str>,
+        settings: impl FnOnce(CommandSettings) -> CommandSettings,
+    ) -> Result<Command, InvalidSetting> {
+        let (key, code) = (key.as_ref(), settings(CommandSettings::default()));
+        let mut catalog = self.0.catalog.lock();
+        if let Some(command) = self.find(key) {
+            return command.merge(&mut catalog, code).map(|()| command);
+        }
+        if self.is_full() {
+            return Err(InvalidSetting::of_key(
+                key,
+                format!("a registry holds at most {MAX_COMMANDS} commands"),
+            ));
+        }
+        let key = key.into();
+        let resolved = catalog.ranking.checked_command(&key, &code)?;
+        Ok(self.insert(&mut catalog, key, code, resolved))
+    }
+
+    /// Changes the settings that `change` sets for the pool with this key, now or once it is used.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of its range. The pool is then as it was.
+    pub fn configure_thread_pool(
+        &self,
+        key: impl AsRef<str>,
+        change: impl FnOnce(ThreadPoolBuilder) -> ThreadPoolBuilder,
+    ) -> Result<(), InvalidSetting> {
+        let key = key.as_ref();
+        let changes = change(ThreadPool::builder(key)).assignments;
+        changes.check(key)?;
+        self.rerank(|ranking| {
+            let code = ranking.pool_code.entry(key.into()).or_default();
+            *code = code.merged(&changes);
+        })
+    }
+
+    /// The figures of every command and pool, each in order of key.
+    pub fn snapshot(&self) -> Snapshot {
+        let commands: Vec<_> = self.commands().values().cloned().collect();
+        let pools: Vec<_> = self.0.catalog.lock().pools.values().cloned().collect();
+        Snapshot {
+            commands: commands.iter().map(Command::snapshot).collect(),
+            thread_pools: pools.iter().map(ThreadPool::snapshot).collect(),
+        }
+    }
+
+    pub(crate) fn properties(&self) -> Arc<Properties> {
+        self.0.catalog.lock().ranking.properties.clone()
+    }
+
+    /// Replaces the configuration. `properties` must be valid by themselves, for any key.
+    pub(crate) fn set_properties(&self, properties: Arc<Properties>) -> Result<(), InvalidSetting> {
+        self.rerank(|ranking| ranking.properties = properties)
+    }
+
+    /// Applies `change` to every command and pool or, if any would be invalid, to none.
+    fn rerank(&self, change: impl FnOnce(&mut Ranking)) -> Result<(), InvalidSetting> {
+        let mut catalog = self.0.catalog.lock();
+        let mut ranking = catalog.ranking.clone();
+        change(&mut ranking);
+
+        for key in ranking.pool_code.keys() {
+            ranking.pool(key).checked(key)?;
+        }
+        let plan = |command: &Command| {
+            let code = command.code();
+            let resolved = ranking.checked_command(command.name(), &code)?;
+            Ok((command.clone(), code, resolved))
+        };
+        let plans = self
+            .commands()
+            .values()
+            .map(plan)
+            .collect::<Result<Vec<_>, InvalidSetting>>()?;
+
+        for (key, pool) in &catalog.pools {
+            pool.configure(ranking.pool(key));
+        }
+        catalog.ranking = ranking;
+        for (command, code, resolved) in plans {
+            command.apply(&mut catalog, code, resolved);
+        }
+        Ok(())
+    }
+
+    fn commands(&self) -> RwLockReadGuard<'_, BTreeMap<Arc<str>, Command>> {
+        self.0
+            .commands
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn find(&self, key: &str) -> Option<Command> {
+        self.commands().get(key).cloned()
+    }
+
+    fn is_full(&self) -> bool {
+        self.commands().len() >= MAX_COMMANDS
+    }
+
+    fn insert(
+        &self,
+        catalog: &mut Catalog,
+        key: Arc<str>,
+        code: CommandSettings,
+        resolved: ResolvedCommand,
+    ) -> Command {
+        let command = Command::new(key.clone(), self.0.catalog.clone(), catalog, code, resolved);
+        self.0
+            .commands
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(key, command.clone());
+        command
+    }
+}

@@ -1,0 +1,222 @@
+//! Guards one call that is not a tower service.
+
+use std::{
+    fmt,
+    future::{poll_fn, ready},
+    marker::PhantomData,
+    pin::{Pin, pin},
+    task::{Context, Poll},
+};
+
+use futures_util::TryFutureExt;
+use pin_project_lite::pin_project;
+use tower::{BoxError, Layer, Service, service_fn};
+
+use super::Command;
+use crate::{
+    Error, RequestScope, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer, fallback::Recovery,
+    settings::table,
+};
+
+impl Command {
+    /// Guards `future`, in whichever bulkhead the settings name. Nothing begins until it is awaited.
+    pub fn run<F, T, E>(
+        &self,
+        future: F,
+    ) -> Run<impl Future<Output = Result<T, Error>> + Send + use<F, T, E>>
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        T: Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let service = self
+            .layer()
+            .layer(service_fn(|future: F| future.map_err(Error::flatten)));
+        self.begin_when_polled(service, future)
+    }
+
+    /// Guards a closure that blocks, always on the command's pool.
+    ///
+    /// After a timeout the closure runs on, and keeps its thread; see
+    /// [`is_cancelled`](crate::is_cancelled).
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+    /// let disk = tower_hystrix::Registry::new().command("disk");
+    /// let folder = disk.run_blocking(std::env::current_dir).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn run_blocking<F, T, E>(
+        &self,
+        work: F,
+    ) -> Run<impl Future<Output = Result<T, Error>> + Send + use<F, T, E>>
+    where
+        F: FnOnce() -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let pool = ThreadPoolBulkheadLayer::new(self.pool());
+        let inner = service_fn(|work: F| ready(work().map_err(Error::flatten)));
+        self.begin_when_polled(self.guard(inner, |inner| pool.layer(inner)), work)
+    }
+
+    /// Guards a future that borrows or is not `Send`, always under the command's semaphore.
+    ///
+    /// ```
+    /// # use tower_hystrix::Error;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+    /// let search = tower_hystrix::Registry::new().command("search");
+    /// let query = String::from("ada");
+    /// assert_eq!(search.run_borrowed(async { Ok::<_, Error>(query.len()) }).await?, 3);
+    /// # Ok(()) }
+    /// ```
+    pub fn run_borrowed<F, T, E>(
+        &self,
+        future: F,
+    ) -> Run<impl Future<Output = Result<T, Error>> + use<F, T, E>, Borrowed>
+    where
+        F: Future<Output = Result<T, E>>,
+        E: Into<BoxError> + 'static,
+    {
+        let semaphore = SemaphoreBulkheadLayer::of(self.0.permits.clone());
+        let inner = service_fn(|future: F| future.map_err(Error::flatten));
+        self.begin_when_polled(self.guard(inner, |inner| semaphore.layer(inner)), future)
+    }
+
+    fn begin_when_polled<S, Req, O>(
+        &self,
+        mut service: S,
+        request: Req,
+    ) -> Run<impl Future<Output = Result<S::Response, S::Error>> + use<S, Req, O>, O>
+    where
+        S: Service<Req>,
+    {
+        Run {
+            call: async move { service.call(request).await },
+            command: self.clone(),
+            ownership: PhantomData,
+        }
+    }
+}
+
+pin_project! {
+    /// One guarded call, from [`Command::run`] or its like. Await it, or first add a fallback and
+    /// then a cache key.
+    #[must_use = "a call does nothing until it is awaited"]
+    pub struct Run<F, O = Owned> {
+        #[pin]
+        call: F,
+        command: Command,
+        ownership: PhantomData<O>,
+    }
+}
+
+/// Marks a [`Run`] that can outlive its caller.
+#[derive(Debug)]
+pub enum Owned {}
+
+/// Marks a [`Run`] from [`Command::run_borrowed`].
+#[derive(Debug)]
+pub enum Borrowed {}
+
+impl<F, T, O> Run<F, O>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    /// Answers from a closure if the call fails, as [`FallbackLayer::with`](crate::FallbackLayer::with) does.
+    pub fn fallback<G>(self, answer: G) -> Run<impl Future<Output = Result<T, Error>>, O>
+    where
+        G: FnOnce(Error) -> Result<T, BoxError>,
+    {
+        self.recover(false, |error| ready(answer(error)))
+    }
+
+    /// Answers from an async closure if the call fails, as
+    /// [`FallbackLayer::with_async`](crate::FallbackLayer::with_async) does.
+    pub fn fallback_async<G, Fut>(self, answer: G) -> Run<impl Future<Output = Result<T, Error>>, O>
+    where
+        G: FnOnce(Error) -> Fut,
+        Fut: Future<Output = Result<T, BoxError>>,
+    {
+        self.recover(true, answer)
+    }
+
+    fn recover<G, Fut>(
+        self,
+        is_async: bool,
+        answer: G,
+    ) -> Run<impl Future<Output = Result<T, Error>>, O>
+    where
+        G: FnOnce(Error) -> Fut,
+        Fut: Future<Output = Result<T, BoxError>>,
+    {
+        let Self { call, command, .. } = self;
+        let limits = command.0.fallback.clone();
+        let call = async move {
+            let (mut call, standby) = (pin!(call), limits.standby(is_async));
+            let error = match poll_fn(|cx| standby.enter(|| call.as_mut().poll(cx))).await {
+                Ok(response) => return Ok(response),
+                Err(error) => error,
+            };
+            Recovery::start(&limits, error, is_async, answer)?.await
+        };
+        Run {
+            call,
+            command,
+            ownership: PhantomData,
+        }
+    }
+}
+
+impl<F, T> Run<F>
+where
+    F: Future<Output = Result<T, Error>> + Send + 'static,
+    T: Clone + Send + 'static,
+{
+    /// Within one [`RequestScope`], makes this command's calls with an equal
+    /// key share one execution, as [`RequestCacheLayer`](crate::RequestCacheLayer) does.
+    pub fn cache_key<K: fmt::Display>(
+        self,
+        key: K,
+    ) -> impl Future<Output = Result<T, Error>> + Send + use<F, T, K> {
+        let (Self { call, command, .. }, key, scope) =
+            (self, key.to_string(), RequestScope::current());
+        async move { command.0.cache.share(scope, key, call).await }
+    }
+}
+
+impl<F, T> Run<F, Borrowed>
+where
+    F: Future<Output = Result<T, Error>>,
+    T: Clone + Send + 'static,
+{
+    /// The same for a call that borrows. It cannot outlive its caller, so if that one leaves, those
+    /// who wait for it make their own calls.
+    pub fn cache_key<K: fmt::Display>(
+        self,
+        key: K,
+    ) -> impl Future<Output = Result<T, Error>> + use<F, T, K> {
+        let (Self { call, command, .. }, key) = (self, key.to_string());
+        let settings = &command.0.current.load_full().settings;
+        let longest = settings
+            .get(&table::TIMEOUT)
+            .saturating_add(settings.get(&table::FALLBACK_TIMEOUT));
+        async move { command.0.cache.share_borrowed(key, longest, call).await }
+    }
+}
+
+impl<F: Future, O> Future for Run<F, O> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        self.project().call.poll(cx)
+    }
+}
+
+impl<F, O> fmt::Debug for Run<F, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run")
+            .field("command", &self.command)
+            .finish_non_exhaustive()
+    }
+}

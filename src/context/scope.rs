@@ -1,0 +1,76 @@
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use tokio::task::futures::TaskLocalFuture;
+
+use crate::support::{Id, opaque_debug};
+
+tokio::task_local!(static CURRENT: Option<RequestScope>);
+
+pub(crate) type Scoped<F> = TaskLocalFuture<Option<RequestScope>, F>;
+
+/// The life of one inbound request: it holds the request cache's entries and the request log.
+///
+/// A server opens one for each request with [`RequestScopeLayer`](crate::RequestScopeLayer). It
+/// follows a call onto a pool's thread by itself, and into a spawned task through
+/// [`inherit`](Self::inherit). Its contents are freed with its last clone.
+///
+/// ```
+/// use tower_hystrix::RequestScope;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// RequestScope::new()
+///     .run(async {
+///         let task = RequestScope::inherit(async { RequestScope::current().is_some() });
+///         assert!(tokio::spawn(task).await.unwrap());
+///     })
+///     .await;
+/// # }
+/// ```
+#[derive(Clone, Default)]
+pub struct RequestScope {
+    slots: Arc<Mutex<BTreeMap<Id, Arc<dyn Any + Send + Sync>>>>,
+}
+
+impl RequestScope {
+    /// An empty scope.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The scope that the running code is in.
+    #[inline]
+    pub fn current() -> Option<Self> {
+        CURRENT.try_with(Clone::clone).ok()?
+    }
+
+    /// Runs `future` in this scope.
+    pub fn run<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        Self::around(Some(self.clone()), future)
+    }
+
+    /// Ties `future` to the current scope, if there is one, wherever it runs later.
+    pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
+        Self::around(Self::current(), future)
+    }
+
+    pub(crate) fn around<F: Future>(scope: Option<Self>, future: F) -> Scoped<F> {
+        CURRENT.scope(scope, future)
+    }
+
+    pub(crate) fn enter<R>(scope: Option<Self>, work: impl FnOnce() -> R) -> R {
+        CURRENT.sync_scope(scope, work)
+    }
+
+    /// What `owner` keeps in this scope. An owner always asks for the same type.
+    pub(crate) fn slot<T: Default + Send + Sync + 'static>(&self, owner: Id) -> Arc<T> {
+        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = slots.entry(owner).or_insert_with(|| Arc::new(T::default()));
+        slot.clone().downcast().expect("an owner keeps one type")
+    }
+}
+
+opaque_debug!(RequestScope);

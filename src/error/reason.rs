@@ -1,0 +1,105 @@
+//! The words of each error: the limit that was hit, and the setting that raises it.
+
+use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
+
+use crate::settings::{Property, table};
+
+#[derive(Clone)]
+pub(crate) enum Reason {
+    Source(Arc<dyn StdError + Send + Sync>),
+    TimedOut {
+        after: Duration,
+        setting: &'static Property,
+        advice: Option<&'static str>,
+    },
+    CallersDeadline {
+        had: Duration,
+    },
+    SlowUpload {
+        after: Duration,
+    },
+    CircuitOpen {
+        threshold: u32,
+        setting: &'static Property,
+        probe_in: Duration,
+    },
+    ForcedOpen,
+    /// A limit on concurrent work was reached.
+    Full {
+        limit: usize,
+        /// What was counted, such as `calls are running`.
+        what: &'static str,
+        setting: &'static Property,
+    },
+    PoolFull {
+        pool: Arc<str>,
+        threads: usize,
+        queue: usize,
+    },
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Source(source) => source.fmt(f),
+            Self::TimedOut {
+                after,
+                setting,
+                advice,
+            } => {
+                write!(
+                    f,
+                    "timed out after {after:?}; raise {setting} to allow longer"
+                )?;
+                advice.map_or(Ok(()), |advice| write!(f, "; {advice}"))
+            }
+            Self::CallersDeadline { had } => write!(
+                f,
+                "timed out at its caller's deadline, which left it {had:?}; raise the caller's {}",
+                *table::TIMEOUT,
+            ),
+            Self::SlowUpload { after } => write!(
+                f,
+                "timed out after {after:?}, waiting for the caller's request body; raise {} or \
+                 declare the call a stream",
+                *table::TIMEOUT,
+            ),
+            Self::CircuitOpen {
+                threshold,
+                setting,
+                probe_in,
+            } => write!(
+                f,
+                "was short-circuited: the circuit opened when {setting} of {threshold} was \
+                 reached, and admits a probe in {probe_in:.1?}",
+            ),
+            Self::ForcedOpen => write!(
+                f,
+                "was short-circuited: the circuit is held open by {}",
+                *table::FORCE_OPEN,
+            ),
+            Self::Full {
+                limit,
+                what,
+                setting,
+            } => {
+                write!(
+                    f,
+                    "was rejected: {limit} {what}, which is the limit; raise {setting} to allow more"
+                )
+            }
+            Self::PoolFull {
+                pool,
+                threads,
+                queue,
+            } => write!(
+                f,
+                "was rejected: pool `{}` is full at {threads} running and {queue} queued; raise {} \
+                 or {} to allow more",
+                pool.escape_debug(),
+                *table::CORE_SIZE,
+                *table::MAX_QUEUE_SIZE,
+            ),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use tower::{BoxError, Service};
+
+use super::{Recovery, Strategy, limits::Standby, service::Shared};
+use crate::{
+    Error,
+    support::{Dispatch, Lease, Striped, opaque_debug},
+};
+
+pin_project! {
+    /// The future of a [`Fallback`](crate::types::Fallback) service.
+    pub struct FallbackFuture<S, F, Req>
+    where
+        S: Service<Req>,
+        F: Strategy<Req, S::Response>,
+    {
+        #[pin]
+        call: Dispatch<S, Req>,
+        #[pin]
+        recovery: Option<Recovery<F::Future>>,
+        kept: Option<F::Kept>,
+        standby: Standby,
+        shared: Lease<Shared<F>>,
+    }
+}
+
+opaque_debug!(FallbackFuture<S, F, Req> where S: Service<Req>, F: Strategy<Req, S::Response>);
+
+impl<S, F, Req> FallbackFuture<S, F, Req>
+where
+    S: Service<Req> + Clone,
+    S::Error: Into<BoxError> + 'static,
+    F: Strategy<Req, S::Response>,
+{
+    #[inline]
+    pub(super) fn start(shared: &Striped<Shared<F>>, service: &mut S, request: Req) -> Self {
+        let shared = shared.lease();
+        let kept = Some(shared.strategy.keep(&request));
+        let standby = shared.limits.standby(F::IS_ASYNC);
+        let call = standby.enter(|| Dispatch::start(service, request));
+        Self {
+            call,
+            recovery: None,
+            kept,
+            standby,
+            shared,
+        }
+    }
+}
+
+impl<S, F, Req> Future for FallbackFuture<S, F, Req>
+where
+    S: Service<Req>,
+    S::Error: Into<BoxError> + 'static,
+    F: Strategy<Req, S::Response>,
+{
+    type Output = Result<S::Response, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        if this.recovery.is_none() {
+            let result = ready!(this.standby.enter(|| this.call.poll(cx)));
+            let kept = this.kept.take().expect("polled after completion");
+            let Shared { strategy, limits } = &**this.shared;
+            let error = match result {
+                Ok(response) => {
+                    strategy.observe(kept, &response);
+                    return Poll::Ready(Ok(response));
+                }
+                Err(error) => error,
+            };
+            let recovery = Recovery::start(limits, error, F::IS_ASYNC, |error| {
+                strategy.answer(error, kept)
+            })?;
+            this.recovery.set(Some(recovery));
+        }
+        let result = ready!(
+            this.recovery
+                .as_mut()
+                .as_pin_mut()
+                .expect("set above")
+                .poll(cx)
+        );
+        this.recovery.set(None);
+        Poll::Ready(result)
+    }
+}

@@ -1,0 +1,111 @@
+//! The settings and permits that a fallback's calls share.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
+
+use crate::{
+    Error, ErrorKind,
+    context::{Deadline, Marker, Parts},
+    error::Reason,
+    metrics::{Event, Recorder},
+    settings::{Resolved, table},
+    support::{AtomicNanos, Striped},
+};
+
+#[derive(Debug)]
+pub(crate) struct Limits {
+    pub(super) enabled: AtomicBool,
+    pub(super) max_running: AtomicUsize,
+    pub(super) timeout: AtomicNanos,
+    running: AtomicUsize,
+    /// Present when the fallback is a command's.
+    recorder: Option<Striped<Recorder>>,
+}
+
+impl Limits {
+    pub(crate) fn new(recorder: Option<Striped<Recorder>>) -> Self {
+        Self {
+            enabled: table::FALLBACK_ENABLED.built_in().into(),
+            max_running: table::FALLBACK_MAX_CONCURRENT.built_in().into(),
+            timeout: AtomicNanos::new(table::FALLBACK_TIMEOUT.built_in()),
+            running: AtomicUsize::new(0),
+            recorder,
+        }
+    }
+
+    pub(crate) fn configure(&self, settings: &Resolved) {
+        self.enabled
+            .store(settings.get(&table::FALLBACK_ENABLED), Relaxed);
+        self.max_running
+            .store(settings.get(&table::FALLBACK_MAX_CONCURRENT), Relaxed);
+        self.timeout.set(settings.get(&table::FALLBACK_TIMEOUT));
+    }
+
+    pub(crate) fn running(&self) -> usize {
+        self.running.load(Relaxed)
+    }
+
+    /// What the guarded call must run under while this fallback stands by.
+    #[inline]
+    pub(crate) fn standby(&self, is_async: bool) -> Standby {
+        Standby {
+            marker: self.recorder.as_ref().map(|recorder| {
+                // One command's fallbacks may be chained, and still serve one call.
+                Marker::before(recorder.id, Parts::NONE).and(Parts::FALLBACK)
+            }),
+            deadline: is_async
+                .then(Deadline::current)
+                .filter(|deadline| deadline.is_set())
+                .map(Deadline::with_headroom),
+        }
+    }
+
+    pub(super) fn acquire(self: &Arc<Self>) -> Result<Permit, Error> {
+        let limit = self.max_running.load(Relaxed);
+        match self.running.fetch_update(Relaxed, Relaxed, |running| {
+            (running < limit).then(|| running + 1)
+        }) {
+            Ok(_) => Ok(Permit(self.clone())),
+            Err(_) => Err(Error::new(
+                ErrorKind::FallbackRejected,
+                Reason::Full {
+                    limit,
+                    what: "fallbacks are running",
+                    setting: &table::FALLBACK_MAX_CONCURRENT,
+                },
+            )),
+        }
+    }
+
+    pub(super) fn record(&self, error: &Error, event: Event) {
+        if let Some(recorder) = &self.recorder {
+            recorder.record_after(error, event);
+        }
+    }
+}
+
+pub(super) struct Permit(Arc<Limits>);
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Tells a command that it has a fallback, and saves an async one some of the caller's time.
+#[derive(Clone, Copy)]
+pub(crate) struct Standby {
+    marker: Option<Marker>,
+    deadline: Option<Deadline>,
+}
+
+impl Standby {
+    #[inline(always)]
+    pub(crate) fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _marker = self.marker.map(Marker::set);
+        let _deadline = self.deadline.map(Deadline::set);
+        work()
+    }
+}

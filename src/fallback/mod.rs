@@ -1,0 +1,16 @@
+//! Answers in place of a call that failed.
+
+mod future;
+mod layer;
+mod limits;
+mod recovery;
+mod service;
+mod strategy;
+
+pub use future::FallbackFuture;
+pub use layer::{FallbackLayer, Keep};
+pub(crate) use limits::Limits;
+pub(crate) use recovery::Recovery;
+pub use service::Fallback;
+pub(crate) use strategy::Strategy;
+pub use strategy::{AsyncFnFallback, FnFallback, KeepNothing, ServiceFallback, ValueFallback};

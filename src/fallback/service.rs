@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use tower::{BoxError, Service};
+
+use super::{FallbackFuture, Limits, Strategy};
+use crate::{
+    Error,
+    support::{Striped, always_ready, opaque_debug},
+};
+
+/// What a [`FallbackLayer`](crate::FallbackLayer) and all its services share.
+pub(super) struct Shared<F> {
+    pub(super) strategy: Arc<F>,
+    pub(super) limits: Arc<Limits>,
+}
+
+/// The service that [`FallbackLayer`](crate::FallbackLayer) makes.
+pub struct Fallback<S, F> {
+    pub(super) inner: S,
+    pub(super) shared: Striped<Shared<F>>,
+}
+
+opaque_debug!(Fallback<S, F>);
+
+impl<S: Clone, F> Clone for Fallback<S, F> {
+    fn clone(&self) -> Self {
+        Self {
+            inner: self.inner.clone(),
+            shared: self.shared.clone(),
+        }
+    }
+}
+
+impl<S, F, Req> Service<Req> for Fallback<S, F>
+where
+    S: Service<Req> + Clone,
+    S::Error: Into<BoxError> + 'static,
+    F: Strategy<Req, S::Response>,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = FallbackFuture<S, F, Req>;
+
+    always_ready!();
+
+    #[inline]
+    fn call(&mut self, request: Req) -> Self::Future {
+        FallbackFuture::start(&self.shared, &mut self.inner, request)
+    }
+}

@@ -1,0 +1,206 @@
+//! The forms that a fallback can take.
+
+use std::{
+    future::{Ready, ready},
+    sync::{Mutex, PoisonError},
+};
+
+use futures_util::future::{Either, ErrInto, TryFutureExt};
+use tower::{BoxError, Service, ServiceExt, util::Oneshot};
+
+use crate::{Error, context::try_copy, support::opaque_debug};
+
+/// How a fallback answers a `Req` with a `Res`.
+#[diagnostic::on_unimplemented(
+    message = "this fallback cannot answer a `{Req}` with a `{Res}`",
+    note = "a fallback must give the response type of the service that it wraps",
+    note = "a constant must be `Clone`, and the closure given to `keep` must take `&{Req}`"
+)]
+#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
+pub trait Strategy<Req, Res> {
+    /// What it keeps of the request while the call runs.
+    type Kept;
+    type Future: Future<Output = Result<Res, BoxError>>;
+    /// Whether it can wait, and so needs a permit and a timeout.
+    const IS_ASYNC: bool;
+
+    fn keep(&self, request: &Req) -> Self::Kept;
+
+    /// Giving `error` back declines.
+    fn answer(&self, error: Error, kept: Self::Kept) -> Self::Future;
+
+    /// Sees each response that needed no fallback.
+    #[inline]
+    fn observe(&self, _kept: Self::Kept, _response: &Res) {}
+}
+
+/// What [`FallbackLayer::value`](crate::FallbackLayer::value) was given.
+#[derive(Debug)]
+pub struct ValueFallback<T>(pub(super) T);
+
+impl<Req, Res: Clone> Strategy<Req, Res> for ValueFallback<Res> {
+    type Kept = ();
+    type Future = Ready<Result<Res, BoxError>>;
+    const IS_ASYNC: bool = false;
+
+    #[inline]
+    fn keep(&self, _: &Req) {}
+
+    fn answer(&self, _: Error, (): ()) -> Self::Future {
+        ready(
+            try_copy(&self.0)
+                .ok_or_else(|| "a constant response cannot have a streaming body".into()),
+        )
+    }
+}
+
+/// Stands where a fallback keeps nothing of the request.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct KeepNothing;
+
+/// What [`FallbackLayer::with`](crate::FallbackLayer::with) was given.
+pub struct FnFallback<F, K = KeepNothing> {
+    pub(super) answer: F,
+    pub(super) keep: K,
+}
+
+/// What [`FallbackLayer::with_async`](crate::FallbackLayer::with_async) was given.
+pub struct AsyncFnFallback<F, K = KeepNothing> {
+    pub(super) answer: F,
+    pub(super) keep: K,
+}
+
+/// What [`FallbackLayer::service`](crate::FallbackLayer::service) was given.
+pub struct ServiceFallback<S, K = KeepNothing> {
+    /// Locked only to be cloned, so that the service need not be `Sync`.
+    pub(super) service: Mutex<S>,
+    pub(super) keep: K,
+}
+
+opaque_debug!(FnFallback<F, K>);
+opaque_debug!(AsyncFnFallback<F, K>);
+opaque_debug!(ServiceFallback<S, K>);
+
+impl<Req, Res, F> Strategy<Req, Res> for FnFallback<F>
+where
+    F: Fn(Error) -> Result<Res, BoxError>,
+{
+    type Kept = ();
+    type Future = Ready<Result<Res, BoxError>>;
+    const IS_ASYNC: bool = false;
+
+    #[inline]
+    fn keep(&self, _: &Req) {}
+
+    fn answer(&self, error: Error, (): ()) -> Self::Future {
+        ready((self.answer)(error))
+    }
+}
+
+impl<Req, Res, F, K, Kept> Strategy<Req, Res> for FnFallback<F, K>
+where
+    K: Fn(&Req) -> Kept,
+    F: Fn(Error, Kept) -> Result<Res, BoxError>,
+{
+    type Kept = Kept;
+    type Future = Ready<Result<Res, BoxError>>;
+    const IS_ASYNC: bool = false;
+
+    fn keep(&self, request: &Req) -> Kept {
+        (self.keep)(request)
+    }
+
+    fn answer(&self, error: Error, kept: Kept) -> Self::Future {
+        ready((self.answer)(error, kept))
+    }
+}
+
+impl<Req, Res, F, Fut> Strategy<Req, Res> for AsyncFnFallback<F>
+where
+    F: Fn(Error) -> Fut,
+    Fut: Future<Output = Result<Res, BoxError>>,
+{
+    type Kept = ();
+    type Future = Fut;
+    const IS_ASYNC: bool = true;
+
+    fn keep(&self, _: &Req) {}
+
+    fn answer(&self, error: Error, (): ()) -> Fut {
+        (self.answer)(error)
+    }
+}
+
+impl<Req, Res, F, Fut, K, Kept> Strategy<Req, Res> for AsyncFnFallback<F, K>
+where
+    K: Fn(&Req) -> Kept,
+    F: Fn(Error, Kept) -> Fut,
+    Fut: Future<Output = Result<Res, BoxError>>,
+{
+    type Kept = Kept;
+    type Future = Fut;
+    const IS_ASYNC: bool = true;
+
+    fn keep(&self, request: &Req) -> Kept {
+        (self.keep)(request)
+    }
+
+    fn answer(&self, error: Error, kept: Kept) -> Fut {
+        (self.answer)(error, kept)
+    }
+}
+
+type ServiceCall<S, Req> = ErrInto<Oneshot<S, Req>, BoxError>;
+
+impl<S: Clone, K> ServiceFallback<S, K> {
+    fn call<Req>(&self, request: Req) -> ServiceCall<S, Req>
+    where
+        S: Service<Req, Error: Into<BoxError>>,
+    {
+        let service = self
+            .service
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        service.oneshot(request).err_into()
+    }
+}
+
+impl<Req: Clone, S> Strategy<Req, S::Response> for ServiceFallback<S>
+where
+    S: Service<Req, Error: Into<BoxError>> + Clone,
+{
+    type Kept = Option<Req>;
+    type Future = Either<ServiceCall<S, Req>, Ready<Result<S::Response, BoxError>>>;
+    const IS_ASYNC: bool = true;
+
+    fn keep(&self, request: &Req) -> Option<Req> {
+        try_copy(request)
+    }
+
+    fn answer(&self, error: Error, request: Option<Req>) -> Self::Future {
+        match request {
+            Some(request) => Either::Left(self.call(request)),
+            None => Either::Right(ready(Err(error.into()))),
+        }
+    }
+}
+
+impl<Req, S, K, Kept> Strategy<Req, S::Response> for ServiceFallback<S, K>
+where
+    K: Fn(&Req) -> Kept,
+    S: Service<Kept, Error: Into<BoxError>> + Clone,
+{
+    type Kept = Kept;
+    type Future = ServiceCall<S, Kept>;
+    const IS_ASYNC: bool = true;
+
+    fn keep(&self, request: &Req) -> Kept {
+        (self.keep)(request)
+    }
+
+    fn answer(&self, _: Error, kept: Kept) -> Self::Future {
+        self.call(kept)
+    }
+}

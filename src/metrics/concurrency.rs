@@ -1,0 +1,76 @@
+//! How many calls are running, and the most there were in the rolling window.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use super::{COUNT_BUCKETS, window::SharedWindow};
+use crate::support::Timestamp;
+
+#[derive(Debug)]
+pub(crate) struct Concurrency {
+    current: AtomicUsize,
+    /// The peak of the bucket being filled.
+    peak: AtomicUsize,
+    /// Each mark is the peak of the bucket before it.
+    window: SharedWindow<usize, COUNT_BUCKETS>,
+}
+
+impl Concurrency {
+    pub(crate) fn new(now: Timestamp, window: Duration) -> Self {
+        Self {
+            current: AtomicUsize::new(0),
+            peak: AtomicUsize::new(0),
+            window: SharedWindow::new(now, window.into(), 0),
+        }
+    }
+
+    fn mark(&self) -> usize {
+        self.peak.swap(self.current(), Relaxed)
+    }
+
+    /// Must run shortly before each change, so that a peak lands in the right bucket.
+    #[inline]
+    pub(crate) fn advance(&self, now: Timestamp) {
+        self.window.advance(now, || self.mark());
+    }
+
+    #[inline]
+    pub(crate) fn enter(&self) {
+        let current = self.current.fetch_add(1, Relaxed) + 1;
+        if current > self.peak.load(Relaxed) {
+            self.peak.fetch_max(current, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn leave(&self) {
+        self.current.fetch_sub(1, Relaxed);
+    }
+
+    pub(crate) fn current(&self) -> usize {
+        self.current.load(Relaxed)
+    }
+
+    pub(crate) fn rolling_peak(&self, now: Timestamp) -> usize {
+        self.window.advance_then(
+            now,
+            || self.mark(),
+            |window| {
+                window
+                    .later_marks()
+                    .copied()
+                    .fold(self.peak.load(Relaxed), usize::max)
+            },
+        )
+    }
+
+    pub(crate) fn set_window(&self, now: Timestamp, length: Duration) {
+        self.window.advance_then(
+            now,
+            || self.mark(),
+            |window| window.set_length(now, length.into()),
+        );
+    }
+}

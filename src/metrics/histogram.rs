@@ -1,0 +1,131 @@
+//! A histogram with 16 bins to each doubling, so that a bin's middle is within 3.2% of its values.
+
+use std::{
+    fmt,
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use super::Tally;
+use crate::support::{Nanos, Timestamp};
+
+const BINS_PER_DOUBLING: u64 = 16;
+/// Larger values count as this one.
+const MAX_VALUE: u64 = (1 << 36) - 1;
+const BINS: usize = bin_of(MAX_VALUE) + 1;
+const WINDOW_BUCKETS: usize = 6;
+/// The unit of a latency: bins then run from under a microsecond to 73 minutes.
+const LATENCY_UNIT_NANOS: u64 = 64;
+
+#[inline]
+const fn bin_of(value: u64) -> usize {
+    let shift = (value | BINS_PER_DOUBLING).ilog2() - BINS_PER_DOUBLING.ilog2();
+    (shift as u64 * BINS_PER_DOUBLING + (value >> shift)) as usize
+}
+
+fn middle_of(bin: usize) -> u64 {
+    let shift = (bin as u64 / BINS_PER_DOUBLING).saturating_sub(1);
+    let lowest = (bin as u64 - shift * BINS_PER_DOUBLING) << shift;
+    lowest + (1 << shift) / 2
+}
+
+#[derive(Debug)]
+pub(crate) struct Histogram {
+    bins: Box<Tally<BINS, WINDOW_BUCKETS>>,
+    sum: AtomicU64,
+}
+
+impl Histogram {
+    pub(crate) fn new(now: Timestamp, window: Duration) -> Self {
+        Self {
+            bins: Box::new(Tally::new(now, window)),
+            sum: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn record(&self, now: Timestamp, value: u64) {
+        self.bins.add(now, bin_of(value.min(MAX_VALUE)), 1);
+        self.sum.fetch_add(value, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn record_latency(&self, now: Timestamp, latency: Nanos) {
+        self.record(now, latency.0.max(0) as u64 / LATENCY_UNIT_NANOS);
+    }
+
+    pub(crate) fn set_window(&self, now: Timestamp, length: Duration) {
+        self.bins.set_window(now, length);
+    }
+
+    pub(crate) fn rolling(&self, now: Timestamp) -> Distribution {
+        Distribution::of(self.bins.read(now).rolling)
+    }
+}
+
+/// The bins that hold anything, in order: each one's middle and count.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Distribution(Vec<(u64, u64)>);
+
+impl Distribution {
+    fn of(bins: [u64; BINS]) -> Self {
+        let filled = bins.into_iter().enumerate().filter(|&(_, count)| count > 0);
+        Self(filled.map(|(bin, count)| (middle_of(bin), count)).collect())
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.0.iter().map(|&(_, count)| count).sum()
+    }
+
+    pub(crate) fn mean(&self) -> u64 {
+        let sum: u128 = self
+            .0
+            .iter()
+            .map(|&(value, count)| u128::from(value) * u128::from(count))
+            .sum();
+        sum.checked_div(self.count().into()).unwrap_or(0) as u64
+    }
+
+    pub(crate) fn percentile(&self, percent: f64) -> u64 {
+        let rank = (self.count() as f64 * percent.min(100.0) / 100.0).ceil() as u64;
+        let mut seen = 0;
+        let reached = self.0.iter().find(|&&(_, count)| {
+            seen += count;
+            seen >= rank
+        });
+        reached.map_or(0, |&(value, _)| value)
+    }
+}
+
+/// How long a command's recent calls took, queueing included and fallbacks not.
+///
+/// Figures are within 5% from a microsecond to an hour, and zero when there were no calls.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Latencies(pub(super) Distribution);
+
+impl Latencies {
+    /// How many calls were timed.
+    pub fn count(&self) -> u64 {
+        self.0.count()
+    }
+
+    /// Their mean time.
+    pub fn mean(&self) -> Duration {
+        Duration::from_nanos(self.0.mean() * LATENCY_UNIT_NANOS)
+    }
+
+    /// The time within which `percent` of them ended, such as `99.5`.
+    pub fn percentile(&self, percent: f64) -> Duration {
+        Duration::from_nanos(self.0.percentile(percent) * LATENCY_UNIT_NANOS)
+    }
+}
+
+impl fmt::Debug for Latencies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Latencies")
+            .field("count", &self.count())
+            .field("median", &self.percentile(50.0))
+            .field("p99", &self.percentile(99.0))
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+//! Counters that are read both in total and over a rolling window.
+
+use std::{
+    array,
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use super::window::SharedWindow;
+use crate::support::Timestamp;
+
+/// `N` counters under a window of `BUCKETS`. Adding takes no lock.
+#[derive(Debug)]
+pub(crate) struct Tally<const N: usize, const BUCKETS: usize> {
+    totals: [AtomicU64; N],
+    /// The low halves of the totals, which is exact up to four billion events in one window.
+    window: SharedWindow<[u32; N], BUCKETS>,
+}
+
+/// A [`Tally`] at one moment.
+pub(crate) struct Reading<const N: usize> {
+    pub(crate) rolling: [u64; N],
+    pub(crate) total: [u64; N],
+}
+
+impl<const N: usize, const BUCKETS: usize> Tally<N, BUCKETS> {
+    pub(crate) fn new(now: Timestamp, window: Duration) -> Self {
+        Self {
+            totals: [const { AtomicU64::new(0) }; N],
+            window: SharedWindow::new(now, window.into(), [0; N]),
+        }
+    }
+
+    fn totals(&self) -> [u64; N] {
+        array::from_fn(|index| self.totals[index].load(Ordering::Relaxed))
+    }
+
+    fn mark(&self) -> [u32; N] {
+        self.totals().map(|total| total as u32)
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, now: Timestamp, counter: usize, amount: u64) {
+        self.window.advance(now, || self.mark());
+        self.totals[counter].fetch_add(amount, Ordering::Relaxed);
+    }
+
+    pub(crate) fn set_window(&self, now: Timestamp, length: Duration) {
+        self.window.advance_then(
+            now,
+            || self.mark(),
+            |window| window.set_length(now, length.into()),
+        );
+    }
+
+    pub(crate) fn read(&self, now: Timestamp) -> Reading<N> {
+        self.window.advance_then(
+            now,
+            || self.mark(),
+            |window| {
+                let (total, before) = (self.totals(), window.oldest());
+                let rolling = array::from_fn(|index| {
+                    (total[index] as u32).wrapping_sub(before[index]).into()
+                });
+                Reading { rolling, total }
+            },
+        )
+    }
+}

@@ -1,0 +1,185 @@
+//! One cache, whose entries live in whichever scope a call is in.
+
+use std::{
+    hash::Hash,
+    marker::PhantomData,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use tokio::{sync::oneshot, time::timeout};
+
+use super::{
+    entries::{Entries, Role},
+    flight::copy_of,
+};
+use crate::{
+    Error, RequestScope,
+    metrics::{Event, LogEntry, Recorder},
+    support::{Id, Striped, Timestamp},
+};
+
+pub(crate) struct Cache<K> {
+    id: Id,
+    command: Option<Binding>,
+    keys: PhantomData<fn(K)>,
+}
+
+/// What a cache takes from the command that it is bound to.
+#[derive(Clone)]
+struct Binding {
+    enabled: Arc<AtomicBool>,
+    recorder: Striped<Recorder>,
+}
+
+impl<K> Clone for Cache<K> {
+    fn clone(&self) -> Self {
+        Self {
+            id: self.id,
+            command: self.command.clone(),
+            keys: PhantomData,
+        }
+    }
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
+    pub(crate) fn new() -> Self {
+        Self {
+            id: Id::unique(),
+            command: None,
+            keys: PhantomData,
+        }
+    }
+
+    /// The same entries, under a command's setting and in its metrics.
+    pub(crate) fn bind(&self, enabled: Arc<AtomicBool>, recorder: Striped<Recorder>) -> Self {
+        Self {
+            command: Some(Binding { enabled, recorder }),
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn is_enabled(&self) -> bool {
+        self.command
+            .as_ref()
+            .is_none_or(|command| command.enabled.load(Ordering::Relaxed))
+    }
+
+    fn entries(&self, scope: &RequestScope) -> Arc<Entries<K>> {
+        scope.slot(self.id)
+    }
+
+    pub(crate) fn invalidate(&self, scope: Option<&RequestScope>, key: &K) {
+        if let Some(scope) = scope {
+            self.entries(scope).remove(key);
+        }
+    }
+
+    pub(crate) fn invalidate_where(
+        &self,
+        scope: Option<&RequestScope>,
+        matches: impl Fn(&K) -> bool,
+    ) {
+        if let Some(scope) = scope {
+            self.entries(scope).remove_where(matches);
+        }
+    }
+
+    /// Answers from the entry for `key`, or else with `call`, which must not begin before it is
+    /// polled. The scope is `scope`, or the one that polls this.
+    pub(crate) async fn share<T, F>(
+        &self,
+        scope: Option<RequestScope>,
+        key: K,
+        call: F,
+    ) -> Result<T, Error>
+    where
+        T: Clone + Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        let Some(scope) = self.scope_in_force(scope) else {
+            return call.await;
+        };
+        let mut call = Some(call);
+        let lead = || scope.run(call.take().expect("given away once")).map(Some);
+        let answer = match self.join(&scope, key, lead) {
+            Role::Lead(flight, leader) => flight.await.share(Some(leader)),
+            role => self.follow(role).await,
+        };
+        match answer {
+            Some(answer) => answer,
+            None => call.expect("a leader always gets an answer").await,
+        }
+    }
+
+    /// Like [`share`](Self::share), for a call that cannot outlive its caller. Others wait for it
+    /// up to `patience`, in case it is no longer polled, and make their own calls if it leaves.
+    pub(crate) async fn share_borrowed<T>(
+        &self,
+        key: K,
+        patience: Duration,
+        call: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error>
+    where
+        T: Clone + Send + 'static,
+    {
+        let Some(scope) = self.scope_in_force(None) else {
+            return call.await;
+        };
+        let (sender, receiver) = oneshot::channel();
+        let lead = || async move { timeout(patience, receiver).await.ok()?.ok()? };
+        match self.join(&scope, key, lead) {
+            Role::Lead(flight, _) => {
+                let result = call.await;
+                // It fails only if the others have run out of patience.
+                let _ = sender.send(copy_of(&result));
+                flight.await;
+                result
+            }
+            role => match self.follow(role).await {
+                Some(answer) => answer,
+                None => call.await,
+            },
+        }
+    }
+
+    fn scope_in_force(&self, scope: Option<RequestScope>) -> Option<RequestScope> {
+        scope
+            .or_else(RequestScope::current)
+            .filter(|_| self.is_enabled())
+    }
+
+    fn join<T, F>(&self, scope: &RequestScope, key: K, lead: impl FnOnce() -> F) -> Role<T>
+    where
+        T: Clone + Send + 'static,
+        F: Future<Output = Option<Result<T, Error>>> + Send + 'static,
+    {
+        let log_index = self
+            .command
+            .as_ref()
+            .map_or(0, |_| LogEntry::next_index(scope));
+        self.entries(scope).join(&Arc::new(key), log_index, lead)
+    }
+
+    /// Another caller's result, if this one can have it.
+    async fn follow<T: Clone>(&self, role: Role<T>) -> Option<Result<T, Error>> {
+        let (outcome, log_index) = match role {
+            Role::Follow { flight, log_index } => (flight.await, log_index),
+            Role::Copy { outcome, log_index } => (outcome, log_index),
+            Role::Lead(..) | Role::RunUncached => return None,
+        };
+        let answer = outcome.share(None)?;
+        if let Some(Binding { recorder, .. }) = &self.command {
+            let now = Timestamp::now();
+            let log = recorder
+                .log_call(now)
+                .inspect(|log| log.repeat_events_from(log_index));
+            recorder.record(now, Event::ResponseFromCache, log.as_ref());
+        }
+        Some(answer)
+    }
+}

@@ -1,0 +1,159 @@
+//! One cache's entries in one scope.
+
+use std::{
+    any::Any,
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures_util::FutureExt;
+
+use super::flight::{Flight, Leader, Outcome, WeakFlight};
+use crate::{Error, support::Id};
+
+/// Past this, calls with new keys run uncached.
+const MAX_ENTRIES: usize = 10_000;
+
+pub(super) struct Entries<K>(Mutex<HashMap<Arc<K>, Entry>>);
+
+struct Entry {
+    /// Tells this entry from a later one under the same key.
+    id: Id,
+    /// Where the request log has the call that filled it.
+    log_index: usize,
+    /// A [`Content`]. One layer can wrap services with different response types.
+    content: Box<dyn Any + Send>,
+}
+
+enum Content<T> {
+    /// Weak, so that the execution is dropped when its last caller leaves.
+    Running(WeakFlight<T>),
+    Done(Outcome<T>),
+}
+
+/// What a caller is to do.
+pub(super) enum Role<T> {
+    /// Wait for the flight that its own call has become.
+    Lead(Flight<T>, Leader),
+    Follow {
+        flight: Flight<T>,
+        log_index: usize,
+    },
+    Copy {
+        outcome: Outcome<T>,
+        log_index: usize,
+    },
+    RunUncached,
+}
+
+impl<K> Default for Entries<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Arc<K>, Entry>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Finds `key`, or reserves it for the call that `lead` gives. That call has not begun, so
+    /// racing callers cannot both execute. It gives `None` if it has nothing to share.
+    pub(super) fn join<T, F>(
+        self: &Arc<Self>,
+        key: &Arc<K>,
+        log_index: usize,
+        lead: impl FnOnce() -> F,
+    ) -> Role<T>
+    where
+        T: Clone + Send + 'static,
+        F: Future<Output = Option<Result<T, Error>>> + Send + 'static,
+    {
+        let mut entries = self.lock();
+        match entries
+            .get(key)
+            .map(|entry| (entry.content.downcast_ref(), entry.log_index))
+        {
+            Some((Some(Content::Done(outcome)), log_index)) => {
+                return Role::Copy {
+                    outcome: outcome.clone(),
+                    log_index,
+                };
+            }
+            Some((Some(Content::Running(flight)), log_index)) => {
+                if let Some(flight) = flight.upgrade() {
+                    return Role::Follow { flight, log_index };
+                }
+            }
+            Some((None, _)) => return Role::RunUncached,
+            None if entries.len() >= MAX_ENTRIES => return Role::RunUncached,
+            None => {}
+        }
+
+        let (id, leader) = (Id::unique(), Leader::default());
+        let outcome = Outcome::of(lead(), &leader);
+        let claim = Claim {
+            entries: self.clone(),
+            key: key.clone(),
+            id,
+            kept: None,
+        };
+        let flight = async move {
+            let mut claim = claim;
+            let outcome = outcome.await;
+            if outcome.is_worth_keeping() {
+                claim.kept = Some(Box::new(Content::Done(outcome.clone())));
+            }
+            outcome
+        };
+        let flight = flight.boxed().shared();
+        let content = Box::new(Content::Running(
+            flight.downgrade().expect("not polled yet"),
+        ));
+        entries.insert(
+            key.clone(),
+            Entry {
+                id,
+                log_index,
+                content,
+            },
+        );
+        Role::Lead(flight, leader)
+    }
+
+    /// A call in flight for `key` still answers those who wait, but is not kept.
+    pub(super) fn remove(&self, key: &K) {
+        let _dropped_after_the_lock = self.lock().remove(key);
+    }
+
+    pub(super) fn remove_where(&self, matches: impl Fn(&K) -> bool) {
+        let _dropped_after_the_lock: Vec<_> =
+            self.lock().extract_if(|key, _| matches(key)).collect();
+    }
+}
+
+/// A flight's hold on its entry. When the flight ends or is dropped, it fills the entry or removes
+/// it, unless the entry was invalidated meanwhile.
+struct Claim<K: Hash + Eq + Send + Sync + 'static> {
+    entries: Arc<Entries<K>>,
+    key: Arc<K>,
+    id: Id,
+    kept: Option<Box<dyn Any + Send>>,
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static> Drop for Claim<K> {
+    fn drop(&mut self) {
+        let mut entries = self.entries.lock();
+        let Some(entry) = entries
+            .get_mut(&self.key)
+            .filter(|entry| entry.id == self.id)
+        else {
+            return;
+        };
+        match self.kept.take() {
+            Some(content) => entry.content = content,
+            None => drop(entries.remove(&self.key)),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! One execution that several callers wait for. Any of them drives it, and it is dropped with the
+//! last.
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, resume_unwind},
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Shared, WeakShared},
+};
+
+use crate::{Error, context::try_copy};
+
+pub(super) type Flight<T> = Shared<BoxFuture<'static, Outcome<T>>>;
+pub(super) type WeakFlight<T> = WeakShared<BoxFuture<'static, Outcome<T>>>;
+
+/// How a flight ended.
+pub(super) struct Outcome<T> {
+    ending: Arc<Mutex<Ending<T>>>,
+    leader: Weak<()>,
+}
+
+/// Held by the caller whose request the flight is made of, for as long as it waits.
+#[derive(Default)]
+pub(super) struct Leader(Arc<()>);
+
+enum Ending<T> {
+    /// The result, until the one caller that can have it takes it.
+    Returned(Option<Result<T, Error>>),
+    Panicked(Box<dyn Any + Send>),
+}
+
+impl<T> Clone for Outcome<T> {
+    fn clone(&self) -> Self {
+        Self {
+            ending: self.ending.clone(),
+            leader: self.leader.clone(),
+        }
+    }
+}
+
+impl<T: Clone> Outcome<T> {
+    pub(super) fn of<F>(call: F, leader: &Leader) -> impl Future<Output = Self> + use<T, F>
+    where
+        F: Future<Output = Option<Result<T, Error>>>,
+    {
+        let leader = Arc::downgrade(&leader.0);
+        AssertUnwindSafe(call).catch_unwind().map(|ending| {
+            let ending = ending.map_or_else(Ending::Panicked, Ending::Returned);
+            Self {
+                ending: Arc::new(Mutex::new(ending)),
+                leader,
+            }
+        })
+    }
+
+    /// A copy of the result. One that cannot be copied goes to the leader, who has no request left
+    /// to call with, or else to the first to ask. A panic goes on unwinding in the first to ask,
+    /// and is a failure to the others.
+    pub(super) fn share(&self, leader: Option<Leader>) -> Option<Result<T, Error>> {
+        let mut ending = self.ending.lock().unwrap_or_else(PoisonError::into_inner);
+        let may_take = leader.is_some() || self.leader.strong_count() == 0;
+        match &mut *ending {
+            Ending::Returned(result) => {
+                copy_of(result.as_ref()?).or_else(|| result.take_if(|_| may_take))
+            }
+            Ending::Panicked(panic) => {
+                let failure = Ending::Returned(Some(Err(Error::from_panic(&**panic))));
+                let panic = std::mem::replace(panic, Box::new(()));
+                *ending = failure;
+                drop(ending);
+                resume_unwind(panic)
+            }
+        }
+    }
+
+    /// Whether it is a response that every later caller can have a copy of.
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        let ending = self.ending.lock().unwrap_or_else(PoisonError::into_inner);
+        matches!(&*ending, Ending::Returned(Some(Ok(response))) if try_copy(response).is_some())
+    }
+}
+
+pub(super) fn copy_of<T: Clone>(result: &Result<T, Error>) -> Option<Result<T, Error>> {
+    match result {
+        Ok(response) => try_copy(response).map(Ok),
+        Err(error) => (!error.is_single_use()).then(|| Err(error.clone())),
+    }
+}

@@ -1,0 +1,13 @@
+//! Makes equal calls within one request scope share one execution.
+
+mod cache;
+mod entries;
+mod flight;
+mod invalidate;
+mod layer;
+mod service;
+
+pub(crate) use cache::Cache;
+pub use invalidate::{Invalidate, InvalidateFuture, InvalidateLayer};
+pub use layer::RequestCacheLayer;
+pub use service::{RequestCache, RequestCacheFuture};

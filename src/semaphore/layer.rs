@@ -1,0 +1,65 @@
+use std::time::Duration;
+
+use tower::Layer;
+
+use super::{Permits, SemaphoreBulkhead};
+use crate::support::Striped;
+
+/// Admits a fixed number of calls at once, and fails the rest with
+/// [`ErrorKind::SemaphoreRejected`](crate::ErrorKind::SemaphoreRejected).
+///
+/// The limit belongs to this value: its clones, and every service that they make, share it.
+///
+/// ```
+/// use std::future::pending;
+/// use tower::{Service, ServiceBuilder};
+/// use tower_hystrix::{Error, ErrorKind, SemaphoreBulkheadLayer};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let mut slow = ServiceBuilder::new()
+///     .layer(SemaphoreBulkheadLayer::new(1))
+///     .service_fn(|()| pending::<Result<(), Error>>());
+/// let _running = slow.call(());
+/// assert_eq!(slow.call(()).await.unwrap_err().kind(), ErrorKind::SemaphoreRejected);
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct SemaphoreBulkheadLayer {
+    permits: Striped<Permits>,
+}
+
+impl SemaphoreBulkheadLayer {
+    /// Admits `max_concurrent_requests` calls at once. Zero admits none.
+    pub fn new(max_concurrent_requests: usize) -> Self {
+        Self::of(Striped::new(Permits::new(max_concurrent_requests)))
+    }
+
+    pub(crate) fn of(permits: Striped<Permits>) -> Self {
+        Self { permits }
+    }
+
+    /// Lets a call wait up to `max_wait` for a permit. By default it is rejected at once.
+    ///
+    /// Calls are admitted in order of arrival. At most 10,000 wait; any more are rejected.
+    #[must_use]
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        self.permits.max_wait.set(max_wait);
+        self
+    }
+
+    /// How many calls hold a permit now.
+    pub fn in_use(&self) -> usize {
+        self.permits.in_use()
+    }
+}
+
+impl<S> Layer<S> for SemaphoreBulkheadLayer {
+    type Service = SemaphoreBulkhead<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        SemaphoreBulkhead {
+            inner,
+            permits: self.permits.clone(),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Limits how many calls run at once, on the callers' own tasks.
+
+mod future;
+mod layer;
+mod permits;
+mod service;
+
+pub use future::SemaphoreBulkheadFuture;
+pub use layer::SemaphoreBulkheadLayer;
+pub(crate) use permits::Permits;
+pub use service::SemaphoreBulkhead;

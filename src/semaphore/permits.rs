@@ -1,0 +1,184 @@
+//! A counting semaphore whose limit can change while permits are out.
+
+use std::{
+    collections::BTreeMap,
+    pin::Pin,
+    task::{Context, Poll, Waker},
+};
+
+use crate::{
+    Error, ErrorKind,
+    error::Reason,
+    settings::{Resolved, table},
+    support::{
+        AtomicNanos, Lease, Striped,
+        sync::{
+            Mutex, MutexGuard,
+            atomic::{AtomicUsize, Ordering},
+            lock,
+        },
+    },
+};
+
+const MAX_WAITERS: usize = 10_000;
+
+/// Set in [`Permits::state`] while anyone waits. It shares a word with the count, so that a release
+/// cannot miss a waiter, and it is above any limit, so that a newcomer cannot pass one.
+const HAS_WAITERS: usize = 1 << (usize::BITS - 1);
+
+#[derive(Debug)]
+pub(crate) struct Permits {
+    /// The number of permits out, and [`HAS_WAITERS`].
+    state: AtomicUsize,
+    limit: AtomicUsize,
+    pub(super) max_wait: AtomicNanos,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    /// By order of arrival. A waiter that is no longer here has been given a permit.
+    waiters: BTreeMap<u64, Waker>,
+    next_place: u64,
+}
+
+impl Permits {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self {
+            state: AtomicUsize::new(0),
+            limit: AtomicUsize::new(limit.min(HAS_WAITERS)),
+            max_wait: AtomicNanos::new(table::MAX_WAIT.built_in()),
+            queue: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn in_use(&self) -> usize {
+        self.state.load(Ordering::Relaxed) & !HAS_WAITERS
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn configure(&self, settings: &Resolved) {
+        self.max_wait.set(settings.get(&table::MAX_WAIT));
+        self.set_limit(settings.get(&table::MAX_CONCURRENT));
+    }
+
+    /// Running calls keep their permits when the limit falls below their number.
+    fn set_limit(&self, limit: usize) {
+        self.limit.store(limit.min(HAS_WAITERS), Ordering::Relaxed);
+        self.serve_waiters(lock(&self.queue));
+    }
+
+    /// Takes a permit if the bits of the state in `mask` are below the limit.
+    #[inline]
+    fn take(&self, mask: usize) -> bool {
+        let limit = self.limit();
+        let one_more = |state: usize| (state & mask < limit).then(|| state + 1);
+        self.state
+            .fetch_update(Ordering::Acquire, Ordering::Relaxed, one_more)
+            .is_ok()
+    }
+
+    #[inline]
+    fn release(&self) {
+        if self.state.fetch_sub(1, Ordering::Release) & HAS_WAITERS != 0 {
+            self.serve_waiters(lock(&self.queue));
+        }
+    }
+
+    #[cold]
+    fn serve_waiters(&self, mut queue: MutexGuard<'_, Queue>) {
+        let mut served = Vec::new();
+        while !queue.waiters.is_empty() && self.take(!HAS_WAITERS) {
+            served.extend(queue.waiters.pop_first().map(|(_, waker)| waker));
+        }
+        if queue.waiters.is_empty() {
+            self.state.fetch_and(!HAS_WAITERS, Ordering::Relaxed);
+        }
+        drop(queue);
+        served.into_iter().for_each(Waker::wake);
+    }
+
+    #[cold]
+    pub(super) fn rejection(&self) -> Error {
+        let reason = Reason::Full {
+            limit: self.limit(),
+            what: "calls are running",
+            setting: &table::MAX_CONCURRENT,
+        };
+        Error::new(ErrorKind::SemaphoreRejected, reason)
+    }
+}
+
+/// The right to run, returned on drop.
+pub(super) struct Permit(Lease<Permits>);
+
+impl Permit {
+    #[inline]
+    pub(super) fn try_acquire(permits: &Striped<Permits>) -> Option<Self> {
+        let permits = permits.lease();
+        permits.take(usize::MAX).then(|| Self(permits))
+    }
+}
+
+impl Drop for Permit {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+/// A place in the queue, which becomes a [`Permit`].
+pub(super) struct Waiter {
+    permits: Option<Lease<Permits>>,
+    place: u64,
+}
+
+impl Waiter {
+    /// `None` if the queue is full.
+    pub(super) fn enqueue(permits: &Striped<Permits>) -> Option<Self> {
+        let mut queue = lock(&permits.queue);
+        if queue.waiters.len() >= MAX_WAITERS {
+            return None;
+        }
+        let place = queue.next_place;
+        queue.next_place += 1;
+        queue.waiters.insert(place, Waker::noop().clone());
+        permits.state.fetch_or(HAS_WAITERS, Ordering::Relaxed);
+        // A permit may have come back before the flag went up.
+        permits.serve_waiters(queue);
+        Some(Self {
+            permits: Some(permits.lease()),
+            place,
+        })
+    }
+}
+
+impl Future for Waiter {
+    type Output = Permit;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Permit> {
+        let permits = self.permits.as_ref().expect("polled after completion");
+        if let Some(waker) = lock(&permits.queue).waiters.get_mut(&self.place) {
+            waker.clone_from(cx.waker());
+            return Poll::Pending;
+        }
+        Poll::Ready(Permit(self.permits.take().expect("checked above")))
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        let Some(permits) = self.permits.take() else {
+            return;
+        };
+        let mut queue = lock(&permits.queue);
+        let waker = queue.waiters.remove(&self.place);
+        permits.serve_waiters(queue);
+        if waker.is_none() {
+            permits.release();
+        }
+    }
+}

@@ -1,0 +1,31 @@
+use tower::{BoxError, Service};
+
+use super::{Permits, SemaphoreBulkheadFuture};
+use crate::{
+    Error,
+    support::{Striped, always_ready},
+};
+
+/// The service that [`SemaphoreBulkheadLayer`](crate::SemaphoreBulkheadLayer) makes.
+#[derive(Clone, Debug)]
+pub struct SemaphoreBulkhead<S> {
+    pub(super) inner: S,
+    pub(super) permits: Striped<Permits>,
+}
+
+impl<S, Req> Service<Req> for SemaphoreBulkhead<S>
+where
+    S: Service<Req> + Clone,
+    S::Error: Into<BoxError> + 'static,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = SemaphoreBulkheadFuture<S, Req>;
+
+    always_ready!();
+
+    #[inline]
+    fn call(&mut self, request: Req) -> Self::Future {
+        SemaphoreBulkheadFuture::start(&self.permits, &mut self.inner, request)
+    }
+}

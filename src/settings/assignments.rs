@@ -1,0 +1,95 @@
+//! Values given to some of a section's properties, at one level of the ranking.
+
+use std::{fmt, sync::Arc};
+
+use super::{InvalidSetting, Property, Setting, Value, property::SettingType};
+
+/// Where a value came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    BuiltIn,
+    Code,
+    /// An isolation strategy that nobody set, picked because a pool is configured.
+    Implied,
+    /// A place in the configuration, such as `application.yml:12`.
+    Configuration(Arc<str>),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::BuiltIn => "built-in",
+            Self::Code => "code",
+            Self::Implied => "implied by thread-pool settings",
+            Self::Configuration(place) => place,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Assignment {
+    pub(crate) property: &'static Property,
+    pub(crate) value: Value,
+    pub(crate) source: Source,
+}
+
+/// At most one [`Assignment`] for each property.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Assignments(Vec<Assignment>);
+
+impl Assignments {
+    /// Sets a value from code.
+    pub(crate) fn set<T: SettingType>(&mut self, setting: &'static Setting<T>, value: T) {
+        self.assign(setting, value.into_value(), Source::Code);
+    }
+
+    pub(crate) fn assign(&mut self, property: &'static Property, value: Value, source: Source) {
+        self.0.retain(|held| held.property != property);
+        self.0.push(Assignment {
+            property,
+            value,
+            source,
+        });
+    }
+
+    /// These assignments, with `newer` ones on top.
+    pub(crate) fn merged(&self, newer: &Self) -> Self {
+        let mut merged = self.clone();
+        for Assignment {
+            property,
+            value,
+            source,
+        } in newer.0.iter().cloned()
+        {
+            merged.assign(property, value, source);
+        }
+        merged
+    }
+
+    pub(crate) fn get(&self, property: &Property) -> Option<&Assignment> {
+        self.0.iter().find(|held| held.property == property)
+    }
+
+    /// The assigned value, or else the built-in one.
+    pub(crate) fn value<T: SettingType>(&self, setting: &Setting<T>) -> T {
+        self.get(setting)
+            .map_or_else(|| setting.built_in(), |held| T::from_value(&held.value))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Checks each value alone. `key` names their owner in the error.
+    pub(crate) fn check(&self, key: &str) -> Result<(), InvalidSetting> {
+        self.0.iter().try_for_each(
+            |Assignment {
+                 property, value, ..
+             }| {
+                property
+                    .check(value)
+                    .map_err(|problem| InvalidSetting::new(key, property, value, problem))
+            },
+        )
+    }
+}

@@ -1,0 +1,60 @@
+//! A whole configuration, and Hystrix's ranking of it against values from code.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Assignments, Isolation, Resolved, Section, table};
+
+/// The key whose properties apply to every key of its section.
+pub(crate) const DEFAULT_KEY: &str = "default";
+
+/// What the configuration says, free of the files that said it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Properties {
+    pub(crate) keys: BTreeMap<Section, BTreeMap<String, Assignments>>,
+    /// The properties of [`table::STREAM`], which have no key.
+    pub(crate) stream: Assignments,
+    /// What loading warned about, for the dashboard.
+    pub(crate) warnings: Vec<String>,
+}
+
+/// A command's settings, with the pool that they lead to.
+#[derive(Clone, Debug)]
+pub(crate) struct ResolvedCommand {
+    pub(crate) settings: Resolved,
+    pub(crate) pool_key: Arc<str>,
+}
+
+impl Properties {
+    /// Built-in < `default` property < code < the key's own property.
+    pub(crate) fn resolve(&self, section: Section, key: &str, code: &Assignments) -> Resolved {
+        let configured = |key| self.keys.get(&section)?.get(key);
+        Resolved::new(
+            section,
+            [configured(DEFAULT_KEY), Some(code), configured(key)]
+                .into_iter()
+                .flatten(),
+        )
+    }
+
+    /// Resolves a command and, if no strategy is set, gives it the isolation that was configured.
+    pub(crate) fn resolve_command<'a>(
+        &self,
+        key: &str,
+        group: &Arc<str>,
+        code: &Assignments,
+        pool_code: impl FnOnce(&str) -> Option<&'a Assignments>,
+    ) -> ResolvedCommand {
+        let mut settings = self.resolve(Section::Command, key, code);
+        let chosen_pool = settings.get(&table::THREAD_POOL_KEY);
+        let pool_key = chosen_pool.clone().unwrap_or_else(|| group.clone());
+        if !settings.is_assigned(&table::ISOLATION) {
+            let no_code = Assignments::default();
+            let pool_code = pool_code(&pool_key).unwrap_or(&no_code);
+            let pool = self.resolve(Section::ThreadPool, &pool_key, pool_code);
+            if chosen_pool.is_some() || !pool.is_all_built_in() {
+                settings.imply(&table::ISOLATION, Isolation::Thread);
+            }
+        }
+        ResolvedCommand { settings, pool_key }
+    }
+}

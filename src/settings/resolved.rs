@@ -1,0 +1,152 @@
+//! The value in force for every property of one key.
+
+use super::{
+    Assignments, InvalidSetting, Property, Section, Setting, Source,
+    assignments::Assignment,
+    property::{SettingType, Standing},
+    table,
+};
+
+/// A setting in force, and where it came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SettingSnapshot {
+    /// Its name in a configuration file, such as `circuitBreaker.forceOpen`.
+    pub property: &'static str,
+    /// Its value, as a configuration file would spell it.
+    pub value: String,
+    /// `built-in`, `code`, or a place such as `application.yml:12`.
+    pub source: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resolved {
+    section: Section,
+    /// Only what overrides a built-in value.
+    assigned: Assignments,
+}
+
+impl Resolved {
+    /// Ranks `levels`, given from weakest to strongest, over the built-in values.
+    pub(crate) fn new<'a>(
+        section: Section,
+        levels: impl IntoIterator<Item = &'a Assignments>,
+    ) -> Self {
+        let merge = |weaker: Assignments, stronger| weaker.merged(stronger);
+        let assigned = levels.into_iter().fold(Assignments::default(), merge);
+        Self { section, assigned }
+    }
+
+    /// The settings of something built outside any registry.
+    pub(crate) fn from_code(
+        section: Section,
+        key: &str,
+        code: &Assignments,
+    ) -> Result<Self, InvalidSetting> {
+        Self::new(section, [code]).checked(key)
+    }
+
+    pub(crate) fn get<T: SettingType>(&self, setting: &Setting<T>) -> T {
+        self.assigned.value(setting)
+    }
+
+    pub(crate) fn is_assigned(&self, property: &Property) -> bool {
+        self.assigned.get(property).is_some()
+    }
+
+    pub(crate) fn is_all_built_in(&self) -> bool {
+        self.assigned.is_empty()
+    }
+
+    pub(super) fn imply<T: SettingType>(&mut self, setting: &'static Setting<T>, value: T) {
+        self.assigned
+            .assign(setting, value.into_value(), Source::Implied);
+    }
+
+    pub(crate) fn assignment(&self, property: &'static Property) -> Assignment {
+        self.assigned
+            .get(property)
+            .cloned()
+            .unwrap_or_else(|| Assignment {
+                property,
+                value: property.default.clone(),
+                source: Source::BuiltIn,
+            })
+    }
+
+    /// Every property of the section, in the table's order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Assignment> {
+        self.section
+            .properties()
+            .map(|property| self.assignment(property))
+    }
+
+    /// The properties that have an effect.
+    pub(crate) fn snapshot(&self) -> Vec<SettingSnapshot> {
+        self.iter()
+            .filter(|held| held.property.standing != Standing::Moot)
+            .map(
+                |Assignment {
+                     property,
+                     value,
+                     source,
+                 }| SettingSnapshot {
+                    property: property.name,
+                    value: property.spell(&value),
+                    source: source.to_string(),
+                },
+            )
+            .collect()
+    }
+
+    /// How many calls a pool with these settings runs at once.
+    pub(crate) fn threads(&self) -> usize {
+        let core = self.get(&table::CORE_SIZE);
+        if self.get(&table::ALLOW_MAXIMUM_SIZE) {
+            core.max(self.get(&table::MAXIMUM_SIZE))
+        } else {
+            core
+        }
+    }
+
+    /// How many calls a pool with these settings lets wait.
+    pub(crate) fn queue_size(&self) -> usize {
+        let size = usize::try_from(self.get(&table::MAX_QUEUE_SIZE)).unwrap_or(0);
+        size.min(self.get(&table::QUEUE_REJECTION_THRESHOLD))
+    }
+
+    /// Checks each value, and the values against each other.
+    pub(crate) fn checked(self, key: &str) -> Result<Self, InvalidSetting> {
+        self.assigned.check(key)?;
+        match self.conflict() {
+            None => Ok(self),
+            Some((property, problem)) => Err(InvalidSetting::new(
+                key,
+                property,
+                &self.assignment(property).value,
+                problem,
+            )),
+        }
+    }
+
+    fn conflict(&self) -> Option<(&'static Property, String)> {
+        let in_code = |property| self.assignment(property).source == Source::Code;
+        match self.section {
+            Section::ThreadPool if self.threads() == 0 => {
+                Some((&table::CORE_SIZE, "a pool needs at least one thread".into()))
+            }
+            // Hystrix takes the core size when a file says this, so only code is held to it.
+            Section::ThreadPool
+                if in_code(&table::CORE_SIZE)
+                    && in_code(&table::MAXIMUM_SIZE)
+                    && self.get(&table::MAXIMUM_SIZE) < self.get(&table::CORE_SIZE) =>
+            {
+                Some((
+                    &table::MAXIMUM_SIZE,
+                    format!("must be at least {}", *table::CORE_SIZE),
+                ))
+            }
+            _ => None,
+        }
+    }
+}

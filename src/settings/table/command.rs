@@ -1,0 +1,73 @@
+use std::{sync::Arc, time::Duration};
+
+use super::{MILLIS, MILLIS_OR_ZERO, at_least, millis};
+use crate::settings::{Isolation, Kind, Value};
+
+properties! { EXECUTION, execution_setters;
+    /// Which bulkhead guards the calls. If it is not set, a command uses its pool when any
+    /// thread-pool setting or pool key applies to it, and its semaphore otherwise.
+    Hystrix ISOLATION fn isolation: Isolation =
+        "execution.isolation.strategy", Kind::Isolation, Value::Isolation(Isolation::Semaphore);
+    /// How long a call may take, queueing included, under either isolation.
+    Hystrix TIMEOUT fn timeout: Duration =
+        "execution.isolation.thread.timeoutInMilliseconds", MILLIS, millis(1000);
+    /// Whether calls time out.
+    Hystrix TIMEOUT_ENABLED fn timeout_enabled: bool =
+        "execution.timeout.enabled", Kind::Flag, Value::Flag(true);
+    /// How many calls the semaphore admits at once.
+    Hystrix MAX_CONCURRENT fn max_concurrent_requests: usize =
+        "execution.isolation.semaphore.maxConcurrentRequests", at_least(1), Value::Number(10);
+    /// How long a call may wait for the semaphore. Zero rejects at once.
+    Extra MAX_WAIT fn max_wait: Duration =
+        "execution.isolation.semaphore.maxWaitInMilliseconds", MILLIS_OR_ZERO, millis(0);
+    /// Whether the fallback is tried.
+    Hystrix FALLBACK_ENABLED fn fallback_enabled: bool =
+        "fallback.enabled", Kind::Flag, Value::Flag(true);
+    /// How many async fallbacks may run at once. Constant and synchronous ones have no limit.
+    Hystrix FALLBACK_MAX_CONCURRENT fn fallback_max_concurrent_requests: usize =
+        "fallback.isolation.semaphore.maxConcurrentRequests", at_least(1), Value::Number(10);
+    /// How long an async fallback may take.
+    Extra FALLBACK_TIMEOUT fn fallback_timeout: Duration =
+        "fallback.timeoutInMilliseconds", MILLIS, millis(5000);
+    /// Whether calls with a cache key use the request cache.
+    Hystrix REQUEST_CACHE_ENABLED fn request_cache_enabled: bool =
+        "requestCache.enabled", Kind::Flag, Value::Flag(true);
+    /// Whether calls are written to the request log.
+    Hystrix REQUEST_LOG_ENABLED fn request_log_enabled: bool =
+        "requestLog.enabled", Kind::Flag, Value::Flag(true);
+    /// How far back latency percentiles reach.
+    Hystrix LATENCY_WINDOW fn latency_window: Duration =
+        "metrics.rollingPercentile.timeInMilliseconds", MILLIS, millis(60_000);
+}
+
+properties! { POOL_CHOICE;
+    /// The key of the command's thread pool. If it is not set, the group key.
+    Hystrix THREAD_POOL_KEY as thread_pool: Option<Arc<str>> =
+        "threadPoolKeyOverride", Kind::Text, Value::Unset;
+}
+
+properties! { COMMAND_MOOT;
+    /// Rust cannot interrupt a thread. A timeout always drops the call's future, and blocking code
+    /// can ask `is_cancelled()`.
+    Moot INTERRUPT_ON_TIMEOUT: bool =
+        "execution.isolation.thread.interruptOnTimeout", Kind::Flag, Value::Flag(true);
+    /// Rust cannot interrupt a thread. A caller who leaves always drops the call's future, and
+    /// blocking code can ask `is_cancelled()`.
+    Moot INTERRUPT_ON_CANCEL: bool =
+        "execution.isolation.thread.interruptOnFutureCancel", Kind::Flag, Value::Flag(false);
+    /// The window always has 10 buckets, which keeps a command's memory fixed.
+    Moot WINDOW_BUCKETS: usize =
+        "metrics.rollingStats.numBuckets", at_least(1), Value::Number(10);
+    /// The breaker takes no snapshots: it sees each call as it ends.
+    Moot HEALTH_INTERVAL: Duration =
+        "metrics.healthSnapshot.intervalInMilliseconds", MILLIS, millis(500);
+    /// Percentiles are always kept, as they are in Hystrix 1.5.
+    Moot LATENCY_ENABLED: bool =
+        "metrics.rollingPercentile.enabled", Kind::Flag, Value::Flag(true);
+    /// The latency window always has 6 buckets, which keeps a command's memory fixed.
+    Moot LATENCY_BUCKETS: usize =
+        "metrics.rollingPercentile.numBuckets", at_least(1), Value::Number(6);
+    /// A histogram counts every call, so there is no sample to size.
+    Moot LATENCY_BUCKET_SIZE: usize =
+        "metrics.rollingPercentile.bucketSize", at_least(0), Value::Number(100);
+}

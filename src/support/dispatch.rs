@@ -1,0 +1,104 @@
+//! One call to an inner service, readiness included.
+
+use std::{
+    mem,
+    pin::Pin,
+    task::{Context, Poll, Waker, ready},
+};
+
+use pin_project_lite::pin_project;
+use tower::{BoxError, Service};
+
+use crate::Error;
+
+pin_project! {
+    /// Waits for an inner service, calls the instance that became ready, and flattens its error.
+    /// It drops all that it holds as soon as it has a result.
+    #[project = DispatchProj]
+    pub(crate) enum Dispatch<S, Req>
+    where
+        S: Service<Req>,
+    {
+        Called { #[pin] future: S::Future },
+        Waiting { service: S, request: Option<Req> },
+        Failed { error: Option<Error> },
+    }
+}
+
+impl<S, Req> Dispatch<S, Req>
+where
+    S: Service<Req>,
+    S::Error: Into<BoxError> + 'static,
+{
+    /// Calls `service` now if it is ready, so that the usual call clones nothing.
+    #[inline]
+    pub(crate) fn start(service: &mut S, request: Req) -> Self
+    where
+        S: Clone,
+    {
+        match service.poll_ready(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(())) => Self::Called {
+                future: service.call(request),
+            },
+            Poll::Ready(Err(error)) => Self::failed(Error::flatten(error)),
+            // The instance that was polled may hold a place in a queue, so it goes with the call.
+            Poll::Pending => Self::deferred(mem::replace(service, service.clone()), request),
+        }
+    }
+
+    /// Does not touch `service` before the first poll.
+    pub(crate) fn deferred(service: S, request: Req) -> Self {
+        Self::Waiting {
+            service,
+            request: Some(request),
+        }
+    }
+
+    pub(crate) fn failed(error: Error) -> Self {
+        Self::Failed { error: Some(error) }
+    }
+
+    /// Drops the call.
+    #[inline]
+    pub(crate) fn end(mut self: Pin<&mut Self>) {
+        self.set(Self::Failed { error: None });
+    }
+
+    #[cold]
+    fn poll_uncalled(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let future = match self.as_mut().project() {
+            DispatchProj::Called { .. } => return Poll::Ready(Ok(())),
+            DispatchProj::Waiting { service, request } => {
+                ready!(service.poll_ready(cx)).map_err(Error::flatten)?;
+                service.call(request.take().expect("polled after a panic"))
+            }
+            DispatchProj::Failed { error } => {
+                return Poll::Ready(Err(error.take().expect("polled after completion")));
+            }
+        };
+        self.set(Self::Called { future });
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<S, Req> Future for Dispatch<S, Req>
+where
+    S: Service<Req>,
+    S::Error: Into<BoxError> + 'static,
+{
+    type Output = Result<S::Response, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let result = loop {
+            if let DispatchProj::Called { future } = self.as_mut().project() {
+                break ready!(future.poll(cx)).map_err(Error::flatten);
+            }
+            if let Err(error) = ready!(self.as_mut().poll_uncalled(cx)) {
+                break Err(error);
+            }
+        };
+        self.end();
+        Poll::Ready(result)
+    }
+}

@@ -1,0 +1,95 @@
+//! An `Arc` whose reference count threads do not fight over.
+//!
+//! Each call's future must keep its layer's state alive. With a plain `Arc`, that moves one cache
+//! line between cores twice a call, for each layer.
+
+use std::{
+    array,
+    cell::Cell,
+    fmt,
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+pub(crate) const STRIPES: usize = 8;
+
+/// The handle that layers and services hold.
+pub(crate) struct Striped<T>(Arc<[Lease<T>; STRIPES]>);
+
+/// The handle that one call holds.
+pub(crate) struct Lease<T>(Arc<Stripe<T>>);
+
+#[repr(align(64))]
+struct Stripe<T> {
+    value: Arc<T>,
+    index: usize,
+}
+
+impl<T> Striped<T> {
+    pub(crate) fn new(value: T) -> Self {
+        let value = Arc::new(value);
+        let stripe = |index| {
+            Lease(Arc::new(Stripe {
+                value: value.clone(),
+                index,
+            }))
+        };
+        Self(Arc::new(array::from_fn(stripe)))
+    }
+
+    #[inline]
+    pub(crate) fn lease(&self) -> Lease<T> {
+        Lease(self.0[this_threads_stripe() % STRIPES].0.clone())
+    }
+}
+
+impl<T> Lease<T> {
+    /// Below [`STRIPES`], and rarely the same for two busy threads.
+    #[inline]
+    pub(crate) fn stripe(&self) -> usize {
+        self.0.index
+    }
+}
+
+#[inline]
+fn this_threads_stripe() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    thread_local!(static STRIPE: Cell<usize> = const { Cell::new(0) });
+    if STRIPE.get() == 0 {
+        STRIPE.set(NEXT.fetch_add(1, Ordering::Relaxed));
+    }
+    STRIPE.get()
+}
+
+impl<T> Clone for Striped<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for Striped<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0[0]
+    }
+}
+
+impl<T> Deref for Lease<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0.value
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Striped<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}

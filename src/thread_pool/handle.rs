@@ -1,0 +1,136 @@
+use std::{
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::{ThreadPoolBuilder, workers::Workers};
+use crate::settings::{Assignments, InvalidSetting, Resolved, Section, SettingSnapshot};
+
+/// Threads that guarded calls run on. Clones share them, and so may any number of layers.
+///
+/// Threads start on demand and are named `hystrix-<name>-<n>`. Each retires after the keep-alive,
+/// or when the last handle is dropped and the admitted calls are done.
+///
+/// A pool works by the real clock. Under a paused tokio clock, time jumps ahead while a thread
+/// works, so test pools without `start_paused`.
+///
+/// ```
+/// use tower_hystrix::ThreadPool;
+///
+/// let pool = ThreadPool::builder("users").core_size(10).queue_size(5).build()?;
+/// pool.update(|pool| pool.core_size(20))?;
+/// assert_eq!(pool.snapshot().maximum_size, 20);
+/// # Ok::<_, tower_hystrix::InvalidSetting>(())
+/// ```
+#[derive(Clone)]
+pub struct ThreadPool(Arc<Owner>);
+
+/// Apart from [`Workers`], which the threads themselves keep alive.
+struct Owner {
+    workers: Arc<Workers>,
+    code: Mutex<Assignments>,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.workers.close();
+    }
+}
+
+impl ThreadPool {
+    /// Starts from Hystrix's defaults: 10 threads, no queue, and a keep-alive of one minute.
+    pub fn builder(name: impl Into<Arc<str>>) -> ThreadPoolBuilder {
+        ThreadPoolBuilder::new(name.into())
+    }
+
+    pub(crate) fn new(name: Arc<str>, code: Assignments, settings: Resolved) -> Self {
+        Self(Arc::new(Owner {
+            workers: Arc::new(Workers::new(name, settings)),
+            code: Mutex::new(code),
+        }))
+    }
+
+    pub(super) fn workers(&self) -> &Arc<Workers> {
+        &self.0.workers
+    }
+
+    pub(crate) fn configure(&self, settings: Resolved) {
+        self.workers().configure(settings);
+    }
+
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.workers().name
+    }
+
+    /// Changes the settings that `change` sets, in one step. Admitted calls keep their places.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of its range. The pool is then as it was.
+    pub fn update(
+        &self,
+        change: impl FnOnce(ThreadPoolBuilder) -> ThreadPoolBuilder,
+    ) -> Result<(), InvalidSetting> {
+        let changes = change(Self::builder(self.name())).assignments;
+        let mut code = self.0.code.lock().unwrap_or_else(PoisonError::into_inner);
+        let merged = code.merged(&changes);
+        self.configure(Resolved::from_code(
+            Section::ThreadPool,
+            self.name(),
+            &merged,
+        )?);
+        *code = merged;
+        Ok(())
+    }
+
+    /// Its threads, queue and counts now.
+    pub fn snapshot(&self) -> ThreadPoolSnapshot {
+        self.workers().snapshot()
+    }
+}
+
+impl fmt::Debug for ThreadPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ThreadPool")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A [`ThreadPool`] at one moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ThreadPoolSnapshot {
+    /// The pool's name, or its key in a registry.
+    pub name: Arc<str>,
+    /// Calls that hold a thread, whether or not their callers still wait.
+    pub active: usize,
+    /// The most that ran at once in the rolling window.
+    pub peak_active: usize,
+    /// Calls that wait for a thread.
+    pub queued: usize,
+    /// Threads alive, busy or idle.
+    pub threads: usize,
+    /// The most threads that were ever alive at once.
+    pub most_threads: usize,
+    /// How many calls may run at once.
+    pub maximum_size: usize,
+    /// How many calls may wait.
+    pub queue_size: usize,
+    /// Calls that ran to their end in the rolling window.
+    pub rolling_executed: u64,
+    /// Calls rejected in the rolling window.
+    pub rolling_rejected: u64,
+    /// Calls that ran to their end since the pool was made.
+    pub total_executed: u64,
+    /// Calls rejected since the pool was made.
+    pub total_rejected: u64,
+    pub(crate) settings: Resolved,
+}
+
+impl ThreadPoolSnapshot {
+    /// Each setting in force, with its source.
+    pub fn settings(&self) -> Vec<SettingSnapshot> {
+        self.settings.snapshot()
+    }
+}

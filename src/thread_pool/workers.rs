@@ -1,0 +1,241 @@
+//! A pool's threads: starting them, handing them jobs, and retiring them.
+
+use std::{
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
+
+use super::{
+    ThreadPoolSnapshot,
+    job::Job,
+    slots::{JobId, Slots},
+};
+use crate::{
+    Error, ErrorKind,
+    error::Reason,
+    metrics::{COUNT_BUCKETS, Concurrency, Tally},
+    settings::{Resolved, table},
+    support::{
+        Timestamp,
+        sync::{Condvar, Mutex, MutexGuard, lock, thread},
+    },
+};
+
+const EXECUTED: usize = 0;
+const REJECTED: usize = 1;
+
+pub(super) struct Workers {
+    pub(super) name: Arc<str>,
+    state: Mutex<State>,
+    counts: Tally<2, COUNT_BUCKETS>,
+    busy: Concurrency,
+}
+
+struct State {
+    settings: Resolved,
+    keep_alive: Duration,
+    slots: Slots<Box<dyn Job>>,
+    threads: usize,
+    most_threads: usize,
+    threads_ever: u64,
+    /// Sleeping threads. The last to sleep is woken first, so that spare ones reach the keep-alive.
+    asleep: Vec<Arc<Condvar>>,
+    /// The last handle is gone.
+    closed: bool,
+}
+
+impl Workers {
+    pub(super) fn new(name: Arc<str>, settings: Resolved) -> Self {
+        let (now, window) = (Timestamp::now(), settings.get(&table::POOL_WINDOW));
+        let state = State {
+            keep_alive: settings.get(&table::KEEP_ALIVE),
+            slots: Slots::new(settings.threads(), settings.queue_size()),
+            settings,
+            threads: 0,
+            most_threads: 0,
+            threads_ever: 0,
+            asleep: Vec::new(),
+            closed: false,
+        };
+        Self {
+            name,
+            state: Mutex::new(state),
+            counts: Tally::new(now, window),
+            busy: Concurrency::new(now, window),
+        }
+    }
+
+    pub(super) fn configure(self: &Arc<Self>, settings: Resolved) {
+        let (now, window) = (Timestamp::now(), settings.get(&table::POOL_WINDOW));
+        self.counts.set_window(now, window);
+        self.busy.set_window(now, window);
+
+        let mut state = lock(&self.state);
+        if state.settings == settings {
+            return;
+        }
+        state.keep_alive = settings.get(&table::KEEP_ALIVE);
+        state.slots.max_running = settings.threads();
+        state.slots.max_queued = settings.queue_size();
+        state.settings = settings;
+        state.wake_all();
+        // Jobs that get no new thread keep their place for the threads that there are.
+        while state.lacks_a_thread() && self.spawn(&mut state).is_ok() {}
+    }
+
+    /// Lets the threads finish what was admitted, and then end.
+    pub(super) fn close(&self) {
+        let mut state = lock(&self.state);
+        state.closed = true;
+        state.wake_all();
+    }
+
+    pub(super) fn submit(self: &Arc<Self>, job: Box<dyn Job>) -> Result<JobId, Error> {
+        let mut state = lock(&self.state);
+        let id = match state.slots.admit(job) {
+            Ok(id) => id,
+            Err(job) => {
+                let (threads, queue) = (state.slots.max_running, state.slots.max_queued);
+                return Err(self.reject(
+                    state,
+                    Some(job),
+                    Reason::PoolFull {
+                        pool: self.name.clone(),
+                        threads,
+                        queue,
+                    },
+                ));
+            }
+        };
+        if !state.lacks_a_thread() {
+            return Ok(id);
+        }
+        if let Some(sleeper) = state.asleep.pop() {
+            drop(state);
+            sleeper.notify_one();
+        } else if let Err(error) = self.spawn(&mut state) {
+            let job = state.slots.withdraw(id);
+            return Err(self.reject(state, job, Reason::Source(Arc::new(error))));
+        }
+        Ok(id)
+    }
+
+    fn reject(
+        &self,
+        state: MutexGuard<'_, State>,
+        job: Option<Box<dyn Job>>,
+        reason: Reason,
+    ) -> Error {
+        // A job holds the user's values, whose destructors must not run under the lock.
+        drop(state);
+        drop(job);
+        self.counts.add(Timestamp::now(), REJECTED, 1);
+        Error::new(ErrorKind::ThreadPoolRejected, reason)
+    }
+
+    /// Takes a job out of the queue, unless it has begun.
+    pub(super) fn withdraw(&self, id: JobId) -> Option<Box<dyn Job>> {
+        lock(&self.state).slots.withdraw(id)
+    }
+
+    fn spawn(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
+        // A thread's name cannot hold a NUL.
+        let name = format!(
+            "hystrix-{}-{}",
+            self.name.replace('\0', ""),
+            state.threads_ever + 1
+        );
+        let workers = self.clone();
+        thread::Builder::new()
+            .name(name)
+            .spawn(move || workers.work())?;
+        state.threads_ever += 1;
+        state.threads += 1;
+        state.most_threads = state.most_threads.max(state.threads);
+        Ok(())
+    }
+
+    fn work(&self) {
+        let signal = Arc::new(Condvar::new());
+        while let Some(mut job) = self.next_job(&signal) {
+            let now = Timestamp::now();
+            self.busy.advance(now);
+            self.busy.enter();
+            job.run();
+            let now = Timestamp::now();
+            self.busy.advance(now);
+            self.busy.leave();
+            self.counts.add(now, EXECUTED, 1);
+            // The slot is free before the caller can see the result and call again.
+            lock(&self.state).slots.finish();
+            // If the caller has left, this drops the response, and that may panic too.
+            let _ = catch_unwind(AssertUnwindSafe(|| job.deliver()));
+        }
+    }
+
+    /// `None` when this thread is to retire.
+    fn next_job(&self, signal: &Arc<Condvar>) -> Option<Box<dyn Job>> {
+        let mut state = lock(&self.state);
+        let mut has_idled = false;
+        loop {
+            if let Some(job) = state.slots.start() {
+                return Some(job);
+            }
+            if has_idled || state.closed || state.threads > state.slots.max_running {
+                state.threads -= 1;
+                return None;
+            }
+            state.asleep.push(signal.clone());
+            let keep_alive = state.keep_alive;
+            let (guard, wait) = signal
+                .wait_timeout(state, keep_alive)
+                .unwrap_or_else(PoisonError::into_inner);
+            state = guard;
+            // Whoever wakes a thread takes it off the list.
+            if let Some(place) = state
+                .asleep
+                .iter()
+                .position(|other| Arc::ptr_eq(other, signal))
+            {
+                state.asleep.remove(place);
+                has_idled = wait.timed_out();
+            }
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> ThreadPoolSnapshot {
+        let now = Timestamp::now();
+        let (counts, peak_active) = (self.counts.read(now), self.busy.rolling_peak(now));
+        let state = lock(&self.state);
+        ThreadPoolSnapshot {
+            name: self.name.clone(),
+            active: state.slots.running() + state.slots.startable(),
+            peak_active,
+            queued: state.slots.queued(),
+            threads: state.threads,
+            most_threads: state.most_threads,
+            maximum_size: state.slots.max_running,
+            queue_size: state.slots.max_queued,
+            rolling_executed: counts.rolling[EXECUTED],
+            rolling_rejected: counts.rolling[REJECTED],
+            total_executed: counts.total[EXECUTED],
+            total_rejected: counts.total[REJECTED],
+            settings: state.settings.clone(),
+        }
+    }
+}
+
+impl State {
+    /// Whether more jobs can start than there are idle threads awake to take them.
+    fn lacks_a_thread(&self) -> bool {
+        self.slots.startable() > self.threads - self.slots.running() - self.asleep.len()
+    }
+
+    fn wake_all(&mut self) {
+        self.asleep
+            .drain(..)
+            .for_each(|sleeper| sleeper.notify_one());
+    }
+}

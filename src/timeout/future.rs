@@ -1,0 +1,175 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use tokio::{
+    task::unconstrained,
+    time::{Sleep, sleep_until},
+};
+use tower::{BoxError, Service};
+
+use crate::{
+    Error, ErrorKind,
+    context::{Deadline, Transfer, with_expired_deadline},
+    error::Reason,
+    settings::table,
+    support::{Dispatch, Nanos, Timestamp, opaque_debug},
+};
+
+pin_project! {
+    /// The future of a [`Timeout`](crate::types::Timeout) service.
+    pub struct TimeoutFuture<S, Req>
+    where
+        S: Service<Req>,
+    {
+        #[pin]
+        call: Dispatch<S, Req>,
+        // Made at the first `Pending`: a call that is ready at once never needs a timer.
+        #[pin]
+        sleep: Option<Sleep>,
+        allowance: Allowance,
+    }
+}
+
+opaque_debug!(TimeoutFuture<S, Req> where S: Service<Req>);
+
+impl<S, Req> TimeoutFuture<S, Req>
+where
+    S: Service<Req> + Clone,
+    S::Error: Into<BoxError> + 'static,
+{
+    #[inline]
+    pub(super) fn start(timeout: Nanos, service: &mut S, request: Req) -> Self {
+        let started = Timestamp::now();
+        let deadline = Deadline::starting(started, timeout);
+        let allowance = Allowance {
+            started,
+            timeout,
+            deadline,
+        };
+        let call = if deadline.at <= started {
+            Dispatch::failed(allowance.error(None))
+        } else {
+            deadline.enter(|| Dispatch::start(service, request))
+        };
+        Self {
+            call,
+            sleep: None,
+            allowance,
+        }
+    }
+}
+
+impl<S, Req> Future for TimeoutFuture<S, Req>
+where
+    S: Service<Req>,
+    S::Error: Into<BoxError> + 'static,
+{
+    type Output = Result<S::Response, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let allowance = this.allowance;
+
+        // The call is always polled once more after its time is up, so that a timeout further in
+        // with the same deadline, and the fallback over it, get to answer first.
+        let mut is_due = this.sleep.as_ref().as_pin_ref().is_some_and(|sleep| {
+            sleep.is_elapsed() || (allowance.is_inherited() && allowance.has_passed())
+        });
+        loop {
+            if let Poll::Ready(result) = allowance.deadline.enter(|| this.call.as_mut().poll(cx)) {
+                this.sleep.set(None);
+                return Poll::Ready(result.map_err(|error| allowance.review(error)));
+            }
+            if is_due {
+                break;
+            }
+            if this.sleep.is_none() && allowance.deadline.is_set() {
+                this.sleep
+                    .set(Some(sleep_until(allowance.deadline.at.to_instant())));
+            }
+            let Some(sleep) = this.sleep.as_mut().as_pin_mut() else {
+                return Poll::Pending;
+            };
+            // A call that uses up the task's budget must not starve its own timer.
+            ready!(Pin::new(&mut unconstrained(sleep)).poll(cx));
+            is_due = true;
+        }
+
+        this.sleep.set(None);
+        let transfer = Transfer::current();
+        if transfer.as_deref().is_some_and(Transfer::is_untimed) {
+            allowance.deadline = Deadline::NONE;
+            return Poll::Pending;
+        }
+        let error = allowance.error(transfer.as_deref());
+        let expired = (error.kind() == ErrorKind::Timeout).then_some(allowance.deadline);
+        with_expired_deadline(expired, || this.call.end());
+        Poll::Ready(Err(error))
+    }
+}
+
+/// The time that one call was given.
+#[derive(Clone, Copy)]
+struct Allowance {
+    started: Timestamp,
+    timeout: Nanos,
+    deadline: Deadline,
+}
+
+impl Allowance {
+    fn is_inherited(&self) -> bool {
+        self.deadline.at < self.started + self.timeout
+    }
+
+    fn has_passed(&self) -> bool {
+        Timestamp::now() >= self.deadline.at
+    }
+
+    /// The error for running out of time.
+    #[cold]
+    fn error(&self, transfer: Option<&Transfer>) -> Error {
+        let had = (self.deadline.at - self.started).into();
+        let blamed = self.deadline.blames(self.started);
+        if blamed
+            && transfer.is_some_and(|transfer| {
+                !self
+                    .deadline
+                    .blames(transfer.dependencys_turn(self.started))
+            })
+        {
+            return Error::new(ErrorKind::BadRequest, Reason::SlowUpload { after: had });
+        }
+        let reason = if self.is_inherited() {
+            Reason::CallersDeadline { had }
+        } else {
+            let advice = transfer.and_then(Transfer::advice);
+            Reason::TimedOut {
+                after: had,
+                setting: &table::TIMEOUT,
+                advice,
+            }
+        };
+        let error = Error::new(ErrorKind::Timeout, reason);
+        if blamed { error } else { error.excused() }
+    }
+
+    /// Calls further in keep to this deadline, so it can reach us as their error.
+    #[cold]
+    fn review(&self, error: Error) -> Error {
+        if !matches!(error.kind(), ErrorKind::Failure | ErrorKind::Timeout) {
+            return error;
+        }
+        let now = Timestamp::now();
+        if self.deadline.is_near(self.started, now) && error.is_from_inherited_deadline() {
+            self.error(Transfer::current().as_deref())
+        } else if self.deadline.excuses(self.started, now) {
+            error.excused()
+        } else {
+            error
+        }
+    }
+}

@@ -1,0 +1,70 @@
+use std::time::Duration;
+
+use tower::{BoxError, Service};
+
+use super::TimeoutFuture;
+use crate::{
+    Error,
+    support::{always_ready, opaque_debug},
+};
+
+/// The service that [`TimeoutLayer`](crate::TimeoutLayer) makes.
+#[derive(Clone, Debug)]
+pub struct Timeout<S, T = Duration> {
+    inner: S,
+    timeout: T,
+}
+
+impl<S, T> Timeout<S, T> {
+    pub(crate) fn new(inner: S, timeout: T) -> Self {
+        Self { inner, timeout }
+    }
+}
+
+impl<S, T, Req> Service<Req> for Timeout<S, T>
+where
+    S: Service<Req> + Clone,
+    S::Error: Into<BoxError> + 'static,
+    T: ChooseTimeout<Req>,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = TimeoutFuture<S, Req>;
+
+    always_ready!();
+
+    #[inline]
+    fn call(&mut self, request: Req) -> Self::Future {
+        let timeout = self.timeout.choose(&request);
+        TimeoutFuture::start(timeout.into(), &mut self.inner, request)
+    }
+}
+
+/// Where a call's timeout comes from.
+#[diagnostic::on_unimplemented(
+    message = "the closure given to `TimeoutLayer::per_request` does not take `&{Req}`",
+    note = "it must take a reference to the request of the service that the layer wraps"
+)]
+#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
+pub trait ChooseTimeout<Req> {
+    fn choose(&self, request: &Req) -> Duration;
+}
+
+impl<Req> ChooseTimeout<Req> for Duration {
+    #[inline]
+    fn choose(&self, _: &Req) -> Duration {
+        *self
+    }
+}
+
+/// The closure given to [`TimeoutLayer::per_request`](crate::TimeoutLayer::per_request).
+#[derive(Clone, Copy)]
+pub struct PerRequest<F>(pub(super) F);
+
+opaque_debug!(PerRequest<F>);
+
+impl<Req, F: Fn(&Req) -> Duration> ChooseTimeout<Req> for PerRequest<F> {
+    fn choose(&self, request: &Req) -> Duration {
+        (self.0)(request)
+    }
+}

@@ -1,0 +1,21 @@
+//! The services, futures and helpers that the layers return. Code needs them only to name a type.
+
+pub use crate::{
+    circuit_breaker::{CircuitBreakerFuture, CircuitBreakerService, CircuitGate},
+    command::{
+        Borrowed, Boundary, BoundaryFuture, Bulkhead, BulkheadFuture, CommandBreakerLayer,
+        CommandBulkheadLayer, CommandService, CommandTimeoutLayer, LiveTimeout, Metered,
+        MeteredFuture, Owned,
+    },
+    context::RequestScopeService,
+    fallback::{
+        AsyncFnFallback, Fallback, FallbackFuture, FnFallback, Keep, KeepNothing, ServiceFallback,
+        ValueFallback,
+    },
+    request_cache::{
+        Invalidate, InvalidateFuture, InvalidateLayer, RequestCache, RequestCacheFuture,
+    },
+    semaphore::{SemaphoreBulkhead, SemaphoreBulkheadFuture},
+    thread_pool::{ThreadPoolBulkhead, ThreadPoolBulkheadFuture},
+    timeout::{PerRequest, Timeout, TimeoutFuture},
+};
