@@ -2,10 +2,19 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod circuit_breaker;
+mod collapser;
 mod command;
+#[cfg(feature = "config")]
+mod config;
 mod context;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod error;
+#[cfg(feature = "metrics")]
+mod export;
 mod fallback;
+#[cfg(feature = "http")]
+mod integration;
 mod metrics;
 mod request_cache;
 mod semaphore;
@@ -20,12 +29,21 @@ pub use circuit_breaker::{
     ChangeCause, CircuitBreaker, CircuitBreakerBuilder, CircuitBreakerLayer, CircuitGateLayer,
     CircuitSnapshot, CircuitState, StateChange,
 };
+pub use collapser::*;
 pub use command::{
     Command, CommandLayer, CommandSettings, CommandSnapshot, Registry, Run, Snapshot,
 };
+#[cfg(feature = "config")]
+pub use config::*;
 pub use context::{RequestScope, RequestScopeLayer, is_cancelled, time_left};
+#[cfg(feature = "dashboard")]
+pub use dashboard::*;
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "metrics")]
+pub use export::*;
 pub use fallback::FallbackLayer;
+#[cfg(feature = "http")]
+pub use integration::*;
 pub use request_cache::RequestCacheLayer;
 pub use semaphore::SemaphoreBulkheadLayer;
 pub use settings::{InvalidSetting, Isolation, SettingSnapshot};

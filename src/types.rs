@@ -1,5 +1,14 @@
 //! The services, futures and helpers that the layers return. Code needs them only to name a type.
 
+pub use crate::collapser::types::*;
+#[cfg(feature = "config")]
+pub use crate::config::types::*;
+#[cfg(feature = "dashboard")]
+pub use crate::dashboard::types::*;
+#[cfg(feature = "metrics")]
+pub use crate::export::types::*;
+#[cfg(feature = "http")]
+pub use crate::integration::types::*;
 pub use crate::{
     circuit_breaker::{CircuitBreakerFuture, CircuitBreakerService, CircuitGate},
     command::{

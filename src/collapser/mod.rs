@@ -1,0 +1,3 @@
+//! Merges single lookups into batch calls.
+
+pub(crate) mod types {}

@@ -1,0 +1,3 @@
+//! Hystrix's configuration files.
+
+pub(crate) mod types {}

@@ -1,0 +1,3 @@
+//! `hystrix.stream` and the dashboard page.
+
+pub(crate) mod types {}

@@ -1,0 +1,3 @@
+//! Publishes a registry's figures through the `metrics` facade.
+
+pub(crate) mod types {}
