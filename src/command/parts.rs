@@ -24,10 +24,10 @@ use crate::{
 /// let users = Registry::new().command("users");
 /// let service = ServiceBuilder::new()
 ///     .layer(users.circuit_breaker_layer())
-///     .layer(MapRequestLayer::new(str::trim))
+///     .layer(MapRequestLayer::new(|id: u32| id + 1))
 ///     .layer(users.timeout_layer())
-///     .service_fn(|name: &str| async move { Ok::<_, Error>(name.len()) });
-/// assert_eq!(service.oneshot(" ada ").await?, 3);
+///     .service_fn(|id: u32| async move { Ok::<_, Error>(id) });
+/// assert_eq!(service.oneshot(7).await?, 8);
 /// assert_eq!(users.snapshot().total.calls(), 1);
 /// # Ok(()) }
 /// ```
