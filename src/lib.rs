@@ -30,8 +30,10 @@ pub use circuit_breaker::{
     CircuitSnapshot, CircuitState, StateChange,
 };
 pub use collapser::*;
+#[cfg(feature = "retry")]
+pub use command::RetryPolicy;
 pub use command::{
-    Command, CommandLayer, CommandSettings, CommandSnapshot, Registry, Run, Snapshot,
+    Command, CommandLayer, CommandSettings, CommandSnapshot, KeyedLayer, Registry, Run, Snapshot,
 };
 #[cfg(feature = "config")]
 pub use config::*;

@@ -1,19 +1,23 @@
 //! The services, futures and helpers that the layers return. Code needs them only to name a type.
 
 pub use crate::collapser::types::*;
+#[cfg(feature = "retry")]
+pub use crate::command::IdempotentMethods;
 #[cfg(feature = "config")]
 pub use crate::config::types::*;
 #[cfg(feature = "dashboard")]
 pub use crate::dashboard::types::*;
 #[cfg(feature = "metrics")]
 pub use crate::export::types::*;
+#[cfg(feature = "last-good")]
+pub use crate::fallback::LastGood;
 #[cfg(feature = "http")]
 pub use crate::integration::types::*;
 pub use crate::{
     circuit_breaker::{CircuitBreakerFuture, CircuitBreakerService, CircuitGate},
     command::{
         Borrowed, Boundary, BoundaryFuture, Bulkhead, BulkheadFuture, CommandBreakerLayer,
-        CommandBulkheadLayer, CommandService, CommandTimeoutLayer, LiveTimeout, Metered,
+        CommandBulkheadLayer, CommandService, CommandTimeoutLayer, Keyed, LiveTimeout, Metered,
         MeteredFuture, Owned,
     },
     context::RequestScopeService,

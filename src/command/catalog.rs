@@ -1,7 +1,7 @@
 //! What a registry's commands have in common: the configuration, and the pools.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -26,6 +26,8 @@ pub(super) struct Catalog {
     pub(super) ranking: Ranking,
     /// Made when a command first needs them.
     pub(super) pools: BTreeMap<Arc<str>, ThreadPool>,
+    /// The commands that keyed layers made.
+    pub(super) keyed: BTreeSet<Arc<str>>,
 }
 
 /// Everything that decides a setting, but for a command's own code.

@@ -55,6 +55,10 @@ pub(super) struct Inner {
     pub(super) timeout: AtomicNanos,
     pub(super) uses_pool: AtomicBool,
     pub(super) current: ArcSwap<Current>,
+    /// A keyed layer has dropped it from its registry.
+    pub(super) evicted: AtomicBool,
+    #[cfg(feature = "retry")]
+    pub(super) retry_budget: OnceLock<super::retry::RetryBudget>,
     catalog: Arc<SharedCatalog>,
 }
 
@@ -104,6 +108,9 @@ impl Command {
             timeout: AtomicNanos::default(),
             uses_pool: AtomicBool::new(false),
             current: ArcSwap::new(current.clone()),
+            evicted: AtomicBool::new(false),
+            #[cfg(feature = "retry")]
+            retry_budget: OnceLock::new(),
             catalog: shared_catalog,
         }));
         command.configure_layers(&current.settings);
@@ -150,14 +157,14 @@ impl Command {
         catalog: &mut Catalog,
         changes: CommandSettings,
     ) -> Result<(), InvalidSetting> {
-        let before = self.code();
-        let code = CommandSettings {
-            assignments: before.assignments.merged(&changes.assignments),
-            group: changes.group.or(before.group),
-        };
+        let code = self.code().merged(&changes);
         let resolved = catalog.ranking.checked_command(self.name(), &code)?;
         self.apply(catalog, code, resolved);
         Ok(())
+    }
+
+    pub(super) fn is_evicted(&self) -> bool {
+        self.0.evicted.load(Ordering::Relaxed)
     }
 
     pub(super) fn code(&self) -> CommandSettings {

@@ -1,11 +1,8 @@
-use std::hash::Hash;
-
 use tower::{Layer, layer::util::Identity};
 
-use super::{Boundary, Bulkhead, Command, LiveTimeout, Metered};
+use super::{Bind, Boundary, Bulkhead, Command, LiveTimeout, Metered};
 use crate::{
-    FallbackLayer, RequestCacheLayer, circuit_breaker::CircuitBreakerService, context::Parts,
-    timeout::Timeout,
+    FallbackLayer, circuit_breaker::CircuitBreakerService, context::Parts, timeout::Timeout,
 };
 
 /// A command's breaker, timeout and bulkhead around `S`.
@@ -31,9 +28,9 @@ type Guarded<B> = Metered<CircuitBreakerService<Timeout<B, LiveTimeout>>>;
 /// ```
 #[derive(Clone, Debug)]
 pub struct CommandLayer<F = Identity, C = Identity> {
-    command: Command,
-    fallback: F,
-    cache: C,
+    pub(super) command: Command,
+    pub(super) fallback: F,
+    pub(super) cache: C,
 }
 
 impl Command {
@@ -73,13 +70,7 @@ impl<C> CommandLayer<Identity, C> {
 
 impl<F> CommandLayer<F, Identity> {
     /// Adds a request cache, under the command's cache setting and in its metrics.
-    pub fn cache<G, K>(
-        self,
-        cache: RequestCacheLayer<G, K>,
-    ) -> CommandLayer<F, RequestCacheLayer<G, K>>
-    where
-        K: Hash + Eq + Send + Sync + 'static,
-    {
+    pub fn cache<C: Bind>(self, cache: C) -> CommandLayer<F, C> {
         CommandLayer {
             cache: self.command.cache_layer(cache),
             command: self.command,
@@ -96,9 +87,16 @@ where
     type Service = C::Service;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let guarded = self
-            .command
-            .guard(inner, |inner| self.command.bulkhead(inner));
+        let guarded = Layer::layer(&self.command, inner);
         self.cache.layer(self.fallback.layer(guarded))
+    }
+}
+
+/// The same as [`Command::layer`], so that an adapter can take a command as it takes a stack.
+impl<S> Layer<S> for Command {
+    type Service = CommandService<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        self.guard(inner, |inner| self.bulkhead(inner))
     }
 }

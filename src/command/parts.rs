@@ -1,12 +1,12 @@
 //! A command's layers one at a time, for a stack of the user's own.
 
-use std::{hash::Hash, time::Duration};
+use std::time::Duration;
 
 use tower::Layer;
 
-use super::{Boundary, Bulkhead, Command, Metered};
+use super::{Bind, Boundary, Bulkhead, Command, Metered};
 use crate::{
-    CircuitBreakerLayer, FallbackLayer, RequestCacheLayer,
+    CircuitBreakerLayer, FallbackLayer,
     circuit_breaker::CircuitBreakerService,
     context::Parts,
     timeout::{ChooseTimeout, Timeout},
@@ -49,18 +49,12 @@ impl Command {
 
     /// `fallback`, under the command's fallback settings and in its metrics.
     pub fn fallback_layer<F>(&self, fallback: FallbackLayer<F>) -> FallbackLayer<F> {
-        fallback.bind(self.0.fallback.clone())
+        fallback.bind_to(self)
     }
 
     /// `cache`, under the command's cache setting and in its metrics.
-    pub fn cache_layer<F, K>(&self, mut cache: RequestCacheLayer<F, K>) -> RequestCacheLayer<F, K>
-    where
-        K: Hash + Eq + Send + Sync + 'static,
-    {
-        cache.cache = cache
-            .cache
-            .bind(self.0.cache_enabled.clone(), self.0.recorder.clone());
-        cache
+    pub fn cache_layer<C: Bind>(&self, cache: C) -> C {
+        cache.bind_to(self)
     }
 }
 

@@ -1,6 +1,6 @@
 use std::{
     collections::BTreeMap,
-    sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, atomic::Ordering},
 };
 
 use super::{
@@ -55,7 +55,7 @@ impl Registry {
             return command;
         }
         let mut catalog = self.0.catalog.lock();
-        let key = if self.is_full() && self.find(key).is_none() {
+        let key = if self.is_full(&catalog) && self.find(key).is_none() {
             OVERFLOW_KEY
         } else {
             key
@@ -82,7 +82,7 @@ impl Registry {
         if let Some(command) = self.find(key) {
             return command.merge(&mut catalog, code).map(|()| command);
         }
-        if self.is_full() {
+        if self.is_full(&catalog) {
             return Err(InvalidSetting::of_key(
                 key,
                 format!("a registry holds at most {MAX_COMMANDS} commands"),
@@ -119,6 +119,47 @@ impl Registry {
         Snapshot {
             commands: commands.iter().map(Command::snapshot).collect(),
             thread_pools: pools.iter().map(ThreadPool::snapshot).collect(),
+        }
+    }
+
+    pub(super) fn check(
+        &self,
+        key: &Arc<str>,
+        code: &CommandSettings,
+    ) -> Result<(), InvalidSetting> {
+        self.0
+            .catalog
+            .lock()
+            .ranking
+            .checked_command(key, code)
+            .map(drop)
+    }
+
+    /// The command of one key of a keyed layer, which has a limit of its own on their number.
+    pub(super) fn keyed_command(&self, key: &str, shared: &CommandSettings) -> Command {
+        let (mut catalog, key) = (self.0.catalog.lock(), Arc::from(key));
+        let existing = self.find(&key);
+        let code = existing
+            .as_ref()
+            .map_or_else(|| shared.clone(), |command| shared.merged(&command.code()));
+        let resolved = catalog.ranking.command(&key, &code);
+        if let Some(command) = existing {
+            command.apply(&mut catalog, code, resolved);
+            return command;
+        }
+        catalog.keyed.insert(key.clone());
+        self.insert(&mut catalog, key, code, resolved)
+    }
+
+    pub(super) fn evict(&self, command: &Command) {
+        let mut catalog = self.0.catalog.lock();
+        if !command.0.evicted.swap(true, Ordering::Relaxed) {
+            catalog.keyed.remove(command.key());
+            self.0
+                .commands
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .remove(command.key());
         }
     }
 
@@ -172,8 +213,8 @@ impl Registry {
         self.commands().get(key).cloned()
     }
 
-    fn is_full(&self) -> bool {
-        self.commands().len() >= MAX_COMMANDS
+    fn is_full(&self, catalog: &Catalog) -> bool {
+        self.commands().len() - catalog.keyed.len() >= MAX_COMMANDS
     }
 
     fn insert(

@@ -6,7 +6,7 @@ use crate::settings::{Assignments, Isolation, table};
 ///
 /// What is left unset comes from the configuration or is Hystrix's default. A value set here
 /// outranks the configuration's `default` key, and is outranked by the command's own key.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct CommandSettings {
     pub(super) assignments: Assignments,
@@ -32,4 +32,14 @@ impl CommandSettings {
     table::execution_setters!();
     table::breaker_setters!();
     table::breaker_switch_setters!();
+    table::retry_setters!();
+    table::last_good_setters!();
+
+    /// These settings, with `newer` ones on top.
+    pub(super) fn merged(&self, newer: &Self) -> Self {
+        Self {
+            assignments: self.assignments.merged(&newer.assignments),
+            group: newer.group.as_ref().or(self.group.as_ref()).cloned(),
+        }
+    }
 }

@@ -70,13 +70,13 @@ where
             let Shared { strategy, limits } = &**this.shared;
             let error = match result {
                 Ok(response) => {
-                    strategy.observe(kept, &response);
+                    strategy.observe(kept, &response, limits);
                     return Poll::Ready(Ok(response));
                 }
                 Err(error) => error,
             };
             let recovery = Recovery::start(limits, error, F::IS_ASYNC, |error| {
-                strategy.answer(error, kept)
+                strategy.answer(error, kept, limits)
             })?;
             this.recovery.set(Some(recovery));
         }

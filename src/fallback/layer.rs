@@ -110,20 +110,21 @@ impl<F> FallbackLayer<F> {
         }
     }
 
+    pub(super) fn limits(&self) -> &Limits {
+        &self.shared.limits
+    }
+
     /// How many async fallbacks may run at once: 10 by default. In a command, its settings decide.
     #[must_use]
     pub fn max_concurrent_requests(self, limit: usize) -> Self {
-        self.shared
-            .limits
-            .max_running
-            .store(limit, Ordering::Relaxed);
+        self.limits().max_running.store(limit, Ordering::Relaxed);
         self
     }
 
     /// How long an async fallback may take: 5 s by default. In a command, its settings decide.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.shared.limits.timeout.set(timeout);
+        self.limits().timeout.set(timeout);
         self
     }
 }

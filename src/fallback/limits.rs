@@ -15,10 +15,14 @@ use crate::{
 };
 
 #[derive(Debug)]
-pub(crate) struct Limits {
+#[allow(unreachable_pub, reason = "sealed: named only by `Strategy`")]
+pub struct Limits {
     pub(super) enabled: AtomicBool,
     pub(super) max_running: AtomicUsize,
     pub(super) timeout: AtomicNanos,
+    /// These two bound a last-good store.
+    pub(super) max_stored: AtomicUsize,
+    pub(super) max_age: AtomicNanos,
     running: AtomicUsize,
     /// Present when the fallback is a command's.
     recorder: Option<Striped<Recorder>>,
@@ -30,6 +34,8 @@ impl Limits {
             enabled: table::FALLBACK_ENABLED.built_in().into(),
             max_running: table::FALLBACK_MAX_CONCURRENT.built_in().into(),
             timeout: AtomicNanos::new(table::FALLBACK_TIMEOUT.built_in()),
+            max_stored: table::LAST_GOOD_MAX_ENTRIES.built_in().into(),
+            max_age: AtomicNanos::new(table::LAST_GOOD_MAX_AGE.built_in()),
             running: AtomicUsize::new(0),
             recorder,
         }
@@ -41,6 +47,9 @@ impl Limits {
         self.max_running
             .store(settings.get(&table::FALLBACK_MAX_CONCURRENT), Relaxed);
         self.timeout.set(settings.get(&table::FALLBACK_TIMEOUT));
+        self.max_stored
+            .store(settings.get(&table::LAST_GOOD_MAX_ENTRIES), Relaxed);
+        self.max_age.set(settings.get(&table::LAST_GOOD_MAX_AGE));
     }
 
     pub(crate) fn running(&self) -> usize {

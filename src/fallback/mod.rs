@@ -1,6 +1,8 @@
 //! Answers in place of a call that failed.
 
 mod future;
+#[cfg(feature = "last-good")]
+mod last_good;
 mod layer;
 mod limits;
 mod recovery;
@@ -8,6 +10,8 @@ mod service;
 mod strategy;
 
 pub use future::FallbackFuture;
+#[cfg(feature = "last-good")]
+pub use last_good::LastGood;
 pub use layer::{FallbackLayer, Keep};
 pub(crate) use limits::Limits;
 pub(crate) use recovery::Recovery;

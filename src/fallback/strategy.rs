@@ -8,6 +8,7 @@ use std::{
 use futures_util::future::{Either, ErrInto, TryFutureExt};
 use tower::{BoxError, Service, ServiceExt, util::Oneshot};
 
+use super::Limits;
 use crate::{Error, context::try_copy, support::opaque_debug};
 
 /// How a fallback answers a `Req` with a `Res`.
@@ -27,11 +28,11 @@ pub trait Strategy<Req, Res> {
     fn keep(&self, request: &Req) -> Self::Kept;
 
     /// Giving `error` back declines.
-    fn answer(&self, error: Error, kept: Self::Kept) -> Self::Future;
+    fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future;
 
     /// Sees each response that needed no fallback.
     #[inline]
-    fn observe(&self, _kept: Self::Kept, _response: &Res) {}
+    fn observe(&self, _kept: Self::Kept, _response: &Res, _limits: &Limits) {}
 }
 
 /// What [`FallbackLayer::value`](crate::FallbackLayer::value) was given.
@@ -46,7 +47,7 @@ impl<Req, Res: Clone> Strategy<Req, Res> for ValueFallback<Res> {
     #[inline]
     fn keep(&self, _: &Req) {}
 
-    fn answer(&self, _: Error, (): ()) -> Self::Future {
+    fn answer(&self, _: Error, (): (), _: &Limits) -> Self::Future {
         ready(
             try_copy(&self.0)
                 .ok_or_else(|| "a constant response cannot have a streaming body".into()),
@@ -93,7 +94,7 @@ where
     #[inline]
     fn keep(&self, _: &Req) {}
 
-    fn answer(&self, error: Error, (): ()) -> Self::Future {
+    fn answer(&self, error: Error, (): (), _: &Limits) -> Self::Future {
         ready((self.answer)(error))
     }
 }
@@ -111,7 +112,7 @@ where
         (self.keep)(request)
     }
 
-    fn answer(&self, error: Error, kept: Kept) -> Self::Future {
+    fn answer(&self, error: Error, kept: Kept, _: &Limits) -> Self::Future {
         ready((self.answer)(error, kept))
     }
 }
@@ -127,7 +128,7 @@ where
 
     fn keep(&self, _: &Req) {}
 
-    fn answer(&self, error: Error, (): ()) -> Fut {
+    fn answer(&self, error: Error, (): (), _: &Limits) -> Fut {
         (self.answer)(error)
     }
 }
@@ -146,7 +147,7 @@ where
         (self.keep)(request)
     }
 
-    fn answer(&self, error: Error, kept: Kept) -> Fut {
+    fn answer(&self, error: Error, kept: Kept, _: &Limits) -> Fut {
         (self.answer)(error, kept)
     }
 }
@@ -179,7 +180,7 @@ where
         try_copy(request)
     }
 
-    fn answer(&self, error: Error, request: Option<Req>) -> Self::Future {
+    fn answer(&self, error: Error, request: Option<Req>, _: &Limits) -> Self::Future {
         match request {
             Some(request) => Either::Left(self.call(request)),
             None => Either::Right(ready(Err(error.into()))),
@@ -200,7 +201,7 @@ where
         (self.keep)(request)
     }
 
-    fn answer(&self, _: Error, kept: Kept) -> Self::Future {
+    fn answer(&self, _: Error, kept: Kept, _: &Limits) -> Self::Future {
         self.call(kept)
     }
 }

@@ -40,6 +40,11 @@ impl<T> Striped<T> {
         Self(Arc::new(array::from_fn(stripe)))
     }
 
+    /// Whether any call holds it.
+    pub(crate) fn is_leased(&self) -> bool {
+        self.0.iter().any(|stripe| Arc::strong_count(&stripe.0) > 1)
+    }
+
     #[inline]
     pub(crate) fn lease(&self) -> Lease<T> {
         Lease(self.0[this_threads_stripe() % STRIPES].0.clone())

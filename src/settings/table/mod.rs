@@ -57,12 +57,16 @@ macro_rules! properties {
 mod breaker;
 mod collapser;
 mod command;
+mod last_good;
+mod retry;
 mod stream;
 mod thread_pool;
 
 pub(crate) use breaker::*;
 pub(crate) use collapser::*;
 pub(crate) use command::*;
+pub(crate) use last_good::*;
+pub(crate) use retry::*;
 pub(crate) use stream::*;
 pub(crate) use thread_pool::*;
 
@@ -71,6 +75,8 @@ pub(super) static COMMAND: &[&[&Property]] = &[
     POOL_CHOICE,
     BREAKER,
     BREAKER_SWITCHES,
+    RETRY,
+    LAST_GOOD,
     COMMAND_MOOT,
 ];
 pub(super) static THREAD_POOL: &[&[&Property]] = &[POOL];

@@ -1,0 +1,43 @@
+use std::hash::Hash;
+
+use tower::layer::util::Identity;
+
+use super::Command;
+use crate::{FallbackLayer, RequestCacheLayer, request_cache::Cache};
+
+/// A layer that can follow a command's settings and feed its metrics.
+#[diagnostic::on_unimplemented(message = "a command cannot take `{Self}` as its request cache")]
+#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
+pub trait Bind {
+    fn bind_to(&self, command: &Command) -> Self;
+}
+
+impl Bind for Identity {
+    fn bind_to(&self, _: &Command) -> Self {
+        Self::new()
+    }
+}
+
+impl<F> Bind for FallbackLayer<F> {
+    fn bind_to(&self, command: &Command) -> Self {
+        self.bind(command.0.fallback.clone())
+    }
+}
+
+impl<F: Clone, K: Hash + Eq + Send + Sync + 'static> Bind for RequestCacheLayer<F, K> {
+    fn bind_to(&self, command: &Command) -> Self {
+        let mut bound = self.clone();
+        bound.cache = command.bind_cache(&self.cache);
+        bound
+    }
+}
+
+impl Command {
+    /// `cache`, under this command's setting and in its metrics.
+    pub(crate) fn bind_cache<K: Hash + Eq + Send + Sync + 'static>(
+        &self,
+        cache: &Cache<K>,
+    ) -> Cache<K> {
+        cache.bind(self.0.cache_enabled.clone(), self.0.recorder.clone())
+    }
+}

@@ -1,0 +1,175 @@
+//! A command for each route, method, host or other key.
+
+use std::{fmt::Display, sync::Arc};
+
+use tower::{Layer, Service, layer::util::Identity};
+
+use super::{
+    Bind, CommandLayer, CommandSettings, Registry,
+    key_table::{Family, KeyTable},
+};
+use crate::{
+    Error, FallbackLayer, InvalidSetting,
+    support::{always_ready, opaque_debug},
+};
+
+const DEFAULT_MAX_KEYS: usize = 1000;
+
+/// Guards each request with the [`Command`] of its key, from [`Registry::keyed`].
+///
+/// Each key has its own breaker, semaphore and metrics, under the command key `<group>#<key>`. On
+/// threads, all share the group's pool unless one is given its own.
+///
+/// Keys are capped. At the cap, closed commands with no call in their rolling window make room.
+/// If there are none, new keys share one command, `<group>#overflow`, as do keys over 512 bytes.
+///
+/// ```
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_hystrix::{Error, Registry};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+/// let registry = Registry::new();
+/// let shards = ServiceBuilder::new()
+///     .layer(registry.keyed("shard", |id: &u32| id % 4))
+///     .service_fn(|id: u32| async move { Ok::<_, Error>(id) });
+///
+/// registry.command("shard#1").circuit_breaker().force_open();
+/// assert!(shards.clone().oneshot(5).await.is_err());
+/// assert_eq!(shards.oneshot(6).await?, 6);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct KeyedLayer<K, F = Identity, C = Identity> {
+    key: K,
+    fallback: F,
+    cache: C,
+    table: Arc<KeyTable<CommandLayer<F, C>>>,
+}
+
+opaque_debug!(KeyedLayer<K, F, C>);
+
+impl Registry {
+    /// A layer that gives each key of `key` a command of its own, in the group `group`.
+    pub fn keyed<K, Req, Key>(&self, group: impl Into<Arc<str>>, key: K) -> KeyedLayer<K>
+    where
+        K: Fn(&Req) -> Key + Clone,
+        Key: Display,
+    {
+        let group = group.into();
+        let settings = CommandSettings::default().group(group.clone());
+        let family = Family {
+            registry: self.clone(),
+            group,
+            settings,
+            max_keys: DEFAULT_MAX_KEYS,
+        };
+        KeyedLayer::new(key, Identity::new(), Identity::new(), family)
+    }
+}
+
+impl<K, F, C> KeyedLayer<K, F, C> {
+    fn new(key: K, fallback: F, cache: C, family: Family) -> Self {
+        Self {
+            key,
+            fallback,
+            cache,
+            table: Arc::new(KeyTable::new(family)),
+        }
+    }
+
+    /// Gives every key's command the settings that `settings` sets.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of its range.
+    pub fn settings(
+        self,
+        settings: impl FnOnce(CommandSettings) -> CommandSettings,
+    ) -> Result<Self, InvalidSetting> {
+        let mut family = self.table.family.clone();
+        family.settings = settings(family.settings);
+        family.registry.check(&family.group, &family.settings)?;
+        Ok(Self::new(self.key, self.fallback, self.cache, family))
+    }
+
+    /// How many keys get a command of their own: 1,000 by default.
+    #[must_use]
+    pub fn max_keys(self, max_keys: usize) -> Self {
+        Self::new(
+            self.key,
+            self.fallback,
+            self.cache,
+            Family {
+                max_keys,
+                ..self.table.family.clone()
+            },
+        )
+    }
+}
+
+impl<K, C> KeyedLayer<K, Identity, C> {
+    /// Adds a fallback to every key's command, as [`CommandLayer::fallback`] does.
+    pub fn fallback<F>(self, fallback: FallbackLayer<F>) -> KeyedLayer<K, FallbackLayer<F>, C> {
+        KeyedLayer::new(self.key, fallback, self.cache, self.table.family.clone())
+    }
+}
+
+impl<K, F> KeyedLayer<K, F, Identity> {
+    /// Adds a request cache to every key's command, as [`CommandLayer::cache`] does.
+    pub fn cache<C: Bind>(self, cache: C) -> KeyedLayer<K, F, C> {
+        KeyedLayer::new(self.key, self.fallback, cache, self.table.family.clone())
+    }
+}
+
+impl<S, K: Clone, F: Clone, C: Clone> Layer<S> for KeyedLayer<K, F, C> {
+    type Service = Keyed<S, K, F, C>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Keyed {
+            inner,
+            layer: self.clone(),
+        }
+    }
+}
+
+/// The service that [`KeyedLayer`] makes.
+#[derive(Clone)]
+pub struct Keyed<S, K, F = Identity, C = Identity> {
+    inner: S,
+    layer: KeyedLayer<K, F, C>,
+}
+
+opaque_debug!(Keyed<S, K, F, C>);
+
+impl<S, K, F, C, Req, Key, Guarded> Service<Req> for Keyed<S, K, F, C>
+where
+    S: Clone,
+    K: Fn(&Req) -> Key,
+    Key: Display,
+    F: Bind,
+    C: Bind,
+    CommandLayer<F, C>: Layer<S, Service = Guarded>,
+    Guarded: Service<Req, Error = Error>,
+{
+    type Response = Guarded::Response;
+    type Error = Error;
+    type Future = Guarded::Future;
+
+    always_ready!();
+
+    fn call(&mut self, request: Req) -> Self::Future {
+        let KeyedLayer {
+            key,
+            fallback,
+            cache,
+            table,
+        } = &self.layer;
+        let member = table.get(key(&request).to_string(), |command| CommandLayer {
+            command: command.clone(),
+            fallback: fallback.bind_to(command),
+            cache: cache.bind_to(command),
+        });
+        // A command's layers are always ready.
+        member.layer.layer(self.inner.clone()).call(request)
+    }
+}

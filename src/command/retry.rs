@@ -1,0 +1,207 @@
+//! A policy for tower's own retry layer, under a command's settings.
+
+use std::{
+    iter::successors,
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use tokio::time::{Sleep, sleep};
+use tower::retry::{
+    Policy,
+    budget::{Budget, TpsBudget},
+};
+
+use super::Command;
+use crate::{
+    Error, ErrorKind, Event,
+    context::try_copy,
+    settings::{Resolved, table},
+    support::opaque_debug,
+    time_left,
+};
+
+/// How long a call's share of the budget lasts. It is short, because all that healthy traffic has
+/// saved up is spent in the first moments of an outage.
+const BUDGET_LIFETIME: Duration = Duration::from_secs(2);
+/// So that a client with hardly any traffic can retry at all.
+const FREE_RETRIES_PER_SECOND: u32 = 1;
+
+/// A [`Policy`] for [`tower::retry::RetryLayer`] that cannot cause a storm, from
+/// [`Command::retry_policy`].
+///
+/// It retries failures and timeouts, after a random backoff or the dependency's `Retry-After`. It
+/// never retries a short circuit, a rejection or a bad request, nor past the caller's deadline, nor
+/// beyond the command's budget of 20 retries for each 100 calls.
+///
+/// It belongs outside the breaker and inside the fallback.
+///
+/// ```
+/// use std::sync::atomic::{AtomicBool, Ordering};
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_hystrix::{Error, Registry};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), Error> {
+/// static IS_UP: AtomicBool = AtomicBool::new(false);
+/// let users = Registry::new().command("users");
+/// let flaky = ServiceBuilder::new()
+///     .retry(users.retry_policy().idempotent_if(|_id: &u32| true))
+///     .layer(users.layer())
+///     .service_fn(|id: u32| async move { IS_UP.swap(true, Ordering::Relaxed).then_some(id).ok_or("down") });
+/// assert_eq!(flaky.oneshot(7).await?, 7);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct RetryPolicy<I = IdempotentMethods> {
+    command: Command,
+    idempotent: I,
+    /// tower gives each call a clone of the policy.
+    retries: u32,
+}
+
+opaque_debug!(RetryPolicy<I>);
+
+impl Command {
+    /// A retry policy with this command's `retry.*` settings and budget, counted in its metrics.
+    ///
+    /// It retries HTTP requests whose method is idempotent. For any other request, say which are
+    /// safe to repeat with [`idempotent_if`](RetryPolicy::idempotent_if).
+    pub fn retry_policy(&self) -> RetryPolicy {
+        RetryPolicy {
+            command: self.clone(),
+            idempotent: IdempotentMethods,
+            retries: 0,
+        }
+    }
+}
+
+impl RetryPolicy {
+    /// Retries the requests for which `idempotent` says `true`, and no others.
+    pub fn idempotent_if<I, Req>(self, idempotent: I) -> RetryPolicy<I>
+    where
+        I: Fn(&Req) -> bool + Clone,
+    {
+        RetryPolicy {
+            command: self.command,
+            idempotent,
+            retries: 0,
+        }
+    }
+}
+
+impl<I> RetryPolicy<I> {
+    /// How long to wait before the next attempt, if there is to be one.
+    fn delay(&self, error: &Error, settings: &Resolved) -> Option<Duration> {
+        // A nested command's refusal reaches us as a failure.
+        let is_transient = successors(Some(error), |error| error.find_source())
+            .all(|error| matches!(error.kind(), ErrorKind::Failure | ErrorKind::Timeout));
+        if !is_transient
+            || error.is_from_inherited_deadline()
+            || self.retries >= settings.get(&table::MAX_RETRIES)
+        {
+            return None;
+        }
+        let longest = settings.get(&table::MAX_RETRY_BACKOFF);
+        let bound = settings
+            .get(&table::RETRY_BACKOFF)
+            .saturating_mul(2_u32.saturating_pow(self.retries));
+        // The jitter goes on top of `Retry-After`, or all who were told one time would return at once.
+        let asked = error.retry_after().unwrap_or_default();
+        let delay = asked.saturating_add(bound.min(longest).mul_f64(fastrand::f64()));
+        (asked <= longest && time_left().is_none_or(|left| delay < left))
+            .then_some(delay.min(longest))
+    }
+}
+
+impl<I, Req, Res> Policy<Req, Res, Error> for RetryPolicy<I>
+where
+    I: Idempotence<Req>,
+    Req: Clone,
+{
+    type Future = Sleep;
+
+    fn retry(&mut self, _: &mut Req, result: &mut Result<Res, Error>) -> Option<Sleep> {
+        let command = &self.command.0;
+        let settings = &command.current.load().settings;
+        let budget = command.retry_budget.get_or_init(RetryBudget::new);
+        if self.retries == 0 {
+            budget.earn(settings.get(&table::RETRY_BUDGET).into());
+        }
+        let error = result.as_ref().err()?;
+        let delay = self.delay(error, settings)?;
+        let is_paid_for = budget.retries.withdraw();
+        command.recorder.record_after(
+            error,
+            if is_paid_for {
+                Event::Retry
+            } else {
+                Event::RetryDenied
+            },
+        );
+        self.retries += 1;
+        is_paid_for.then(|| sleep(delay))
+    }
+
+    fn clone_request(&mut self, request: &Req) -> Option<Req> {
+        self.idempotent
+            .is_idempotent(request)
+            .then(|| try_copy(request))?
+    }
+}
+
+/// tower's budget rounds a percentage up to one retry in a whole number of calls, so this one pays
+/// a retry for each deposit, and we count when a deposit is due.
+pub(super) struct RetryBudget {
+    retries: TpsBudget,
+    hundredths_earned: AtomicU64,
+}
+
+impl RetryBudget {
+    fn new() -> Self {
+        let retries = TpsBudget::new(BUDGET_LIFETIME, FREE_RETRIES_PER_SECOND, 1.0);
+        Self {
+            retries,
+            hundredths_earned: AtomicU64::new(0),
+        }
+    }
+
+    fn earn(&self, hundredths: u64) {
+        if self
+            .hundredths_earned
+            .fetch_add(hundredths, Ordering::Relaxed)
+            % 100
+            + hundredths
+            >= 100
+        {
+            self.retries.deposit();
+        }
+    }
+}
+
+/// Says which requests are safe to send twice.
+#[diagnostic::on_unimplemented(
+    message = "the retry policy cannot tell whether a `{Req}` is safe to send twice",
+    note = "add `.idempotent_if(|request: &{Req}| ..)` to the policy"
+)]
+#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
+pub trait Idempotence<Req> {
+    fn is_idempotent(&self, request: &Req) -> bool;
+}
+
+impl<Req, F: Fn(&Req) -> bool> Idempotence<Req> for F {
+    fn is_idempotent(&self, request: &Req) -> bool {
+        self(request)
+    }
+}
+
+/// A [`RetryPolicy`]'s default rule: `GET`, `HEAD`, `OPTIONS`, `TRACE`, `PUT` and `DELETE`.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct IdempotentMethods;
+
+#[cfg(feature = "http")]
+impl<B> Idempotence<http::Request<B>> for IdempotentMethods {
+    fn is_idempotent(&self, request: &http::Request<B>) -> bool {
+        request.method().is_idempotent()
+    }
+}
