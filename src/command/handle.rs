@@ -163,6 +163,10 @@ impl Command {
         Ok(())
     }
 
+    pub(crate) fn recorder(&self) -> &Recorder {
+        &self.0.recorder
+    }
+
     pub(super) fn is_evicted(&self) -> bool {
         self.0.evicted.load(Ordering::Relaxed)
     }

@@ -12,6 +12,7 @@ mod window;
 pub(crate) use concurrency::Concurrency;
 pub use event::{Event, EventCounts};
 pub use histogram::Latencies;
+pub(crate) use histogram::{Distribution, Histogram};
 pub(crate) use recorder::{Receipt, Recorder};
 pub(crate) use request_log::LogEntry;
 pub use request_log::{LoggedCall, RequestLog};
