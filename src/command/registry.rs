@@ -9,14 +9,15 @@ use super::{
 };
 use crate::{
     ThreadPool, ThreadPoolBuilder,
-    settings::{InvalidSetting, Properties, ResolvedCommand},
+    collapser::CollapserState,
+    settings::{Assignments, InvalidSetting, Properties, ResolvedCommand},
 };
 
 const MAX_COMMANDS: usize = 10_000;
 /// The command that all keys past [`MAX_COMMANDS`] share.
 const OVERFLOW_KEY: &str = "overflow";
 
-/// An application's commands and thread pools, by key. Clones share them.
+/// An application's commands, thread pools and collapsers, by key. Clones share them.
 ///
 /// ```
 /// use tower_hystrix::{Isolation, Registry};
@@ -112,13 +113,26 @@ impl Registry {
         })
     }
 
-    /// The figures of every command and pool, each in order of key.
+    pub(crate) fn collapser_state(
+        &self,
+        key: Arc<str>,
+        code: &Assignments,
+    ) -> Result<Arc<CollapserState>, InvalidSetting> {
+        self.0.catalog.lock().collapser(key, code)
+    }
+
+    /// The figures of every command, pool and collapser, each in order of key.
     pub fn snapshot(&self) -> Snapshot {
         let commands: Vec<_> = self.commands().values().cloned().collect();
-        let pools: Vec<_> = self.0.catalog.lock().pools.values().cloned().collect();
+        let catalog = self.0.catalog.lock();
+        let pools: Vec<_> = catalog.pools.values().cloned().collect();
+        let collapsers = catalog.collapsers.values();
+        let collapsers: Vec<_> = collapsers.map(|entry| entry.state.clone()).collect();
+        drop(catalog);
         Snapshot {
             commands: commands.iter().map(Command::snapshot).collect(),
             thread_pools: pools.iter().map(ThreadPool::snapshot).collect(),
+            collapsers: collapsers.iter().map(|state| state.snapshot()).collect(),
         }
     }
 
@@ -172,7 +186,7 @@ impl Registry {
         self.rerank(|ranking| ranking.properties = properties)
     }
 
-    /// Applies `change` to every command and pool or, if any would be invalid, to none.
+    /// Applies `change` to every command, pool and collapser or, if any would be invalid, to none.
     fn rerank(&self, change: impl FnOnce(&mut Ranking)) -> Result<(), InvalidSetting> {
         let mut catalog = self.0.catalog.lock();
         let mut ranking = catalog.ranking.clone();
@@ -191,7 +205,15 @@ impl Registry {
             .values()
             .map(plan)
             .collect::<Result<Vec<_>, InvalidSetting>>()?;
+        let collapsers = catalog
+            .collapsers
+            .iter()
+            .map(|(key, entry)| Ok((&entry.state, ranking.checked_collapser(key, &entry.code)?)))
+            .collect::<Result<Vec<_>, InvalidSetting>>()?;
 
+        for (state, settings) in collapsers {
+            state.configure(settings);
+        }
         for (key, pool) in &catalog.pools {
             pool.configure(ranking.pool(key));
         }

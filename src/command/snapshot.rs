@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Command;
 use crate::{
-    CircuitSnapshot, EventCounts, Latencies, ThreadPoolSnapshot,
+    CircuitSnapshot, CollapserSnapshot, EventCounts, Latencies, ThreadPoolSnapshot,
     settings::{Isolation, Resolved, SettingSnapshot, table},
     support::Timestamp,
 };
@@ -17,6 +17,8 @@ pub struct Snapshot {
     pub commands: Vec<CommandSnapshot>,
     /// The pools that its commands use.
     pub thread_pools: Vec<ThreadPoolSnapshot>,
+    /// Its collapsers.
+    pub collapsers: Vec<CollapserSnapshot>,
 }
 
 /// A [`Command`] at one moment.

@@ -7,10 +7,14 @@ properties! { BATCHING, batching_setters;
     /// How many distinct keys make a batch full. A full batch leaves at once.
     Hystrix MAX_BATCH_SIZE fn max_requests_in_batch: usize =
         "maxRequestsInBatch", at_least(1), Value::Number(INT_MAX);
-    /// How long a batch waits for more keys after its first.
+    /// The longest that a batch waits for more keys. While lookups keep coming, batches leave at
+    /// this fixed rate.
     Hystrix BATCH_DELAY fn timer_delay: Duration =
         "timerDelayInMilliseconds", MILLIS_OR_ZERO, millis(10);
-    /// Whether a request scope remembers each key's value.
+    /// How many distinct keys may wait for a batch to leave or to end, in all scopes together.
+    Extra MAX_PENDING_KEYS fn max_pending_keys: usize =
+        "maxPendingKeys", at_least(1), Value::Number(100_000);
+    /// Whether a collapser that is built `cached` uses the request cache.
     Hystrix COLLAPSER_CACHE_ENABLED fn request_cache_enabled: bool =
         "requestCache.enabled", Kind::Flag, Value::Flag(true);
     /// How far back the collapser's rolling counts reach.

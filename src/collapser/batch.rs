@@ -1,0 +1,132 @@
+//! The keys of one batch, and the callers who wait for each.
+
+use std::{
+    collections::{BTreeMap, HashMap, hash_map::Entry},
+    hash::Hash,
+    sync::Arc,
+};
+
+use tokio::sync::oneshot;
+
+use super::{BatchResults, CollapserState, MissingResult, state::Place};
+use crate::{Error, context::try_copy};
+
+/// `None` tells a caller to look its key up again: the value could not be copied, and went to
+/// another.
+pub(super) type Answer<V> = Option<Result<V, Error>>;
+
+/// A caller's place in the order of arrival.
+pub(super) type Turn = u64;
+
+pub(super) struct Batch<K, V> {
+    lookups: HashMap<K, Lookup<V>>,
+    next_turn: Turn,
+}
+
+struct Lookup<V> {
+    // Before the callers, so that it is free by the time that they hear anything.
+    place: Place,
+    arrived: Turn,
+    callers: BTreeMap<Turn, oneshot::Sender<Answer<V>>>,
+}
+
+impl<K: Hash + Eq + Clone, V> Batch<K, V> {
+    pub(super) fn new() -> Self {
+        Self {
+            lookups: HashMap::new(),
+            next_turn: 0,
+        }
+    }
+
+    /// How many distinct keys it holds.
+    pub(super) fn len(&self) -> usize {
+        self.lookups.len()
+    }
+
+    /// Adds a caller, unless its key is new and too many are pending.
+    pub(super) fn join(
+        &mut self,
+        key: K,
+        state: &Arc<CollapserState>,
+    ) -> Result<(Turn, oneshot::Receiver<Answer<V>>), Error> {
+        let turn = self.next_turn;
+        let lookup = match self.lookups.entry(key) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Lookup {
+                place: Place::take(state)?,
+                arrived: turn,
+                callers: BTreeMap::new(),
+            }),
+        };
+        let (sender, receiver) = oneshot::channel();
+        lookup.callers.insert(turn, sender);
+        self.next_turn += 1;
+        Ok((turn, receiver))
+    }
+
+    /// Takes a caller out, and its key with the last.
+    pub(super) fn leave(&mut self, key: &K, turn: Turn) {
+        if let Some(lookup) = self.lookups.get_mut(key) {
+            lookup.callers.remove(&turn);
+            if lookup.callers.is_empty() {
+                self.lookups.remove(key);
+            }
+        }
+    }
+
+    /// In order of arrival.
+    pub(super) fn keys(&self) -> Vec<K> {
+        let mut lookups: Vec<_> = self.lookups.iter().collect();
+        lookups.sort_unstable_by_key(|(_, lookup)| lookup.arrived);
+        lookups.into_iter().map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Gives every caller its key's result, or the error of the whole batch.
+    pub(super) fn answer(
+        self,
+        mut outcome: Result<BatchResults<K, V>, Error>,
+        state: &CollapserState,
+    ) where
+        V: Clone,
+    {
+        let mut lookups: Vec<_> = self.lookups.into_iter().collect();
+        lookups.sort_unstable_by_key(|(_, lookup)| lookup.arrived);
+        // Every place is freed before any caller hears, since that one may look up many keys next.
+        let answers: Vec<_> = lookups
+            .into_iter()
+            .map(|(key, Lookup { place, callers, .. })| {
+                drop(place);
+                let result = match &mut outcome {
+                    Ok(BatchResults(results)) => results
+                        .remove(&key)
+                        .unwrap_or_else(|| Err(Error::failure(MissingResult)))
+                        .map_err(|error| state.own(error)),
+                    Err(error) => Err(error.clone()),
+                };
+                (result, callers)
+            })
+            .collect();
+        for (result, callers) in answers {
+            share(result, callers.into_values());
+        }
+    }
+}
+
+/// The first caller who still waits gets `result` itself, and the others get copies.
+fn share<V: Clone>(
+    result: Result<V, Error>,
+    callers: impl Iterator<Item = oneshot::Sender<Answer<V>>>,
+) {
+    let mut callers = callers.filter(|caller| !caller.is_closed());
+    let Some(first) = callers.next() else {
+        return;
+    };
+    // Sending fails only if the caller has just left.
+    for caller in callers {
+        let _ = caller.send(match &result {
+            Ok(value) => try_copy(value).map(Ok),
+            Err(error) => Some(Err(error.clone())),
+        });
+    }
+    let _ = first.send(Some(result));
+}
