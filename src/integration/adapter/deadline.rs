@@ -1,0 +1,52 @@
+//! Carries a deadline across a hop.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::{context::Deadline, settings::table, support::Timestamp};
+
+/// A header that holds the time left.
+#[derive(Clone)]
+pub(crate) struct DeadlineHeader {
+    pub(crate) name: HeaderName,
+    pub(crate) parse: fn(&str) -> Option<Duration>,
+    /// It rounds down.
+    pub(crate) format: fn(Duration) -> HeaderValue,
+}
+
+impl DeadlineHeader {
+    /// A header of whole milliseconds.
+    pub(crate) fn in_millis(name: HeaderName) -> Self {
+        Self {
+            name,
+            parse: |text| text.parse().ok().map(Duration::from_millis),
+            format: |left| u64::try_from(left.as_millis()).unwrap_or(u64::MAX).into(),
+        }
+    }
+
+    fn read(&self, headers: &HeaderMap) -> Option<Duration> {
+        (self.parse)(headers.get(&self.name)?.to_str().ok()?)
+    }
+
+    /// The deadline that a request asks for. It is a little early, so that our timeout is seen and
+    /// counted before the transport's own timer drops the call.
+    pub(super) fn adopt(&self, headers: &HeaderMap) -> Option<Deadline> {
+        let deadline = Deadline {
+            at: Timestamp::now() + self.read(headers)?.into(),
+            timeout: table::TIMEOUT.built_in().into(),
+        };
+        deadline.is_set().then(|| deadline.with_headroom())
+    }
+
+    /// Tells the peer of `deadline`, unless the request already asks for less.
+    pub(super) fn send(&self, deadline: Deadline, headers: &mut HeaderMap) {
+        if !deadline.is_set() {
+            return;
+        }
+        let left = (deadline.at - Timestamp::now()).into();
+        if self.read(headers).is_none_or(|asked| left < asked) {
+            headers.insert(&self.name, (self.format)(left));
+        }
+    }
+}

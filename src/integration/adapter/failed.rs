@@ -1,0 +1,83 @@
+use std::{
+    error::Error as StdError,
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, SystemTime},
+};
+
+use http::{HeaderMap, Response, StatusCode, header::RETRY_AFTER};
+
+use crate::{Error, ErrorKind, context::try_copy, error::Reason, integration::Body};
+
+/// The source of an [`Error`] that stands for a failing response, such as an HTTP 500.
+///
+/// If no fallback answers, the adapter gives the response itself back to the caller.
+///
+/// ```
+/// use http::{Response, StatusCode};
+/// use tower_hystrix::{Body, FailedResponse, FallbackLayer};
+///
+/// // Declines a 507, which the caller then sees.
+/// let fallback = FallbackLayer::with(|error| match error.find_source::<FailedResponse>() {
+///     Some(failed) if failed.status() == StatusCode::INSUFFICIENT_STORAGE => Err(error.into()),
+///     _ => Ok(Response::new(Body::from("[]"))),
+/// });
+/// ```
+pub struct FailedResponse {
+    status: StatusCode,
+    description: String,
+    response: Mutex<Option<Response<Body>>>,
+}
+
+impl FailedResponse {
+    /// The HTTP status, which in gRPC is usually 200.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub(super) fn error(kind: ErrorKind, description: String, response: Response<Body>) -> Error {
+        let (is_live, delay) = (response.body().is_live(), retry_after(response.headers()));
+        let source = Arc::new(Self {
+            status: response.status(),
+            description,
+            response: Mutex::new(Some(response)),
+        });
+        let mut error = Error::new(kind, Reason::Source(source));
+        if let Some(delay) = delay {
+            error = error.with_retry_after(delay);
+        }
+        if is_live { error.single_use() } else { error }
+    }
+
+    /// The response that `error` stands for: a copy, since callers may share the error, or else the
+    /// only one. No such error gets past an adapter's top, so it cannot be another adapter's.
+    pub(super) fn recover(error: Error) -> Result<Response<Body>, Error> {
+        let response = error.find_source::<Self>().and_then(|failed| {
+            let mut slot = failed.response.lock().unwrap_or_else(PoisonError::into_inner);
+            try_copy(slot.as_ref()?).or_else(|| slot.take())
+        });
+        response.ok_or(error)
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    text.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = httpdate::parse_http_date(text).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}
+
+impl fmt::Display for FailedResponse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the response was {}", self.description)
+    }
+}
+
+impl fmt::Debug for FailedResponse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FailedResponse").field(&self.description).finish()
+    }
+}
+
+impl StdError for FailedResponse {}

@@ -1,0 +1,95 @@
+//! What all adapters share.
+//!
+//! ```text
+//! caller -> Top -> the user's stack -> Endpoint -> the inner service
+//! ```
+//!
+//! Both ends erase their types. That costs a few allocations beside a network call, and buys
+//! services that can be named in a struct and that compile inside `tokio::spawn` over any stack.
+
+mod deadline;
+mod endpoint;
+mod failed;
+mod options;
+mod protocol;
+mod top;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use http::{Request, Response};
+use tower::{BoxError, Layer, Service};
+
+pub(super) use deadline::DeadlineHeader;
+pub use endpoint::Endpoint;
+pub use failed::FailedResponse;
+pub(super) use options::{Options, Side, Streaming, client_options, common_options};
+pub(super) use protocol::{Expiry, Protocol};
+pub(super) use top::{Exchange, Sender, Top};
+
+use super::Body;
+use crate::{Error, support::Dispatch};
+
+/// The future of an adapter's service.
+pub type AdapterFuture<T, E = Error> = BoxFuture<'static, Result<T, E>>;
+
+type Handler = Arc<dyn Fn(Request<Body>) -> AdapterFuture<Response<Body>> + Send + Sync>;
+
+/// What an adapter takes: a [`Command`](crate::Command), one layer, or a `ServiceBuilder` of them.
+///
+/// It is implemented for every layer whose service is `Clone + Send + Sync` and turns an
+/// `http::Request<Body>` into an `http::Response<Body>`, with this crate's [`Body`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a stack that an adapter can hold",
+    note = "it must be a `Layer` whose service takes `http::Request<tower_hystrix::Body>` and \
+            gives `http::Response<tower_hystrix::Body>`; check the type of each fallback and key",
+    note = "its service must be `Clone + Send + Sync`: put a `BufferLayer` over one that is not"
+)]
+pub trait HttpStack: Send + Sync + 'static {
+    #[doc(hidden)]
+    fn wrap(&self, endpoint: Endpoint) -> Handler;
+}
+
+impl<L, S> HttpStack for L
+where
+    L: Layer<Endpoint, Service = S> + Send + Sync + 'static,
+    S: Service<Request<Body>, Response = Response<Body>> + Clone + Send + Sync + 'static,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+{
+    fn wrap(&self, endpoint: Endpoint) -> Handler {
+        let service = self.layer(endpoint);
+        Arc::new(move |request| Box::pin(Dispatch::start(&mut service.clone(), request)))
+    }
+}
+
+/// A stack and the way to treat the calls through it: the content of every adapter's layer.
+#[derive(Clone)]
+pub(super) struct Adapter {
+    stack: Arc<dyn HttpStack>,
+    options: Arc<Options>,
+}
+
+impl Adapter {
+    pub(super) fn new(stack: impl HttpStack, options: Options) -> Self {
+        Self {
+            stack: Arc::new(stack),
+            options: Arc::new(options),
+        }
+    }
+
+    pub(super) fn options(&mut self) -> &mut Options {
+        Arc::make_mut(&mut self.options)
+    }
+
+    pub(super) fn around<S, B>(&self, inner: S) -> Top
+    where
+        S: Service<Request<Body>, Response = Response<B>> + Clone + Send + Sync + 'static,
+        S::Error: Into<BoxError>,
+        S::Future: Send,
+        B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let endpoint = Endpoint::new(self.options.clone(), inner);
+        Top::new(self.options.clone(), self.stack.wrap(endpoint))
+    }
+}

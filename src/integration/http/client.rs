@@ -1,0 +1,82 @@
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body as HttpBody;
+use tower::{BoxError, Layer, Service};
+
+use super::{Http, http_options};
+use crate::{
+    Error,
+    integration::{
+        Body,
+        adapter::{Adapter, AdapterFuture, HttpStack, Options, Side, Top, client_options},
+    },
+    support::{always_ready, opaque_debug},
+};
+
+/// Puts a stack around any client of `http` types, such as hyper-util's.
+///
+/// A response is read ahead inside the guarded call. A 5xx is a failure, and reaches the caller as
+/// it came unless a fallback answers. The inner client must send this crate's [`Body`].
+///
+/// ```
+/// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+/// use tower::{Layer, ServiceExt};
+/// use tower_hystrix::{Body, HttpClientLayer, Registry};
+///
+/// # async fn example() -> Result<(), tower::BoxError> {
+/// let hyper = Client::builder(TokioExecutor::new()).build_http();
+/// let users = HttpClientLayer::new(Registry::new().command("users")).layer(hyper);
+///
+/// let request = http::Request::get("http://localhost:3000/users/7").body(Body::empty())?;
+/// let response = users.oneshot(request).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct HttpClientLayer(Adapter);
+
+opaque_debug!(HttpClientLayer);
+
+impl HttpClientLayer {
+    /// Guards each call with `stack`.
+    pub fn new(stack: impl HttpStack) -> Self {
+        Self(Adapter::new(stack, Options::new(&Http, Side::Client)))
+    }
+
+    http_options!();
+    client_options!();
+}
+
+impl<S, B> Layer<S> for HttpClientLayer
+where
+    S: Service<Request<Body>, Response = Response<B>> + Clone + Send + Sync + 'static,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Service = HttpClient;
+
+    fn layer(&self, inner: S) -> HttpClient {
+        HttpClient(self.0.around(inner))
+    }
+}
+
+/// The client that [`HttpClientLayer`] makes. Clones are cheap and share the stack.
+#[derive(Clone)]
+pub struct HttpClient(pub(crate) Top);
+
+opaque_debug!(HttpClient);
+
+impl<B> Service<Request<B>> for HttpClient
+where
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Error;
+    type Future = AdapterFuture<Response<Body>>;
+
+    always_ready!();
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        Box::pin(self.0.call(self.0.settled(request.map(Body::new))))
+    }
+}

@@ -1,0 +1,91 @@
+use http::{Response, StatusCode, header::CONTENT_TYPE};
+use http_body::Body as _;
+use tower::BoxError;
+
+use crate::integration::{
+    Body,
+    adapter::{Expiry, Protocol},
+};
+
+const STREAMED_TYPES: [&str; 7] = [
+    "text/event-stream",
+    "application/x-ndjson",
+    "application/ndjson",
+    "application/jsonl",
+    "application/json-seq",
+    "application/stream+json",
+    "multipart/x-mixed-replace",
+];
+
+pub(crate) struct Http;
+
+impl Protocol for Http {
+    fn is_failure(&self, response: &Response<Body>) -> bool {
+        // Any caller can provoke these two from a healthy server.
+        let is_unsupported = matches!(
+            response.status(),
+            StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED
+        );
+        response.status().is_server_error() && !is_unsupported
+    }
+
+    fn describe(&self, response: &Response<Body>) -> String {
+        format!("HTTP {}", response.status())
+    }
+
+    fn is_stream(&self, response: &Response<Body>) -> bool {
+        let media_type = response.headers().get(CONTENT_TYPE).and_then(|value| {
+            let before_parameters = value.as_bytes().split(|&byte| byte == b';').next()?;
+            Some(before_parameters.trim_ascii())
+        });
+        response.status() == StatusCode::SWITCHING_PROTOCOLS
+            || media_type.is_some_and(|found| {
+                STREAMED_TYPES.iter().any(|streamed| found.eq_ignore_ascii_case(streamed.as_bytes()))
+            })
+    }
+
+    fn is_worth_settling(&self, body: &Body) -> bool {
+        body.size_hint().exact().is_some()
+    }
+
+    fn expiry(&self, outcome: Result<&Response<Body>, &BoxError>) -> Option<Expiry> {
+        (outcome.ok()?.status() == StatusCode::GATEWAY_TIMEOUT).then_some(Expiry::Reported)
+    }
+
+    fn is_path(&self, declared: &str, path: &str) -> bool {
+        declared.trim_start_matches('/') == path.trim_start_matches('/')
+    }
+
+    fn advice(&self) -> &'static str {
+        "the response had begun, so if it is a stream, declare it with \
+         `.server_streaming(\"/its/path\")` on the adapter"
+    }
+}
+
+/// The methods of every HTTP adapter.
+macro_rules! http_options {
+    () => {
+        $crate::integration::adapter::common_options!();
+
+        /// Replaces the rule for which responses are failures: by default, any 5xx but 501 and 505.
+        #[must_use]
+        pub fn failure_if(
+            mut self,
+            matches: impl Fn(&::http::Response<$crate::Body>) -> bool + Send + Sync + 'static,
+        ) -> Self {
+            self.0.options().is_failure = ::std::sync::Arc::new(matches);
+            self
+        }
+
+        /// Carries deadlines in the header `name`, as the whole milliseconds that are left. A call
+        /// keeps to the one in its request, and a client sends its own.
+        #[must_use]
+        pub fn deadline_header(mut self, name: ::http::HeaderName) -> Self {
+            let header = $crate::integration::adapter::DeadlineHeader::in_millis(name);
+            self.0.options().deadline_header = Some(header);
+            self
+        }
+    };
+}
+
+pub(crate) use http_options;

@@ -1,0 +1,113 @@
+use futures_util::{TryFutureExt, future};
+use http::Request;
+use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
+
+use super::convert;
+use crate::{
+    Error, HttpClient,
+    integration::{
+        Body,
+        adapter::{Adapter, AdapterFuture, HttpStack, Options, Side, Top, client_options},
+        http::{Http, http_options},
+    },
+    support::{always_ready, opaque_debug},
+};
+
+/// Puts a stack around a `reqwest::Client`, or any other service of reqwest's types.
+///
+/// A response is read ahead inside the guarded call. A 5xx is a failure, and reaches the caller as
+/// it came unless a fallback answers.
+///
+/// ```
+/// use tower::Layer;
+/// use tower_hystrix::{Registry, ReqwestLayer};
+///
+/// # async fn example() -> Result<(), tower::BoxError> {
+/// let client = reqwest::Client::new();
+/// let users = ReqwestLayer::new(Registry::new().command("users")).layer(client.clone());
+///
+/// let response = users.send(client.get("http://localhost:3000/users/7")).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct ReqwestLayer(Adapter);
+
+opaque_debug!(ReqwestLayer);
+
+impl ReqwestLayer {
+    /// Guards each call with `stack`.
+    pub fn new(stack: impl HttpStack) -> Self {
+        Self(Adapter::new(stack, Options::new(&Http, Side::Client)))
+    }
+
+    http_options!();
+    client_options!();
+}
+
+impl<S> Layer<S> for ReqwestLayer
+where
+    S: Service<reqwest::Request, Response = reqwest::Response> + Clone + Send + Sync + 'static,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+{
+    type Service = ReqwestClient;
+
+    fn layer(&self, inner: S) -> ReqwestClient {
+        ReqwestClient(self.0.around(service_fn(move |request: Request<Body>| {
+            let inner = inner.clone();
+            future::ready(convert::request_to_reqwest(request))
+                .err_into()
+                .and_then(|request| inner.oneshot(request).map_err(blame))
+                .map_ok(convert::response_from_reqwest)
+        })))
+    }
+}
+
+/// A request that reqwest will not even send says nothing about the dependency.
+fn blame(error: impl Into<BoxError>) -> BoxError {
+    let error = error.into();
+    match error.downcast_ref().is_some_and(reqwest::Error::is_builder) {
+        true => Error::bad_request(error).into(),
+        false => error,
+    }
+}
+
+/// The client that [`ReqwestLayer`] makes. Clones are cheap and share the stack.
+#[derive(Clone)]
+pub struct ReqwestClient(Top);
+
+opaque_debug!(ReqwestClient);
+
+impl ReqwestClient {
+    /// Sends the request that `builder` holds, in place of `builder.send()`.
+    ///
+    /// The wrapped client sends it, whichever client the builder came from.
+    ///
+    /// # Errors
+    ///
+    /// If there is no response and no fallback answers. reqwest's own error is then the
+    /// [source](Error::find_source). A builder's error is a bad request.
+    pub async fn send(&self, builder: reqwest::RequestBuilder) -> Result<reqwest::Response, Error> {
+        let request = builder.build().map_err(Error::bad_request)?;
+        convert::call(&self.0, request, |_| {}).await
+    }
+}
+
+impl Service<reqwest::Request> for ReqwestClient {
+    type Response = reqwest::Response;
+    type Error = Error;
+    type Future = AdapterFuture<reqwest::Response>;
+
+    always_ready!();
+
+    fn call(&mut self, request: reqwest::Request) -> Self::Future {
+        Box::pin(convert::call(&self.0, request, |_| {}))
+    }
+}
+
+/// The same client and stack, for requests and responses of `http` types.
+impl From<ReqwestClient> for HttpClient {
+    fn from(client: ReqwestClient) -> Self {
+        Self(client.0)
+    }
+}
