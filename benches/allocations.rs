@@ -28,7 +28,10 @@ fn report<S: Stack>(name: &str, stack: fn(Backend) -> S) {
 fn main() {
     let runtime = stacks::runtime();
     let _context = runtime.enter();
-    println!("{:<32}{:>8}{:>14}", "allocations per call", "ready", "pending once");
+    println!(
+        "{:<32}{:>8}{:>14}",
+        "allocations per call", "ready", "pending once"
+    );
     report("four layers", stacks::four_layers);
     report("command", stacks::command);
     report("tower", stacks::tower);

@@ -12,7 +12,9 @@ use rounds::{Rounds, timed};
 use stacks::{FALLBACK, PENDING_ONCE, READY, Stack, drive};
 use tokio::runtime::{Builder, Handle};
 use tower::{Service, ServiceBuilder};
-use tower_hystrix::{CircuitBreaker, RequestCacheLayer, RequestScope, ThreadPool, ThreadPoolBulkheadLayer};
+use tower_hystrix::{
+    CircuitBreaker, RequestCacheLayer, RequestScope, ThreadPool, ThreadPoolBulkheadLayer,
+};
 
 fn one_thread(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
     move |calls| timed(|| drive(&mut stack, calls, |request| request))
@@ -30,7 +32,11 @@ fn two_threads(stack: impl Stack) -> impl FnMut(u64) -> Duration {
                     one_thread(stack)(calls)
                 })
             });
-            threads.map(|thread| thread.join().unwrap()).iter().sum::<Duration>() / 2
+            threads
+                .map(|thread| thread.join().unwrap())
+                .iter()
+                .sum::<Duration>()
+                / 2
         })
     }
 }
@@ -41,14 +47,22 @@ fn refused(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
 
 /// A stack that has tripped by itself, and will not probe.
 fn open_circuit() -> impl Stack {
-    let builder = CircuitBreaker::builder("bench").request_volume_threshold(1).count_rejections(true);
-    let mut stack = stacks::four_layers_with(builder.sleep_window(Duration::MAX).build().unwrap(), 0, READY);
+    let builder = CircuitBreaker::builder("bench")
+        .request_volume_threshold(1)
+        .count_rejections(true);
+    let mut stack = stacks::four_layers_with(
+        builder.sleep_window(Duration::MAX).build().unwrap(),
+        0,
+        READY,
+    );
     drive(&mut stack, 1, |_| FALLBACK);
     stack
 }
 
 fn cache_hits(calls: u64) -> Duration {
-    let mut stack = ServiceBuilder::new().layer(RequestCacheLayer::new(|_: &u64| Some(()))).service(READY);
+    let mut stack = ServiceBuilder::new()
+        .layer(RequestCacheLayer::new(|_: &u64| Some(())))
+        .service(READY);
     let hits = async { timed(|| drive(&mut stack, calls, |_| 0)) };
     RequestScope::new().run(hits).now_or_never().unwrap()
 }
@@ -61,7 +75,13 @@ fn window(calls_before: u64) -> impl FnMut(u64) -> Duration {
     };
     let mut filled = one_thread(stack());
     filled(calls_before);
-    move |calls| if calls_before == 0 { one_thread(stack())(calls) } else { filled(calls) }
+    move |calls| {
+        if calls_before == 0 {
+            one_thread(stack())(calls)
+        } else {
+            filled(calls)
+        }
+    }
 }
 
 fn main() {
@@ -71,19 +91,37 @@ fn main() {
     rounds.add("four layers", one_thread(stacks::four_layers(READY)));
     rounds.add("tower", one_thread(stacks::tower(READY)));
     rounds.add("seatbelt", one_thread(stacks::seatbelt(READY)));
-    rounds.add("tower-resilience", one_thread(stacks::tower_resilience(READY)));
+    rounds.add(
+        "tower-resilience",
+        one_thread(stacks::tower_resilience(READY)),
+    );
     rounds.add("command", one_thread(stacks::command(READY)));
-    rounds.add("four layers, pending once", one_thread(stacks::four_layers(PENDING_ONCE)));
-    rounds.add("tower, pending once", one_thread(stacks::tower(PENDING_ONCE)));
-    rounds.add("four layers, two threads", two_threads(stacks::four_layers(READY)));
+    rounds.add(
+        "four layers, pending once",
+        one_thread(stacks::four_layers(PENDING_ONCE)),
+    );
+    rounds.add(
+        "tower, pending once",
+        one_thread(stacks::tower(PENDING_ONCE)),
+    );
+    rounds.add(
+        "four layers, two threads",
+        two_threads(stacks::four_layers(READY)),
+    );
     rounds.add("tower, two threads", two_threads(stacks::tower(READY)));
-    rounds.add("seatbelt, two threads", two_threads(stacks::seatbelt(READY)));
+    rounds.add(
+        "seatbelt, two threads",
+        two_threads(stacks::seatbelt(READY)),
+    );
     rounds.add("command, two threads", two_threads(stacks::command(READY)));
     rounds.add("four layers, empty window", window(0));
     rounds.add("four layers, full window", window(10_000_000));
     rounds.add("open circuit, to the fallback", refused(open_circuit()));
     let breaker = CircuitBreaker::builder("bench").build().unwrap();
-    rounds.add("rejection, to the fallback", refused(stacks::four_layers_with(breaker, 0, READY)));
+    rounds.add(
+        "rejection, to the fallback",
+        refused(stacks::four_layers_with(breaker, 0, READY)),
+    );
     rounds.add("cache hit", cache_hits);
     rounds.measure();
 
@@ -93,7 +131,11 @@ fn main() {
     rounds.compare("four layers, two threads", "seatbelt, two threads", 0.55);
     rounds.compare("four layers", "tower-resilience", 0.125);
     rounds.compare("command", "tower-resilience", 0.3);
-    rounds.compare("four layers, full window", "four layers, empty window", 1.05);
+    rounds.compare(
+        "four layers, full window",
+        "four layers, empty window",
+        1.05,
+    );
     println!("further goals:");
     rounds.compare("four layers", "tower", 1.0);
     rounds.compare("four layers, two threads", "four layers", 2.0);
@@ -106,7 +148,9 @@ fn main() {
 fn round_trips() {
     let runtime = Builder::new_current_thread().enable_time().build().unwrap();
     let pool = ThreadPool::builder("bench").build().unwrap();
-    let mut pooled = ServiceBuilder::new().layer(ThreadPoolBulkheadLayer::new(pool)).service(READY);
+    let mut pooled = ServiceBuilder::new()
+        .layer(ThreadPoolBulkheadLayer::new(pool))
+        .service(READY);
     let mut rounds = Rounds::default();
     rounds.add("thread pool", |calls| {
         timed(|| {
@@ -121,7 +165,12 @@ fn round_trips() {
         timed(|| {
             runtime.block_on(async {
                 for request in 0..calls {
-                    assert_eq!(tokio::task::spawn_blocking(move || black_box(request)).await.unwrap(), request);
+                    assert_eq!(
+                        tokio::task::spawn_blocking(move || black_box(request))
+                            .await
+                            .unwrap(),
+                        request
+                    );
                 }
             });
         })

@@ -29,7 +29,11 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 
 impl<'a> Rounds<'a> {
     pub fn add(&mut self, name: &'static str, run: impl FnMut(u64) -> Duration + 'a) {
-        self.0.push(Case { name, run: Box::new(run), nanos: Vec::new() });
+        self.0.push(Case {
+            name,
+            run: Box::new(run),
+            nanos: Vec::new(),
+        });
     }
 
     /// Prints each case's median time per call.
@@ -46,16 +50,34 @@ impl<'a> Rounds<'a> {
             }
         }
         for case in &self.0 {
-            println!("{:<44}{:>9.1} ns", case.name, median(case.nanos.iter().copied()));
+            println!(
+                "{:<44}{:>9.1} ns",
+                case.name,
+                median(case.nanos.iter().copied())
+            );
         }
         println!();
     }
 
     /// Prints the median of the two cases' ratio in each round, beside its limit.
     pub fn compare(&self, ours: &str, theirs: &str, at_most: f64) {
-        let nanos = |name| self.0.iter().find(|case| case.name == name).expect(name).nanos.iter();
-        let ratio = median(nanos(ours).zip(nanos(theirs)).map(|(ours, theirs)| ours / theirs));
+        let nanos = |name| {
+            self.0
+                .iter()
+                .find(|case| case.name == name)
+                .expect(name)
+                .nanos
+                .iter()
+        };
+        let ratio = median(
+            nanos(ours)
+                .zip(nanos(theirs))
+                .map(|(ours, theirs)| ours / theirs),
+        );
         let verdict = if ratio <= at_most { "met" } else { "MISSED" };
-        println!("{:<72}{ratio:>6.3}x  at most {at_most}x: {verdict}", format!("{ours} / {theirs}"));
+        println!(
+            "{:<72}{ratio:>6.3}x  at most {at_most}x: {verdict}",
+            format!("{ours} / {theirs}")
+        );
     }
 }

@@ -13,7 +13,8 @@ use seatbelt::{RecoveryInfo, ResilienceContext};
 use tokio::runtime::{Builder, Runtime};
 use tower::{Service, ServiceBuilder};
 use tower_hystrix::{
-    CircuitBreaker, CircuitBreakerLayer, FallbackLayer, Registry, SemaphoreBulkheadLayer, TimeoutLayer,
+    CircuitBreaker, CircuitBreakerLayer, FallbackLayer, Registry, SemaphoreBulkheadLayer,
+    TimeoutLayer,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -51,7 +52,10 @@ impl Service<u64> for Backend {
 
     fn call(&mut self, request: u64) -> Echo {
         // Hidden from the optimiser, so that no stack can skip its code for `Pending`.
-        Echo { request, pending: black_box(self.pending) }
+        Echo {
+            request,
+            pending: black_box(self.pending),
+        }
     }
 }
 
@@ -69,7 +73,11 @@ impl Future for Echo {
 
 /// A runtime whose timer driver is running and has an earlier timer, as in a busy server.
 pub fn runtime() -> Runtime {
-    let runtime = Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_time()
+        .build()
+        .unwrap();
     runtime.spawn(async {
         loop {
             tokio::time::sleep(TIMEOUT / 10).await;
@@ -103,28 +111,53 @@ pub fn four_layers_with(breaker: CircuitBreaker, limit: usize, backend: Backend)
 }
 
 pub fn four_layers(backend: Backend) -> impl Stack {
-    four_layers_with(CircuitBreaker::builder("bench").build().unwrap(), LIMIT, backend)
+    four_layers_with(
+        CircuitBreaker::builder("bench").build().unwrap(),
+        LIMIT,
+        backend,
+    )
 }
 
 pub fn command(backend: Backend) -> impl Stack {
-    let layer = Registry::new().command("bench").layer().fallback(FallbackLayer::value(FALLBACK));
+    let layer = Registry::new()
+        .command("bench")
+        .layer()
+        .fallback(FallbackLayer::value(FALLBACK));
     ServiceBuilder::new().layer(layer).service(backend)
 }
 
 pub fn tower(backend: Backend) -> impl Stack {
-    ServiceBuilder::new().timeout(TIMEOUT).load_shed().concurrency_limit(LIMIT).service(backend)
+    ServiceBuilder::new()
+        .timeout(TIMEOUT)
+        .load_shed()
+        .concurrency_limit(LIMIT)
+        .service(backend)
 }
 
 pub fn seatbelt(backend: Backend) -> impl Stack {
     use seatbelt::{breaker::Breaker, fallback::Fallback, timeout::Timeout};
 
     let context = ResilienceContext::<u64, io::Result<u64>>::new(tick::Clock::new_tokio());
-    let fallback = Fallback::layer("bench", &context).should_fallback(Result::is_err).fallback(|_, _| Ok(FALLBACK));
+    let fallback = Fallback::layer("bench", &context)
+        .should_fallback(Result::is_err)
+        .fallback(|_, _| Ok(FALLBACK));
     let breaker = Breaker::layer("bench", &context)
-        .recovery_with(|result, _| if result.is_ok() { RecoveryInfo::never() } else { RecoveryInfo::retry() })
+        .recovery_with(|result, _| {
+            if result.is_ok() {
+                RecoveryInfo::never()
+            } else {
+                RecoveryInfo::retry()
+            }
+        })
         .rejected_input_error(|_, _| io::ErrorKind::ConnectionRefused.into());
-    let timeout = Timeout::layer("bench", &context).timeout(TIMEOUT).timeout_error(|_| io::ErrorKind::TimedOut.into());
-    ServiceBuilder::new().layer(fallback).layer(breaker).layer(timeout).service(backend)
+    let timeout = Timeout::layer("bench", &context)
+        .timeout(TIMEOUT)
+        .timeout_error(|_| io::ErrorKind::TimedOut.into());
+    ServiceBuilder::new()
+        .layer(fallback)
+        .layer(breaker)
+        .layer(timeout)
+        .service(backend)
 }
 
 pub fn tower_resilience(backend: Backend) -> impl Stack {
@@ -132,8 +165,22 @@ pub fn tower_resilience(backend: Backend) -> impl Stack {
 
     ServiceBuilder::new()
         .layer(fallback::FallbackLayer::value(FALLBACK))
-        .layer(circuitbreaker::CircuitBreakerLayer::builder().build().unwrap())
-        .layer(timelimiter::TimeLimiterLayer::builder().timeout_duration(TIMEOUT).build())
-        .layer(bulkhead::BulkheadLayer::builder().max_concurrent_calls(LIMIT).reject_when_full().build().unwrap())
+        .layer(
+            circuitbreaker::CircuitBreakerLayer::builder()
+                .build()
+                .unwrap(),
+        )
+        .layer(
+            timelimiter::TimeLimiterLayer::builder()
+                .timeout_duration(TIMEOUT)
+                .build(),
+        )
+        .layer(
+            bulkhead::BulkheadLayer::builder()
+                .max_concurrent_calls(LIMIT)
+                .reject_when_full()
+                .build()
+                .unwrap(),
+        )
         .service(backend)
 }

@@ -70,7 +70,9 @@ impl Call {
     fn begin(options: Arc<Options>, exchange: Option<Exchange>) -> Self {
         Self {
             options,
-            streaming: exchange.as_ref().map_or(Streaming::Nobody, |it| it.streaming),
+            streaming: exchange
+                .as_ref()
+                .map_or(Streaming::Nobody, |it| it.streaming),
             exchange,
             started: Timestamp::now(),
         }
@@ -98,18 +100,26 @@ impl Call {
         S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>>,
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        poll_fn(|cx| inner.poll_ready(cx)).await.map_err(Into::into)?;
+        poll_fn(|cx| inner.poll_ready(cx))
+            .await
+            .map_err(Into::into)?;
         if let Some(header) = self.deadline_header() {
             header.send(Deadline::current(), request.headers_mut());
         }
-        let mut response = inner.call(request).await.map_err(Into::into)?.map(Body::new);
+        let mut response = inner
+            .call(request)
+            .await
+            .map_err(Into::into)?
+            .map(Body::new);
         let protocol = self.options.protocol;
         match self.options.side {
             Side::Server if protocol.is_worth_settling(response.body()) => {
                 // A stream that starts here outlives the call and its deadline.
                 Deadline::NONE.enter(|| response.body_mut().settle());
             }
-            Side::Client if self.streaming == Streaming::Nobody && !protocol.is_stream(&response) => {
+            Side::Client
+                if self.streaming == Streaming::Nobody && !protocol.is_stream(&response) =>
+            {
                 self.read_ahead(&mut response).await?;
             }
             _ => {}

@@ -53,7 +53,10 @@ impl FailedResponse {
     /// only one. No such error gets past an adapter's top, so it cannot be another adapter's.
     pub(super) fn recover(error: Error) -> Result<Response<Body>, Error> {
         let response = error.find_source::<Self>().and_then(|failed| {
-            let mut slot = failed.response.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut slot = failed
+                .response
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
             try_copy(slot.as_ref()?).or_else(|| slot.take())
         });
         response.ok_or(error)
@@ -76,7 +79,9 @@ impl fmt::Display for FailedResponse {
 
 impl fmt::Debug for FailedResponse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("FailedResponse").field(&self.description).finish()
+        f.debug_tuple("FailedResponse")
+            .field(&self.description)
+            .finish()
     }
 }
 

@@ -25,7 +25,7 @@ pub use endpoint::Endpoint;
 pub use failed::FailedResponse;
 pub(super) use options::{Options, Side, Streaming, client_options, common_options};
 pub(super) use protocol::{Expiry, Protocol};
-pub(super) use top::{Exchange, Sender, Top};
+pub(super) use top::{Exchange, Top};
 
 use super::Body;
 use crate::{Error, support::Dispatch};

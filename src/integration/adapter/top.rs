@@ -103,7 +103,9 @@ impl Top {
         let adopted = header.and_then(|header| header.adopt(request.headers()));
         let deadline = move || {
             let callers = Deadline::current();
-            adopted.filter(|asked| asked.at < callers.at).unwrap_or(callers)
+            adopted
+                .filter(|asked| asked.at < callers.at)
+                .unwrap_or(callers)
         };
         let mut call = Transfer::enter(Some(transfer.clone()), || {
             deadline().enter(|| (self.stack)(request))

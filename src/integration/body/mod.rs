@@ -6,8 +6,7 @@ mod upload;
 
 use std::{
     any::Any,
-    fmt,
-    mem,
+    fmt, mem,
     pin::Pin,
     sync::{Mutex, MutexGuard, PoisonError},
     task::{Context, Poll},

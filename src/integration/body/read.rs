@@ -1,6 +1,11 @@
 //! Brings a stream into memory.
 
-use std::{future::poll_fn, mem, pin::Pin, task::{Context, Poll, Waker, ready}};
+use std::{
+    future::poll_fn,
+    mem,
+    pin::Pin,
+    task::{Context, Poll, Waker, ready},
+};
 
 use bytes::{Bytes, BytesMut};
 use http_body::{Body as _, Frame};

@@ -40,7 +40,9 @@ impl Protocol for Http {
         });
         response.status() == StatusCode::SWITCHING_PROTOCOLS
             || media_type.is_some_and(|found| {
-                STREAMED_TYPES.iter().any(|streamed| found.eq_ignore_ascii_case(streamed.as_bytes()))
+                STREAMED_TYPES
+                    .iter()
+                    .any(|streamed| found.eq_ignore_ascii_case(streamed.as_bytes()))
             })
     }
 

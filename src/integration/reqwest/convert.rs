@@ -31,7 +31,10 @@ pub(super) fn call(
 }
 
 pub(super) fn request_to_reqwest(request: Request<Body>) -> Result<reqwest::Request, Error> {
-    request.map(body_to_reqwest).try_into().map_err(Error::bad_request)
+    request
+        .map(body_to_reqwest)
+        .try_into()
+        .map_err(Error::bad_request)
 }
 
 pub(super) fn response_from_reqwest(response: reqwest::Response) -> Response<reqwest::Body> {
@@ -44,7 +47,10 @@ pub(super) fn response_from_reqwest(response: reqwest::Response) -> Response<req
 /// reqwest keeps a response's URL in an extension that only a builder can make.
 fn url_extension(url: Url) -> Extensions {
     let mut builder = Response::builder().url(url);
-    builder.extensions_mut().map(std::mem::take).unwrap_or_default()
+    builder
+        .extensions_mut()
+        .map(std::mem::take)
+        .unwrap_or_default()
 }
 
 fn body_from_reqwest(body: reqwest::Body) -> Body {
