@@ -9,7 +9,7 @@ use tower::{BoxError, Service};
 use super::{health::Outcome, machine::Pass, shared::Shared};
 use crate::{
     Error,
-    context::{Deadline, Transfer},
+    context::{Deadline, Marker, Parts, Transfer},
     metrics::Event,
     support::{Dispatch, Lease, Nanos, Striped, Timestamp, opaque_debug, watch_for_panic},
 };
@@ -77,8 +77,11 @@ where
             }
             Poll::Ready(Err(error)) => Poll::Ready(Err(this.ticket.record_error(error))),
             Poll::Pending => {
-                // Behind a `Buffer`, `call` ran where it could not see the timeout around it.
-                if this.ticket.started == Timestamp::NEVER && Deadline::current().is_set() {
+                // Behind a `Buffer`, `call` could not see the timeout around it. A command's call
+                // may be a batch, which is ended by timeouts that it never runs under.
+                let may_expire =
+                    Deadline::current().is_set() || Marker::current().has_entered(Parts::GUARDS);
+                if this.ticket.started == Timestamp::NEVER && may_expire {
                     this.ticket.started = Timestamp::now();
                 }
                 Poll::Pending

@@ -213,6 +213,11 @@ impl Error {
                 .is_some_and(Self::is_from_inherited_deadline)
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn is_slow_upload(&self) -> bool {
+        matches!(self.0.reason, Reason::SlowUpload { .. })
+    }
+
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -8,6 +8,8 @@ mod layer;
 mod service;
 
 pub(crate) use cache::Cache;
+#[cfg(feature = "http")]
+pub(crate) use invalidate::Write;
 pub use invalidate::{Invalidate, InvalidateFuture, InvalidateLayer};
 pub use layer::RequestCacheLayer;
 pub use service::{RequestCache, RequestCacheFuture};
