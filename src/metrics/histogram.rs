@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::Tally;
-use crate::support::{Nanos, Timestamp};
+use crate::support::{Id, Nanos, Timestamp};
 
 const BINS_PER_DOUBLING: u64 = 16;
 /// Larger values count as this one.
@@ -61,6 +61,17 @@ impl Histogram {
     pub(crate) fn rolling(&self, now: Timestamp) -> Distribution {
         Distribution::of(self.bins.read(now).rolling)
     }
+
+    /// Reads what [`record_latency`](Self::record_latency) wrote for `command`.
+    pub(super) fn latencies(&self, now: Timestamp, command: Id) -> Latencies {
+        let reading = self.bins.read(now);
+        Latencies {
+            rolling: Distribution::of(reading.rolling),
+            total: Distribution::of(reading.total),
+            total_sum: self.sum.load(Ordering::Relaxed),
+            command: Some(command),
+        }
+    }
 }
 
 /// The bins that hold anything, in order: each one's middle and count.
@@ -101,23 +112,53 @@ impl Distribution {
 ///
 /// Figures are within 5% from a microsecond to an hour, and zero when there were no calls.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Latencies(pub(super) Distribution);
+pub struct Latencies {
+    rolling: Distribution,
+    total: Distribution,
+    total_sum: u64,
+    command: Option<Id>,
+}
 
 impl Latencies {
     /// How many calls were timed.
     pub fn count(&self) -> u64 {
-        self.0.count()
+        self.rolling.count()
     }
 
     /// Their mean time.
     pub fn mean(&self) -> Duration {
-        Duration::from_nanos(self.0.mean() * LATENCY_UNIT_NANOS)
+        Duration::from_nanos(self.rolling.mean() * LATENCY_UNIT_NANOS)
     }
 
     /// The time within which `percent` of them ended, such as `99.5`.
     pub fn percentile(&self, percent: f64) -> Duration {
-        Duration::from_nanos(self.0.percentile(percent) * LATENCY_UNIT_NANOS)
+        Duration::from_nanos(self.rolling.percentile(percent) * LATENCY_UNIT_NANOS)
     }
+}
+
+/// Every call since the command was made.
+#[cfg(feature = "metrics")]
+impl Latencies {
+    /// How many took at most `seconds`.
+    pub(crate) fn total_within(&self, seconds: f64) -> u64 {
+        let bins = self.total.0.iter();
+        let within = bins.take_while(|&&(middle, _)| seconds_of(middle) <= seconds);
+        within.map(|&(_, count)| count).sum()
+    }
+
+    pub(crate) fn total_seconds(&self) -> f64 {
+        seconds_of(self.total_sum)
+    }
+
+    /// Tells these totals from those of an earlier command with the same key.
+    pub(crate) fn command(&self) -> Option<Id> {
+        self.command
+    }
+}
+
+#[cfg(feature = "metrics")]
+fn seconds_of(latency: u64) -> f64 {
+    latency as f64 * LATENCY_UNIT_NANOS as f64 / 1e9
 }
 
 impl fmt::Debug for Latencies {

@@ -112,6 +112,6 @@ impl Recorder {
     }
 
     pub(crate) fn latencies(&self, now: Timestamp) -> Latencies {
-        Latencies(self.latency.rolling(now))
+        self.latency.latencies(now, self.id)
     }
 }

@@ -1,0 +1,48 @@
+const TREND_SPAN = 120_000;
+const TREND_STEP = 1900;
+const CHART = { width: 120, height: 40 };
+
+/** The last two minutes of a tile's totals, as this page saw them. */
+class Trend {
+  /** @type {{ time: number, total: number, errors: number }[]} */
+  #samples = [];
+
+  /** @param {number} time @param {Subject} subject */
+  add(time, { total, totalErrors: errors }) {
+    const last = this.#samples.at(-1);
+    // A restart, or a clock that was set back.
+    if (last && (total < last.total || time < last.time)) this.#samples = [];
+    else if (last && time - last.time < TREND_STEP) return;
+    this.#samples = this.#samples.filter((sample) => time - sample.time <= TREND_SPAN);
+    this.#samples.push({ time, total, errors });
+  }
+
+  /** Calls a second over the last few seconds, once two samples are in. */
+  rate() {
+    const recent = this.#samples.slice(-3);
+    const [first, last] = [recent[0], recent[recent.length - 1]];
+    return first === last ? null : ((last.total - first.total) * 1000) / (last.time - first.time);
+  }
+
+  /** SVG paths for all calls, and for the errors among them. */
+  paths() {
+    const samples = this.#samples;
+    if (samples.length < 2) return { callsLine: "", callsArea: "", errorsArea: "" };
+    const end = samples[samples.length - 1].time;
+    const points = samples.map((sample, index) => {
+      const [from, to] = index === 0 ? [sample, samples[1]] : [samples[index - 1], sample];
+      return {
+        x: (CHART.width * (1 - (end - sample.time) / TREND_SPAN)).toFixed(1),
+        calls: (to.total - from.total) / (to.time - from.time),
+        errors: (to.errors - from.errors) / (to.time - from.time),
+      };
+    });
+    const scale = (CHART.height - 2) / (Math.max(...points.map((point) => point.calls)) || 1);
+    /** @param {"calls" | "errors"} series */
+    const line = (series) =>
+      `M${points.map((point) => `${point.x} ${(CHART.height - point[series] * scale).toFixed(1)}`).join("L")}`;
+    const floor = `V${CHART.height}H${points[0].x}Z`;
+    const callsLine = line("calls");
+    return { callsLine, callsArea: callsLine + floor, errorsArea: line("errors") + floor };
+  }
+}

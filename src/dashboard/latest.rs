@@ -1,0 +1,52 @@
+//! Shares one rendering of a registry among all who ask within a tick.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::Mutex, task::spawn_blocking};
+
+use crate::{Registry, settings::table, support::Timestamp};
+
+pub(super) struct Latest<T> {
+    registry: Registry,
+    render: fn(&Registry) -> T,
+    tick: Arc<Mutex<Option<Arc<Tick<T>>>>>,
+}
+
+pub(super) struct Tick<T> {
+    pub(super) value: T,
+    pub(super) next_due: Timestamp,
+}
+
+pub(super) fn interval(registry: &Registry) -> Duration {
+    registry.properties().stream.value(&table::STREAM_INTERVAL)
+}
+
+impl<T: Send + Sync + 'static> Latest<T> {
+    pub(super) fn new(registry: Registry, render: fn(&Registry) -> T) -> Self {
+        Self {
+            registry,
+            render,
+            tick: Arc::default(),
+        }
+    }
+
+    /// `None` if the runtime is shutting down.
+    pub(super) async fn get(&self) -> Option<Arc<Tick<T>>> {
+        let mut held = self.tick.clone().lock_owned().await;
+        let now = Timestamp::now();
+        if let Some(tick) = held.as_ref().filter(|tick| now < tick.next_due) {
+            return Some(tick.clone());
+        }
+        let (registry, render) = (self.registry.clone(), self.render);
+        // Hundreds of commands take milliseconds, which the application's tasks must not wait out.
+        // The lock goes along, so that a viewer who leaves or stalls meanwhile holds up no other.
+        let rendering = spawn_blocking(move || {
+            let tick = Tick {
+                value: render(&registry),
+                next_due: now + interval(&registry).into(),
+            };
+            held.insert(Arc::new(tick)).clone()
+        });
+        rendering.await.ok()
+    }
+}

@@ -1,0 +1,51 @@
+//! The limit on readers of the stream.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use crate::support::{Nanos, Timestamp};
+
+/// A reader is sent a ping twice a second. One who has taken nothing for this long has stalled.
+const PATIENCE: Nanos = Nanos::from_millis(10_000);
+
+#[derive(Default)]
+pub(super) struct Seats(Mutex<Vec<Weak<Claim>>>);
+
+/// When a seat lapses, or `None` once it has been taken away.
+type Claim = Mutex<Option<Timestamp>>;
+
+/// One reader's place, which a drop frees.
+pub(super) struct Seat(Arc<Claim>);
+
+impl Seats {
+    pub(super) fn take(&self, limit: usize) -> Option<Seat> {
+        let now = Timestamp::now();
+        let mut seats = lock(&self.0);
+        // A stalled reader's stream is not polled, so it cannot give up its own seat.
+        seats.retain(|seat| {
+            let claim = seat.upgrade();
+            claim.is_some_and(|claim| {
+                let mut lapses = lock(&claim);
+                *lapses = lapses.filter(|&lapses| now < lapses);
+                lapses.is_some()
+            })
+        });
+        (seats.len() < limit).then(|| {
+            let claim = Arc::new(Mutex::new(Some(now + PATIENCE)));
+            seats.push(Arc::downgrade(&claim));
+            Seat(claim)
+        })
+    }
+}
+
+impl Seat {
+    /// Says whether the reader still has it.
+    pub(super) fn renew(&self) -> bool {
+        let mut lapses = lock(&self.0);
+        *lapses = lapses.map(|_| Timestamp::now() + PATIENCE);
+        lapses.is_some()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,126 @@
+//! The `hystrix.stream` endpoint.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use axum::{
+    body::Body,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Shared},
+    stream,
+};
+use http::{
+    HeaderName, StatusCode,
+    header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA},
+};
+use tokio::time::sleep_until;
+
+use super::{
+    latest::{Latest, interval},
+    messages,
+    seats::{Seat, Seats},
+};
+use crate::{
+    Registry,
+    settings::table,
+    support::{Nanos, Timestamp},
+};
+
+const PING: Bytes = Bytes::from_static(b"ping: \n\n");
+const PING_INTERVAL: Nanos = Nanos::from_millis(500);
+
+const HEADERS: [(HeaderName, &str); 4] = [
+    (CONTENT_TYPE, "text/event-stream;charset=UTF-8"),
+    (
+        CACHE_CONTROL,
+        "no-cache, no-store, max-age=0, must-revalidate",
+    ),
+    (PRAGMA, "no-cache"),
+    // Or nginx holds messages back.
+    (HeaderName::from_static("x-accel-buffering"), "no"),
+];
+
+pub(super) struct Feed {
+    registry: Registry,
+    seats: Seats,
+    /// The readers own it, so nothing is kept once the last has left.
+    ticks: Mutex<Weak<Latest<Bytes>>>,
+    shutdown: Shared<BoxFuture<'static, ()>>,
+}
+
+impl Feed {
+    pub(super) fn new(registry: Registry, shutdown: impl Future + Send + 'static) -> Self {
+        Self {
+            registry,
+            seats: Seats::default(),
+            ticks: Mutex::default(),
+            shutdown: shutdown.map(drop).boxed().shared(),
+        }
+    }
+
+    fn ticks(&self) -> Arc<Latest<Bytes>> {
+        let mut shared = self.ticks.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.upgrade().unwrap_or_else(|| {
+            let ticks = Arc::new(Latest::new(self.registry.clone(), messages::render));
+            *shared = Arc::downgrade(&ticks);
+            ticks
+        })
+    }
+}
+
+/// For a HEAD, axum drops the body unread, and the seat with it.
+pub(super) async fn answer(State(feed): State<Arc<Feed>>) -> Response {
+    let refuse = |why: String| (StatusCode::SERVICE_UNAVAILABLE, why).into_response();
+    if feed.shutdown.clone().now_or_never().is_some() {
+        return refuse("Service has been shut down.".into());
+    }
+    let properties = feed.registry.properties();
+    let limit = properties.stream.value(&table::STREAM_MAX_CONNECTIONS);
+    let Some(seat) = feed.seats.take(limit) else {
+        return refuse(format!("MaxConcurrentConnections reached: {limit}"));
+    };
+    let now = Timestamp::now();
+    let reader = Reader {
+        seat,
+        ticks: feed.ticks(),
+        ping_due: now,
+        tick_due: now + interval(&feed.registry).into(),
+    };
+    let chunks = stream::unfold(reader, Reader::next).take_until(feed.shutdown.clone());
+    (HEADERS, Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
+}
+
+/// Runs only when its client wants more, so a slow one misses ticks and nothing piles up.
+struct Reader {
+    seat: Seat,
+    ticks: Arc<Latest<Bytes>>,
+    ping_due: Timestamp,
+    tick_due: Timestamp,
+}
+
+impl Reader {
+    async fn next(mut self) -> Option<(Bytes, Self)> {
+        loop {
+            sleep_until(self.ping_due.min(self.tick_due).to_instant()).await;
+            if !self.seat.renew() {
+                return None;
+            }
+            if self.ping_due <= self.tick_due {
+                self.ping_due = Timestamp::now() + PING_INTERVAL;
+                return Some((PING, self));
+            }
+            let tick = self.ticks.get().await?;
+            self.tick_due = tick.next_due;
+            if !tick.value.is_empty() {
+                return Some((tick.value.clone(), self));
+            }
+        }
+    }
+}

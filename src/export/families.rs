@@ -1,0 +1,53 @@
+//! The name, type and meaning of everything that is exported.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+#[derive(Debug)]
+pub(super) struct Family {
+    pub(super) name: &'static str,
+    pub(super) kind: Kind,
+    pub(super) help: &'static str,
+}
+
+macro_rules! families {
+    ($($kind:ident $id:ident = $name:literal, $help:literal;)+) => {$(
+        pub(super) static $id: Family = Family {
+            name: concat!("hystrix_", $name),
+            kind: Kind::$kind,
+            help: $help,
+        };
+    )+};
+}
+
+families! {
+    Gauge INFO = "command_info", "Always 1. Its labels give a command's group, pool and isolation.";
+    Counter CALLS = "calls_total", "Calls that ended, each under exactly one outcome.";
+    Counter EVENTS = "events_total", "What happened on top of an outcome, such as a fallback.";
+    Histogram LATENCY = "latency_seconds", "How long calls took, with queueing and without fallbacks.";
+    Gauge CIRCUIT_STATE = "circuit_state", "1 for the state that the breaker is in, else 0.";
+    Gauge CIRCUIT_FORCED = "circuit_forced", "1 while the breaker is forced or disabled.";
+    Gauge RUNNING = "calls_running", "Calls that are past the bulkhead and have not ended.";
+    Gauge PEAK_RUNNING = "calls_running_peak", "The most calls that ran at once in the rolling window.";
+    Gauge PERMITS = "semaphore_permits_in_use", "Permits of the semaphore that are taken.";
+    Gauge PERMIT_LIMIT = "semaphore_permit_limit", "How many permits the semaphore has now.";
+    Gauge FALLBACKS_RUNNING = "fallbacks_running", "Async fallbacks that are running.";
+
+    Gauge POOL_THREADS = "thread_pool_threads", "Threads alive, busy or idle.";
+    Gauge POOL_ACTIVE = "thread_pool_active", "Calls that hold a thread.";
+    Gauge POOL_PEAK_ACTIVE = "thread_pool_active_peak", "The most calls that held a thread at once in the rolling window.";
+    Gauge POOL_LIMIT = "thread_pool_active_limit", "How many calls may hold a thread at once.";
+    Gauge POOL_QUEUED = "thread_pool_queued", "Calls that wait for a thread.";
+    Gauge POOL_QUEUE_LIMIT = "thread_pool_queued_limit", "How many calls may wait for a thread.";
+    Counter POOL_EXECUTED = "thread_pool_executed_total", "Calls that ran to their end on a thread.";
+    Counter POOL_REJECTED = "thread_pool_rejected_total", "Calls rejected because the pool was full.";
+
+    Counter COLLAPSER_KEYS = "collapser_keys_total", "Keys that left in a batch.";
+    Counter COLLAPSER_BATCHES = "collapser_batches_total", "Batches that left.";
+    Counter COLLAPSER_CACHE_HITS = "collapser_cache_hits_total", "Lookups that the request cache answered.";
+    Gauge COLLAPSER_PENDING = "collapser_keys_pending", "Keys that wait for their batch to leave or to end.";
+}

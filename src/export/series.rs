@@ -1,0 +1,149 @@
+//! Turns snapshots into labelled numbers.
+
+use std::sync::{Arc, LazyLock};
+
+use super::families::{self, Family};
+use crate::{
+    CircuitState, CollapserSnapshot, CommandSnapshot, Event, Snapshot, ThreadPoolSnapshot,
+    support::Id,
+};
+
+/// The same in every process, since only equal buckets add up across a fleet.
+const LATENCY_BOUNDS: [&str; 16] = [
+    "0.001", "0.0025", "0.005", "0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "5",
+    "10", "30", "60", "+Inf",
+];
+
+const CIRCUIT_STATES: [(CircuitState, &str); 3] = [
+    (CircuitState::Closed, "closed"),
+    (CircuitState::Open, "open"),
+    (CircuitState::HalfOpen, "half_open"),
+];
+
+static EVENT_LABELS: LazyLock<Vec<Arc<str>>> = LazyLock::new(|| {
+    let label = |event: &Event| event.name().to_ascii_lowercase().into();
+    Event::ALL.iter().map(label).collect()
+});
+
+pub(super) type Label = (&'static str, Arc<str>);
+
+/// A command, pool or collapser. Those of one kind have the same series, in the same order.
+pub(super) struct Subject {
+    /// Its kind and key, which all of its series carry.
+    pub(super) label: Label,
+    /// Changes when the key's counts have begun afresh.
+    pub(super) instance: Option<Id>,
+    pub(super) series: Vec<Series>,
+}
+
+pub(super) struct Series {
+    pub(super) family: &'static Family,
+    /// Which part of a histogram it is.
+    pub(super) suffix: &'static str,
+    pub(super) labels: Vec<Label>,
+    pub(super) value: f64,
+}
+
+pub(super) fn subjects(snapshot: &Snapshot) -> impl Iterator<Item = Subject> {
+    let commands = snapshot.commands.iter().map(Subject::of_command);
+    let pools = snapshot.thread_pools.iter().map(Subject::of_pool);
+    let collapsers = snapshot.collapsers.iter().map(Subject::of_collapser);
+    commands.chain(pools).chain(collapsers)
+}
+
+impl Subject {
+    fn new(kind: &'static str, key: &Arc<str>, instance: Option<Id>) -> Self {
+        Self {
+            label: (kind, key.clone()),
+            instance,
+            series: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, family: &'static Family, value: f64) -> &mut Series {
+        self.series.push_mut(Series {
+            family,
+            suffix: "",
+            labels: Vec::new(),
+            value,
+        })
+    }
+
+    fn of_command(command: &CommandSnapshot) -> Self {
+        let mut this = Self::new("command", &command.key, command.latency.command());
+        // These can change, so they label no count.
+        this.add(&families::INFO, 1.0)
+            .label("group", command.group.clone())
+            .label("thread_pool", command.thread_pool.clone())
+            .label("isolation", command.isolation.to_string().to_lowercase());
+
+        for (&event, name) in Event::ALL.iter().zip(&*EVENT_LABELS) {
+            let (family, label) = if event <= Event::ResponseFromCache {
+                (&families::CALLS, "outcome")
+            } else {
+                (&families::EVENTS, "event")
+            };
+            this.add(family, command.total[event] as f64)
+                .label(label, name.clone());
+        }
+
+        let latency = &command.latency;
+        for bound in LATENCY_BOUNDS {
+            let within = latency.total_within(bound.parse().expect("a bound is a number"));
+            this.add(&families::LATENCY, within as f64)
+                .label("le", bound)
+                .suffix = "_bucket";
+        }
+        let timed = latency.total_within(f64::INFINITY);
+        this.add(&families::LATENCY, latency.total_seconds()).suffix = "_sum";
+        this.add(&families::LATENCY, timed as f64).suffix = "_count";
+
+        let circuit = &command.circuit;
+        for (state, name) in CIRCUIT_STATES {
+            this.add(&families::CIRCUIT_STATE, (circuit.state == state).into())
+                .label("state", name);
+        }
+        this.add(&families::CIRCUIT_FORCED, circuit.forced.into());
+        this.add(&families::RUNNING, command.running as f64);
+        this.add(&families::PEAK_RUNNING, command.peak_running as f64);
+        this.add(&families::PERMITS, command.permits_in_use as f64);
+        this.add(&families::PERMIT_LIMIT, command.permit_limit as f64);
+        this.add(
+            &families::FALLBACKS_RUNNING,
+            command.fallbacks_running as f64,
+        );
+        this
+    }
+
+    fn of_pool(pool: &ThreadPoolSnapshot) -> Self {
+        let mut this = Self::new("thread_pool", &pool.name, None);
+        this.add(&families::POOL_THREADS, pool.threads as f64);
+        this.add(&families::POOL_ACTIVE, pool.active as f64);
+        this.add(&families::POOL_PEAK_ACTIVE, pool.peak_active as f64);
+        this.add(&families::POOL_LIMIT, pool.maximum_size as f64);
+        this.add(&families::POOL_QUEUED, pool.queued as f64);
+        this.add(&families::POOL_QUEUE_LIMIT, pool.queue_size as f64);
+        this.add(&families::POOL_EXECUTED, pool.total_executed as f64);
+        this.add(&families::POOL_REJECTED, pool.total_rejected as f64);
+        this
+    }
+
+    fn of_collapser(collapser: &CollapserSnapshot) -> Self {
+        let (mut this, total) = (
+            Self::new("collapser", &collapser.key, None),
+            collapser.total,
+        );
+        this.add(&families::COLLAPSER_KEYS, total.keys_batched as f64);
+        this.add(&families::COLLAPSER_BATCHES, total.batches as f64);
+        this.add(&families::COLLAPSER_CACHE_HITS, total.cache_hits as f64);
+        this.add(&families::COLLAPSER_PENDING, collapser.pending_keys as f64);
+        this
+    }
+}
+
+impl Series {
+    fn label(&mut self, name: &'static str, value: impl Into<Arc<str>>) -> &mut Self {
+        self.labels.push((name, value.into()));
+        self
+    }
+}

@@ -1,0 +1,70 @@
+//! Prometheus's text format.
+
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Write},
+};
+
+use super::{
+    families::{Family, Kind},
+    series::{Label, Series, subjects},
+};
+use crate::Registry;
+
+impl Registry {
+    /// Every figure in Prometheus's text format, to answer a scrape with. It needs no recorder, and
+    /// can be appended to another exporter's text.
+    ///
+    /// ```
+    /// use axum::{Router, routing::get};
+    /// use tower_hystrix::Registry;
+    ///
+    /// let registry = Registry::new();
+    /// let metrics = get(move || async move { registry.prometheus_text() });
+    /// let admin: Router = Router::new().route("/metrics", metrics);
+    /// ```
+    pub fn prometheus_text(&self) -> String {
+        // The format wants each family's lines together.
+        let mut families = BTreeMap::new();
+        for subject in subjects(&self.snapshot()) {
+            for series in &subject.series {
+                let text = families
+                    .entry(series.family.name)
+                    .or_insert_with(|| header(series.family));
+                write_line(text, &subject.label, series).expect("a String takes any text");
+            }
+        }
+        families.into_values().collect()
+    }
+}
+
+fn header(Family { name, kind, help }: &Family) -> String {
+    let kind = match kind {
+        Kind::Counter => "counter",
+        Kind::Gauge => "gauge",
+        Kind::Histogram => "histogram",
+    };
+    format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")
+}
+
+fn write_line(text: &mut String, (kind, key): &Label, series: &Series) -> fmt::Result {
+    let (family, suffix) = (series.family.name, series.suffix);
+    write!(text, "{family}{suffix}{{{kind}=\"{}\"", Escaped(key))?;
+    for (name, value) in &series.labels {
+        write!(text, ",{name}=\"{}\"", Escaped(value))?;
+    }
+    writeln!(text, "}} {}", series.value)
+}
+
+struct Escaped<'a>(&'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '\\' => f.write_str(r"\\"),
+            '"' => f.write_str(r#"\""#),
+            '\n' => f.write_str(r"\n"),
+            other => f.write_char(other),
+        })
+    }
+}
