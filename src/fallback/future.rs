@@ -21,8 +21,8 @@ pin_project! {
     {
         #[pin]
         call: Dispatch<S, Req>,
-        #[pin]
-        recovery: Option<Recovery<F::Future>>,
+        // Boxed, so that healthy calls do not carry its size.
+        recovery: Option<Pin<Box<Recovery<F::Future>>>>,
         kept: Option<F::Kept>,
         standby: Standby,
         shared: Lease<Shared<F>>,
@@ -65,7 +65,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if this.recovery.is_none() {
-            let result = ready!(this.standby.enter(|| this.call.poll(cx)));
+            let result = ready!(this.standby.enter(|| this.call.as_mut().poll(cx)));
             let kept = this.kept.take().expect("polled after completion");
             let Shared { strategy, limits } = &**this.shared;
             let error = match result {
@@ -75,19 +75,15 @@ where
                 }
                 Err(error) => error,
             };
+            // Whatever the failed call still holds is freed before the fallback starts.
+            this.call.end();
             let recovery = Recovery::start(limits, error, F::IS_ASYNC, |error| {
                 strategy.answer(error, kept, limits)
             })?;
-            this.recovery.set(Some(recovery));
+            *this.recovery = Some(Box::pin(recovery));
         }
-        let result = ready!(
-            this.recovery
-                .as_mut()
-                .as_pin_mut()
-                .expect("set above")
-                .poll(cx)
-        );
-        this.recovery.set(None);
+        let result = ready!(this.recovery.as_mut().expect("set above").as_mut().poll(cx));
+        *this.recovery = None;
         Poll::Ready(result)
     }
 }

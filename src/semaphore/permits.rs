@@ -56,6 +56,7 @@ impl Permits {
         self.state.load(Ordering::Relaxed) & !HAS_WAITERS
     }
 
+    #[inline]
     pub(crate) fn limit(&self) -> usize {
         self.limit.load(Ordering::Relaxed)
     }

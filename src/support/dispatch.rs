@@ -13,7 +13,6 @@ use crate::Error;
 
 pin_project! {
     /// Waits for an inner service, calls the instance that became ready, and flattens its error.
-    /// It drops all that it holds as soon as it has a result.
     #[project = DispatchProj]
     pub(crate) enum Dispatch<S, Req>
     where
@@ -90,15 +89,14 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let result = loop {
+        loop {
             if let DispatchProj::Called { future } = self.as_mut().project() {
-                break ready!(future.poll(cx)).map_err(Error::flatten);
+                return future.poll(cx).map_err(Error::flatten);
             }
             if let Err(error) = ready!(self.as_mut().poll_uncalled(cx)) {
-                break Err(error);
+                self.end();
+                return Poll::Ready(Err(error));
             }
-        };
-        self.end();
-        Poll::Ready(result)
+        }
     }
 }
