@@ -1,3 +1,35 @@
-//! Hystrix's configuration files.
+//! Hystrix's configuration files: from text to settings, with diagnostics and live reload.
+//!
+//! A load goes [`sources`] → [`format`] → [`profiles`] → [`names`] → [`placeholders`] →
+//! [`values`] → [`interplay`], and [`load`] leads it through them.
 
-pub(crate) mod types {}
+mod diagnostic;
+mod entry;
+mod format;
+mod given;
+mod interplay;
+mod load;
+mod names;
+mod placeholders;
+mod profiles;
+#[cfg(test)]
+mod reference;
+mod registry;
+mod report;
+mod sources;
+mod stillness;
+mod values;
+mod watch;
+
+pub use diagnostic::{ConfigError, Diagnostic, Severity};
+pub use format::ConfigFormat;
+pub use sources::Config;
+pub use watch::ConfigWatcher;
+
+pub(crate) mod types {
+    pub use super::report::{ConfigReport, ExplainedSetting, SettingValue};
+    pub use crate::settings::Section;
+}
+
+/// The target of this module's `tracing` events.
+const LOG: &str = "tower_hystrix::config";

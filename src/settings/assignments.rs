@@ -70,6 +70,15 @@ impl Assignments {
         self.0.iter().find(|held| held.property == property)
     }
 
+    /// The assignment, or else one of the built-in value.
+    pub(crate) fn in_force(&self, property: &'static Property) -> Assignment {
+        self.get(property).cloned().unwrap_or_else(|| Assignment {
+            property,
+            value: property.default.clone(),
+            source: Source::BuiltIn,
+        })
+    }
+
     /// The assigned value, or else the built-in one.
     pub(crate) fn value<T: SettingType>(&self, setting: &Setting<T>) -> T {
         self.get(setting)

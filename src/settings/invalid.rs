@@ -5,8 +5,10 @@ use super::{Property, Value};
 /// A setting that cannot be used. Nothing was changed.
 #[derive(Clone, Debug)]
 pub struct InvalidSetting {
+    key: String,
     pub(crate) property: Option<&'static Property>,
-    message: String,
+    value: String,
+    pub(crate) problem: String,
 }
 
 impl InvalidSetting {
@@ -16,25 +18,40 @@ impl InvalidSetting {
         value: &Value,
         problem: impl fmt::Display,
     ) -> Self {
-        let (key, value) = (key.escape_debug(), property.spell(value));
         Self {
             property: Some(property),
-            message: format!("`{key}`: {property} is {value:?}, but {problem}"),
+            value: property.spell(value),
+            ..Self::of_key(key, problem)
         }
     }
 
     /// For a fault that lies in no single property.
     pub(crate) fn of_key(key: &str, problem: impl fmt::Display) -> Self {
         Self {
+            key: key.escape_debug().to_string(),
             property: None,
-            message: format!("`{}`: {problem}", key.escape_debug()),
+            value: String::new(),
+            problem: problem.to_string(),
+        }
+    }
+
+    /// The message for a value from a file, where a placeholder may have fetched a secret.
+    #[cfg(feature = "config")]
+    pub(crate) fn without_value(&self) -> String {
+        match self.property {
+            Some(property) => format!("`{}`: {property}: {}", self.key, self.problem),
+            None => self.to_string(),
         }
     }
 }
 
 impl fmt::Display for InvalidSetting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        let (key, value, problem) = (&self.key, &self.value, &self.problem);
+        match self.property {
+            Some(property) => write!(f, "`{key}`: {property} is {value:?}, but {problem}"),
+            None => write!(f, "`{key}`: {problem}"),
+        }
     }
 }
 

@@ -12,7 +12,13 @@ pub(crate) mod table;
 pub(crate) use assignments::{Assignments, Source};
 pub use invalid::InvalidSetting;
 pub(crate) use properties::{Properties, ResolvedCommand};
-pub use property::Isolation;
-pub(crate) use property::{Kind, Property, Section, Setting, Value};
+pub use property::{Isolation, Section};
+pub(crate) use property::{Kind, Property, Setting, Value};
 pub(crate) use resolved::Resolved;
 pub use resolved::SettingSnapshot;
+#[cfg(feature = "config")]
+pub(crate) use {
+    assignments::Assignment,
+    properties::{DEFAULT_KEY, loose_key},
+    property::Standing,
+};

@@ -24,21 +24,32 @@ impl fmt::Display for Isolation {
 
 /// The kind of thing that a key names: the second word of a property.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Section {
+#[cfg_attr(not(feature = "config"), allow(unreachable_pub))]
+pub enum Section {
+    /// `hystrix.command`.
     Command,
+    /// `hystrix.threadpool`.
     ThreadPool,
+    /// `hystrix.collapser`.
     Collapser,
 }
 
+#[cfg(feature = "config")]
 impl Section {
-    pub(crate) fn name(self) -> &'static str {
+    /// Every section.
+    pub const ALL: [Self; 3] = [Self::Command, Self::ThreadPool, Self::Collapser];
+
+    /// Its word in a property.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Command => "command",
             Self::ThreadPool => "threadpool",
             Self::Collapser => "collapser",
         }
     }
+}
 
+impl Section {
     pub(crate) fn properties(self) -> impl Iterator<Item = &'static Property> {
         let groups: &'static [&[&Property]] = match self {
             Self::Command => table::COMMAND,

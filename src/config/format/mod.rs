@@ -1,0 +1,128 @@
+//! From a file's bytes to its documents.
+
+mod properties;
+mod toml;
+mod yaml;
+mod yaml_tree;
+
+use std::path::Path;
+
+use super::{
+    Diagnostic,
+    entry::{Document, Entry, Place},
+};
+
+pub(super) const MAX_FILE_BYTES: usize = 4 << 20;
+/// How large a file may grow as its aliases and the names of its nested keys are written out.
+const MAX_EXPANDED_BYTES: usize = 64 << 20;
+/// What a value counts for beside its text, so that empty ones are not free.
+const BYTES_PER_VALUE: usize = 64;
+const MAX_NESTING: usize = 64;
+
+/// The syntax of a configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConfigFormat {
+    /// `.yml` or `.yaml`.
+    Yaml,
+    /// Java's `.properties`.
+    Properties,
+    /// `.toml`.
+    Toml,
+}
+
+impl ConfigFormat {
+    pub(super) fn of(path: &Path) -> Option<Self> {
+        match &*path.extension()?.to_str()?.to_ascii_lowercase() {
+            "yml" | "yaml" => Some(Self::Yaml),
+            "properties" => Some(Self::Properties),
+            "toml" => Some(Self::Toml),
+            _ => None,
+        }
+    }
+
+    pub(super) fn parse(self, text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
+        // The YAML parser would take it for the end of the file.
+        if let Some(nul) = text.find('\0') {
+            return Err(Diagnostic::error(
+                &file.at(text[..nul].matches('\n').count() + 1),
+                "holds a NUL byte, so it is not text or is UTF-16 with no byte-order mark; save it as UTF-8",
+            ));
+        }
+        match self {
+            Self::Yaml => yaml::parse(text, file),
+            Self::Properties => properties::parse(text, file),
+            Self::Toml => toml::parse(text, file),
+        }
+    }
+}
+
+/// Bytes as text whose lines all end in `\n`.
+pub(super) fn decode(bytes: &[u8], file: &Place) -> Result<String, Diagnostic> {
+    if bytes.len() > MAX_FILE_BYTES {
+        let limit = MAX_FILE_BYTES >> 20;
+        let message = format!("is over the limit of {limit} MiB; split it into several files");
+        return Err(Diagnostic::error(file, message));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n") + "\n")
+}
+
+/// Whether `text` begins with something like `@project.version@`.
+pub(super) fn starts_with_maven_token(text: &str) -> bool {
+    let token = text.strip_prefix('@').and_then(|rest| rest.split_once('@'));
+    token.is_some_and(|(name, _)| !name.is_empty() && !name.contains(char::is_whitespace))
+}
+
+pub(super) const MAVEN_TOKEN: &str = "holds a Maven `@token@` that the build has not filled in; use the filtered copy in target/classes, or write the value";
+
+fn too_deep(place: &Place) -> Diagnostic {
+    Diagnostic::error(place, format!("nests more than {MAX_NESTING} levels deep"))
+}
+
+fn too_large(place: &Place) -> Diagnostic {
+    let limit = MAX_EXPANDED_BYTES >> 20;
+    let message = format!("grows past {limit} MiB as its aliases and nested names are written out");
+    Diagnostic::error(place, message)
+}
+
+/// Collects the leaves of a tree under their dotted names.
+#[derive(Default)]
+struct Flattened {
+    name: String,
+    entries: Document,
+    bytes: usize,
+}
+
+impl Flattened {
+    /// Runs `visit` one level down, under a key or a list's `[index]`.
+    fn under(
+        &mut self,
+        step: Step<'_>,
+        visit: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
+    ) -> Result<(), Diagnostic> {
+        let parent = self.name.len();
+        match step {
+            Step::Key(key) if parent == 0 => self.name.push_str(key),
+            Step::Key(key) => self.name.extend([".", key]),
+            Step::Index(index) => self.name.push_str(&format!("[{index}]")),
+        }
+        let outcome = visit(self);
+        self.name.truncate(parent);
+        outcome
+    }
+
+    fn leaf(&mut self, value: Option<&str>, place: Place) -> Result<&mut Entry, Diagnostic> {
+        self.bytes += self.name.len() + value.map_or(0, str::len) + BYTES_PER_VALUE;
+        if self.bytes > MAX_EXPANDED_BYTES {
+            return Err(too_large(&place));
+        }
+        let entry = Entry::new(&self.name, value.map(String::from), place);
+        Ok(self.entries.push_mut(entry))
+    }
+}
+
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}

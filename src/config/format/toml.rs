@@ -1,0 +1,96 @@
+//! TOML, as one document.
+
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use super::{Flattened, MAVEN_TOKEN, MAX_NESTING, Step, starts_with_maven_token, too_deep};
+use crate::config::{
+    Diagnostic,
+    entry::{Document, Place},
+};
+
+pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
+    let line_ends = text.match_indices('\n').map(|(end, _)| end).collect();
+    let file = File {
+        text,
+        place: file,
+        line_ends,
+    };
+    let root = DeTable::parse(text).map_err(|error| file.syntax_error(&error))?;
+    let mut flat = Flattened::default();
+    file.table(root.get_ref(), 1, &mut flat)?;
+    // A table is sorted by key, but of two spellings of one property the later must win.
+    flat.entries.sort_by_key(|entry| entry.place.line);
+    Ok(vec![flat.entries])
+}
+
+struct File<'a> {
+    text: &'a str,
+    place: &'a Place,
+    line_ends: Vec<usize>,
+}
+
+impl File<'_> {
+    fn place_of(&self, offset: usize) -> Place {
+        let line = self.line_ends.partition_point(|&end| end < offset) + 1;
+        self.place.at(line)
+    }
+
+    /// The error's own `Display` would print the line, password and all.
+    fn syntax_error(&self, error: &toml::de::Error) -> Diagnostic {
+        let offset = error.span().map(|span| span.start);
+        let place = offset.map_or_else(|| self.place.clone(), |at| self.place_of(at));
+        let rest = offset.and_then(|offset| self.text.get(offset..));
+        if rest.is_some_and(starts_with_maven_token) {
+            return Diagnostic::error(&place, MAVEN_TOKEN);
+        }
+        Diagnostic::error(&place, format!("is not valid TOML: {}", error.message()))
+    }
+
+    fn table(
+        &self,
+        table: &DeTable<'_>,
+        depth: usize,
+        flat: &mut Flattened,
+    ) -> Result<(), Diagnostic> {
+        table.iter().try_for_each(|(key, value)| {
+            flat.under(Step::Key(key.get_ref()), |flat| {
+                self.value(value, depth, flat)
+            })
+        })
+    }
+
+    fn value(
+        &self,
+        value: &Spanned<DeValue<'_>>,
+        depth: usize,
+        flat: &mut Flattened,
+    ) -> Result<(), Diagnostic> {
+        let place = self.place_of(value.span().start);
+        if depth > MAX_NESTING {
+            return Err(too_deep(&place));
+        }
+        let written = self.text.get(value.span()).unwrap_or_default();
+        let text = match value.get_ref() {
+            DeValue::Table(table) if !table.is_empty() => {
+                return self.table(table, depth + 1, flat);
+            }
+            DeValue::Array(items) if !items.is_empty() => {
+                return items.iter().enumerate().try_for_each(|(index, item)| {
+                    flat.under(Step::Index(index), |flat| self.value(item, depth + 1, flat))
+                });
+            }
+            DeValue::Table(_) | DeValue::Array(_) => None,
+            DeValue::String(text) => Some(text.to_string()),
+            DeValue::Integer(number) => Some(
+                i64::from_str_radix(number.as_str(), number.radix())
+                    .map_or_else(|_| written.into(), |number| number.to_string()),
+            ),
+            DeValue::Float(_) | DeValue::Boolean(_) | DeValue::Datetime(_) => Some(written.into()),
+        };
+        flat.leaf(text.as_deref(), place)?.quotable = !written.contains('\n');
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! YAML's events as trees, refusing those that would be too deep or too large to walk.
+
+use std::{collections::HashMap, rc::Rc};
+
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
+
+use super::{
+    BYTES_PER_VALUE, MAVEN_TOKEN, MAX_EXPANDED_BYTES, MAX_NESTING, starts_with_maven_token,
+    too_deep, too_large,
+};
+use crate::config::{Diagnostic, entry::Place};
+
+pub(super) struct Node {
+    pub(super) shape: Shape,
+    pub(super) line: usize,
+    /// With its aliases written out.
+    bytes: usize,
+    height: usize,
+}
+
+pub(super) enum Shape {
+    Scalar {
+        text: String,
+        plain: bool,
+        one_line: bool,
+    },
+    List(Vec<Rc<Node>>),
+    /// Keys and values, in turn.
+    Map(Vec<Rc<Node>>),
+    Alias(Rc<Node>),
+}
+
+pub(super) struct Trees<'a> {
+    text: &'a str,
+    file: &'a Place,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Rc<Node>>,
+    aliased_bytes: usize,
+}
+
+impl<'a> Trees<'a> {
+    pub(super) fn new(text: &'a str, file: &'a Place) -> Self {
+        Self {
+            text,
+            file,
+            parser: Parser::new_from_str(text),
+            anchors: HashMap::new(),
+            aliased_bytes: 0,
+        }
+    }
+
+    pub(super) fn next_document(&mut self) -> Result<Option<Rc<Node>>, Diagnostic> {
+        loop {
+            match self.event()? {
+                (Event::DocumentStart(_), _) => return self.node(0),
+                (Event::StreamEnd, _) => return Ok(None),
+                _ => {}
+            }
+        }
+    }
+
+    fn event(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
+        let event = self.parser.next_event();
+        let event = event.unwrap_or(Ok((Event::StreamEnd, Span::default())));
+        event.map_err(|error| self.syntax_error(&error))
+    }
+
+    /// The next node, or `None` at the end of its collection.
+    fn node(&mut self, depth: usize) -> Result<Option<Rc<Node>>, Diagnostic> {
+        let (event, span) = self.event()?;
+        let line = span.start.line();
+        if depth > MAX_NESTING {
+            return Err(too_deep(&self.file.at(line)));
+        }
+        let (shape, anchor) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                let text = match tag {
+                    // `profiles: !prod` is meant as text, and to YAML is a tag on nothing.
+                    Some(tag) if text.is_empty() && tag.handle == "!" => tag.to_string(),
+                    _ => text.into_owned(),
+                };
+                let shape = Shape::Scalar {
+                    text,
+                    plain: style == ScalarStyle::Plain,
+                    one_line: span.end.line() == line,
+                };
+                (shape, anchor)
+            }
+            Event::SequenceStart(anchor, _) => (Shape::List(self.children(depth)?), anchor),
+            Event::MappingStart(anchor, _) => (Shape::Map(self.children(depth)?), anchor),
+            Event::Alias(anchor) => (Shape::Alias(self.anchored(anchor, depth, line)?), 0),
+            _ => return Ok(None),
+        };
+        let (text_bytes, children) = match &shape {
+            Shape::Scalar { text, .. } => (text.len(), &[][..]),
+            Shape::List(children) | Shape::Map(children) => (0, &children[..]),
+            Shape::Alias(target) => (0, std::slice::from_ref(target)),
+        };
+        let node = Rc::new(Node {
+            bytes: BYTES_PER_VALUE + text_bytes + children.iter().map(|c| c.bytes).sum::<usize>(),
+            height: children.iter().map(|c| c.height + 1).max().unwrap_or(0),
+            shape,
+            line,
+        });
+        if anchor != 0 {
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(Some(node))
+    }
+
+    fn children(&mut self, depth: usize) -> Result<Vec<Rc<Node>>, Diagnostic> {
+        std::iter::from_fn(|| self.node(depth + 1).transpose()).collect()
+    }
+
+    fn anchored(
+        &mut self,
+        anchor: usize,
+        depth: usize,
+        line: usize,
+    ) -> Result<Rc<Node>, Diagnostic> {
+        let place = self.file.at(line);
+        let target = self.anchors.get(&anchor);
+        let target = target
+            .ok_or_else(|| Diagnostic::error(&place, "has an alias inside its own anchor"))?;
+        self.aliased_bytes += target.bytes;
+        if self.aliased_bytes > MAX_EXPANDED_BYTES {
+            Err(too_large(&place))
+        } else if depth + target.height > MAX_NESTING {
+            Err(too_deep(&place))
+        } else {
+            Ok(target.clone())
+        }
+    }
+
+    fn syntax_error(&self, error: &ScanError) -> Diagnostic {
+        let (line, column) = (error.marker().line(), error.marker().col());
+        let place = self.file.at(line);
+        let written = self.text.lines().nth(line.saturating_sub(1));
+        let rest: String = written.unwrap_or_default().chars().skip(column).collect();
+        if starts_with_maven_token(&rest) {
+            return Diagnostic::error(&place, MAVEN_TOKEN);
+        }
+        let cause = match error.info() {
+            "recursion limit exceeded" => return too_deep(&place),
+            // The parser's own message shows the character, which may begin a password.
+            info if info.starts_with("unexpected character") => {
+                "a value that begins with a reserved character must be in quotes"
+            }
+            info => info,
+        };
+        let message = format!("is not valid YAML at column {}: {cause}", column + 1);
+        Diagnostic::error(&place, message)
+    }
+}

@@ -1,0 +1,194 @@
+//! Settings that are right alone, and contradict or cancel each other.
+
+use super::{
+    Diagnostic, Severity,
+    entry::Entry,
+    given::{Given, Owner},
+};
+use crate::settings::{
+    Assignments, DEFAULT_KEY, Isolation, Properties, Property, Resolved, Section, table,
+};
+
+/// One key's settings, with the lines behind them.
+struct View<'a> {
+    given: &'a Given<'a>,
+    owner: &'a Owner,
+    default: &'a Owner,
+    key: &'a str,
+    settings: Resolved,
+}
+
+impl View<'_> {
+    fn own(&self, property: &Property) -> Option<&Entry> {
+        self.given.entry(self.owner, property)
+    }
+
+    fn entry(&self, property: &Property) -> Option<&Entry> {
+        let inherited = || self.given.entry(self.default, property);
+        self.own(property).or_else(inherited)
+    }
+
+    /// The property's name and value, for a message.
+    fn show(&self, property: &Property) -> String {
+        let name = property.name;
+        match self.entry(property) {
+            Some(entry) => format!("`{name}` ({} at {})", entry.quoted(), entry.place),
+            None => format!(
+                "`{name}` ({} by default)",
+                property.spell(&property.default)
+            ),
+        }
+    }
+
+    /// Why `property` does not do what it says, for this key.
+    fn cancellation(&self, property: &Property) -> Option<(Severity, String)> {
+        let settings = &self.settings;
+        let is = |other: &Property| property == other;
+        let warning = |message| Some((Severity::Warning, message));
+        let note = |message| Some((Severity::Note, message));
+
+        if is(&table::MAX_QUEUE_SIZE) {
+            if settings.get(&table::MAX_QUEUE_SIZE) > settings.queue_size() as i64 {
+                let cap = self.show(&table::QUEUE_REJECTION_THRESHOLD);
+                return warning(format!("is capped by {cap}; give both the same value"));
+            }
+        } else if is(&table::QUEUE_REJECTION_THRESHOLD) {
+            if settings.get(&table::MAX_QUEUE_SIZE) <= 0 {
+                let size = self.show(&table::MAX_QUEUE_SIZE);
+                return warning(format!(
+                    "has no effect, since {size} gives the pool no queue; give both the same value"
+                ));
+            }
+        } else if is(&table::MAXIMUM_SIZE)
+            && settings.get(&table::MAXIMUM_SIZE) != settings.threads()
+        {
+            let (core, flag) = (self.show(&table::CORE_SIZE), table::ALLOW_MAXIMUM_SIZE.name);
+            return warning(if settings.get(&table::ALLOW_MAXIMUM_SIZE) {
+                format!("has no effect, since it is below {core}; raise it, or lower that")
+            } else {
+                format!("has no effect, and {core} holds; set `{flag}` to true")
+            });
+        } else if is(&table::FORCE_OPEN) {
+            if settings.get(&table::FORCE_OPEN) && !settings.get(&table::BREAKER_ENABLED) {
+                let switch = self.show(&table::BREAKER_ENABLED);
+                return warning(format!("is cancelled by {switch}; remove one of the two"));
+            }
+        } else if is(&table::FORCE_CLOSED) {
+            let switches = [
+                &table::FORCE_CLOSED,
+                &table::FORCE_OPEN,
+                &table::BREAKER_ENABLED,
+            ];
+            if switches.iter().all(|switch| settings.get(switch)) {
+                let switch = self.show(&table::FORCE_OPEN);
+                return warning(format!("is cancelled by {switch}; remove one of the two"));
+            }
+        } else if is(&table::TIMEOUT) && !settings.get(&table::TIMEOUT_ENABLED) {
+            let switch = self.show(&table::TIMEOUT_ENABLED);
+            return note(format!("has no effect while {switch} turns timeouts off"));
+        } else if property.name.starts_with("execution.isolation.semaphore.") && self.uses_pool() {
+            let (strategy, source) = (
+                table::ISOLATION.name,
+                settings.assignment(&table::ISOLATION).source,
+            );
+            return note(format!(
+                "limits only `run_borrowed`, since the strategy is THREAD ({source}); set `{strategy}` to SEMAPHORE to use it"
+            ));
+        }
+        None
+    }
+
+    fn uses_pool(&self) -> bool {
+        self.settings.get(&table::ISOLATION) == Isolation::Thread
+    }
+
+    /// A conflict, at the line that brings it about.
+    fn conflict(&self) -> Option<Diagnostic> {
+        let invalid = self.settings.clone().checked(self.key).err()?;
+        let own = invalid.property.and_then(|property| self.own(property));
+        let entry = own.or_else(|| self.given.entries(self.owner).last())?;
+        let message = match invalid.property {
+            Some(property) if own.is_none() => {
+                format!(
+                    "conflicts with {}: {}",
+                    self.show(property),
+                    invalid.problem
+                )
+            }
+            _ => format!("cannot be {}: {}", entry.quoted(), invalid.problem),
+        };
+        Some(Diagnostic::about(Severity::Error, entry, message))
+    }
+}
+
+pub(super) fn check(given: &Given<'_>, properties: &Properties, found: &mut Vec<Diagnostic>) {
+    let mut pools_are_used = true;
+    for section in Section::ALL {
+        let default = &Owner::Key(section, DEFAULT_KEY.into());
+        let named = given.keys(section).filter(|(owner, _)| *owner != default);
+        let view = |(owner, key)| View {
+            given,
+            owner,
+            default,
+            key,
+            settings: without_code(properties, section, key),
+        };
+        let views: Vec<_> = [(default, DEFAULT_KEY)]
+            .into_iter()
+            .chain(named)
+            .map(view)
+            .collect();
+
+        // Every key would repeat a conflict among the defaults.
+        match views[0].conflict() {
+            Some(conflict) => found.push(conflict),
+            None => found.extend(views.iter().filter_map(View::conflict)),
+        }
+        find_cancelled(section, &views, found);
+        match section {
+            // With no strategy for `default`, a command that the files do not name may use a pool.
+            Section::Command => {
+                pools_are_used =
+                    views[0].own(&table::ISOLATION).is_none() || views.iter().any(View::uses_pool);
+            }
+            Section::ThreadPool if !pools_are_used => {
+                let message =
+                    "limits only `run_blocking`, since every command's strategy is SEMAPHORE";
+                let entries = views.iter().flat_map(|view| given.entries(view.owner));
+                found.extend(entries.map(|e| Diagnostic::about(Severity::Note, e, message)));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// `views` begins with `default`, whose line is of use if any key that inherits it has a use for it.
+fn find_cancelled(section: Section, views: &[View<'_>], found: &mut Vec<Diagnostic>) {
+    for property in section.properties() {
+        let serves_an_heir = || {
+            let mut heirs = views.iter().filter(|view| view.own(property).is_none());
+            heirs.any(|heir| heir.cancellation(property).is_none())
+        };
+        for view in views {
+            if let Some(entry) = view.own(property)
+                && let Some((severity, message)) = view.cancellation(property)
+                && !(view.key == DEFAULT_KEY && serves_an_heir())
+            {
+                found.push(Diagnostic::about(severity, entry, message));
+            }
+        }
+    }
+}
+
+/// A key's settings if code sets nothing, not even a command's group.
+pub(super) fn without_code(properties: &Properties, section: Section, key: &str) -> Resolved {
+    let code = Assignments::default();
+    match section {
+        Section::Command => {
+            properties
+                .resolve_command(key, &key.into(), &code, |_| None)
+                .settings
+        }
+        _ => properties.resolve(section, key, &code),
+    }
+}

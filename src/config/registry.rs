@@ -1,0 +1,143 @@
+//! Putting a configuration in force.
+
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use super::{
+    Config, ConfigError, Diagnostic, LOG, Severity,
+    diagnostic::{first_lines, printable},
+    entry::Place,
+    load::{self, MAX_ON_DASHBOARD},
+    report::ConfigReport,
+    sources::Files,
+};
+use crate::{
+    Registry,
+    settings::{Properties, Section, loose_key},
+};
+
+/// Held while new properties are made from those in force, so that an alert cannot undo a load.
+static REPLACING: Mutex<()> = Mutex::new(());
+
+impl Registry {
+    /// A registry with the settings of one file. Its warnings are logged.
+    ///
+    /// ```no_run
+    /// let registry = tower_hystrix::Registry::from_file("application.yml")?;
+    /// # Ok::<_, tower_hystrix::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Self::load).
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let registry = Self::new();
+        registry.load(&Config::new().file(path))?;
+        Ok(registry)
+    }
+
+    /// Replaces the whole configuration, at any time, and logs its warnings. Breaker state, metrics
+    /// and running calls are kept.
+    ///
+    /// ```
+    /// use tower_hystrix::{Config, ConfigFormat, Registry};
+    ///
+    /// let registry = Registry::new();
+    /// let users = registry.command("users");
+    ///
+    /// let pushed = "hystrix.command.users.execution.isolation.semaphore.maxConcurrentRequests=50";
+    /// registry.load(&Config::new().text("nacos", ConfigFormat::Properties, pushed))?;
+    /// assert_eq!(users.snapshot().permit_limit, 50);
+    /// # Ok::<_, tower_hystrix::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a source cannot be read or parsed, a value is bad, or a source that gave settings is now
+    /// empty. The last good settings stay, and the log and the dashboard say so.
+    pub fn load(&self, config: &Config) -> Result<ConfigReport, ConfigError> {
+        self.load_from(config, &config.read_files())
+    }
+
+    /// The configured keys that nothing has asked for so far, such as `hystrix.command.my-service`.
+    ///
+    /// A key that is not the one in the code is no error, and its settings do nothing. Call this
+    /// once the application has made its commands.
+    pub fn unused_keys(&self) -> Vec<String> {
+        let (properties, snapshot) = (self.properties(), self.snapshot());
+        let mut unused = Vec::new();
+        for section in Section::ALL {
+            let used: BTreeSet<&str> = match section {
+                Section::Command => snapshot.commands.iter().map(|c| &*c.key).collect(),
+                Section::ThreadPool => snapshot.thread_pools.iter().map(|p| &*p.name).collect(),
+                Section::Collapser => snapshot.collapsers.iter().map(|c| &*c.key).collect(),
+            };
+            let loosely_used: BTreeSet<_> = used.iter().copied().map(loose_key).collect();
+            let named = properties.named_keys(section).filter(|k| !used.contains(k));
+            let loose = properties.loosely_named_keys(section);
+            let keys = named.chain(loose.filter(|key| !loosely_used.contains(*key)));
+            unused.extend(keys.map(|key| format!("hystrix.{}.{}", section.name(), printable(key))));
+        }
+        unused
+    }
+
+    pub(super) fn load_from(
+        &self,
+        config: &Config,
+        files: &Files,
+    ) -> Result<ConfigReport, ConfigError> {
+        let outcome = load::load(config, files).and_then(|report| self.put_in_force(report));
+        match &outcome {
+            Ok(report) => {
+                for diagnostic in report.diagnostics() {
+                    match diagnostic.severity {
+                        Severity::Note => tracing::debug!(target: LOG, "{diagnostic}"),
+                        _ => tracing::warn!(target: LOG, "{diagnostic}"),
+                    }
+                }
+                tracing::info!(target: LOG, sources = ?config.sources, "configuration loaded");
+            }
+            Err(error) => {
+                let mut alerts = first_lines(error.errors(), MAX_ON_DASHBOARD);
+                for alert in &mut alerts {
+                    alert.insert_str(0, "configuration refused, the last good settings stay: ");
+                    tracing::error!(target: LOG, "{alert}");
+                }
+                self.alert(alerts);
+            }
+        }
+        outcome
+    }
+
+    fn put_in_force(&self, report: ConfigReport) -> Result<ConfigReport, ConfigError> {
+        let _replacing = REPLACING.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = self.properties();
+        let gave_settings = |file: &&Place| before.sources.contains(&file.source);
+        if let Some(emptied) = report.blank.iter().find(gave_settings) {
+            let message = "is now empty, as after a failed write; to drop its settings, leave a comment in it";
+            return Err(Diagnostic::error(emptied, message).into());
+        }
+        self.set_properties(report.properties.clone())
+            .map_err(|invalid| {
+                let message = format!(
+                    "conflicts with a setting in code: {}",
+                    invalid.without_value()
+                );
+                Diagnostic::error(&Place::of(0, "configuration"), message)
+            })?;
+        Ok(report)
+    }
+
+    /// Puts `alerts` before the dashboard's warnings, until the next alert or good load.
+    pub(super) fn alert(&self, alerts: Vec<String>) {
+        let _replacing = REPLACING.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut properties = Properties::clone(&self.properties());
+        let replaced = ..std::mem::replace(&mut properties.alerts, alerts.len());
+        properties.warnings.splice(replaced, alerts);
+        // The settings are those in force, so they cannot be refused.
+        self.set_properties(Arc::new(properties)).ok();
+    }
+}
