@@ -1,0 +1,89 @@
+//! A reverse proxy that guards its upstream with one command.
+//!
+//! `cargo run --release --features full --example gateway` plays an outage by itself. Add
+//! `-- --listen 127.0.0.1:8080 --upstream http://127.0.0.1:8000` to guard a server of your own.
+
+mod demo;
+mod forwarding;
+mod proxy;
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+
+use axum::{Router, routing::get, serve::ListenerExt};
+use clap::Parser;
+use reqwest::Url;
+use tokio::net::TcpListener;
+use tower::BoxError;
+use tower_hystrix::Registry;
+
+/// A reverse proxy that guards its upstream. With no upstream, it plays an outage by itself.
+#[derive(Parser)]
+struct Options {
+    /// Where the proxy listens
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+    listen: String,
+    /// The server to guard, such as http://127.0.0.1:8000
+    #[arg(long, value_name = "URL", value_parser = forwarding::parse_upstream)]
+    upstream: Option<Url>,
+    /// Where the dashboard, /hystrix.stream and /metrics are served
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+    admin: String,
+    /// A Hystrix configuration file, reloaded when it changes. The command's key is `upstream`
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Repeat the demo until interrupted
+    #[arg(long, conflicts_with = "upstream")]
+    forever: bool,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
+    match run(Options::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(options: Options) -> Result<(), BoxError> {
+    let registry = Registry::new();
+    let command = registry.command("upstream");
+
+    let (upstream, demo) = match options.upstream {
+        Some(upstream) => (upstream, None),
+        None => demo::Upstream::start()
+            .await
+            .map(|demo| (demo.url.clone(), Some(demo)))?,
+    };
+    let proxy = serve(&options.listen, proxy::router(&command, upstream)?).await?;
+    let admin = serve(&options.admin, admin(registry)).await?;
+    println!("proxy: http://{proxy}");
+    println!("dashboard: http://{admin}/");
+
+    match demo {
+        Some(demo) => demo.play(proxy, &command, options.forever).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn admin(registry: Registry) -> Router {
+    let dashboard = registry.dashboard();
+    dashboard.route("/metrics", get(async move || registry.prometheus_text()))
+}
+
+/// Serves `router` in the background, and says where.
+async fn serve(address: &str, router: Router) -> Result<SocketAddr, BoxError> {
+    let listener = TcpListener::bind(address)
+        .await
+        .map_err(|error| format!("cannot listen on {address}: {error}"))?;
+    let address = listener.local_addr()?;
+    // A streamed body comes in small writes, which must not wait for each other.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    tokio::spawn(axum::serve(listener, router.into_make_service()).into_future());
+    Ok(address)
+}
