@@ -10,9 +10,11 @@ macro_rules! object {
 }
 pub(super) use object;
 
-/// Whole milliseconds, within the Java `long` that Turbine reads.
+/// To the nearest millisecond, and within the Java `long` that Turbine reads.
 pub(super) fn millis(time: Duration) -> i64 {
-    time.as_millis().try_into().unwrap_or(i64::MAX)
+    ((time.as_micros() + 500) / 1000)
+        .try_into()
+        .unwrap_or(i64::MAX)
 }
 
 pub(super) fn unix_millis(time: SystemTime) -> i64 {

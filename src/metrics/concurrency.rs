@@ -36,6 +36,17 @@ impl Concurrency {
         self.window.advance(now, || self.mark());
     }
 
+    /// For a caller who learns the time only after a [`leave`](Self::leave): the call that left
+    /// was still running in the buckets that are due.
+    #[inline]
+    pub(super) fn advance_after_leave(&self, now: Timestamp) {
+        self.window.advance(now, || {
+            // It may never have entered, or still be running on its thread.
+            let running = (self.current() + 1).min(self.peak.load(Relaxed));
+            self.peak.swap(running.max(self.current()), Relaxed)
+        });
+    }
+
     #[inline]
     pub(crate) fn enter(&self) {
         let current = self.current.fetch_add(1, Relaxed) + 1;

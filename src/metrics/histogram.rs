@@ -11,11 +11,11 @@ use crate::support::{Id, Nanos, Timestamp};
 
 const BINS_PER_DOUBLING: u64 = 16;
 /// Larger values count as this one.
-const MAX_VALUE: u64 = (1 << 36) - 1;
+const MAX_VALUE: u64 = (1 << 37) - 1;
 const BINS: usize = bin_of(MAX_VALUE) + 1;
 const WINDOW_BUCKETS: usize = 6;
 /// The unit of a latency: bins then run from under a microsecond to 73 minutes.
-const LATENCY_UNIT_NANOS: u64 = 64;
+const LATENCY_UNIT_NANOS: u64 = 32;
 
 #[inline]
 const fn bin_of(value: u64) -> usize {

@@ -88,7 +88,12 @@ impl Recorder {
         event: Event,
         log: Option<&LogEntry>,
     ) {
-        self.concurrency.advance(now);
+        match event {
+            Event::ShortCircuited | Event::SemaphoreRejected | Event::ThreadPoolRejected => {
+                self.concurrency.advance(now);
+            }
+            _ => self.concurrency.advance_after_leave(now),
+        }
         self.record(now, event, log);
         if event.is_timed() {
             self.latency.record_latency(now, now - started);

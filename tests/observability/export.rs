@@ -1,0 +1,210 @@
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+use tokio::time::advance;
+use tower::{ServiceBuilder, ServiceExt};
+use tower_hystrix::*;
+
+use crate::support::*;
+
+type Samples = BTreeMap<String, f64>;
+
+fn samples(text: &str) -> Samples {
+    let lines = text.lines().filter(|line| line.starts_with("hystrix_"));
+    let pairs = lines.map(|line| line.rsplit_once(' ').unwrap());
+    pairs
+        .map(|(series, value)| (series.into(), value.parse().unwrap()))
+        .collect()
+}
+
+fn recorder() -> PrometheusRecorder {
+    PrometheusBuilder::new().build_recorder()
+}
+
+fn scrape(publisher: &MetricsPublisher, recorder: &PrometheusRecorder) -> Samples {
+    metrics::with_local_recorder(recorder, || publisher.publish());
+    samples(&recorder.handle().render())
+}
+
+const SUCCESSES: &str = r#"hystrix_calls_total{command="users",outcome="success"}"#;
+
+#[tokio::test(start_paused = true)]
+async fn outcomes_add_up_to_the_calls_and_outlast_the_window() {
+    let registry = Registry::new();
+    let users = registry.command("users");
+    succeed(&users, 10).await;
+    fail(&users, 15).await;
+    advance(ms(3_600_000)).await;
+
+    let samples = samples(&registry.prometheus_text());
+    let calls = samples
+        .iter()
+        .filter(|(series, _)| series.starts_with("hystrix_calls_total"));
+    assert_eq!(calls.map(|(_, count)| count).sum::<f64>(), 25.0);
+    for (series, value) in [
+        (SUCCESSES, 10.0),
+        (
+            r#"hystrix_calls_total{command="users",outcome="short_circuited"}"#,
+            5.0,
+        ),
+        (
+            r#"hystrix_calls_total{command="users",outcome="timeout"}"#,
+            0.0,
+        ),
+        (
+            r#"hystrix_events_total{command="users",event="fallback_missing"}"#,
+            15.0,
+        ),
+        (r#"hystrix_latency_seconds_count{command="users"}"#, 20.0),
+        (
+            r#"hystrix_circuit_state{command="users",state="open"}"#,
+            1.0,
+        ),
+        (
+            r#"hystrix_circuit_state{command="users",state="closed"}"#,
+            0.0,
+        ),
+    ] {
+        assert_eq!(samples[series], value, "{series}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn latency_is_a_cumulative_histogram() {
+    let registry = Registry::new();
+    let users = registry
+        .command_with("users", |it| it.timeout_enabled(false))
+        .unwrap();
+    join_all([3, 40, 40, 700, 90_000].map(|time| users.run(answer_after(time)))).await;
+
+    let text = registry.prometheus_text();
+    assert!(text.contains("# TYPE hystrix_latency_seconds histogram\n"));
+    let samples = samples(&text);
+    let bucket =
+        |le| samples[&format!(r#"hystrix_latency_seconds_bucket{{command="users",le="{le}"}}"#)];
+    let bounds = ["0.0025", "0.005", "0.025", "0.05", "1", "60", "+Inf"];
+    assert_eq!(bounds.map(bucket), [0.0, 1.0, 1.0, 3.0, 4.0, 4.0, 5.0]);
+    let sum = samples[r#"hystrix_latency_seconds_sum{command="users"}"#];
+    assert!((sum - 90.783).abs() < 1e-6, "{sum}");
+}
+
+#[test]
+fn a_name_stays_one_label_value() {
+    let registry = Registry::new();
+    registry.command("a\"} 1\n\\é");
+    let samples = samples(&registry.prometheus_text());
+    assert_eq!(
+        samples[r#"hystrix_calls_running{command="a\"} 1\n\\é"}"#],
+        0.0
+    );
+}
+
+#[tokio::test]
+async fn the_facade_gets_the_same_series_from_an_exporter_with_no_set_up() {
+    let registry = Registry::new();
+    use_pool(&registry).await;
+    collapse(&registry).await;
+    fail(&registry.command("with \"quotes\"\n"), 3).await;
+
+    let published = scrape(&registry.metrics_publisher(), &recorder());
+    assert_eq!(
+        published[r#"hystrix_thread_pool_executed_total{thread_pool="io"}"#],
+        1.0
+    );
+    assert_eq!(
+        published[r#"hystrix_collapser_keys_total{collapser="names"}"#],
+        3.0
+    );
+    let mut direct = samples(&registry.prometheus_text());
+    // On the real clock, a peak may have aged out between the two readings.
+    for (series, value) in direct
+        .iter_mut()
+        .filter(|(series, _)| series.contains("_peak"))
+    {
+        *value = published[series];
+    }
+    assert_eq!(published, direct);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recorder_misses_nothing_whenever_it_is_installed() {
+    let (registry, early, late) = (Registry::new(), recorder(), recorder());
+    let publisher = registry.metrics_publisher();
+    assert!(scrape(&publisher, &early).is_empty());
+    succeed(&registry.command("users"), 3).await;
+    publisher.publish();
+    assert_eq!(scrape(&publisher, &early)[SUCCESSES], 3.0);
+    assert_eq!(scrape(&publisher, &late)[SUCCESSES], 3.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn publishing_again_counts_nothing_twice() {
+    let (registry, recorder) = (Registry::new(), recorder());
+    succeed(&registry.command("users"), 3).await;
+    let publisher = registry.metrics_publisher();
+    let first = scrape(&publisher, &recorder);
+    assert_eq!(scrape(&publisher, &recorder), first);
+    assert_eq!(scrape(&registry.metrics_publisher(), &recorder), first);
+}
+
+#[tokio::test(start_paused = true)]
+async fn publish_every_keeps_the_recorder_up_to_date() {
+    let (registry, recorder) = (Registry::new(), recorder());
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    tokio::spawn(registry.metrics_publisher().publish_every(ms(1000)));
+    for calls in [2.0, 4.0] {
+        succeed(&registry.command("users"), 2).await;
+        tokio::time::sleep(ms(1500)).await;
+        assert_eq!(samples(&recorder.handle().render())[SUCCESSES], calls);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_that_is_evicted_and_made_again_keeps_counting() {
+    let (registry, recorder) = (Registry::new(), recorder());
+    let publisher = registry.metrics_publisher();
+    let hosts = ServiceBuilder::new()
+        .layer(registry.keyed("host", |host: &char| *host).max_keys(1))
+        .service_fn(|_| answer_after(0));
+    let call_after_a_pause = async |host, times| {
+        advance(ms(60_000)).await;
+        for _ in 0..times {
+            hosts.clone().oneshot(host).await.unwrap();
+        }
+    };
+    let [calls, timed, closed] = [
+        r#"hystrix_calls_total{command="host#a",outcome="success"}"#,
+        r#"hystrix_latency_seconds_count{command="host#a"}"#,
+        r#"hystrix_circuit_state{command="host#a",state="closed"}"#,
+    ];
+    let figures = || {
+        let samples = scrape(&publisher, &recorder);
+        [calls, timed, closed].map(|series| samples[series])
+    };
+
+    call_after_a_pause('a', 5).await;
+    assert_eq!(figures(), [5.0, 5.0, 1.0]);
+    call_after_a_pause('b', 1).await;
+    assert_eq!(figures(), [5.0, 5.0, 0.0]);
+    assert!(!registry.prometheus_text().contains("host#a"));
+    call_after_a_pause('a', 2).await;
+    assert_eq!(figures(), [7.0, 7.0, 1.0]);
+
+    // Evicted, made again and past its old count, all between two scrapes.
+    call_after_a_pause('b', 1).await;
+    call_after_a_pause('a', 10).await;
+    assert_eq!(figures(), [17.0, 17.0, 1.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_group_leaves_one_current_info_series() {
+    let (registry, recorder) = (Registry::new(), recorder());
+    let (publisher, users) = (registry.metrics_publisher(), registry.command("users"));
+    scrape(&publisher, &recorder);
+    users.update(|it| it.group("accounts")).unwrap();
+    let mut current = scrape(&publisher, &recorder);
+    current.retain(|series, value| series.starts_with("hystrix_command_info") && *value == 1.0);
+    let expected = r#"hystrix_command_info{command="users",group="accounts",thread_pool="accounts",isolation="semaphore"}"#;
+    assert_eq!(Vec::from_iter(current.keys()), [expected]);
+}

@@ -1,0 +1,14 @@
+//! Metrics, the request log, the exports and the dashboard's endpoints.
+
+mod counts;
+#[cfg(feature = "metrics")]
+mod export;
+mod latency;
+mod logging;
+#[cfg(feature = "dashboard")]
+mod page;
+mod request_log;
+#[cfg(feature = "dashboard")]
+mod stream;
+mod support;
+mod windows;

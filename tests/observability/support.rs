@@ -1,0 +1,59 @@
+use std::time::Duration;
+
+use tower_hystrix::*;
+
+pub(crate) fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub(crate) fn command(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
+    Registry::new().command_with("users", settings).unwrap()
+}
+
+/// Sleeps no time at all for zero, which tokio would round up.
+pub(crate) async fn answer_after(millis: u64) -> Result<(), Error> {
+    if millis > 0 {
+        tokio::time::sleep(ms(millis)).await;
+    }
+    Ok(())
+}
+
+pub(crate) async fn broken() -> Result<(), Error> {
+    Err(Error::failure("down"))
+}
+
+pub(crate) async fn succeed(command: &Command, times: usize) {
+    for _ in 0..times {
+        command.run(answer_after(0)).await.unwrap();
+    }
+}
+
+pub(crate) async fn fail(command: &Command, times: usize) {
+    for _ in 0..times {
+        command.run(broken()).await.unwrap_err();
+    }
+}
+
+/// The events that happened, in the order of [`Event::ALL`].
+pub(crate) fn happened(counts: &EventCounts) -> Vec<(Event, u64)> {
+    let all = Event::ALL.iter().map(|&event| (event, counts[event]));
+    all.filter(|&(_, count)| count > 0).collect()
+}
+
+/// Sends five lookups, of three keys, through the collapser `names` in one batch.
+#[cfg(any(feature = "dashboard", feature = "metrics"))]
+pub(crate) async fn collapse(registry: &Registry) {
+    let load = |ids: Vec<u32>| async move { Ok(ids.into_iter().map(|id| (id, id)).collect()) };
+    let names = registry.collapser("names");
+    let names = names.build(&registry.command("batch"), load).unwrap();
+    let lookups = [1, 2, 3, 1, 2].map(|id| names.get(id));
+    futures_util::future::try_join_all(lookups).await.unwrap();
+}
+
+/// Makes the command `disk`, and runs one call on its pool `io`.
+#[cfg(any(feature = "dashboard", feature = "metrics"))]
+pub(crate) async fn use_pool(registry: &Registry) {
+    let on_pool = |disk: CommandSettings| disk.thread_pool("io").timeout_enabled(false);
+    let disk = registry.command_with("disk", on_pool).unwrap();
+    succeed(&disk, 1).await;
+}
