@@ -7,14 +7,19 @@ mod demo;
 mod forwarding;
 mod proxy;
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use axum::{Router, routing::get, serve::ListenerExt};
 use clap::Parser;
 use reqwest::Url;
 use tokio::net::TcpListener;
 use tower::BoxError;
-use tower_hystrix::Registry;
+use tower_hystrix::{Config, Registry};
 
 /// A reverse proxy that guards its upstream. With no upstream, it plays an outage by itself.
 #[derive(Parser)]
@@ -39,7 +44,8 @@ struct Options {
 #[tokio::main]
 async fn main() -> ExitCode {
     tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
         .init();
     match run(Options::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -52,6 +58,10 @@ async fn main() -> ExitCode {
 
 async fn run(options: Options) -> Result<(), BoxError> {
     let registry = Registry::new();
+    let _watcher = options
+        .config
+        .map(|file| registry.watch(Config::new().file(file)))
+        .transpose()?;
     let command = registry.command("upstream");
 
     let (upstream, demo) = match options.upstream {

@@ -64,14 +64,7 @@ impl Resolved {
     }
 
     pub(crate) fn assignment(&self, property: &'static Property) -> Assignment {
-        self.assigned
-            .get(property)
-            .cloned()
-            .unwrap_or_else(|| Assignment {
-                property,
-                value: property.default.clone(),
-                source: Source::BuiltIn,
-            })
+        self.assigned.in_force(property)
     }
 
     /// Every property of the section, in the table's order.
@@ -137,8 +130,10 @@ impl Resolved {
             }
             // Hystrix takes the core size when a file says this, so only code is held to it.
             Section::ThreadPool
-                if in_code(&table::CORE_SIZE)
-                    && in_code(&table::MAXIMUM_SIZE)
+                if matches!(
+                    self.assignment(&table::CORE_SIZE).source,
+                    Source::Code | Source::BuiltIn
+                ) && in_code(&table::MAXIMUM_SIZE)
                     && self.get(&table::MAXIMUM_SIZE) < self.get(&table::CORE_SIZE) =>
             {
                 Some((
