@@ -1,0 +1,237 @@
+//! The gateway example's proxy, between raw sockets: the bytes that go in, and those that come out.
+#![cfg(all(feature = "axum", feature = "reqwest"))]
+
+#[path = "../examples/gateway/forwarding.rs"]
+mod forwarding;
+#[path = "../examples/gateway/proxy.rs"]
+mod proxy;
+
+use std::{net::SocketAddr, time::Duration};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    task::JoinHandle,
+};
+use tower_hystrix::{Command, Event, Registry};
+
+const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\nconnection: close\r\n\r\nhi";
+
+struct Gateway {
+    address: SocketAddr,
+    upstream: TcpListener,
+    command: Command,
+}
+
+impl Gateway {
+    /// Its upstream is at `/base`, and has an hour to answer unless a test says otherwise.
+    async fn start() -> Self {
+        let command = Registry::new()
+            .command_with("upstream", |c| c.timeout(Duration::from_secs(3600)))
+            .unwrap();
+        let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url =
+            forwarding::parse_upstream(&format!("http://{}/base", upstream.local_addr().unwrap()));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(
+            axum::serve(listener, proxy::router(&command, url.unwrap()).unwrap()).into_future(),
+        );
+        Self {
+            address,
+            upstream,
+            command,
+        }
+    }
+
+    /// Sends a request line, then `rest`, and gives all that comes back.
+    fn send(&self, start: &str, rest: &str) -> JoinHandle<String> {
+        let (address, request) = (
+            self.address,
+            format!("{start} HTTP/1.1\r\nconnection: close\r\n{rest}"),
+        );
+        tokio::spawn(async move {
+            let mut connection = TcpStream::connect(address).await.unwrap();
+            connection.write_all(request.as_bytes()).await.unwrap();
+            let mut response = String::new();
+            connection.read_to_string(&mut response).await.unwrap();
+            response
+        })
+    }
+
+    /// Plays the upstream: reads a request up to `end`, and writes `response`.
+    async fn answer(&self, end: &str, response: &str) -> (String, TcpStream) {
+        let (mut connection, _) = self.upstream.accept().await.unwrap();
+        let mut request = String::new();
+        while !request.ends_with(end) {
+            request.push(connection.read_u8().await.unwrap().into());
+        }
+        connection.write_all(response.as_bytes()).await.unwrap();
+        (request, connection)
+    }
+
+    /// What the upstream gets, and what the caller gets.
+    async fn exchange(&self, start: &str, headers: &str, response: &str) -> (String, String) {
+        let caller = self.send(start, &format!("{headers}\r\n"));
+        let (request, _) = self.answer("\r\n\r\n", response).await;
+        (request, caller.await.unwrap())
+    }
+}
+
+#[track_caller]
+fn assert_fallback(response: &str, cause: &str) {
+    assert!(response.starts_with("HTTP/1.1 503"), "{response}");
+    assert!(
+        response.contains(&format!("x-fallback: {cause}\r\n")),
+        "{response}"
+    );
+}
+
+#[tokio::test]
+async fn other_answers_pass_as_they_came() {
+    let gateway = Gateway::start().await;
+    for status in [
+        "200 OK",
+        "302 Found",
+        "404 Not Found",
+        "501 Not Implemented",
+    ] {
+        let headers = "location: /elsewhere\r\nset-cookie: a=1\r\nset-cookie: b=2\r\n";
+        let answer = format!("HTTP/1.0 {status}\r\n{headers}content-length: 4\r\n\r\nbody");
+        let (_, response) = gateway.exchange("GET /", "", &answer).await;
+        assert!(
+            response.starts_with(&format!("HTTP/1.1 {status}\r\n")),
+            "{response}"
+        );
+        assert!(
+            response.contains(headers) && response.ends_with("\r\n\r\nbody"),
+            "{response}"
+        );
+    }
+    assert_eq!(gateway.command.snapshot().total[Event::Success], 4);
+}
+
+#[tokio::test]
+async fn a_head_keeps_its_length() {
+    let gateway = Gateway::start().await;
+    let (_, response) = gateway
+        .exchange(
+            "HEAD /",
+            "",
+            "HTTP/1.1 200 OK\r\ncontent-length: 42\r\n\r\n",
+        )
+        .await;
+    assert!(
+        response.contains("content-length: 42\r\n") && response.ends_with("\r\n\r\n"),
+        "{response}"
+    );
+}
+
+#[tokio::test]
+async fn hop_by_hop_headers_are_dropped_both_ways() {
+    let gateway = Gateway::start().await;
+    let headers = "connection: X-Hop, close\r\nx-hop: 1\r\nkeep-alive: timeout=5\r\nupgrade: h2c\r\nx-kept: 1\r\n";
+    let answer = format!("HTTP/1.1 200 OK\r\n{headers}content-length: 0\r\n\r\n");
+    let (request, response) = gateway.exchange("GET /", headers, &answer).await;
+    for message in [request, response] {
+        let message = message.to_lowercase();
+        assert!(message.contains("x-kept: 1"), "{message}");
+        assert!(
+            !["x-hop", "keep-alive", "upgrade"]
+                .iter()
+                .any(|name| message.contains(name)),
+            "{message}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn no_request_chooses_the_host_or_leaves_the_base_path() {
+    let gateway = Gateway::start().await;
+    let decoy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (other, own) = (
+        decoy.local_addr().unwrap(),
+        gateway.upstream.local_addr().unwrap(),
+    );
+    let targets = [
+        (
+            format!("http://{other}/a?b=%20c"),
+            "/base/a?b=%20c".to_owned(),
+        ),
+        (format!("//{other}/a"), format!("/base//{other}/a")),
+        (format!("/@{other}/a"), format!("/base/@{other}/a")),
+        ("/../secret".to_owned(), "/base/secret".to_owned()),
+        ("/%2e%2e/secret".to_owned(), "/base/secret".to_owned()),
+        ("/a%2Fb%25".to_owned(), "/base/a%2Fb%25".to_owned()),
+    ];
+    for (target, path) in targets {
+        let (request, _) = gateway
+            .exchange(&format!("GET {target}"), &format!("host: {other}\r\n"), OK)
+            .await;
+        assert!(
+            request.starts_with(&format!("GET {path} HTTP/1.1\r\n")),
+            "{request}"
+        );
+        assert!(request.contains(&format!("host: {own}\r\n")), "{request}");
+    }
+    let tunnel = gateway
+        .send(&format!("CONNECT {other}"), "\r\n")
+        .await
+        .unwrap();
+    assert!(tunnel.starts_with("HTTP/1.1 400"), "{tunnel}");
+}
+
+#[tokio::test]
+async fn request_bodies_arrive_whole() {
+    let gateway = Gateway::start().await;
+    let framings = [
+        ("content-length: 4", "body"),
+        ("transfer-encoding: chunked", "4\r\nbody\r\n0\r\n\r\n"),
+    ];
+    for method in ["POST /", "GET /"] {
+        for (header, body) in framings {
+            let caller = gateway.send(method, &format!("{header}\r\n\r\n{body}"));
+            let (request, _) = gateway.answer(body, OK).await;
+            assert!(request.contains(header), "{request}");
+            assert!(caller.await.unwrap().ends_with("hi"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_500_and_a_body_cut_short_are_failures() {
+    let gateway = Gateway::start().await;
+    for answer in [
+        OK.replace("200 OK", "500 Oops"),
+        OK.replace("length: 2", "length: 9"),
+    ] {
+        assert_fallback(&gateway.exchange("GET /", "", &answer).await.1, "failure");
+    }
+}
+
+#[tokio::test]
+async fn each_refusal_names_its_cause() {
+    let gateway = Gateway::start().await;
+    gateway
+        .command
+        .update(|command| command.max_concurrent_requests(1))
+        .unwrap();
+    let waiting = gateway.send("GET /", "\r\n");
+    let (_, upstream) = gateway.answer("\r\n\r\n", "").await;
+    assert_fallback(&gateway.send("GET /", "\r\n").await.unwrap(), "rejected");
+    drop(upstream);
+    assert_fallback(&waiting.await.unwrap(), "failure");
+
+    // Nobody accepts this connection, so only the timeout can end the call.
+    gateway
+        .command
+        .update(|command| command.timeout(Duration::from_millis(10)))
+        .unwrap();
+    assert_fallback(&gateway.send("GET /", "\r\n").await.unwrap(), "timeout");
+
+    gateway.command.circuit_breaker().force_open();
+    assert_fallback(
+        &gateway.send("GET /", "\r\n").await.unwrap(),
+        "short-circuited",
+    );
+}
