@@ -2,22 +2,36 @@
 
 mod adapter;
 mod body;
+#[cfg(feature = "tonic")]
+mod grpc;
 mod http;
+mod keys;
 mod refusal;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 
+#[cfg(feature = "tonic")]
+pub use self::grpc::{GrpcClient, GrpcClientLayer, GrpcServerLayer, grpc_response};
+#[cfg(feature = "tonic")]
+pub use self::keys::by_grpc_method;
+#[cfg(feature = "axum")]
+pub use self::keys::by_route;
+#[cfg(feature = "reqwest-middleware")]
+pub use self::reqwest::ReqwestMiddleware;
 #[cfg(feature = "reqwest")]
 pub use self::reqwest::{ReqwestClient, ReqwestLayer};
 pub use self::{
     adapter::{FailedResponse, HttpStack},
     body::Body,
-    http::{HttpClient, HttpClientLayer, HttpServerLayer},
+    http::{HttpCacheKey, HttpCacheLayer, HttpClient, HttpClientLayer, HttpServerLayer},
+    keys::by_host,
 };
 
 pub(crate) mod types {
+    #[cfg(feature = "tonic")]
+    pub use super::grpc::{GrpcMessageFallback, GrpcServer};
     pub use super::{
         adapter::{AdapterFuture, Endpoint},
-        http::HttpServer,
+        http::{ForwardFallback, HttpCache, HttpServer, UpstreamFallback},
     };
 }

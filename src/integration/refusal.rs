@@ -10,6 +10,7 @@ pub(super) enum Refusal {
     CircuitOpen { retry_after: Option<Duration> },
     Overloaded,
     TimedOut,
+    SlowUpload,
     BadRequest,
     Failed,
 }
@@ -34,6 +35,7 @@ impl Refusal {
             | ErrorKind::ThreadPoolRejected
             | ErrorKind::FallbackRejected => Self::Overloaded,
             ErrorKind::Timeout => Self::TimedOut,
+            ErrorKind::BadRequest if cause.is_slow_upload() => Self::SlowUpload,
             ErrorKind::BadRequest => Self::BadRequest,
             ErrorKind::Failure => Self::Failed,
         }
@@ -44,6 +46,7 @@ impl Refusal {
             Self::CircuitOpen { .. } => "the circuit is open",
             Self::Overloaded => "too many requests are running",
             Self::TimedOut => "the request timed out",
+            Self::SlowUpload => "the request body arrived too slowly",
             Self::BadRequest => "bad request",
             Self::Failed => "internal error",
         }

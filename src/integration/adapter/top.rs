@@ -3,7 +3,7 @@
 use std::{future::poll_fn, sync::Arc};
 
 use futures_util::FutureExt;
-use http::{Request, Response, header::EXPECT};
+use http::{HeaderName, Request, Response, header::EXPECT};
 
 use super::{FailedResponse, Handler, Options, Side, Streaming};
 use crate::{
@@ -28,6 +28,13 @@ pub(crate) struct Exchange {
     pub(super) upload: Option<Arc<Upload>>,
     pub(super) streaming: Streaming,
     pub(crate) sender: Sender,
+    options: Arc<Options>,
+}
+
+impl Exchange {
+    pub(crate) fn deadline_header(&self) -> Option<&HeaderName> {
+        Some(&self.options.deadline_header.as_ref()?.name)
+    }
 }
 
 /// What a cache must know about whatever is below the stack.
@@ -96,6 +103,7 @@ impl Top {
             transfer: transfer.clone(),
             streaming,
             sender: self.sender,
+            options: self.options.clone(),
         };
         request.extensions_mut().insert(exchange);
 

@@ -90,6 +90,7 @@ fn answer(error: &Error) -> Response<Body> {
     *response.status_mut() = match refusal {
         Refusal::CircuitOpen { .. } | Refusal::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
         Refusal::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+        Refusal::SlowUpload => StatusCode::REQUEST_TIMEOUT,
         Refusal::BadRequest => StatusCode::BAD_REQUEST,
         Refusal::Failed => StatusCode::INTERNAL_SERVER_ERROR,
     };

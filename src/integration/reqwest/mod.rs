@@ -1,6 +1,12 @@
 //! Adapters for reqwest, whose requests and responses are not the `http` types.
 
+#[cfg(feature = "reqwest-middleware")]
+mod bridge;
 mod client;
 mod convert;
+#[cfg(feature = "reqwest-middleware")]
+mod middleware;
 
 pub use client::{ReqwestClient, ReqwestLayer};
+#[cfg(feature = "reqwest-middleware")]
+pub use middleware::ReqwestMiddleware;

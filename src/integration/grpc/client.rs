@@ -1,0 +1,67 @@
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body as HttpBody;
+use tower::{BoxError, Layer, Service, util::MapRequest};
+
+use super::protocol::{grpc_options, options};
+use crate::{
+    HttpClient,
+    integration::{
+        Body,
+        adapter::{Adapter, HttpStack, Side, client_options},
+    },
+    support::opaque_debug,
+};
+
+/// Puts a stack around a tonic `Channel`, for any generated client.
+///
+/// A call is guarded up to its trailers, and sends the time that it has as `grpc-timeout`. A
+/// failing status reaches the caller as it came unless a fallback answers. An open circuit gives
+/// UNAVAILABLE, a full bulkhead RESOURCE_EXHAUSTED and a timeout DEADLINE_EXCEEDED.
+///
+/// A stream looks like any other call from here, so declare it with
+/// [`server_streaming`](Self::server_streaming) or [`client_streaming`](Self::client_streaming).
+/// gRPC's health watch and reflection are declared already.
+///
+/// ```
+/// use tonic::transport::Channel;
+/// use tonic_health::pb::health_client::HealthClient;
+/// use tower::Layer;
+/// use tower_hystrix::{GrpcClient, GrpcClientLayer, Registry};
+///
+/// fn client(registry: &Registry, channel: Channel) -> HealthClient<GrpcClient> {
+///     HealthClient::new(GrpcClientLayer::new(registry.command("health")).layer(channel))
+/// }
+/// ```
+#[derive(Clone)]
+pub struct GrpcClientLayer(Adapter);
+
+opaque_debug!(GrpcClientLayer);
+
+impl GrpcClientLayer {
+    /// Guards each call with `stack`.
+    pub fn new(stack: impl HttpStack) -> Self {
+        Self(Adapter::new(stack, options(Side::Client)))
+    }
+
+    grpc_options!();
+    client_options!();
+}
+
+impl<S, B> Layer<S> for GrpcClientLayer
+where
+    S: Service<Request<tonic::body::Body>, Response = Response<B>> + Clone + Send + Sync + 'static,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Service = GrpcClient;
+
+    fn layer(&self, inner: S) -> GrpcClient {
+        let to_tonic = |request: Request<Body>| request.map(tonic::body::Body::new);
+        HttpClient(self.0.around(MapRequest::new(inner, to_tonic)))
+    }
+}
+
+/// The channel that [`GrpcClientLayer`] makes.
+pub type GrpcClient = HttpClient;

@@ -1,0 +1,11 @@
+//! Adapters and fallbacks for tonic.
+
+mod client;
+mod fallback;
+mod protocol;
+mod server;
+mod wire;
+
+pub use client::{GrpcClient, GrpcClientLayer};
+pub use fallback::{GrpcMessageFallback, grpc_response};
+pub use server::{GrpcServer, GrpcServerLayer};

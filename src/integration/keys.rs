@@ -1,0 +1,65 @@
+//! Key functions for [`Registry::keyed`](crate::Registry::keyed).
+
+use http::{Request, header::HOST, uri::Authority};
+
+use super::Body;
+
+/// The key of all requests that have none, so that a caller cannot make up keys with them.
+const UNKNOWN: &str = "unknown";
+
+/// Keys a request by the axum route that it matched, such as `/users/{id}`.
+///
+/// A route's methods share its key, and requests that matched no route share `unknown`, so a client
+/// cannot add keys. The adapter must be added with the router's `layer` or `route_layer`: around a
+/// whole router, nothing has been matched yet.
+///
+/// ```
+/// use axum::{Router, routing::get};
+/// use tower_hystrix::{HttpServerLayer, Registry, by_route};
+///
+/// let app: Router = Router::new()
+///     .route("/users/{id}", get(async || "ann"))
+///     .layer(HttpServerLayer::new(Registry::new().keyed("api", by_route)));
+/// ```
+#[cfg(feature = "axum")]
+pub fn by_route(request: &Request<Body>) -> String {
+    let route = request.extensions().get::<axum::extract::MatchedPath>();
+    route.map_or(UNKNOWN, |route| route.as_str()).to_owned()
+}
+
+/// Keys a gRPC call by its method, such as `grpc.health.v1.Health/Check`.
+///
+/// Paths that cannot be a method share `unknown`. A server's clients can still make up methods, up
+/// to the keyed layer's cap.
+#[cfg(feature = "tonic")]
+pub fn by_grpc_method(request: &Request<Body>) -> String {
+    let is_name = |name: &str| {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
+        !name.is_empty() && name.bytes().all(is_allowed)
+    };
+    let mut names = request.uri().path().rsplit('/');
+    match (names.next(), names.next()) {
+        (Some(method), Some(service)) if is_name(service) && is_name(method) => {
+            format!("{service}/{method}")
+        }
+        _ => UNKNOWN.to_owned(),
+    }
+}
+
+/// Keys a request by its host, in lower case and with any port but the scheme's own, such as
+/// `example.com` or `10.0.0.7:8080`.
+///
+/// It is the URL's host or, on a server, the `Host` header. A server's clients can make those up,
+/// up to the keyed layer's cap.
+pub fn by_host(request: &Request<Body>) -> String {
+    let uri = request.uri();
+    let from_header = || Authority::try_from(request.headers().get(HOST)?.as_bytes()).ok();
+    let Some(authority) = uri.authority().cloned().or_else(from_header) else {
+        return UNKNOWN.to_owned();
+    };
+    let host = authority.host().to_ascii_lowercase();
+    match (uri.scheme_str(), authority.port_u16()) {
+        (_, None) | (Some("http"), Some(80)) | (Some("https"), Some(443)) => host,
+        (_, Some(port)) => format!("{host}:{port}"),
+    }
+}

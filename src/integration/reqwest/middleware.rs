@@ -1,0 +1,124 @@
+use std::{
+    error::Error as StdError,
+    fmt,
+    pin::pin,
+    sync::{Arc, OnceLock},
+};
+
+use futures_util::future::{Either, select};
+use http::Extensions;
+use reqwest_middleware::{Middleware, Next};
+use tower::service_fn;
+
+use super::{bridge, convert};
+use crate::{
+    Error,
+    integration::{
+        adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
+        http::{Http, http_options},
+    },
+    support::opaque_debug,
+};
+
+/// Puts a stack in a reqwest-middleware chain, around the middleware after it and the client.
+///
+/// It treats responses as [`ReqwestLayer`](crate::ReqwestLayer) does. If no fallback answers, an
+/// error from further in comes back as it was, and a timeout or refusal is an
+/// `Error::Middleware` that holds this crate's [`Error`].
+///
+/// The rest of the chain is borrowed, so it stays on the caller's task: a thread pool limits it but
+/// does not isolate it. For that, put a `ReqwestLayer` around the whole `ClientWithMiddleware`.
+///
+/// ```
+/// use reqwest_middleware::ClientBuilder;
+/// use tower_hystrix::{Registry, ReqwestMiddleware};
+///
+/// let client = ClientBuilder::new(reqwest::Client::new())
+///     .with(ReqwestMiddleware::new(Registry::new().command("users")))
+///     .build();
+/// ```
+// The stack is layered once, at the first call, since some of tower's layers keep state in that.
+pub struct ReqwestMiddleware(Adapter, OnceLock<Top>);
+
+opaque_debug!(ReqwestMiddleware);
+
+impl ReqwestMiddleware {
+    /// Guards each call with `stack`.
+    pub fn new(stack: impl HttpStack) -> Self {
+        let adapter = Adapter::new(stack, Options::new(&Http, Side::Client));
+        Self(adapter, OnceLock::new())
+    }
+
+    http_options!();
+    client_options!();
+}
+
+#[async_trait::async_trait]
+impl Middleware for ReqwestMiddleware {
+    async fn handle(
+        &self,
+        request: reqwest::Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        let top = self
+            .1
+            .get_or_init(|| self.0.around(service_fn(bridge::send)));
+        // Later middleware can make credentials out of extensions, which no key can compare.
+        let top = top.borrowed(!extensions.is_empty());
+        let (bridge, chain) = bridge::to(next, extensions);
+        let call = convert::call(&top, request, |request| {
+            request.extensions_mut().insert(bridge);
+        });
+        let result = match select(pin!(call), pin!(chain)).await {
+            Either::Left((result, _)) => result,
+            Either::Right(((), call)) => call.await,
+        };
+        result.map_err(ChainError::restore)
+    }
+}
+
+/// An error from the rest of the chain. The stack can look at it, and the caller gets it back.
+#[derive(Debug)]
+pub(super) struct ChainError(Arc<reqwest_middleware::Error>);
+
+impl ChainError {
+    pub(super) fn carry(error: reqwest_middleware::Error) -> Error {
+        let is_callers_fault = error.is_builder();
+        let error = Self(Arc::new(error));
+        // Each caller needs the real error, and it has no copy.
+        match is_callers_fault {
+            true => Error::bad_request(error).single_use(),
+            false => Error::failure(error).single_use(),
+        }
+    }
+
+    /// reqwest-retry retries only an error that is reqwest's own.
+    fn restore(error: Error) -> reqwest_middleware::Error {
+        let Some(Self(original)) = error
+            .find_source()
+            .filter(|_| error.fallback_error().is_none())
+        else {
+            return reqwest_middleware::Error::middleware(error);
+        };
+        let original = original.clone();
+        drop(error);
+        Arc::try_unwrap(original)
+            .unwrap_or_else(|shared| reqwest_middleware::Error::middleware(Self(shared)))
+    }
+}
+
+impl fmt::Display for ChainError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl StdError for ChainError {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        match &*self.0 {
+            reqwest_middleware::Error::Reqwest(error) => Some(error),
+            reqwest_middleware::Error::Middleware(error) => Some(error.as_ref()),
+        }
+    }
+}
