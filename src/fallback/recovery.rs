@@ -4,22 +4,26 @@ use std::{
     pin::Pin,
     sync::{Arc, atomic::Ordering},
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Sleep, sleep_until};
 use tower::BoxError;
 
 use super::{Limits, limits::Permit};
 use crate::{
-    Error, ErrorKind, error::Reason, metrics::Event, settings::table, support::watch_for_panic,
+    Error, ErrorKind,
+    context::{Deadline, with_expired_deadline},
+    error::Reason,
+    metrics::Event,
+    settings::table,
+    support::{Nanos, Timestamp, watch_for_panic},
 };
 
 pin_project! {
     pub(crate) struct Recovery<F> {
         #[pin]
-        answer: F,
+        answer: Option<F>,
         original: Error,
         limits: Arc<Limits>,
         bounds: Option<Bounds>,
@@ -29,8 +33,21 @@ pin_project! {
 /// What holds an async fallback.
 struct Bounds {
     _permit: Permit,
-    timeout: Duration,
+    timeout: Nanos,
+    deadline: Deadline,
     sleep: Pin<Box<Sleep>>,
+}
+
+impl Bounds {
+    fn new(permit: Permit, timeout: Nanos) -> Self {
+        let now = Timestamp::now();
+        Self {
+            _permit: permit,
+            timeout,
+            deadline: Deadline::starting(now, timeout),
+            sleep: Box::pin(sleep_until((now + timeout).to_instant())),
+        }
+    }
 }
 
 impl<F> Recovery<F> {
@@ -50,25 +67,19 @@ impl<F> Recovery<F> {
             return Err(original);
         }
         let bounds = match is_async.then(|| limits.acquire()).transpose() {
-            Ok(permit) => permit.map(|_permit| {
-                let timeout = limits.timeout.get().into();
-                Bounds {
-                    _permit,
-                    timeout,
-                    sleep: Box::pin(sleep(timeout)),
-                }
-            }),
+            Ok(permit) => permit.map(|permit| Bounds::new(permit, limits.timeout.get())),
             Err(refusal) => {
                 limits.record(&original, Event::FallbackRejection);
                 return Err(original.with_fallback_error(refusal));
             }
         };
+        let _deadline = bounds.as_ref().map(|bounds| bounds.deadline.set());
         let answer = watch_for_panic(
             || answer(original.clone()),
             || limits.record(&original, Event::FallbackFailure),
         );
         Ok(Self {
-            answer,
+            answer: Some(answer),
             original,
             limits: limits.clone(),
             bounds,
@@ -83,21 +94,31 @@ where
     type Output = Result<Res, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
         let (limits, original) = (&**this.limits, &*this.original);
+        let _deadline = this.bounds.as_ref().map(|bounds| bounds.deadline.set());
+        let answer = this.answer.as_mut().as_pin_mut();
+        let answer = answer.expect("polled after completion");
         let on_panic = || {
             *this.bounds = None;
             limits.record(original, Event::FallbackFailure);
         };
-        let answer = match watch_for_panic(|| this.answer.poll(cx), on_panic) {
+        let answer = match watch_for_panic(|| answer.poll(cx), on_panic) {
             Poll::Ready(answer) => answer.map_err(Error::from),
             Poll::Pending => {
-                let Some(Bounds { timeout, sleep, .. }) = this.bounds else {
+                let Some(Bounds {
+                    timeout,
+                    deadline,
+                    sleep,
+                    ..
+                }) = this.bounds
+                else {
                     return Poll::Pending;
                 };
                 ready!(Pin::new(&mut tokio::task::unconstrained(sleep)).poll(cx));
+                with_expired_deadline(Some(*deadline), || this.answer.set(None));
                 let reason = Reason::TimedOut {
-                    after: *timeout,
+                    after: (*timeout).into(),
                     setting: &table::FALLBACK_TIMEOUT,
                     advice: None,
                 };
