@@ -1,11 +1,11 @@
 //! Moves a call's context to another thread.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use tracing::{Dispatch, Span, dispatcher};
 
 use super::{Deadline, Marker, RequestScope, Transfer};
-use crate::support::Timestamp;
+use crate::{Error, ErrorKind, error::Reason, support::Timestamp};
 
 pub(crate) struct Carried {
     scope: Option<RequestScope>,
@@ -33,15 +33,20 @@ impl Carried {
         }
     }
 
-    /// The time that the call had, if all of it has passed.
-    pub(crate) fn overdue(&self) -> Option<Duration> {
-        let Self {
-            deadline,
-            captured_at,
-            ..
-        } = self;
-        (deadline.is_set() && Timestamp::now() >= deadline.at)
-            .then(|| (deadline.at - *captured_at).into())
+    /// The error for a call whose time has passed before it could begin.
+    pub(crate) fn overdue(&self) -> Option<Error> {
+        let (deadline, started) = (self.deadline, self.captured_at);
+        let is_untimed = self.transfer.as_deref().is_some_and(Transfer::is_untimed);
+        if !deadline.is_set() || is_untimed || Timestamp::now() < deadline.at {
+            return None;
+        }
+        let had = (deadline.at - started).into();
+        let error = Error::new(ErrorKind::Timeout, Reason::CallersDeadline { had });
+        Some(if deadline.blames(started) {
+            error
+        } else {
+            error.excused()
+        })
     }
 
     /// Runs `work` in the captured context, and leaves none of it behind.

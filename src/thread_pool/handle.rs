@@ -11,8 +11,8 @@ use crate::settings::{Assignments, InvalidSetting, Resolved, Section, SettingSna
 /// Threads start on demand and are named `hystrix-<name>-<n>`. Each retires after the keep-alive,
 /// or when the last handle is dropped and the admitted calls are done.
 ///
-/// A pool works by the real clock. Under a paused tokio clock, time jumps ahead while a thread
-/// works, so test pools without `start_paused`.
+/// A paused tokio clock jumps ahead while a pool's thread works, so test pools without
+/// `start_paused`.
 ///
 /// ```
 /// use tower_hystrix::ThreadPool;

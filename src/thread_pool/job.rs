@@ -12,9 +12,8 @@ use tokio::{runtime::Handle, sync::oneshot};
 use tower::{BoxError, Service};
 
 use crate::{
-    Error, ErrorKind,
+    Error,
     context::{Cancellation, Carried},
-    error::Reason,
     support::Dispatch,
 };
 
@@ -59,16 +58,14 @@ where
             return;
         };
         let reply = &mut self.reply;
-        let overdue = context.overdue();
+        // First, since the deadline is on the runtime's clock.
+        let _runtime = runtime.enter();
+        let (runtime, overdue) = (&runtime, context.overdue());
         let drive = move || {
             // It expired in the queue, and its caller has been too busy to notice.
-            if let Some(had) = overdue {
-                return Some(Err(Error::new(
-                    ErrorKind::Timeout,
-                    Reason::CallersDeadline { had },
-                )));
+            if let Some(error) = overdue {
+                return Some(Err(error));
             }
-            let _runtime = runtime.enter();
             // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
             let mut call = pin!(Dispatch::start(&mut service, request));
             runtime.block_on(poll_fn(|cx| match reply.poll_closed(cx) {
