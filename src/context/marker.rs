@@ -61,6 +61,11 @@ impl Marker {
         }
     }
 
+    /// Whether one of `command`'s layers further out will count how the running call ends.
+    pub(crate) fn is_counted_outside(command: Id) -> bool {
+        Self::before(command, Parts::NONE).has_entered(Parts::GUARDS)
+    }
+
     #[inline]
     pub(crate) fn has_entered(self, parts: Parts) -> bool {
         self.entered.overlaps(parts)

@@ -1,6 +1,7 @@
 use std::{
     any::Any,
     collections::BTreeMap,
+    iter,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -33,6 +34,13 @@ pub(crate) type Scoped<F> = TaskLocalFuture<Option<RequestScope>, F>;
 #[derive(Clone, Default)]
 pub struct RequestScope {
     slots: Arc<Mutex<BTreeMap<Id, Arc<dyn Any + Send + Sync>>>>,
+    /// The shared executions that the holder of this handle is part of, innermost first.
+    execution: Option<Arc<Execution>>,
+}
+
+struct Execution {
+    id: Id,
+    outer: Option<Arc<Execution>>,
 }
 
 impl RequestScope {
@@ -63,6 +71,20 @@ impl RequestScope {
 
     pub(crate) fn enter<R>(scope: Option<Self>, work: impl FnOnce() -> R) -> R {
         CURRENT.sync_scope(scope, work)
+    }
+
+    /// The same scope, for code that is part of the shared execution `id`.
+    pub(crate) fn within(&self, id: Id) -> Self {
+        let outer = self.execution.clone();
+        Self {
+            slots: self.slots.clone(),
+            execution: Some(Arc::new(Execution { id, outer })),
+        }
+    }
+
+    pub(crate) fn is_within(&self, id: Id) -> bool {
+        iter::successors(self.execution.as_deref(), |inner| inner.outer.as_deref())
+            .any(|execution| execution.id == id)
     }
 
     /// What `owner` keeps in this scope. An owner always asks for the same type.

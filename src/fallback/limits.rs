@@ -11,7 +11,7 @@ use crate::{
     error::Reason,
     metrics::{Event, Recorder},
     settings::{Resolved, table},
-    support::{AtomicNanos, Striped},
+    support::{AtomicNanos, Striped, Timestamp},
 };
 
 #[derive(Debug)]
@@ -89,8 +89,14 @@ impl Limits {
     }
 
     pub(super) fn record(&self, error: &Error, event: Event) {
-        if let Some(recorder) = &self.recorder {
+        let Some(recorder) = &self.recorder else {
+            return;
+        };
+        if error.receipt().is_some() || !Marker::is_counted_outside(recorder.id) {
             recorder.record_after(error, event);
+        } else if !matches!(event, Event::FallbackMissing | Event::ExceptionThrown) {
+            // The layer that counts the call adds those two.
+            recorder.count(Timestamp::now(), event, 1);
         }
     }
 }

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Error, RequestScope,
+    context::{Deadline, Marker},
     metrics::{Event, LogEntry, Recorder},
     support::{Id, Striped, Timestamp},
 };
@@ -105,7 +106,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             return call.await;
         };
         let mut call = Some(call);
-        let lead = || scope.run(call.take().expect("given away once")).map(Some);
+        let lead = |scope: RequestScope| scope.run(call.take().expect("given away once")).map(Some);
         let answer = match self.join(&scope, key, lead) {
             Role::Lead(flight, leader) => flight.await.share(Some(leader)),
             role => self.follow(role).await,
@@ -131,10 +132,14 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             return call.await;
         };
         let (sender, receiver) = oneshot::channel();
-        let lead = || async move { timeout(patience, receiver).await.ok()?.ok()? };
+        let mut calls_scope = None;
+        let lead = |scope| {
+            calls_scope = Some(scope);
+            async move { timeout(patience, receiver).await.ok()?.ok()? }
+        };
         match self.join(&scope, key, lead) {
             Role::Lead(flight, _) => {
-                let result = call.await;
+                let result = RequestScope::around(calls_scope, call).await;
                 // It fails only if the others have run out of patience.
                 let _ = sender.send(copy_of(&result));
                 flight.await;
@@ -153,7 +158,12 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             .filter(|_| self.is_enabled())
     }
 
-    fn join<T, F>(&self, scope: &RequestScope, key: K, lead: impl FnOnce() -> F) -> Role<T>
+    fn join<T, F>(
+        &self,
+        scope: &RequestScope,
+        key: K,
+        lead: impl FnOnce(RequestScope) -> F,
+    ) -> Role<T>
     where
         T: Clone + Send + 'static,
         F: Future<Output = Option<Result<T, Error>>> + Send + 'static,
@@ -162,19 +172,29 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             .command
             .as_ref()
             .map_or(0, |_| LogEntry::next_index(scope));
-        self.entries(scope).join(&Arc::new(key), log_index, lead)
+        self.entries(scope)
+            .join(scope, &Arc::new(key), log_index, lead)
     }
 
     /// Another caller's result, if this one can have it.
     async fn follow<T: Clone>(&self, role: Role<T>) -> Option<Result<T, Error>> {
+        let joined = Timestamp::now();
         let (outcome, log_index) = match role {
             Role::Follow { flight, log_index } => (flight.await, log_index),
             Role::Copy { outcome, log_index } => (outcome, log_index),
             Role::Lead(..) | Role::RunUncached => return None,
         };
         let answer = outcome.share(None)?;
-        if let Some(Binding { recorder, .. }) = &self.command {
-            let now = Timestamp::now();
+        let now = Timestamp::now();
+        // The execution kept to its first caller's deadline, and this caller may have longer.
+        let was_cut_short =
+            |error: &Error| error.is_excused() || error.is_from_inherited_deadline();
+        if answer.as_ref().is_err_and(was_cut_short) && !Deadline::current().is_near(joined, now) {
+            return None;
+        }
+        if let Some(Binding { recorder, .. }) = &self.command
+            && !Marker::is_counted_outside(recorder.id)
+        {
             let log = recorder
                 .log_call(now)
                 .inspect(|log| log.repeat_events_from(log_index));

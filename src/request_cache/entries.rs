@@ -10,7 +10,7 @@ use std::{
 use futures_util::FutureExt;
 
 use super::flight::{Flight, Leader, Outcome, WeakFlight};
-use crate::{Error, support::Id};
+use crate::{Error, RequestScope, support::Id};
 
 /// Past this, calls with new keys run uncached.
 const MAX_ENTRIES: usize = 10_000;
@@ -59,22 +59,26 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
     }
 
     /// Finds `key`, or reserves it for the call that `lead` gives. That call has not begun, so
-    /// racing callers cannot both execute. It gives `None` if it has nothing to share.
+    /// racing callers cannot both execute. It gives `None` if it has nothing to share, and must run
+    /// in the scope that `lead` is given.
     pub(super) fn join<T, F>(
         self: &Arc<Self>,
+        scope: &RequestScope,
         key: &Arc<K>,
         log_index: usize,
-        lead: impl FnOnce() -> F,
+        lead: impl FnOnce(RequestScope) -> F,
     ) -> Role<T>
     where
         T: Clone + Send + 'static,
         F: Future<Output = Option<Result<T, Error>>> + Send + 'static,
     {
         let mut entries = self.lock();
-        match entries
-            .get(key)
-            .map(|entry| (entry.content.downcast_ref(), entry.log_index))
-        {
+        let entry = entries.get(key);
+        // It would wait for itself.
+        if entry.is_some_and(|entry| scope.is_within(entry.id)) {
+            return Role::RunUncached;
+        }
+        match entry.map(|entry| (entry.content.downcast_ref(), entry.log_index)) {
             Some((Some(Content::Done(outcome)), log_index)) => {
                 return Role::Copy {
                     outcome: outcome.clone(),
@@ -92,7 +96,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
         }
 
         let (id, leader) = (Id::unique(), Leader::default());
-        let outcome = Outcome::of(lead(), &leader);
+        let outcome = Outcome::of(lead(scope.within(id)), &leader);
         let claim = Claim {
             entries: self.clone(),
             key: key.clone(),
