@@ -1,0 +1,18 @@
+//! The six layers and `Command`, through the public API.
+
+mod circuit_breaker;
+mod circuit_gate;
+mod command;
+mod contract;
+mod deadlines;
+mod errors;
+mod fallback;
+mod hystrix_scenarios;
+mod model;
+mod request_cache;
+mod run;
+mod semaphore;
+mod support;
+mod thread_pool;
+mod timeout;
+mod trip_and_recover;
