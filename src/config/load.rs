@@ -59,7 +59,8 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
     for (entry, message) in mistakes {
         // A placeholder's variable can have any name, such as `HYSTRIX_COMMAND_TIMEOUT`.
         if !placeholders.reads(entry) {
-            found.push(mistake(entry, message));
+            let message = missing_space(entry, &mut names).unwrap_or(message);
+            found.push(Diagnostic::about(Severity::Warning, entry, message));
         }
     }
     for (rank, source) in config.sources.iter().enumerate() {
@@ -154,19 +155,17 @@ fn parse(config: &Config, files: &Files, variables: &Variables) -> Result<Parsed
     }
 }
 
-fn mistake(entry: &Entry, message: String) -> Diagnostic {
-    // YAML reads `coreSize:10` as the value of the heading above it.
-    let is_run_together = entry.text().split_once(':').is_some_and(|(name, value)| {
-        !name.is_empty()
-            && name.chars().all(|c| c.is_ascii_alphabetic() || c == '.')
-            && value.starts_with(|c: char| c.is_ascii_alphanumeric())
-    });
-    let message = if is_run_together {
-        "is not a property, so it has no effect; does the name under it lack a space after its colon?".into()
-    } else {
-        message
+/// YAML reads `coreSize:10` as the value of the heading above it.
+fn missing_space(entry: &Entry, names: &mut Names) -> Option<String> {
+    let (rest_of_name, _) = entry.text().split_once([':', '='])?;
+    let whole = format!("{}.{rest_of_name}", entry.name);
+    let Meaning::Setting(name) = names.meaning(&whole) else {
+        return None;
     };
-    Diagnostic::about(Severity::Warning, entry, message)
+    let property = name.property.name;
+    Some(format!(
+        "has no effect: `{property}` under it needs a colon and a space before its value"
+    ))
 }
 
 /// `dormant` are the entries of the documents whose profiles are not active.

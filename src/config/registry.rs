@@ -94,7 +94,7 @@ impl Registry {
             Ok(report) => {
                 for diagnostic in report.diagnostics() {
                     match diagnostic.severity {
-                        Severity::Note => tracing::debug!(target: LOG, "{diagnostic}"),
+                        Severity::Note => tracing::info!(target: LOG, "{diagnostic}"),
                         _ => tracing::warn!(target: LOG, "{diagnostic}"),
                     }
                 }
@@ -139,5 +139,48 @@ impl Registry {
         properties.warnings.splice(replaced, alerts);
         // The settings are those in force, so they cannot be refused.
         self.set_properties(Arc::new(properties)).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZE: &str = "hystrix.threadpool.default.coreSize";
+
+    fn load(registry: &Registry, pairs: &[(&str, &str)]) -> Vec<String> {
+        registry.load(&Config::new().pairs(pairs.to_vec())).ok();
+        registry.properties().warnings.clone()
+    }
+
+    #[test]
+    fn the_dashboard_shows_the_latest_failure_until_a_load_succeeds() {
+        let registry = Registry::new();
+        let warned = load(&registry, &[(SIZE, "3"), ("hystrix.nonsense", "1")]);
+        assert_eq!(warned.len(), 1);
+
+        load(&registry, &[(SIZE, "one")]);
+        let failed = load(&registry, &[(SIZE, "two")]);
+        assert!(failed[0].contains("last good settings stay") && failed[0].contains("`two`"));
+        assert_eq!(failed[1..], warned);
+
+        assert_eq!(load(&registry, &[(SIZE, "4")]), [""; 0]);
+    }
+
+    #[test]
+    fn the_dashboard_is_given_only_the_first_warnings() {
+        let pairs = (0..150).map(|n| (format!("hystrix.nonsense{n}"), 1));
+        let registry = Registry::new();
+        registry.load(&Config::new().pairs(pairs)).unwrap();
+        assert_eq!(registry.properties().warnings[100..], ["and 50 more"]);
+    }
+
+    #[test]
+    fn the_dashboard_shows_a_dropped_watcher_and_not_a_stopped_one() {
+        let registry = Registry::new();
+        registry.watch(Config::new()).unwrap().stop();
+        assert_eq!(registry.properties().warnings, [""; 0]);
+        drop(registry.watch(Config::new()).unwrap());
+        assert!(registry.properties().warnings[0].contains("ConfigWatcher was dropped"));
     }
 }

@@ -35,6 +35,9 @@ pub(super) fn read(
     if starts_with_maven_token(text) {
         return Err(MAVEN_TOKEN.into());
     }
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("has a value that is not in UTF-8; save the file as UTF-8".into());
+    }
     if entry.octal && !matches!(property.kind, Kind::Text) {
         return Err("begins with a zero, so Spring reads it in base 8; remove the zero".into());
     }
@@ -56,7 +59,9 @@ pub(super) fn read(
 /// Only YAML and TOML have quotes, but people use them in properties and variables too.
 fn unquoted(text: &str) -> &str {
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
-    inside('"').or_else(|| inside('\'')).map_or(text, str::trim)
+    let inside = inside('"').or_else(|| inside('\''));
+    // A quoted placeholder may have led to a quoted value.
+    inside.map_or(text, |inside| inside.trim_matches(['"', '\'']).trim())
 }
 
 fn parse(text: &str, property: &Property) -> Result<Value, String> {

@@ -76,6 +76,23 @@ pub(super) fn starts_with_maven_token(text: &str) -> bool {
 
 pub(super) const MAVEN_TOKEN: &str = "holds a Maven `@token@` that the build has not filled in; use the filtered copy in target/classes, or write the value";
 
+/// Names the usual causes, and else gives the parser's `message`. `rest` is the part of `line` from
+/// the error on. Neither is shown, since the line may hold a password.
+fn syntax_error(place: &Place, line: &str, rest: &str, message: &str) -> Diagnostic {
+    if starts_with_maven_token(rest) {
+        Diagnostic::error(place, MAVEN_TOKEN)
+    } else if line.starts_with("```") {
+        Diagnostic::error(place, "is a Markdown code fence; remove the line")
+    } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        Diagnostic::error(place, format!("{message}; the line {ODD_SPACES}"))
+    } else {
+        Diagnostic::error(place, message)
+    }
+}
+
+const ODD_SPACES: &str =
+    "has no-break or wide spaces, as text from a web page often does; use plain spaces";
+
 fn too_deep(place: &Place) -> Diagnostic {
     Diagnostic::error(place, format!("nests more than {MAX_NESTING} levels deep"))
 }

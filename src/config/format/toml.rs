@@ -5,7 +5,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use super::{Flattened, MAVEN_TOKEN, MAX_NESTING, Step, starts_with_maven_token, too_deep};
+use super::{Flattened, MAX_NESTING, Step, syntax_error, too_deep};
 use crate::config::{
     Diagnostic,
     entry::{Document, Place},
@@ -40,13 +40,14 @@ impl File<'_> {
 
     /// The error's own `Display` would print the line, password and all.
     fn syntax_error(&self, error: &toml::de::Error) -> Diagnostic {
-        let offset = error.span().map(|span| span.start);
-        let place = offset.map_or_else(|| self.place.clone(), |at| self.place_of(at));
-        let rest = offset.and_then(|offset| self.text.get(offset..));
-        if rest.is_some_and(starts_with_maven_token) {
-            return Diagnostic::error(&place, MAVEN_TOKEN);
-        }
-        Diagnostic::error(&place, format!("is not valid TOML: {}", error.message()))
+        let message = format!("is not valid TOML: {}", error.message());
+        let Some(span) = error.span() else {
+            return Diagnostic::error(self.place, message);
+        };
+        let place = self.place_of(span.start);
+        let line = place.line.and_then(|line| self.text.lines().nth(line - 1));
+        let rest = self.text.get(span.start..).unwrap_or_default();
+        syntax_error(&place, line.unwrap_or_default(), rest, &message)
     }
 
     fn table(

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, mem};
 
 use super::{
-    Flattened, Step,
+    Flattened, ODD_SPACES, Step,
     yaml_tree::{Node, Shape, Trees},
 };
 use crate::config::{
@@ -134,10 +134,7 @@ impl File<'_> {
             Shape::Scalar { text, plain, .. }
                 if *plain && text.starts_with(char::is_whitespace) =>
             {
-                Err(Diagnostic::error(
-                    &self.0.at(key.line),
-                    "is indented with no-break or wide spaces, as text from a web page often is; use plain spaces",
-                ))
+                Err(Diagnostic::error(&self.0.at(key.line), ODD_SPACES))
             }
             Shape::Scalar { text, .. } => Ok(text.trim_start_matches('\u{feff}')),
             // Names are shown in messages, and an alias could make one of a password.

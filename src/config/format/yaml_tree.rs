@@ -4,10 +4,7 @@ use std::{collections::HashMap, rc::Rc};
 
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 
-use super::{
-    BYTES_PER_VALUE, MAVEN_TOKEN, MAX_EXPANDED_BYTES, MAX_NESTING, starts_with_maven_token,
-    too_deep, too_large,
-};
+use super::{BYTES_PER_VALUE, MAX_EXPANDED_BYTES, MAX_NESTING, syntax_error, too_deep, too_large};
 use crate::config::{Diagnostic, entry::Place};
 
 pub(super) struct Node {
@@ -135,11 +132,12 @@ impl<'a> Trees<'a> {
     fn syntax_error(&self, error: &ScanError) -> Diagnostic {
         let (line, column) = (error.marker().line(), error.marker().col());
         let place = self.file.at(line);
-        let written = self.text.lines().nth(line.saturating_sub(1));
-        let rest: String = written.unwrap_or_default().chars().skip(column).collect();
-        if starts_with_maven_token(&rest) {
-            return Diagnostic::error(&place, MAVEN_TOKEN);
-        }
+        let written = self
+            .text
+            .lines()
+            .nth(line.saturating_sub(1))
+            .unwrap_or_default();
+        let rest: String = written.chars().skip(column).collect();
         let cause = match error.info() {
             "recursion limit exceeded" => return too_deep(&place),
             // The parser's own message shows the character, which may begin a password.
@@ -149,6 +147,6 @@ impl<'a> Trees<'a> {
             info => info,
         };
         let message = format!("is not valid YAML at column {}: {cause}", column + 1);
-        Diagnostic::error(&place, message)
+        syntax_error(&place, written, &rest, &message)
     }
 }

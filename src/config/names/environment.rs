@@ -8,6 +8,9 @@ use crate::{
     settings::{DEFAULT_KEY, Section},
 };
 
+/// Longer than any property, however many underscores it is written with.
+const MAX_PROPERTY_BYTES: usize = 200;
+
 pub(in crate::config) type Variables = BTreeMap<String, String>;
 
 pub(in crate::config) fn of_process() -> Variables {
@@ -51,6 +54,9 @@ fn translate(variable: &str) -> Option<String> {
         return Some(format!("{ROOT}.{}", row.property.name));
     };
     let setting = rest.match_indices('_').find_map(|(end_of_key, _)| {
+        if rest.len() - end_of_key > MAX_PROPERTY_BYTES {
+            return None;
+        }
         let property = rest[end_of_key..].replace('_', "");
         let row = ROWS
             .iter()

@@ -166,3 +166,51 @@ impl<'a> Words<'a> {
         self.setting(start)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn every_name(key: &str) -> impl Iterator<Item = Name<'_>> {
+        ROWS.iter().map(move |row| Name {
+            owner: row.section.map(|section| (section, key)),
+            property: row.property,
+        })
+    }
+
+    #[test]
+    fn every_row_of_the_table_is_read_as_itself() {
+        for name in ["default", "a.b.7", "fallback", "Api#find(String,Long)"]
+            .into_iter()
+            .flat_map(every_name)
+        {
+            let spelling = name.spelling();
+            assert_eq!(Names::default().meaning(&spelling), Meaning::Setting(name));
+            assert!(name.property.name.split('.').count() < rows::MAX_WORDS);
+        }
+    }
+
+    #[test]
+    fn every_row_of_the_table_has_an_environment_variable() {
+        for name in every_name("MY_KEY") {
+            let variable = name.spelling().to_uppercase().replace('.', "_");
+            let document = environment::document(&[(variable, String::new())].into(), 0);
+            assert_eq!(document[0].name, name.spelling());
+        }
+    }
+
+    #[test]
+    fn every_row_of_the_table_is_suggested_for_its_typo() {
+        for name in every_name("users") {
+            let mut typo = name.spelling();
+            typo.remove(typo.len() - 2);
+            let Meaning::Mistake(message) = Names::default().meaning(&typo) else {
+                panic!("{typo} passed");
+            };
+            assert!(
+                message.contains(&format!("`{}`", name.spelling())),
+                "{typo} {message}"
+            );
+        }
+    }
+}

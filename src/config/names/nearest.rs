@@ -71,9 +71,11 @@ fn property_start(words: &[String], key: usize) -> usize {
 /// The last word counts most, since the commonest mistake is a right word at the wrong depth.
 fn best_row(section: Option<Section>, typed: &[String]) -> Option<&'static Row> {
     let (leaf, parents) = typed.split_last()?;
+    let is_section = |word: &&String| Section::ALL.iter().any(|section| section.name() == *word);
+    let parents: Vec<_> = parents.iter().filter(|word| !is_section(word)).collect();
     let joined = typed.concat();
     let score = |row: &Row| {
-        let is_shared = |word: &&String| row.words.iter().any(|w| likeness(word, w) >= MISSPELT);
+        let is_shared = |word: &&&String| row.words.iter().any(|w| likeness(word, w) >= MISSPELT);
         let shared = parents.iter().filter(is_shared).count() as f64 / parents.len().max(1) as f64;
         let by_words = 2.0 * likeness(leaf, &row.words[row.words.len() - 1]) + shared;
         // The dots may be what is wrong, as they are in a misspelt environment variable.

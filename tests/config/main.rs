@@ -1,0 +1,15 @@
+//! Configuration files, from their syntax to live reload and the tool.
+#![cfg(feature = "config")]
+
+mod diagnostics;
+mod formats;
+mod generated;
+mod limits;
+mod live;
+mod placeholders;
+mod profiles;
+mod secrets;
+mod support;
+#[cfg(feature = "cli")]
+mod tool;
+mod watch;

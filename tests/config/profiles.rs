@@ -1,0 +1,128 @@
+//! Spring's profiles.
+
+use tower_hystrix::{
+    Config,
+    Severity::{Error, Warning},
+};
+
+use crate::support::*;
+
+/// The size is 2 if the second document, which begins with `condition`, is in force.
+fn documents(head: &str, condition: &str) -> Config {
+    yaml(&format!("{SIZE}: 1\n{head}\n---\n{condition}\n{SIZE}: 2"))
+}
+
+#[test]
+fn a_document_is_in_force_when_its_condition_holds() {
+    for (condition, profiles, size_in_force) in [
+        ("spring.profiles: prod", "", "1"),
+        ("spring.profiles: prod", "prod", "2"),
+        ("spring.profiles: prod", "Prod", "1"),
+        (
+            "spring: {config: {activate: {on-profile: prod}}}",
+            "dev, prod",
+            "2",
+        ),
+        ("spring.config.activate.onProfile: prod", "dev", "1"),
+        ("spring.profiles: dev, prod", "prod", "2"),
+        ("spring.profiles: [dev, prod]", "prod", "2"),
+        ("spring.profiles: default", "", "2"),
+        ("spring.profiles: default", "prod", "1"),
+        ("spring.profiles: '!prod'", "dev", "2"),
+        ("spring.profiles: !prod", "prod", "1"),
+        ("spring.profiles: a & (b | !c)", "a", "2"),
+        ("spring.profiles: a & (b | !c)", "a,c", "1"),
+        (
+            "spring.config.activate.on-cloud-platform: mainframe",
+            "",
+            "1",
+        ),
+        ("spring.profiles:", "", "2"),
+    ] {
+        let config = documents("", condition).profile(profiles);
+        assert_eq!(size(&config), size_in_force, "{condition} under {profiles}");
+        assert_clean(&config);
+    }
+}
+
+#[test]
+fn the_files_choose_unless_the_caller_does() {
+    for head in [
+        "spring.profiles.active: prod",
+        "spring.profiles.active: [eu, prod]",
+        "spring.profiles.active: ${t.unset:prod}",
+        "spring.profiles.default: prod",
+        "spring.profiles: {active: live, group.live: [eu, prod]}",
+        "spring.profiles.active: live\n---\nspring.profiles: live\nspring.profiles.include: prod",
+    ] {
+        let config = documents(head, "spring.profiles: prod");
+        assert_eq!(size(&config), "2", "{head}");
+        assert_eq!(size(&config.profile("dev")), "1", "{head}");
+    }
+    let later = documents("spring.profiles.active: dev", "spring.profiles: prod");
+    assert_eq!(
+        size(&later.pairs([("spring.profiles.active", "prod")])),
+        "2"
+    );
+}
+
+#[test]
+fn properties_have_documents_too() {
+    let config = properties(&format!(
+        "{SIZE}=1\n#---\nspring.config.activate.on-profile=prod\n{SIZE}=2"
+    ));
+    assert_eq!([size(&config), size(&config.profile("prod"))], ["1", "2"]);
+}
+
+#[test]
+fn a_dormant_document_gives_no_values_and_no_errors() {
+    let config = yaml(&format!(
+        "{SIZE}: ${{t.a:1}}\n---\nspring.profiles: prod\nt.a: many"
+    ));
+    assert_eq!(size(&config), "1");
+    assert_one(&config.profile("prod"), Error, 1, "whole number");
+}
+
+#[test]
+fn keys_that_are_all_dormant_are_a_warning() {
+    assert_one(
+        &yaml(&format!("spring.profiles: local\n{SIZE}: 2")),
+        Warning,
+        2,
+        "not active",
+    );
+}
+
+#[test]
+fn a_fault_in_the_profiles_is_an_error_only_if_they_matter() {
+    let token = "spring.profiles.active: '@env@'";
+    assert_one(
+        &documents(token, "spring.profiles: prod"),
+        Error,
+        2,
+        "Maven",
+    );
+    assert_eq!(size(&documents(token, "")), "2");
+    for condition in ["a & b | c", "(a", "a &"] {
+        let config = documents("", &format!("spring.profiles: {condition}"));
+        assert_one(&config, Error, 4, "not a condition");
+    }
+}
+
+#[test]
+fn a_profiles_own_file_that_is_not_listed_is_a_warning() {
+    let folder = tempfile::tempdir().unwrap();
+    let [base, prod] = ["app.yml", "app-prod.yml"].map(|name| folder.path().join(name));
+    std::fs::write(&base, format!("{SIZE}: 1")).unwrap();
+    std::fs::write(&prod, format!("{SIZE}: 2")).unwrap();
+
+    let config = Config::new().file(base);
+    assert_clean(&config);
+    let config = config.profile("prod");
+    assert!(
+        all(&config, Warning)[0]
+            .message
+            .contains("`app-prod.yml` beside it")
+    );
+    assert_clean(&config.file(prod));
+}
