@@ -1,0 +1,188 @@
+// Each step waits for what it expects to see, so a slow machine only makes it slower.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { SITE, cable, control, launchChromium } from "./support.js";
+
+/** @typedef {import("playwright-core").Page} Page */
+
+const PATIENT = `
+hystrix.command.default.metrics.rollingStats.timeInMilliseconds=3600000
+hystrix.command.default.circuitBreaker.sleepWindowInMilliseconds=3600000
+hystrix.command.default.execution.timeout.enabled=false
+hystrix.collapser.default.metrics.rollingStats.timeInMilliseconds=3600000
+hystrix.stream.dashboard.intervalInMilliseconds=100
+`;
+
+const browser = await launchChromium();
+after(() => browser.close());
+
+/**
+ * Opens `url`, and fails on a script error, a breach of the policy, or a request for another address.
+ * @param {string} url @param {(page: Page) => Promise<void>} steps
+ */
+async function visit(url, steps) {
+  const page = await browser.newPage();
+  page.setDefaultTimeout(60_000);
+  /** @type {string[]} */
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("dialog", (dialog) => faults.push(dialog.message()));
+  page.on("console", (message) => message.text().includes("net::ERR") || faults.push(message.text()));
+  page.on("request", (request) => request.url().split("?")[0] === url || faults.push(request.url()));
+  try {
+    await page.goto(url);
+    await steps(page);
+    assert.deepEqual(faults, []);
+  } finally {
+    await page.close();
+  }
+}
+
+/** @param {Page} page @param {string} name */
+const tile = (page, name) => page.locator(".tile", { has: page.getByRole("button", { name, exact: true }) });
+
+/** @param {import("playwright-core").Locator} within @param {Record<string, string | RegExp>} slots */
+async function shows(within, slots) {
+  await within.scrollIntoViewIfNeeded();
+  for (const [slot, text] of Object.entries(slots)) {
+    await within.locator(`[data-slot="${slot}"]`).getByText(text, { exact: true }).waitFor();
+  }
+}
+
+/** @param {Page} page */
+const names = (page) => page.locator("#commands h3").allTextContents();
+
+test("an outage opens a tile, and probes close it", async () => {
+  const settings = `${PATIENT}hystrix.command.payments.circuitBreaker.probesToClose=2\n`;
+  const call = (/** @type {object} */ calls) => control("nested", "call", [{ command: "payments", ...calls }]);
+  await control("nested", "configure", settings);
+  await control("nested", "call", [{ command: "ads", count: 30, repeated: 1 }, { command: "payments" }]);
+  await visit(`${SITE}/admin/nested`, async (page) => {
+    const payments = tile(page, "payments");
+    await shows(tile(page, "ads"), { success: "30", cacheHit: "30", share: "0%", meterText: "0 of 10 · peak 1" });
+    assert.deepEqual(await names(page), ["ads", "payments"]);
+
+    await call({ count: 12, failing: 1 });
+    await shows(payments, { badge: "closed", status: "12 of 20 calls needed to open", failure: "12" });
+    assert.deepEqual(await names(page), ["payments", "ads"]);
+
+    await call({ count: 13, failing: 1, fallback: true });
+    await shows(payments, { badge: "open", status: /^Next probe in .* too many errors$/, shortCircuited: "5" });
+    await shows(payments, { fallback: "13", share: "100%", notes: /without\sfallback:\s12/ });
+    assert.equal(await page.title(), "1 open · Hystrix");
+
+    await control("nested", "configure", `${settings}hystrix.command.payments.circuitBreaker.sleepWindowInMilliseconds=0`);
+    await shows(payments, { status: /^The next call is a probe/ });
+    await call({ count: 1 });
+    await shows(payments, { badge: "half-open", status: /1 of 2/ });
+    await call({ count: 1 });
+    await shows(payments, { badge: "closed" });
+    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["closed", "half-open", "open"]);
+  });
+});
+
+test("names and warnings stay text wherever they show", async () => {
+  const name = "<img src=x onerror=alert(1)>";
+  const settings = `hystrix.command.__proto__.threadPoolKeyOverride=${name}&pool\nhystrix.command.x.<b>typo</b>=1`;
+  await control("merged", "configure", PATIENT + settings);
+  await control("merged", "call", [
+    { command: name, count: 20, failing: 1 },
+    { command: "__proto__", count: 2, collapser: `${name}#batch` },
+  ]);
+  await visit(`${SITE}/`, async (page) => {
+    await shows(tile(page, name), { badge: "open" });
+    await shows(tile(page, "__proto__"), { meterName: `Pool ${name}&pool` });
+    await shows(tile(page, `${name}#batch`), { keys: "2", batches: "2" });
+    await page.locator("#changes").getByText(name).waitFor();
+    await page.getByText(/configuration warning/).click();
+    await page.getByText(/<b>typo<\/b>/).waitFor();
+    for (const [owner, property] of [
+      [name, "circuitBreaker.forceOpen"],
+      [`${name}&pool`, "coreSize"],
+      [`${name}#batch`, "maxRequestsInBatch"],
+    ]) {
+      await tile(page, owner).click();
+      await page.getByRole("dialog", { name: owner }).getByText(property, { exact: true }).waitFor();
+      await page.keyboard.press("Escape");
+    }
+    assert.equal(await page.locator("img, #warnings b").count(), 0);
+  });
+});
+
+test("a tile opens its live settings, each with its source, from the keyboard", async () => {
+  const configure = (/** @type {number} */ limit) =>
+    control("slash", "configure", `\nhystrix.command.users.circuitBreaker.requestVolumeThreshold=${limit}`);
+  await configure(7);
+  await control("slash", "call", [{ command: "users" }]);
+  await visit(`${SITE}/slash/`, async (page) => {
+    const row = (/** @type {string} */ name) => page.getByRole("row", { name, exact: true }).waitFor();
+    await page.getByRole("button", { name: "users" }).press("Enter");
+    await row("circuitBreaker.requestVolumeThreshold 7 application.properties:2");
+    await row("circuitBreaker.errorThresholdPercentage 50 built-in");
+    await configure(9);
+    await row("circuitBreaker.requestVolumeThreshold 9 application.properties:2");
+    await page.getByRole("button", { name: "Close" }).click();
+    await page.getByRole("dialog").waitFor({ state: "hidden" });
+  });
+});
+
+test("it says what holds a breaker, with or without a slash in its address", async () => {
+  const settings = `
+hystrix.command.a.circuitBreaker.forceOpen=true
+hystrix.command.b.circuitBreaker.forceClosed=true
+hystrix.command.c.circuitBreaker.enabled=false
+hystrix.command.d.circuitBreaker.consecutiveFailureThreshold=5`;
+  await control("either", "configure", PATIENT + settings);
+  await control("either", "call", [..."abcd"].map((command) => ({ command, count: 3, failing: 1 })));
+  for (const path of ["/either", "/either/"]) {
+    await visit(SITE + path, async (page) => {
+      await shows(tile(page, "a"), { badge: "Forced open" });
+      await shows(tile(page, "b"), { badge: "Forced closed" });
+      await shows(tile(page, "c"), { badge: "No breaker" });
+      await shows(tile(page, "d"), { status: /3 of 5 errors in a row/ });
+    });
+  }
+});
+
+test("it says when it is empty or cut off, and comes back by itself", async () => {
+  const line = await cable();
+  await visit(`${line.url}/empty`, async (page) => {
+    await page.getByText("No commands yet").waitFor();
+    line.cut();
+    await page.getByRole("alert").getByText(/^Disconnected/).waitFor();
+    await control("empty", "call", [{ command: "first" }]);
+    line.mend();
+    await tile(page, "first").waitFor();
+    assert.equal(await page.getByRole("alert").count(), 0);
+    assert.equal(await page.getByText("No commands yet").isVisible(), false);
+  });
+});
+
+test("among 500 commands the worst comes first, and the rest can be found", async () => {
+  await control("many", "configure", PATIENT);
+  await control("many", "call", Array.from({ length: 500 }, (_, n) => ({ command: `service-${n}`, count: 1 })));
+  await control("many", "call", [{ command: "service-321", count: 20, failing: 1 }]);
+  await visit(`${SITE}/many`, async (page) => {
+    await page.getByText("499 healthy").waitFor();
+    assert.deepEqual((await names(page)).slice(0, 3), ["service-321", "service-0", "service-1"]);
+    await shows(page.locator(".tile").last(), { name: "service-499", success: "1" });
+
+    await page.getByLabel("Order").selectOption("name");
+    assert.equal((await names(page))[0], "service-0");
+    await page.getByLabel("Filter").fill(" Service-49");
+    assert.equal((await names(page)).length, 11);
+    await page.getByLabel("Filter").fill("nothing like it");
+    await page.getByText("Nothing matches the filter").waitFor();
+    await page.getByText("1 open", { exact: true }).waitFor();
+  });
+});
+
+test("it fits a narrow screen", async () => {
+  await control("shop", "call", [{ command: "long".repeat(40), count: 25, failing: 1 }]);
+  await visit(`${SITE}/shop`, async (page) => {
+    await page.setViewportSize({ width: 340, height: 700 });
+    await shows(page.locator(".tile"), { badge: "open" });
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
+  });
+});

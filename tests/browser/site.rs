@@ -1,0 +1,133 @@
+//! Several registries, each mounted in another way, and routes for a script to make calls through them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{
+    Json, Router,
+    extract::{Path, State},
+    routing::post,
+};
+use serde::Deserialize;
+use tokio::{task::JoinSet, time::sleep};
+use tower_hystrix::*;
+
+#[derive(Default)]
+struct Site {
+    registry: Registry,
+    traffic: Mutex<HashMap<String, JoinSet<()>>>,
+}
+
+type Sites = Arc<HashMap<&'static str, Site>>;
+
+pub(crate) fn router() -> Router {
+    let names = [
+        "merged", "nested", "slash", "either", "empty", "many", "shop",
+    ];
+    let sites: Sites = Arc::new(names.map(|name| (name, Site::default())).into());
+    let registry = |name| &sites[name].registry;
+    Router::new()
+        .merge(registry("merged").dashboard())
+        .nest("/admin/nested", registry("nested").dashboard())
+        .nest("/slash/", registry("slash").dashboard())
+        .nest_service("/either", registry("either").dashboard())
+        .nest("/empty", registry("empty").dashboard())
+        .nest("/many", registry("many").dashboard())
+        .nest("/shop", registry("shop").dashboard())
+        .route("/control/{site}/configure", post(configure))
+        .route("/control/{site}/call", post(call))
+        .route("/control/{site}/traffic", post(traffic))
+        .with_state(sites)
+}
+
+async fn configure(State(sites): State<Sites>, Path(site): Path<String>, Json(text): Json<String>) {
+    let config = Config::new().text("application.properties", ConfigFormat::Properties, text);
+    sites[&*site].registry.load(&config).unwrap();
+}
+
+/// Calls to a pretend dependency. Shares are from 0 to 1.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Calls {
+    command: String,
+    /// How many, or for traffic, how many a second.
+    count: u32,
+    millis: f64,
+    failing: f64,
+    /// The share that is asked for twice in one request.
+    repeated: f64,
+    fallback: bool,
+    collapser: Option<String>,
+}
+
+impl Calls {
+    async fn answer(millis: f64, failing: f64) -> Result<(), Error> {
+        let long_tail = 0.6 + 0.5 * -(1.0 - fastrand::f64()).ln();
+        sleep(Duration::from_secs_f64(millis * long_tail / 1000.0)).await;
+        let is_up = fastrand::f64() >= failing;
+        is_up.then_some(()).ok_or_else(|| Error::failure("down"))
+    }
+
+    fn collapser(&self, registry: &Registry) -> Option<Collapser<u64, ()>> {
+        let (millis, failing) = (self.millis, self.failing);
+        let load = move |ids: Vec<u64>| async move {
+            Self::answer(millis, failing).await?;
+            Ok(ids.into_iter().map(|id| (id, ())).collect())
+        };
+        let builder = registry.collapser(self.collapser.as_ref()?);
+        builder.build(&registry.command(&self.command), load).ok()
+    }
+
+    /// Its result shows in the metrics.
+    async fn make(self, command: Command, collapser: Option<Collapser<u64, ()>>) {
+        if let Some(collapser) = collapser {
+            return drop(collapser.get(fastrand::u64(..)).await);
+        }
+        let request = async {
+            for _ in 0..=u8::from(fastrand::f64() < self.repeated) {
+                let call = command.run(Self::answer(self.millis, self.failing));
+                drop(match self.fallback {
+                    true => call.fallback(|_| Ok(())).cache_key("key").await,
+                    false => call.cache_key("key").await,
+                });
+            }
+        };
+        RequestScope::new().run(request).await;
+    }
+}
+
+async fn call(State(sites): State<Sites>, Path(site): Path<String>, Json(all): Json<Vec<Calls>>) {
+    let registry = &sites[&*site].registry;
+    for calls in all {
+        let (command, collapser) = (registry.command(&calls.command), calls.collapser(registry));
+        for _ in 0..calls.count {
+            calls.clone().make(command.clone(), collapser.clone()).await;
+        }
+    }
+}
+
+/// Keeps calls coming, in place of each command's earlier traffic.
+async fn traffic(
+    State(sites): State<Sites>,
+    Path(site): Path<String>,
+    Json(all): Json<Vec<Calls>>,
+) {
+    let Site { registry, traffic } = &sites[&*site];
+    for calls in all {
+        let (command, collapser) = (registry.command(&calls.command), calls.collapser(registry));
+        let (key, mut source) = (calls.command.clone(), JoinSet::new());
+        source.spawn(async move {
+            let mut due = tokio::time::Instant::now();
+            loop {
+                due +=
+                    Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / f64::from(calls.count));
+                tokio::time::sleep_until(due).await;
+                tokio::spawn(calls.clone().make(command.clone(), collapser.clone()));
+            }
+        });
+        traffic.lock().unwrap().insert(key, source);
+    }
+}
