@@ -56,8 +56,11 @@ impl FallbackLayer<()> {
         F: Fn(&Req) -> Option<K>,
         M: Fn(Res, Duration) -> Res,
         K: Hash + Eq,
+        Res: Clone,
     {
-        FallbackLayer::of(LastGood::new(key, mark_stale, |_| Some(0)))
+        FallbackLayer::of(LastGood::new(key, mark_stale, |_, response| {
+            Some((try_copy(response)?, 0))
+        }))
     }
 }
 
@@ -79,12 +82,14 @@ impl<F, M, K, Res> FallbackLayer<LastGood<F, M, K, Res>> {
     }
 }
 
+/// Gives a copy and its bytes, as far as they are known, unless it must not be served again.
+type CopyToStore<K, Res> = fn(&K, &Res) -> Option<(Res, usize)>;
+
 /// The store of [`FallbackLayer::last_good`].
 pub struct LastGood<F, M, K, Res> {
     key: F,
     mark_stale: M,
-    /// A response's bytes, as far as they are known, or `None` if it must not be served again.
-    weigh: fn(&Res) -> Option<usize>,
+    copy: CopyToStore<K, Res>,
     store: Mutex<Store<K, Res>>,
 }
 
@@ -103,11 +108,11 @@ struct Stored<Res> {
 }
 
 impl<F, M, K: Hash + Eq, Res> LastGood<F, M, K, Res> {
-    pub(crate) fn new(key: F, mark_stale: M, weigh: fn(&Res) -> Option<usize>) -> Self {
+    pub(crate) fn new(key: F, mark_stale: M, copy: CopyToStore<K, Res>) -> Self {
         Self {
             key,
             mark_stale,
-            weigh,
+            copy,
             store: Mutex::new(Store {
                 entries: LruCache::unbounded(),
                 bytes: 0,
@@ -160,7 +165,7 @@ where
     fn observe(&self, key: Option<K>, response: &Res, limits: &Limits) {
         let Some(key) = key else { return };
         // A response that cannot be stored still outdates the one before it.
-        let copy = (self.weigh)(response).and_then(|bytes| Some((try_copy(response)?, bytes)));
+        let copy = (self.copy)(&key, response);
         let mut store = self.lock();
         let at = Timestamp::now();
         store.replace(

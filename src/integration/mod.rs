@@ -30,6 +30,8 @@ pub use self::{
 pub(crate) mod types {
     #[cfg(feature = "tonic")]
     pub use super::grpc::{GrpcMessageFallback, GrpcServer};
+    #[cfg(feature = "last-good")]
+    pub use super::http::LastGoodResponse;
     pub use super::{
         adapter::{AdapterFuture, Endpoint},
         http::{ForwardFallback, HttpCache, HttpServer, UpstreamFallback},

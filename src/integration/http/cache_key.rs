@@ -62,6 +62,11 @@ pub struct HttpCacheKey {
 }
 
 impl HttpCacheKey {
+    #[cfg(feature = "last-good")]
+    pub(super) fn size(&self) -> usize {
+        self.resource.0.len() + self.details.len()
+    }
+
     /// The key of a GET or HEAD that has no body and asks for no upgrade.
     pub fn of(request: &Request<Body>) -> Option<Self> {
         let exchange = request.extensions().get::<Exchange>();

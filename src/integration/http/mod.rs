@@ -4,6 +4,8 @@ mod cache;
 mod cache_key;
 mod client;
 mod fallback;
+#[cfg(feature = "last-good")]
+mod last_good;
 mod protocol;
 mod server;
 
@@ -11,5 +13,7 @@ pub use cache::{HttpCache, HttpCacheLayer};
 pub use cache_key::HttpCacheKey;
 pub use client::{HttpClient, HttpClientLayer};
 pub use fallback::{ForwardFallback, UpstreamFallback};
+#[cfg(feature = "last-good")]
+pub use last_good::LastGoodResponse;
 pub(super) use protocol::{Http, http_options};
 pub use server::{HttpServer, HttpServerLayer};
