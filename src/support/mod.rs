@@ -3,6 +3,8 @@
 mod clock;
 mod dispatch;
 mod macros;
+#[cfg(all(test, hystrix_loom))]
+mod models;
 mod striped;
 pub(crate) mod sync;
 

@@ -1,0 +1,89 @@
+use std::{future::ready, sync::Arc, time::Duration};
+
+use loom::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use tower::{Layer, Service, service_fn};
+
+use super::{check, finish, spawn};
+use crate::{
+    Error, ErrorKind, SemaphoreBulkheadLayer,
+    semaphore::Permits,
+    settings::{Assignments, Resolved, Section, table},
+    support::Striped,
+};
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Holds a permit, or a place in the queue, until it is polled.
+fn call(layer: &SemaphoreBulkheadLayer) -> impl Future<Output = Result<(), Error>> + use<> {
+    layer
+        .layer(service_fn(|()| ready(Ok::<_, Error>(()))))
+        .call(())
+}
+
+fn assert_has_one_free_permit(layer: SemaphoreBulkheadLayer) {
+    assert_eq!(layer.in_use(), 0);
+    let layer = layer.max_wait(Duration::ZERO);
+    let calls = [call(&layer), call(&layer)];
+    assert_eq!(
+        calls.map(finish),
+        [Ok(()), Err(ErrorKind::SemaphoreRejected)]
+    );
+}
+
+#[test]
+fn admission_is_exact() {
+    check(|| {
+        let layer = SemaphoreBulkheadLayer::new(2);
+        let racers = [(); 3]
+            .map(|()| layer.clone())
+            .map(|layer| spawn(move || call(&layer)));
+        let replies = racers.map(|racer| racer.join().unwrap()).map(finish);
+        assert_eq!((replies.iter().flatten().count(), layer.in_use()), (2, 0));
+    });
+}
+
+#[test]
+fn waiters_take_turns_and_none_misses_a_release() {
+    check(|| {
+        let layer = SemaphoreBulkheadLayer::new(1).max_wait(PATIENCE);
+        let running = Arc::new(AtomicUsize::new(0));
+        let backend = service_fn(move |()| {
+            assert_eq!(running.fetch_add(1, SeqCst), 0);
+            running.fetch_sub(1, SeqCst);
+            ready(Ok::<_, Error>(()))
+        });
+        let services = [backend.clone(), backend].map(|backend| layer.layer(backend));
+        for caller in services.map(|mut service| spawn(move || finish(service.call(())))) {
+            assert_eq!(caller.join().unwrap(), Ok(()));
+        }
+        assert_has_one_free_permit(layer);
+    });
+}
+
+#[test]
+fn a_waiter_who_leaves_loses_no_permit() {
+    check(|| {
+        let layer = SemaphoreBulkheadLayer::new(1).max_wait(PATIENCE);
+        let [holder, leaves, stays] = [(); 3].map(|()| call(&layer));
+        let others = [holder, leaves].map(|call| spawn(|| drop(call)));
+        assert_eq!(finish(stays), Ok(()));
+        others.into_iter().for_each(|other| other.join().unwrap());
+        assert_has_one_free_permit(layer);
+    });
+}
+
+#[test]
+fn a_raised_limit_reaches_a_caller_who_is_about_to_wait() {
+    check(|| {
+        let permits = Striped::new(Permits::new(1));
+        let layer = SemaphoreBulkheadLayer::of(permits.clone()).max_wait(PATIENCE);
+        let _holder = call(&layer);
+        let waiter = spawn(move || finish(call(&layer)));
+
+        let mut code = Assignments::default();
+        code.set(&table::MAX_CONCURRENT, 2);
+        code.set(&table::MAX_WAIT, PATIENCE);
+        permits.configure(&Resolved::new(Section::Command, [&code]));
+        assert_eq!(waiter.join().unwrap(), Ok(()));
+    });
+}
