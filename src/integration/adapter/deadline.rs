@@ -11,7 +11,6 @@ use crate::{context::Deadline, settings::table, support::Timestamp};
 pub(crate) struct DeadlineHeader {
     pub(crate) name: HeaderName,
     pub(crate) parse: fn(&str) -> Option<Duration>,
-    /// It rounds down.
     pub(crate) format: fn(Duration) -> HeaderValue,
 }
 
@@ -21,7 +20,12 @@ impl DeadlineHeader {
         Self {
             name,
             parse: |text| text.parse().ok().map(Duration::from_millis),
-            format: |left| u64::try_from(left.as_millis()).unwrap_or(u64::MAX).into(),
+            // Rounded up: a peer that was told 0 would fail well before the deadline.
+            format: |left| {
+                u64::try_from(left.as_nanos().div_ceil(1_000_000))
+                    .unwrap_or(u64::MAX)
+                    .into()
+            },
         }
     }
 

@@ -7,6 +7,7 @@
 //! Both ends erase their types. That costs a few allocations beside a network call, and buys
 //! services that can be named in a struct and that compile inside `tokio::spawn` over any stack.
 
+mod call;
 mod deadline;
 mod endpoint;
 mod failed;

@@ -1,4 +1,5 @@
 use http::Response;
+use tower::BoxError;
 
 use crate::integration::Body;
 
@@ -6,6 +7,11 @@ use crate::integration::Body;
 pub(crate) trait Protocol: Send + Sync {
     /// The default classifier.
     fn is_failure(&self, response: &Response<Body>) -> bool;
+
+    /// Whether a server's failing response says that the request was malformed.
+    fn blames_request(&self, _response: &Response<Body>) -> bool {
+        false
+    }
 
     /// The response's status, in words for an error.
     fn describe(&self, response: &Response<Body>) -> String;
@@ -17,7 +23,7 @@ pub(crate) trait Protocol: Send + Sync {
     fn is_worth_settling(&self, body: &Body) -> bool;
 
     /// Whether this is how a peer ends a call whose deadline has passed.
-    fn expiry(&self, outcome: Result<&Response<Body>, &tower::BoxError>) -> Option<Expiry>;
+    fn expiry(&self, outcome: Result<&Response<Body>, &BoxError>) -> Option<Expiry>;
 
     /// Whether a request's `path` is the one that a user `declared`.
     fn is_path(&self, declared: &str, path: &str) -> bool;
@@ -26,10 +32,10 @@ pub(crate) trait Protocol: Send + Sync {
     fn advice(&self) -> &'static str;
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Expiry {
     /// The peer says that time ran out, and the caller can be told just that.
     Reported,
     /// A timer of the transport's gave up in words that mean something else.
-    #[cfg_attr(not(feature = "tonic"), expect(dead_code))]
     Disguised,
 }

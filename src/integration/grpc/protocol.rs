@@ -10,6 +10,17 @@ use crate::integration::{
     adapter::{Expiry, Options, Protocol, Side, Streaming},
 };
 
+/// tonic answers a request that it cannot decode with a failing code, which would let any caller
+/// open the circuit. Only the message, here percent-encoded, tells that from a handler's failure.
+const UNDECODABLE: [&str; 6] = [
+    "failed%20to%20decode%20Protobuf%20message",
+    "protocol%20error:%20received%20message%20with",
+    "Error%20decompressing",
+    "Unexpected%20EOF%20decoding%20stream",
+    "Missing%20request%20message",
+    "More%20than%20one%20request%20message",
+];
+
 pub(super) fn options(side: Side) -> Options {
     let mut options = Options::new(&Grpc, side);
     options.deadline_header = Some(timeout_header());
@@ -50,6 +61,18 @@ impl Protocol for Grpc {
                     | Code::DataLoss
             )
         )
+    }
+
+    fn blames_request(&self, response: &Response<Body>) -> bool {
+        let message = response
+            .headers()
+            .get("grpc-message")
+            .or_else(|| response.body().trailers()?.get("grpc-message"));
+        message.is_some_and(|message| {
+            UNDECODABLE
+                .iter()
+                .any(|start| message.as_bytes().starts_with(start.as_bytes()))
+        })
     }
 
     fn describe(&self, response: &Response<Body>) -> String {

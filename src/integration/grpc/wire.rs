@@ -58,7 +58,7 @@ fn parse_timeout(text: &str) -> Option<Duration> {
     })
 }
 
-/// In the finest unit that fits.
+/// In the finest unit that fits, rounded down.
 fn format_timeout(left: Duration) -> HeaderValue {
     let (count, letter) = UNITS
         .iter()

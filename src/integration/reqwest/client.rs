@@ -87,9 +87,16 @@ impl ReqwestClient {
     ///
     /// If there is no response and no fallback answers. reqwest's own error is then the
     /// [source](Error::find_source). A builder's error is a bad request.
-    pub async fn send(&self, builder: reqwest::RequestBuilder) -> Result<reqwest::Response, Error> {
-        let request = builder.build().map_err(Error::bad_request)?;
-        convert::call(&self.0, request, |_| {}).await
+    pub fn send(
+        &self,
+        builder: reqwest::RequestBuilder,
+    ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + use<> {
+        let client = self.clone();
+        async move {
+            client
+                .oneshot(builder.build().map_err(Error::bad_request)?)
+                .await
+        }
     }
 }
 
