@@ -1,0 +1,171 @@
+//! A fixed response, a local route and a second upstream.
+
+use axum::{Extension, Router, extract::Request, routing::any};
+use http::StatusCode;
+use tower::Layer;
+use tower_hystrix::*;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_fixed_response_answers_each_failure_with_the_requests_url() {
+    let (server, _) = upstream().await;
+    for (via, command) in every_client() {
+        let fixed = FallbackLayer::response(StatusCode::ACCEPTED, "application/json", "[]");
+        let client = Client::new(via, command.layer().fallback(fixed));
+        for _ in 0..=VOLUME {
+            let response = client.get(server.url("/status/500")).await.unwrap();
+            assert!(via == Via::Hyper || response.url().path() == "/status/500");
+            assert_eq!(response.status(), 202);
+            assert_eq!(response.headers()["content-type"], "application/json");
+            assert_eq!(response.text().await.unwrap(), "[]");
+        }
+        assert_eq!(count(&command, Event::ShortCircuited), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_fallback_that_declines_leaves_the_original_response() {
+    let (server, _) = upstream().await;
+    let client = Client::new(Via::Reqwest, FallbackLayer::with(|error| Err(error.into())));
+    assert_eq!(
+        client.text(server.url("/status/500")).await,
+        "the upstream's words"
+    );
+}
+
+fn local_route() -> Router {
+    let describe = async |Extension(error): Extension<Error>, request: Request| {
+        let (head, body) = request.into_parts();
+        let body = axum::body::to_bytes(body, 99).await.ok();
+        format!(
+            "{:?} {} {} {:?} {body:?}",
+            error.kind(),
+            head.method,
+            head.uri,
+            head.headers["x-user"]
+        )
+    };
+    Router::new().route("/sorry", any(describe))
+}
+
+#[tokio::test]
+async fn a_client_forwards_to_a_local_route() {
+    let (server, _) = upstream().await;
+    for (via, command) in every_client() {
+        let forward = FallbackLayer::forward("/sorry", local_route());
+        let client = Client::new(via, command.layer().fallback(forward));
+        let request = plain()
+            .put(server.url("/status/500?x-a=1"))
+            .header("x-user", "ann")
+            .body("hi");
+        let text = client
+            .send(request.build().unwrap())
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap();
+        assert_eq!(text, r#"Failure PUT /sorry?x-a=1 "ann" Some(b"hi")"#);
+    }
+}
+
+#[tokio::test]
+async fn a_server_forwards_to_a_local_route_and_a_streamed_body_is_not_passed_off_as_empty() {
+    let command = command(Isolation::Semaphore);
+    command.circuit_breaker().force_open();
+    let stack = command
+        .layer()
+        .fallback(FallbackLayer::forward("/sorry", local_route()));
+    let server = serve(
+        Script::default()
+            .router()
+            .layer(HttpServerLayer::new(stack)),
+    )
+    .await;
+    let request = plain()
+        .post(server.url("/status/200"))
+        .header("x-user", "ann")
+        .body("hi");
+    let text = request.send().await.unwrap().text().await.unwrap();
+    assert_eq!(text, r#"ShortCircuited POST /sorry "ann" None"#);
+}
+
+fn with_backup(via: Via, primary: &Command, base: String) -> Client {
+    let backup = ReqwestLayer::new(command(Isolation::Semaphore)).layer(plain());
+    let fallback = FallbackLayer::upstream(base.parse().unwrap(), backup);
+    Client::new(via, primary.layer().fallback(fallback))
+}
+
+#[tokio::test]
+async fn a_second_upstream_gets_the_request_under_its_own_host_and_prefix() {
+    let ((_socket, dead), script) = (dead_port(), Script::default());
+    let backup = serve(Router::new().nest("/v2", script.router())).await;
+    for (via, command) in every_client() {
+        let client = with_backup(via, &command, backup.url("/v2/"));
+        let request = plain()
+            .put(format!("{dead}/echo?a=1"))
+            .header("host", "primary")
+            .body("hi");
+        let response = client.send(request.build().unwrap()).await.unwrap();
+        assert_eq!(response.url().as_str(), backup.url("/v2/echo?a=1"));
+        assert_eq!(response.text().await.unwrap(), "hi");
+        assert!(backup.base.ends_with(&script.last_header("host").unwrap()));
+    }
+}
+
+#[tokio::test]
+async fn a_second_upstream_never_repeats_a_post_or_gets_half_a_stream() {
+    let ((primary, _), (backup, script)) = (upstream().await, upstream().await);
+    let command = command(Isolation::Semaphore);
+    let client = with_backup(Via::Reqwest, &command, backup.base.clone());
+    assert_eq!(
+        client
+            .post(primary.url("/status/500"), "hi".into())
+            .await
+            .unwrap()
+            .status(),
+        500
+    );
+
+    command.circuit_breaker().force_open();
+    client
+        .post(primary.url("/echo"), upload().1)
+        .await
+        .unwrap_err();
+    assert_eq!(script.hits(), 0);
+
+    let never_sent = client
+        .post(primary.url("/echo"), "hi".into())
+        .await
+        .unwrap();
+    assert_eq!(never_sent.text().await.unwrap(), "hi");
+}
+
+#[tokio::test]
+async fn when_both_upstreams_fail_the_caller_gets_the_firsts_response() {
+    let ((primary, _), (backup, script)) = (upstream().await, upstream().await);
+    let command = command(Isolation::Semaphore);
+    let client = with_backup(Via::Reqwest, &command, backup.base.clone());
+    let response = client.get(primary.url("/status/500")).await.unwrap();
+    assert_eq!(response.url().as_str(), primary.url("/status/500"));
+    assert_eq!(
+        (script.hits(), count(&command, Event::FallbackFailure)),
+        (1, 1)
+    );
+}
+
+#[tokio::test]
+async fn a_second_upstream_without_a_host_is_named_as_the_cause() {
+    let (_socket, dead) = dead_port();
+    let client = with_backup(
+        Via::Reqwest,
+        &command(Isolation::Semaphore),
+        "/v2".to_owned(),
+    );
+    let error = client.get(dead).await.unwrap_err();
+    assert!(
+        error.to_string().contains("needs a scheme and a host"),
+        "{error}"
+    );
+}

@@ -1,0 +1,416 @@
+//! tonic clients and servers.
+
+use std::future::ready;
+
+use tonic::{Code, Status};
+use tonic_health::{
+    ServingStatus,
+    pb::{HealthCheckRequest, HealthCheckResponse, health_client::HealthClient},
+};
+use tower::{Layer, ServiceBuilder};
+use tower_hystrix::*;
+
+use crate::{grpc_support::*, support::*};
+
+const FAILURES: [Code; 6] = [
+    Code::Unknown,
+    Code::DeadlineExceeded,
+    Code::ResourceExhausted,
+    Code::Internal,
+    Code::Unavailable,
+    Code::DataLoss,
+];
+
+/// `command` on the client, and then on the server.
+async fn each_side(isolation: Isolation) -> [(Command, Caller, Script, Server); 2] {
+    let (on_client, on_server) = (command(isolation), command(isolation));
+    let (bare, bare_script) = grpc_upstream(None).await;
+    let (guarded, script) = grpc_upstream(Some(GrpcServerLayer::new(on_server.clone()))).await;
+    let client = Caller::guarded(GrpcClientLayer::new(on_client.clone()), &bare);
+    [
+        (on_client, client, bare_script, bare),
+        (on_server, Caller::plain(&guarded), script, guarded),
+    ]
+}
+
+fn assert_unchanged(status: &Status, code: Code) {
+    assert_eq!(
+        (status.code(), status.message()),
+        (code, "the upstream's words")
+    );
+    assert_eq!(status.details(), b"details");
+    assert_eq!(status.metadata().get("x-own").unwrap(), "1");
+}
+
+#[tokio::test]
+async fn six_codes_in_headers_are_failures_and_every_status_arrives_unchanged() {
+    for isolation in ISOLATIONS {
+        for (command, caller, _, _server) in each_side(isolation).await {
+            command.circuit_breaker().force_closed();
+            assert_eq!(caller.unary("hello").await.unwrap(), "hello");
+            for number in 1..=16 {
+                let (code, before) = (Code::from_i32(number), count(&command, Event::Failure));
+                assert_unchanged(
+                    &caller.unary(&format!("fail {number}")).await.unwrap_err(),
+                    code,
+                );
+                let counted = count(&command, Event::Failure) - before;
+                assert_eq!(counted == 1, FAILURES.contains(&code), "{code:?}");
+            }
+            assert_eq!(count(&command, Event::Success), 11);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_client_reads_the_status_in_trailers() {
+    let (server, script) = grpc_upstream(None).await;
+    for isolation in ISOLATIONS {
+        let command = command(isolation);
+        let caller = Caller::guarded(GrpcClientLayer::new(command.clone()), &server);
+        for code in [Code::NotFound, Code::Unavailable] {
+            script.go_on.raise();
+            let mut stream = caller
+                .stream(&format!("fail {}", code as i32))
+                .await
+                .unwrap();
+            assert_eq!(stream.message().await.unwrap().unwrap(), "first");
+            assert_unchanged(&stream.message().await.unwrap_err(), code);
+        }
+        assert_eq!(
+            (
+                count(&command, Event::Success),
+                count(&command, Event::Failure)
+            ),
+            (1, 1)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_server_reads_the_status_in_trailers_that_are_ready_with_the_head() {
+    let [_, (command, caller, _, _server)] = each_side(Isolation::Semaphore).await;
+    let mut stream = caller.stream("fail 15").await.unwrap();
+    assert_eq!(stream.message().await.unwrap().unwrap(), "first");
+    assert_unchanged(&stream.message().await.unwrap_err(), Code::DataLoss);
+    assert_eq!(count(&command, Event::Failure), 1);
+}
+
+#[tokio::test]
+async fn refusals_have_their_own_codes() {
+    for isolation in ISOLATIONS {
+        for (command, caller, script, _server) in each_side(isolation).await {
+            let mut hung = Vec::new();
+            for _ in 0..10 {
+                hung.push(tokio::spawn(caller.unary("hang")));
+                script.arrived.wait().await;
+            }
+            assert_eq!(
+                caller.unary("hello").await.unwrap_err().code(),
+                Code::ResourceExhausted
+            );
+            jump(TIMEOUT).await;
+            for call in hung {
+                assert_eq!(
+                    call.await.unwrap().unwrap_err().code(),
+                    Code::DeadlineExceeded
+                );
+            }
+            assert!(is_open(&command));
+            assert_eq!(
+                caller.unary("hello").await.unwrap_err().code(),
+                Code::Unavailable
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_refused_connection_stays_unavailable() {
+    let ((_socket, dead), command) = (dead_port(), command(Isolation::Semaphore));
+    let caller = Caller::over(GrpcClientLayer::new(command.clone()).layer(channel(&dead)));
+    assert_eq!(
+        caller.unary("hello").await.unwrap_err().code(),
+        Code::Unavailable
+    );
+    assert_eq!(count(&command, Event::Failure), 1);
+}
+
+#[tokio::test]
+async fn an_answer_without_a_status_is_judged_as_tonic_will_report_it() {
+    for (http_status, code) in [
+        (200, Code::Unknown),
+        (503, Code::Unavailable),
+        (404, Code::Unimplemented),
+    ] {
+        let answer = http::Response::builder()
+            .status(http_status)
+            .body(Body::empty())
+            .unwrap();
+        let server = serve_raw(move || ready(answer.clone())).await;
+        let command = command(Isolation::Semaphore);
+        let caller = Caller::guarded(GrpcClientLayer::new(command.clone()), &server);
+        assert_eq!(caller.unary("hello").await.unwrap_err().code(), code);
+        assert_eq!(
+            count(&command, Event::Failure) == 1,
+            FAILURES.contains(&code)
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_failing_codes_can_be_replaced() {
+    let ((server, _), command) = (grpc_upstream(None).await, command(Isolation::Semaphore));
+    let layer = GrpcClientLayer::new(command.clone()).failure_if(|code| code == Code::Aborted);
+    let caller = Caller::guarded(layer, &server);
+    caller.unary("fail 14").await.unwrap_err();
+    assert_eq!(count(&command, Event::Failure), 0);
+    caller.unary("fail 10").await.unwrap_err();
+    assert_eq!(count(&command, Event::Failure), 1);
+}
+
+#[tokio::test]
+async fn a_stalled_undeclared_stream_times_out_and_names_the_line_that_declares_it() {
+    let ((server, _), got_head) = (grpc_upstream(None).await, Signal::default());
+    let signal = got_head.clone();
+    let inner =
+        tower::util::MapResponse::new(channel(&server.base), move |it| (signal.raise(), it).1);
+    let caller = Caller::over(GrpcClientLayer::new(command(Isolation::Semaphore)).layer(inner));
+    let call = tokio::spawn(caller.stream("second"));
+    got_head.wait().await;
+    jump(TIMEOUT).await;
+    let status = call.await.unwrap().unwrap_err();
+    assert_eq!(status.code(), Code::DeadlineExceeded);
+    assert!(status.message().contains(".server_streaming("), "{status}");
+}
+
+#[tokio::test]
+async fn declared_streams_outlive_the_timeout_quiet_ones_too() {
+    for isolation in ISOLATIONS {
+        let (on_client, on_server) = (command(isolation), command(isolation));
+        let guard = GrpcServerLayer::new(on_server.clone()).client_streaming(COLLECT);
+        let (server, script) = grpc_upstream(Some(guard)).await;
+        let layer = GrpcClientLayer::new(on_client.clone())
+            .server_streaming("test.Script/Stream")
+            .client_streaming(COLLECT)
+            .client_streaming(CHAT);
+        let caller = Caller::guarded(layer, &server);
+
+        let mut stream = caller.stream("second").await.unwrap();
+        assert_eq!(script.last_header("grpc-timeout"), None);
+        assert_eq!(stream.message().await.unwrap().unwrap(), "first");
+        script.arrived.wait().await;
+        let stream = tokio::spawn(async move { stream.message().await });
+
+        let (to_collect, collected) = messages();
+        let collect = tokio::spawn(caller.clone().open(COLLECT, collected));
+        script.arrived.wait().await;
+        assert_eq!(script.last_header("grpc-timeout"), None);
+
+        let (to_chat, chatted) = messages();
+        let mut chat = caller.clone().open(CHAT, chatted).await.unwrap();
+        assert_eq!(chat.message().await.unwrap().unwrap(), "a");
+        let chat = tokio::spawn(async move { chat.message().await });
+
+        jump(3 * TIMEOUT).await;
+        script.go_on.raise();
+        for sender in [to_collect, to_chat] {
+            sender.send("b".to_owned()).unwrap();
+        }
+        assert_eq!(stream.await.unwrap().unwrap().unwrap(), "second");
+        assert_eq!(
+            collect
+                .await
+                .unwrap()
+                .unwrap()
+                .message()
+                .await
+                .unwrap()
+                .unwrap(),
+            "ab"
+        );
+        assert_eq!(chat.await.unwrap().unwrap().unwrap(), "b");
+        assert_eq!(
+            (
+                count(&on_client, Event::Success),
+                count(&on_server, Event::Success)
+            ),
+            (3, 3)
+        );
+
+        on_client.circuit_breaker().force_open();
+        let refused = caller.open(CHAT, messages().1).await.unwrap_err();
+        assert_eq!(refused.code(), Code::Unavailable);
+    }
+}
+
+#[tokio::test]
+async fn an_undeclared_client_stream_times_out_without_blaming_the_server() {
+    for (command, caller, script, _server) in each_side(Isolation::Semaphore).await {
+        let (_sender, messages) = messages();
+        let call = tokio::spawn(caller.open(COLLECT, messages));
+        script.arrived.wait().await;
+        jump(TIMEOUT).await;
+        assert_eq!(
+            call.await.unwrap().unwrap_err().code(),
+            Code::DeadlineExceeded
+        );
+        assert_eq!(count(&command, Event::BadRequest), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_generated_client_works_in_a_spawned_task_and_its_health_watch_is_declared() {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let named = tonic::service::LayerExt::named_layer(
+        &GrpcServerLayer::new(command(Isolation::Thread)),
+        health,
+    );
+    let server = serve_grpc(tonic::service::Routes::new(named), None).await;
+    let guarded = GrpcClientLayer::new(command(Isolation::Thread)).layer(channel(&server.base));
+    let mut client = HealthClient::new(guarded);
+
+    let task = tokio::spawn(async move {
+        client.check(HealthCheckRequest::default()).await.unwrap();
+        client
+            .watch(HealthCheckRequest::default())
+            .await
+            .unwrap()
+            .into_inner()
+    });
+    let mut watch = task.await.unwrap();
+    assert_eq!(watch.message().await.unwrap().unwrap().status, 1);
+    jump(2 * TIMEOUT).await;
+    reporter
+        .set_service_status("", ServingStatus::NotServing)
+        .await;
+    assert_eq!(watch.message().await.unwrap().unwrap().status, 2);
+}
+
+#[tokio::test]
+async fn a_typed_fallback_answers_its_own_method_only() {
+    let (_socket, dead) = dead_port();
+    let unknown = HealthCheckResponse { status: 3 };
+    let fallback = FallbackLayer::grpc_message("grpc.health.v1.Health/Check", &unknown);
+    let stack = command(Isolation::Semaphore).layer().fallback(fallback);
+    let mut client = HealthClient::new(GrpcClientLayer::new(stack).layer(channel(&dead)));
+    for _ in 0..=VOLUME {
+        assert_eq!(
+            client
+                .check(HealthCheckRequest::default())
+                .await
+                .unwrap()
+                .into_inner(),
+            unknown
+        );
+    }
+    let status = client
+        .watch(HealthCheckRequest::default())
+        .await
+        .unwrap_err();
+    assert_eq!(status.code(), Code::Unavailable);
+}
+
+#[tokio::test]
+async fn a_servers_fallback_answers_with_a_message() {
+    let fallback = FallbackLayer::with(|_| Ok(grpc_response(&"guest".to_owned())));
+    let (server, _) = grpc_upstream(Some(GrpcServerLayer::new(fallback))).await;
+    assert_eq!(
+        Caller::plain(&server).unary("fail 14").await.unwrap(),
+        "guest"
+    );
+}
+
+#[tokio::test]
+async fn a_unary_call_of_any_size_can_be_resent_to_a_second_channel() {
+    let ((_socket, dead), (backup, script)) = (dead_port(), grpc_upstream(None).await);
+    let backup = GrpcClientLayer::new(command(Isolation::Semaphore)).layer(channel(&backup.base));
+    let stack = command(Isolation::Thread)
+        .layer()
+        .fallback(FallbackLayer::service(backup));
+    let caller = Caller::over(GrpcClientLayer::new(stack).layer(channel(&dead)));
+    for length in [0, 5, 2 << 20] {
+        let message = "x".repeat(length);
+        assert!(caller.unary(&message).await.unwrap() == message);
+    }
+    assert_eq!(script.last_header("content-length"), None);
+}
+
+#[tokio::test]
+async fn a_server_passes_on_a_middlewares_status_but_no_other_errors_text() {
+    use tower::ServiceExt;
+    let errors: [(fn() -> tower::BoxError, _, _); 2] = [
+        (
+            || Status::unauthenticated("who?").into(),
+            Code::Unauthenticated,
+            "who?",
+        ),
+        (
+            || "password=hunter2".into(),
+            Code::Internal,
+            "internal error",
+        ),
+    ];
+    for (error, code, message) in errors {
+        let service = ServiceBuilder::new()
+            .layer(GrpcServerLayer::new(command(Isolation::Semaphore)))
+            .service_fn(move |_| ready(Err::<http::Response<Body>, _>(error())));
+        let caller = Caller::over(ServiceExt::<http::Request<tonic::body::Body>>::map_err(
+            service,
+            Error::failure,
+        ));
+        let status = caller.unary("hello").await.unwrap_err();
+        assert_eq!((status.code(), status.message()), (code, message));
+    }
+}
+
+#[tokio::test]
+async fn requests_that_tonic_cannot_decode_do_not_count_against_a_server() {
+    let command = command(Isolation::Semaphore);
+    let (server, _) = grpc_upstream(Some(GrpcServerLayer::new(command.clone()))).await;
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .http2_prior_knowledge()
+        .build()
+        .unwrap();
+    let malformed: [&[u8]; 6] = [
+        b"",
+        b"\0\0\0\0\x01\xff",
+        b"\0\0\0\0\x09short",
+        b"\x01\0\0\0\0",
+        b"\x07\0\0\0\0",
+        b"\0\0\0\0\0\0\0\0\0\0",
+    ];
+    for body in malformed {
+        let response = client
+            .post(server.url(UNARY))
+            .body(body)
+            .send()
+            .await
+            .unwrap();
+        assert_eq!(response.headers()["grpc-status"], "13", "{body:?}");
+        assert_eq!(
+            command.snapshot().circuit.calls,
+            0,
+            "{:?}",
+            response.headers()
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_response_that_stalls_past_the_limit_is_deadline_exceeded() {
+    let (server, _) = grpc_upstream(None).await;
+    let layer = GrpcClientLayer::new(command(Isolation::Semaphore))
+        .read_ahead_limit(1)
+        .idle_timeout(std::time::Duration::from_millis(1));
+    let mut stream = Caller::guarded(layer, &server)
+        .stream("second")
+        .await
+        .unwrap();
+    assert_eq!(stream.message().await.unwrap().unwrap(), "first");
+    assert_eq!(
+        stream.message().await.unwrap_err().code(),
+        Code::DeadlineExceeded
+    );
+}

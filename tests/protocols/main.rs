@@ -1,0 +1,16 @@
+//! The adapters, against real servers and clients on loopback.
+#![cfg(all(feature = "axum", feature = "tonic", feature = "reqwest-middleware"))]
+
+mod bodies;
+mod cache;
+mod clients;
+mod deadlines;
+mod fallbacks;
+mod grpc;
+mod grpc_support;
+mod keys;
+mod middleware;
+mod servers;
+mod stacks;
+mod support;
+mod uploads;
