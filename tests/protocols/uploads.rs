@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use axum::{Router, body::Body as AxumBody, routing::post};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::time::sleep;
@@ -185,7 +185,7 @@ async fn verdict(pace: u64, chunks: usize, work: u64) -> Event {
                 .take(chunks)
                 .count()
                 .await;
-            let work = async move { Ok::<_, Error>(sleep(Duration::from_millis(work)).await) };
+            let work = sleep(Duration::from_millis(work)).map(Ok::<_, Error>);
             let _ = nested.run(work).await;
             http::Response::builder().status(500).body(Body::empty())
         }
