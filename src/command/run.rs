@@ -79,8 +79,8 @@ impl Command {
         E: Into<BoxError> + 'static,
     {
         let semaphore = SemaphoreBulkheadLayer::of(self.0.permits.clone());
-        let inner = service_fn(|future: F| future.map_err(Error::flatten));
-        self.begin_when_polled(self.guard(inner, |inner| semaphore.layer(inner)), future)
+        let future = async move { future.await.map_err(Error::flatten) };
+        self.begin_when_polled(self.guard(Await, |inner| semaphore.layer(inner)), future)
     }
 
     fn begin_when_polled<S, Req, O>(
@@ -96,6 +96,23 @@ impl Command {
             command: self.clone(),
             ownership: PhantomData,
         }
+    }
+}
+
+/// Answers with the future that it is given. With a closure in its place, the compiler cannot prove
+/// a call `Send` if its error type has a lifetime, as `BoxError` does.
+#[derive(Clone)]
+struct Await;
+
+impl<F: Future<Output = Result<T, Error>>, T> Service<F> for Await {
+    type Response = T;
+    type Error = Error;
+    type Future = F;
+
+    crate::support::always_ready!();
+
+    fn call(&mut self, future: F) -> F {
+        future
     }
 }
 
