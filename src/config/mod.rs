@@ -1,7 +1,7 @@
 //! Hystrix's configuration files: from text to settings, with diagnostics and live reload.
 //!
-//! A load goes [`sources`] → [`format`] → [`profiles`] → [`names`] → [`placeholders`] →
-//! [`values`] → [`interplay`], and [`load`] leads it through them.
+//! A load goes `sources` → `format` → `profiles` → `names` → `placeholders` →
+//! `values` → `interplay`, and `load` leads it through them.
 
 mod diagnostic;
 mod entry;

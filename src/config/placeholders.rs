@@ -72,9 +72,11 @@ impl<'a> Placeholders<'a> {
             .find_map(|spelling| self.variables.get_key_value(spelling))
     }
 
+    /// As in Spring, only a kebab-case name finds other spellings: `${SIZE}` is not the key `size`.
     pub(super) fn entry(&self, name: &str) -> Option<&'a Entry> {
-        let found = self.exact.get(name);
-        found.or_else(|| self.relaxed.get(&relaxed(name))).copied()
+        let is_kebab = !name.contains(|c: char| c.is_ascii_uppercase() || c == '_');
+        let respelt = || self.relaxed.get(&relaxed(name)).filter(|_| is_kebab);
+        self.exact.get(name).or_else(respelt).copied()
     }
 
     /// Whether a placeholder took a value from the source with this name.

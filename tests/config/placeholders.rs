@@ -18,6 +18,7 @@ fn they_chain_nest_and_join() {
         ("t.zone=eu\nt.size.eu=12", "${t.size.${t.zone}}"),
         ("t.a=1", "${t.a}${t.none:}2"),
         ("t.poolSize=12", "${t.pool-size}"),
+        ("t-size=99", "${T_SIZE:12}"),
         ("", "${t.unset: 12}"),
         (
             "hystrix.threadpool.a.coreSize=12",
