@@ -30,6 +30,7 @@ const SCRIPT: &str = concat!(
     include_str!("assets/diagnosis.js"),
     include_str!("assets/kinds.js"),
     include_str!("assets/tiles.js"),
+    include_str!("assets/changes.js"),
     include_str!("assets/details.js"),
     include_str!("assets/main.js")
 );

@@ -175,3 +175,25 @@ fn describe(recorder: &dyn Recorder, key: &Key, series: &Series) {
         Kind::Gauge | Kind::Histogram => recorder.describe_gauge(name, None, help),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ::metrics::NoopRecorder;
+
+    use super::*;
+
+    #[test]
+    fn keys_past_the_limit_are_left_out_and_earlier_ones_go_on() {
+        let label = |key: usize| ("command", key.to_string().into());
+        let subject = |key| Subject {
+            label: label(key),
+            instance: None,
+            series: Vec::new(),
+        };
+        let mut published = Published::default();
+        published.update(&NoopRecorder, (0..=MAX_KEYS).map(subject));
+        assert!(published.has_warned);
+        assert!(published.totals_of(&label(MAX_KEYS)).is_none());
+        assert!(published.totals_of(&label(MAX_KEYS - 1)).is_some());
+    }
+}

@@ -64,21 +64,25 @@ test("an outage opens a tile, and probes close it", async () => {
     assert.deepEqual(await names(page), ["ads", "payments"]);
 
     await call({ count: 12, failing: 1 });
-    await shows(payments, { badge: "closed", status: "12 of 20 calls needed to open", failure: "12" });
+    await shows(payments, { badge: "closed", status: "Failing · 12 of 20 calls needed to open", failure: "12" });
     assert.deepEqual(await names(page), ["payments", "ads"]);
 
     await call({ count: 13, failing: 1, fallback: true });
-    await shows(payments, { badge: "open", status: /^Next probe in .* too many errors$/, shortCircuited: "5" });
-    await shows(payments, { fallback: "13", share: "100%", notes: /without\sfallback:\s12/ });
+    await shows(payments, { badge: "open", status: /^Failing · next probe in \d+ min$/, shortCircuited: "5" });
+    await shows(payments, { fallback: "13", share: "100%", notes: /12\shad\sno\sfallback/ });
     assert.equal(await page.title(), "1 open · Hystrix");
 
     await control("nested", "configure", `${settings}hystrix.command.payments.circuitBreaker.sleepWindowInMilliseconds=0`);
-    await shows(payments, { status: /^The next call is a probe/ });
+    await shows(payments, { status: /the next call is a probe/ });
+    for (const note of ["open · probe failed", "open · probe failed ×2"]) {
+      await call({ count: 1, failing: 1 });
+      await page.locator("#changes").getByText(note, { exact: true }).waitFor();
+    }
     await call({ count: 1 });
     await shows(payments, { badge: "half-open", status: /1 of 2/ });
     await call({ count: 1 });
     await shows(payments, { badge: "closed" });
-    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["closed", "half-open", "open"]);
+    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["closed", "half-open", "open", "open"]);
   });
 });
 
@@ -96,7 +100,7 @@ test("names and warnings stay text wherever they show", async () => {
     await shows(tile(page, `${name}#batch`), { keys: "2", batches: "2" });
     await page.locator("#changes").getByText(name).waitFor();
     await page.getByText(/configuration warning/).click();
-    await page.getByText(/<b>typo<\/b>/).waitFor();
+    await page.getByRole("listitem").getByText(/<b>typo<\/b>/).waitFor();
     for (const [owner, property] of [
       [name, "circuitBreaker.forceOpen"],
       [`${name}&pool`, "coreSize"],
@@ -106,7 +110,7 @@ test("names and warnings stay text wherever they show", async () => {
       await page.getByRole("dialog", { name: owner }).getByText(property, { exact: true }).waitFor();
       await page.keyboard.press("Escape");
     }
-    assert.equal(await page.locator("img, #warnings b").count(), 0);
+    assert.equal(await page.locator("img, #warnings :is(li, span) b").count(), 0);
   });
 });
 

@@ -26,7 +26,7 @@ const HEALTHY = [
 
 const browser = await launchChromium();
 const line = await cable();
-const page = await browser.newPage({ viewport: { width: 1400, height: 800 } });
+const page = await browser.newPage({ viewport: { width: 1400, height: 770 } });
 
 /** @param {string} name */
 async function save(name, fullPage = false) {
@@ -46,11 +46,11 @@ await control("shop", "traffic", [{ ...payments, millis: 2000 }]);
 await sleep(15_000);
 await control("shop", "traffic", [{ ...inventory, failing: 0.33 }, { ...search, millis: 140 }]);
 await sleep(30_000);
-await page.getByText(/Next probe in 3/).waitFor();
+await page.getByText(/next probe in 3/).waitFor();
 await save("outage");
 await save("whole", true);
 await page.emulateMedia({ colorScheme: "dark" });
-await page.getByText(/^Probing/).waitFor();
+await page.getByText(/probing/).waitFor();
 await save("dark");
 await page.getByRole("button", { name: "payments" }).click();
 await page.getByRole("cell").first().waitFor();

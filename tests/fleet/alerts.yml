@@ -4,6 +4,7 @@ rule_files:
 
 tests:
   - name: a circuit that keeps probing is open, and a forced one is another matter
+    interval: 1m
     input_series:
       - { series: 'hystrix_circuit_state{job="j",instance="a",command="c",state="open"}', values: "1 0 1 0 0x70" }
       - { series: 'hystrix_circuit_state{job="j",instance="a",command="c",state="half_open"}', values: "0 1 0 0 0x70" }
@@ -24,6 +25,7 @@ tests:
             exp_annotations: { summary: The circuit of c has been forced open for an hour }
 
   - name: a quiet instance that fails does not outweigh a busy one that works
+    interval: 1m
     input_series:
       - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="failure"}', values: "0+10x20" }
       - { series: 'hystrix_calls_total{job="j",instance="b",command="c",outcome="success"}', values: "0+990x20" }
@@ -31,6 +33,7 @@ tests:
       - { alertname: HystrixErrorRateHigh, eval_time: 20m, exp_alerts: [] }
 
   - name: errors, rejections and failed fallbacks
+    interval: 1m
     input_series:
       - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="success"}', values: "0+60x20" }
       - { series: 'hystrix_calls_total{job="j",instance="b",command="c",outcome="timeout"}', values: "0+20x20" }

@@ -240,6 +240,35 @@ async fn a_sixth_reader_is_refused_until_one_leaves() {
     drop(connect(&router).await);
 }
 
+#[cfg(feature = "config")]
+#[tokio::test(start_paused = true)]
+async fn the_tick_and_the_limit_follow_the_configuration() {
+    let registry = Registry::new();
+    registry.command("users");
+    let router = registry.dashboard();
+    let config = Config::new().pairs([
+        ("hystrix.stream.dashboard.intervalInMilliseconds", 1200),
+        ("hystrix.config.stream.maxConcurrentConnections", 1),
+    ]);
+    registry.load(&config).unwrap();
+
+    let (mut reader, start) = (connect(&router).await, Instant::now());
+    assert_eq!(
+        ask(&router, Method::GET).await.status(),
+        StatusCode::SERVICE_UNAVAILABLE
+    );
+    for (elapsed, is_ping) in [
+        (0, true),
+        (500, true),
+        (1000, true),
+        (1200, false),
+        (1500, true),
+    ] {
+        let chunk = next_chunk(&mut reader).await.unwrap();
+        assert_eq!((start.elapsed(), chunk == PING), (ms(elapsed), is_ping));
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_head_takes_no_seat() {
     let (router, mut kept) = (Registry::new().dashboard(), Vec::new());

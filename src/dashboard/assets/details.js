@@ -48,14 +48,6 @@ function fillSection(id, items, render) {
   byId(id).closest("section")?.toggleAttribute("hidden", items.length === 0);
 }
 
-/** @param {Change} change */
-function renderChange({ name, to, cause, time }) {
-  const what = element("p", element("em", to), ` · ${cause}`);
-  const item = element("li", element("b", name), element("time", formatTime(time)), what);
-  item.dataset.state = to;
-  return item;
-}
-
 byId("details-close").addEventListener("click", () => detailsPanel.close());
 detailsPanel.addEventListener("click", (event) => {
   const isOnBackdrop = event.target === detailsPanel && event.offsetX < 0;

@@ -39,33 +39,35 @@ function tally(counts) {
   return { rows, errors, judged, calls };
 }
 
-/** Short circuits are the symptom, so any other error is named first. @param {Counts} counts */
-function mainError(counts) {
-  const { failure, timeout, rejected, shortCircuited } = tally(counts).rows;
-  const most = Math.max(failure, timeout, rejected);
-  if (most === 0) return shortCircuited > 0 ? "errors: refused" : "errors";
-  if (most === timeout) return "errors: timeouts";
-  return most === failure ? "errors: failures" : "errors: rejections";
+const BULKHEAD_FULL = "Bulkhead full";
+
+/** How calls go wrong. Short circuits are only the consequence. @param {Counts} counts */
+function symptom(counts) {
+  const { rows, judged } = tally(counts);
+  const most = Math.max(rows.failure, rows.timeout, rows.rejected);
+  if (most === 0 || percentage(most, judged - rows.shortCircuited) < DEGRADED_PERCENT) return null;
+  if (most === rows.timeout) return "Timing out";
+  return most === rows.failure ? "Failing" : BULKHEAD_FULL;
 }
 
 /** The events that have no row on a tile. */
 const RARE_EVENTS = {
-  FALLBACK_STALE: "stale answers",
-  FALLBACK_FAILURE: "fallbacks failed",
-  FALLBACK_REJECTION: "fallbacks rejected",
-  FALLBACK_MISSING: "without fallback",
-  RETRY: "retries",
-  RETRY_DENIED: "retries denied",
+  FALLBACK_STALE: "answered stale",
+  FALLBACK_FAILURE: "failed in fallback",
+  FALLBACK_REJECTION: "refused a fallback",
+  FALLBACK_MISSING: "had no fallback",
+  RETRY: "retried",
+  RETRY_DENIED: "denied a retry",
   DEADLINE_EXCEEDED: "past the caller's deadline",
   CANCELLED: "cancelled",
-  COLLAPSED: "keys collapsed",
+  COLLAPSED: "collapsed into batches",
 };
 
 /** @param {Counts} counts */
 function rareEvents(counts) {
   const notes = Object.entries(RARE_EVENTS).flatMap(([event, words]) => {
     const count = counts[event];
-    return count ? [`${words}: ${formatCount(count)}`.replaceAll(" ", "\u00a0")] : [];
+    return count ? [`${formatCount(count)} ${words}`.replaceAll(" ", "\u00a0")] : [];
   });
   return notes.join(" · ");
 }
@@ -76,15 +78,22 @@ function circuitLabel({ state, held }) {
   return held ? `Forced ${state}` : state;
 }
 
+/** One line: how calls go wrong, then what the breaker does about it. @param {Command} command */
+function diagnose({ circuit, counts }) {
+  const problem = symptom(counts) ?? (circuit.state === "open" ? circuit.probe?.cause : null);
+  const ignoresRejections = problem === BULKHEAD_FULL && circuit.errors === 0 && !circuit.held && !circuit.probe;
+  const reaction = ignoresRejections ? "rejections alone do not open it" : breakerActivity(circuit);
+  const line = problem ? `${problem} · ${reaction}` : reaction;
+  return line[0].toUpperCase() + line.slice(1);
+}
+
 /** @param {Circuit} circuit */
-function circuitStatus(circuit) {
+function breakerActivity(circuit) {
   const { state, held, probe } = circuit;
-  if (held === "disabled") return "The breaker is disabled: all calls pass";
-  if (held) return state === "open" ? "Refuses all calls, with no probes" : "Admits all calls, whatever the errors";
+  if (held) return state === "open" ? "refuses every call, with no probes" : "admits every call";
   if (!probe) return whyClosed(circuit);
-  if (state === "half-open") return `Probing: ${probe.passed} of ${probe.needed} needed to close`;
-  const next = probe.wait > 0 ? `Next probe in ${(probe.wait / 1000).toFixed(1)} s` : "The next call is a probe";
-  return `${next} · ${probe.cause}`;
+  if (state === "half-open") return `probing, ${probe.passed} of ${probe.needed} passed`;
+  return probe.wait > 0 ? `next probe in ${formatDuration(probe.wait)}` : "the next call is a probe";
 }
 
 /** @param {Circuit} circuit */
@@ -93,8 +102,8 @@ function whyClosed({ calls, errors, volume, threshold, slow, streak }) {
   if (calls < volume) {
     reasons.push(`${calls} of ${volume} calls needed to open`);
   } else {
-    reasons.push(`Breaker sees ${formatShare(errors, calls)} errors, opens at ${threshold}%`);
-    if (slow?.count) reasons.push(`${formatShare(slow.count, calls)} slow, opens at ${slow.limit}%`);
+    reasons.push(`opens at ${threshold}% errors${errors > 0 ? `, now ${formatShare(errors, calls)}` : ""}`);
+    if (slow?.count) reasons.push(`opens at ${slow.limit}% slow, now ${formatShare(slow.count, calls)}`);
   }
   if (streak?.count) reasons.push(`${streak.count} of ${streak.limit} errors in a row`);
   return reasons.join(" · ");

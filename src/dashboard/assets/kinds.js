@@ -34,9 +34,8 @@ const COMMAND = {
     const { counts, latency } = command;
     const { rows, errors, judged } = tally(counts);
     tile.write({
-      status: circuitStatus(command.circuit),
+      status: diagnose(command),
       share: formatShare(errors, judged),
-      shareOf: mainError(counts),
       notes: rareEvents(counts),
     });
     tile.count(rows);

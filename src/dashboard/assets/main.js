@@ -7,6 +7,7 @@ const HIDDEN_INTERVAL = 5000;
 const commands = new Board("commands", COMMAND);
 const pools = new Board("pools", POOL);
 const collapsers = new Board("collapsers", COLLAPSER);
+const changeLog = new ChangeLog();
 const filterInput = /** @type {HTMLInputElement} */ (byId("filter"));
 const orderInput = /** @type {HTMLSelectElement} */ (byId("order"));
 
@@ -59,9 +60,11 @@ function showFigures(figures) {
   collapsers.update(figures.collapsers, figures);
   showTiles();
   showSummary();
-  setItems(byId("changes"), figures.changes, renderChange);
+  changeLog.add(figures.changes);
+  setItems(byId("changes"), changeLog.entries, renderChange);
   byId("warnings").hidden = figures.warnings.length === 0;
   setText(byId("warning-count"), plural(figures.warnings.length, "configuration warning"));
+  setText(byId("warning-first"), figures.warnings[0] ?? "");
   setItems(byId("warning-list"), figures.warnings, (warning) => element("li", warning));
 }
 

@@ -1,4 +1,6 @@
 const TREND_SPAN = 120_000;
+/** A page that was just opened charts at least this long. */
+const SHORTEST_SPAN = 20_000;
 const TREND_STEP = 1900;
 const CHART = { width: 120, height: 40 };
 
@@ -29,10 +31,11 @@ class Trend {
     const samples = this.#samples;
     if (samples.length < 2) return { callsLine: "", callsArea: "", errorsArea: "" };
     const end = samples[samples.length - 1].time;
+    const span = Math.max(end - samples[0].time, SHORTEST_SPAN);
     const points = samples.map((sample, index) => {
       const [from, to] = index === 0 ? [sample, samples[1]] : [samples[index - 1], sample];
       return {
-        x: (CHART.width * (1 - (end - sample.time) / TREND_SPAN)).toFixed(1),
+        x: (CHART.width * (1 - (end - sample.time) / span)).toFixed(1),
         calls: (to.total - from.total) / (to.time - from.time),
         errors: (to.errors - from.errors) / (to.time - from.time),
       };
