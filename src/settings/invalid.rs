@@ -36,7 +36,6 @@ impl InvalidSetting {
     }
 
     /// The message for a value from a file, where a placeholder may have fetched a secret.
-    #[cfg(feature = "config")]
     pub(crate) fn without_value(&self) -> String {
         match self.property {
             Some(property) => format!("`{}`: {property}: {}", self.key, self.problem),

@@ -2,6 +2,12 @@
 //!
 //! Builders, configuration files, `explain` and the reference page all read this one table.
 
+// The table is the same in every build, and parts of it serve only configuration files.
+#![cfg_attr(
+    not(feature = "config"),
+    allow(dead_code, unused_imports, unreachable_pub)
+)]
+
 mod assignments;
 mod invalid;
 mod properties;
@@ -9,16 +15,10 @@ mod property;
 mod resolved;
 pub(crate) mod table;
 
-pub(crate) use assignments::{Assignments, Source};
+pub(crate) use assignments::{Assignment, Assignments, Source};
 pub use invalid::InvalidSetting;
-pub(crate) use properties::{Properties, ResolvedCommand};
+pub(crate) use properties::{DEFAULT_KEY, Properties, ResolvedCommand, loose_key};
 pub use property::{Isolation, Section};
-pub(crate) use property::{Kind, Property, Setting, Value};
+pub(crate) use property::{Kind, Property, Setting, Standing, Value};
 pub(crate) use resolved::Resolved;
 pub use resolved::SettingSnapshot;
-#[cfg(feature = "config")]
-pub(crate) use {
-    assignments::Assignment,
-    properties::{DEFAULT_KEY, loose_key},
-    property::Standing,
-};

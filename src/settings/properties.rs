@@ -70,10 +70,7 @@ impl Properties {
         }
         ResolvedCommand { settings, pool_key }
     }
-}
 
-#[cfg(feature = "config")]
-impl Properties {
     /// The keys of `section` that are spelt out, but for `default`.
     pub(crate) fn named_keys(&self, section: Section) -> impl Iterator<Item = &str> + Clone {
         let keys = self.keys.get(&section).into_iter().flat_map(BTreeMap::keys);

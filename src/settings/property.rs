@@ -24,7 +24,6 @@ impl fmt::Display for Isolation {
 
 /// The kind of thing that a key names: the second word of a property.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(not(feature = "config"), allow(unreachable_pub))]
 pub enum Section {
     /// `hystrix.command`.
     Command,
@@ -34,7 +33,6 @@ pub enum Section {
     Collapser,
 }
 
-#[cfg(feature = "config")]
 impl Section {
     /// Every section.
     pub const ALL: [Self; 3] = [Self::Command, Self::ThreadPool, Self::Collapser];
@@ -47,9 +45,7 @@ impl Section {
             Self::Collapser => "collapser",
         }
     }
-}
 
-impl Section {
     pub(crate) fn properties(self) -> impl Iterator<Item = &'static Property> {
         let groups: &'static [&[&Property]] = match self {
             Self::Command => table::COMMAND,
