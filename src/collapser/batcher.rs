@@ -4,11 +4,7 @@
 //! sends it, so it depends on no one caller. It then runs as a task of its own, out of reach of any
 //! caller's deadline and task-locals, and is dropped when its last caller leaves.
 
-use std::{
-    hash::Hash,
-    panic::AssertUnwindSafe,
-    sync::{Arc, Mutex},
-};
+use std::{hash::Hash, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::{
     FutureExt,
@@ -26,7 +22,10 @@ use super::{
 use crate::{
     Command, Error, Event, RequestScope,
     context::with_expired_deadline,
-    support::{Id, Timestamp, sync::lock},
+    support::{
+        Id, Timestamp,
+        sync::{Mutex, lock},
+    },
 };
 
 pub(super) type ShardFn<K, S> = Box<dyn Fn(&K) -> S + Send + Sync>;

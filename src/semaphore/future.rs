@@ -97,7 +97,9 @@ where
             || this.call.poll(cx),
             || *this.permit = None
         ));
-        *this.permit = None;
+        if let Some(permit) = this.permit.take() {
+            permit.finish(result.as_ref().err());
+        }
         Poll::Ready(result)
     }
 }

@@ -1,11 +1,15 @@
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use tower::Layer;
 
 use super::{Permits, SemaphoreBulkhead};
-use crate::support::Striped;
+use crate::{
+    InvalidSetting,
+    settings::{Assignments, Resolved, Section, table},
+    support::Striped,
+};
 
-/// Admits a fixed number of calls at once, and fails the rest with
+/// Admits a limited number of calls at once, and fails the rest with
 /// [`ErrorKind::SemaphoreRejected`](crate::ErrorKind::SemaphoreRejected).
 ///
 /// The limit belongs to this value: its clones, and every service that they make, share it.
@@ -45,6 +49,37 @@ impl SemaphoreBulkheadLayer {
     pub fn max_wait(self, max_wait: Duration) -> Self {
         self.permits.max_wait.set(max_wait);
         self
+    }
+
+    /// Lets the limit follow latency within `bounds`, from the number that the layer was made with
+    /// or the nearest bound.
+    ///
+    /// Under overload it settles at about one and a half times what the backend can run at once.
+    /// It rises only while calls reach it.
+    ///
+    /// ```
+    /// use tower_hystrix::SemaphoreBulkheadLayer;
+    ///
+    /// let bulkhead = SemaphoreBulkheadLayer::new(10).adaptive_limit(1..=500)?;
+    /// assert_eq!(bulkhead.limit(), 10);
+    /// # Ok::<_, tower_hystrix::InvalidSetting>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `bounds` is empty, begins at zero or ends past `i32::MAX`.
+    pub fn adaptive_limit(self, bounds: RangeInclusive<usize>) -> Result<Self, InvalidSetting> {
+        let mut code = Assignments::default();
+        code.set(&table::ADAPTIVE_MIN, *bounds.start());
+        code.set(&table::ADAPTIVE_MAX, *bounds.end());
+        Resolved::from_code(Section::Command, "SemaphoreBulkheadLayer", &code)?;
+        self.permits.adapt(bounds);
+        Ok(self)
+    }
+
+    /// How many calls it admits at once now.
+    pub fn limit(&self) -> usize {
+        self.permits.limit()
     }
 
     /// How many calls hold a permit now.

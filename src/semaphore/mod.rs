@@ -1,5 +1,6 @@
 //! Limits how many calls run at once, on the callers' own tasks.
 
+mod adaptive;
 mod future;
 mod layer;
 mod permits;

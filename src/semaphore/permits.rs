@@ -2,16 +2,19 @@
 
 use std::{
     collections::BTreeMap,
+    mem,
+    ops::RangeInclusive,
     pin::Pin,
     task::{Context, Poll, Waker},
 };
 
+use super::adaptive::Limit;
 use crate::{
     Error, ErrorKind,
     error::Reason,
     settings::{Resolved, table},
     support::{
-        AtomicNanos, Lease, Striped,
+        AtomicNanos, Lease, Striped, Timestamp,
         sync::{
             Mutex, MutexGuard,
             atomic::{AtomicUsize, Ordering},
@@ -30,7 +33,7 @@ const HAS_WAITERS: usize = 1 << (usize::BITS - 1);
 pub(crate) struct Permits {
     /// The number of permits out, and [`HAS_WAITERS`].
     state: AtomicUsize,
-    limit: AtomicUsize,
+    limit: Limit,
     pub(super) max_wait: AtomicNanos,
     queue: Mutex<Queue>,
 }
@@ -46,7 +49,7 @@ impl Permits {
     pub(crate) fn new(limit: usize) -> Self {
         Self {
             state: AtomicUsize::new(0),
-            limit: AtomicUsize::new(limit.min(HAS_WAITERS)),
+            limit: Limit::fixed(limit.min(HAS_WAITERS)),
             max_wait: AtomicNanos::new(table::MAX_WAIT.built_in()),
             queue: Mutex::default(),
         }
@@ -58,17 +61,23 @@ impl Permits {
 
     #[inline]
     pub(crate) fn limit(&self) -> usize {
-        self.limit.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn configure(&self, settings: &Resolved) {
-        self.max_wait.set(settings.get(&table::MAX_WAIT));
-        self.set_limit(settings.get(&table::MAX_CONCURRENT));
+        self.limit.get()
     }
 
     /// Running calls keep their permits when the limit falls below their number.
-    fn set_limit(&self, limit: usize) {
-        self.limit.store(limit.min(HAS_WAITERS), Ordering::Relaxed);
+    pub(crate) fn configure(&self, settings: &Resolved) {
+        self.max_wait.set(settings.get(&table::MAX_WAIT));
+        let limit = settings.get(&table::MAX_CONCURRENT);
+        if settings.get(&table::ADAPTIVE_ENABLED) {
+            self.limit.adapt(limit, settings.adaptive_bounds());
+        } else {
+            self.limit.fix(limit);
+        }
+        self.serve_waiters(lock(&self.queue));
+    }
+
+    pub(super) fn adapt(&self, bounds: RangeInclusive<usize>) {
+        self.limit.adapt(self.limit(), bounds);
         self.serve_waiters(lock(&self.queue));
     }
 
@@ -104,30 +113,70 @@ impl Permits {
 
     #[cold]
     pub(super) fn rejection(&self) -> Error {
+        let limit = self.limit();
         let reason = Reason::Full {
-            limit: self.limit(),
+            limit,
             what: "calls are running",
-            setting: &table::MAX_CONCURRENT,
+            setting: match self.limit.maximum() {
+                None => &table::MAX_CONCURRENT,
+                Some(maximum) if limit >= maximum => &table::ADAPTIVE_MAX,
+                Some(_) => &table::ADAPTIVE_MIN,
+            },
         };
         Error::new(ErrorKind::SemaphoreRejected, reason)
     }
 }
 
 /// The right to run, returned on drop.
-pub(super) struct Permit(Lease<Permits>);
+pub(super) struct Permit {
+    permits: Lease<Permits>,
+    /// `NEVER` unless an adaptive limit has yet to hear of the call.
+    started: Timestamp,
+}
 
 impl Permit {
     #[inline]
+    fn new(permits: Lease<Permits>) -> Self {
+        let started = match permits.limit.maximum() {
+            Some(_) => Timestamp::now(),
+            None => Timestamp::NEVER,
+        };
+        Self { permits, started }
+    }
+
+    #[inline]
     pub(super) fn try_acquire(permits: &Striped<Permits>) -> Option<Self> {
         let permits = permits.lease();
-        permits.take(usize::MAX).then(|| Self(permits))
+        permits.take(usize::MAX).then(|| Self::new(permits))
+    }
+
+    /// Returns the permit of a call that gave `error`, or a response.
+    #[inline]
+    pub(super) fn finish(mut self, error: Option<&Error>) {
+        match error.map(Error::kind) {
+            None => self.report(true),
+            // The caller's fault, such as a slow upload, says nothing of the backend's load.
+            Some(ErrorKind::BadRequest) => self.started = Timestamp::NEVER,
+            Some(_) => self.report(false),
+        }
+    }
+
+    #[inline]
+    fn report(&mut self, succeeded: bool) {
+        if self.started != Timestamp::NEVER {
+            let started = mem::replace(&mut self.started, Timestamp::NEVER);
+            let running = self.permits.in_use();
+            self.permits.limit.record(started, succeeded, running);
+        }
     }
 }
 
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        self.0.release();
+        // Before the release, which then hands a higher limit to those who wait.
+        self.report(false);
+        self.permits.release();
     }
 }
 
@@ -166,7 +215,7 @@ impl Future for Waiter {
             waker.clone_from(cx.waker());
             return Poll::Pending;
         }
-        Poll::Ready(Permit(self.permits.take().expect("checked above")))
+        Poll::Ready(Permit::new(self.permits.take().expect("checked above")))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The value in force for every property of one key.
 
+use std::ops::RangeInclusive;
+
 use super::{
     Assignments, InvalidSetting, Property, Section, Setting, Source,
     assignments::Assignment,
@@ -108,6 +110,11 @@ impl Resolved {
         size.min(self.get(&table::QUEUE_REJECTION_THRESHOLD))
     }
 
+    /// The limits that a command's adaptive semaphore may take.
+    pub(crate) fn adaptive_bounds(&self) -> RangeInclusive<usize> {
+        self.get(&table::ADAPTIVE_MIN)..=self.get(&table::ADAPTIVE_MAX)
+    }
+
     /// Checks each value, and the values against each other.
     pub(crate) fn checked(self, key: &str) -> Result<Self, InvalidSetting> {
         self.assigned.check(key)?;
@@ -140,6 +147,19 @@ impl Resolved {
                     &table::MAXIMUM_SIZE,
                     format!("must be at least {}", *table::CORE_SIZE),
                 ))
+            }
+            Section::Command if self.adaptive_bounds().is_empty() => {
+                let (min, max) = self.adaptive_bounds().into_inner();
+                // Blames a value that someone wrote, so that the error can point at it.
+                Some(if self.is_assigned(&table::ADAPTIVE_MAX) {
+                    let problem =
+                        format!("must be at least {}, which is {min}", *table::ADAPTIVE_MIN);
+                    (&table::ADAPTIVE_MAX, problem)
+                } else {
+                    let problem =
+                        format!("must be at most {}, which is {max}", *table::ADAPTIVE_MAX);
+                    (&table::ADAPTIVE_MIN, problem)
+                })
             }
             _ => None,
         }

@@ -14,12 +14,21 @@ properties! { EXECUTION, execution_setters;
     /// Whether calls time out.
     Hystrix TIMEOUT_ENABLED fn timeout_enabled: bool =
         "execution.timeout.enabled", Kind::Flag, Value::Flag(true);
-    /// How many calls the semaphore admits at once.
+    /// How many calls the semaphore admits at once. An adaptive limit begins here.
     Hystrix MAX_CONCURRENT fn max_concurrent_requests: usize =
         "execution.isolation.semaphore.maxConcurrentRequests", at_least(1), Value::Number(10);
     /// How long a call may wait for the semaphore. Zero rejects at once.
     Extra MAX_WAIT fn max_wait: Duration =
         "execution.isolation.semaphore.maxWaitInMilliseconds", MILLIS_OR_ZERO, millis(0);
+    /// Whether the semaphore's limit follows latency, between the next two settings.
+    Extra ADAPTIVE_ENABLED fn adaptive_limit_enabled: bool =
+        "execution.isolation.semaphore.adaptive.enabled", Kind::Flag, Value::Flag(false);
+    /// The lowest that an adaptive limit goes.
+    Extra ADAPTIVE_MIN fn min_adaptive_limit: usize =
+        "execution.isolation.semaphore.adaptive.minLimit", at_least(1), Value::Number(1);
+    /// The highest that an adaptive limit goes.
+    Extra ADAPTIVE_MAX fn max_adaptive_limit: usize =
+        "execution.isolation.semaphore.adaptive.maxLimit", at_least(1), Value::Number(1000);
     /// Whether the fallback is tried.
     Hystrix FALLBACK_ENABLED fn fallback_enabled: bool =
         "fallback.enabled", Kind::Flag, Value::Flag(true);

@@ -1,0 +1,158 @@
+//! Offered three times its capacity, a backend is kept at least 90% busy, with its 99th percentile
+//! at most three times the unloaded one.
+
+use tower_hystrix::*;
+
+use crate::{
+    ms,
+    rig::{Conditions, Noise, Rig},
+};
+
+/// The capacity halves, then doubles, and doubles again.
+#[track_caller]
+fn assert_follows_capacity(mut rig: Rig, first: Conditions, latencies: u32) {
+    let full = first.capacity;
+    for capacity in [full, full / 2, full, full * 2] {
+        rig.assert_settles(Conditions { capacity, ..first }, latencies);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_follows_capacities_large_and_small() {
+    for capacity in [2, 4, 10, 40, 200] {
+        let conditions = Conditions::overload(capacity, ms(50), Noise::None);
+        assert_follows_capacity(Rig::new(0, 10), conditions, 150);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_follows_backends_quick_and_slow() {
+    for (millis, latencies) in [(1, 1500), (5, 400), (100, 200), (500, 200)] {
+        let conditions = Conditions::overload(10, ms(millis), Noise::Uniform);
+        assert_follows_capacity(Rig::new(millis, 10), conditions, latencies);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_holds_with_mild_noise() {
+    for seed in 0..10 {
+        for noise in [Noise::Uniform, Noise::LogNormal] {
+            let conditions = Conditions::overload(12, ms(50), noise);
+            assert_follows_capacity(Rig::new(seed, 10), conditions, 300);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_holds_with_wild_noise() {
+    for seed in 0..3 {
+        for noise in [Noise::Exponential, Noise::Bimodal] {
+            let conditions = Conditions::overload(20, ms(50), noise);
+            assert_follows_capacity(Rig::new(seed, 10), conditions, 600);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_holds_when_the_offered_load_stays_as_it_was() {
+    let (mut rig, first) = (
+        Rig::new(0, 10),
+        Conditions::overload(20, ms(50), Noise::Uniform),
+    );
+    for (capacity, load) in [(20, 3.0), (10, 6.0), (40, 1.5)] {
+        rig.assert_settles(
+            Conditions {
+                capacity,
+                load,
+                ..first
+            },
+            200,
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_comes_down_from_far_too_high_with_no_unloaded_call_to_go_by() {
+    for seed in 0..5 {
+        // The limit begins at the maximum, or has to find out that it should not rise.
+        for bounds in [1..=200, 1..=1000] {
+            let layer = SemaphoreBulkheadLayer::new(200).adaptive_limit(bounds);
+            let conditions = Conditions::overload(10, ms(50), Noise::LogNormal);
+            let mut rig = Rig::of(seed, layer.unwrap());
+            rig.run(conditions, 400);
+            rig.assert_settles(conditions, 500);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_tells_a_slower_or_quicker_backend_from_a_smaller_or_larger_one() {
+    for seed in 0..3 {
+        let mut rig = Rig::new(seed, 10);
+        for millis in [50, 200, 260, 2600, 50, 40, 65] {
+            rig.assert_settles(Conditions::overload(10, ms(millis), Noise::Uniform), 400);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_holds_with_failures_and_cancellations_in_the_mix() {
+    for seed in 0..4 {
+        let conditions = Conditions {
+            fast_failures: 0.3,
+            slow_failures: 0.1,
+            cancellations: 0.1,
+            ..Conditions::overload(16, ms(50), Noise::LogNormal)
+        };
+        assert_follows_capacity(Rig::new(seed, 10), conditions, 400);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_recovers_from_an_outage_of_slow_failures() {
+    let (mut rig, healthy) = (
+        Rig::new(0, 10),
+        Conditions::overload(20, ms(50), Noise::Uniform),
+    );
+    rig.run(healthy, 200);
+    rig.run(
+        Conditions {
+            slow_failures: 1.0,
+            ..healthy
+        },
+        200,
+    );
+    assert_eq!(rig.layer.limit(), 1);
+    rig.assert_settles(healthy, 300);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_does_not_creep_over_a_long_overload() {
+    let (mut rig, conditions) = (
+        Rig::new(0, 10),
+        Conditions::overload(10, ms(500), Noise::LogNormal),
+    );
+    for _hour in 0..4 {
+        let figures = rig.assert_settles(conditions, 3600);
+        assert!(figures.highest_limit <= 30, "{figures:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_fixed_limit_does_as_well() {
+    let conditions = Conditions::overload(20, ms(50), Noise::Uniform);
+    let with = |limit| Rig::of(0, SemaphoreBulkheadLayer::new(limit)).run(conditions, 200);
+    assert!(with(10).served < 0.55);
+    assert!(with(200).p99 > 6.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_falls_when_a_fixed_crowd_of_callers_queues_below_it() {
+    let mut rig = Rig::new(0, 10);
+    rig.assert_settles(Conditions::overload(100, ms(50), Noise::Uniform), 100);
+    let crowd = Conditions {
+        callers: 60,
+        ..Conditions::overload(10, ms(50), Noise::Uniform)
+    };
+    rig.assert_settles(crowd, 300);
+}
