@@ -54,6 +54,9 @@ pub(super) struct Ticket<V> {
     interest: Arc<Interest>,
 }
 
+/// A caller's ticket and, if the caller filled it, the batch to send.
+type Joined<K, V> = (Ticket<V>, Option<Open<K, V>>);
+
 impl<K, V, S> Default for Queue<K, V, S> {
     fn default() -> Self {
         Self {
@@ -64,14 +67,14 @@ impl<K, V, S> Default for Queue<K, V, S> {
 }
 
 impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Queue<K, V, S> {
-    /// Adds a caller to its shard's batch. If that fills the batch, it is the caller's to send.
+    /// Adds a caller to its shard's batch.
     pub(super) fn join(
         &mut self,
         now: Timestamp,
         shard: &S,
         key: K,
         state: &Arc<CollapserState>,
-    ) -> Result<(Ticket<V>, Option<Open<K, V>>), Error> {
+    ) -> Result<Joined<K, V>, Error> {
         let settings = state.settings();
         let current = self.open.get_mut(shard);
         let current = current.and_then(|open| Some((open.interest.upgrade()?, open)));

@@ -93,6 +93,8 @@ pub struct Figures {
     pub highest_limit: usize,
 }
 
+type Call = LocalBoxFuture<'static, Result<(), Error>>;
+
 enum Ending {
     Polled,
     Dropped,
@@ -105,7 +107,7 @@ pub struct Rig {
     /// When each of the backend's workers is next free.
     workers: BinaryHeap<Reverse<Instant>>,
     /// By the time that they end, and a number to tell them apart.
-    calls: BTreeMap<(Instant, u64), (Ending, LocalBoxFuture<'static, Result<(), Error>>)>,
+    calls: BTreeMap<(Instant, u64), (Ending, Call)>,
     arrivals: u64,
 }
 

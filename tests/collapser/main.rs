@@ -19,13 +19,15 @@ const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
+/// When a batch reached the backend, in milliseconds, and its keys.
+type TimedBatch = (u128, Vec<u32>);
+
 /// A collapser over a backend that answers each key with ten times that key, in reverse order.
 struct Fixture {
     registry: Registry,
     command: Command,
     collapser: Collapser<u32, u32>,
-    /// When each batch reached the backend, in milliseconds, and its keys.
-    batches: Arc<Mutex<Vec<(u128, Vec<u32>)>>>,
+    batches: Arc<Mutex<Vec<TimedBatch>>>,
 }
 
 impl Fixture {
@@ -79,7 +81,7 @@ impl Fixture {
         self.collapser.get(key).await.unwrap()
     }
 
-    fn timed_batches(&self) -> Vec<(u128, Vec<u32>)> {
+    fn timed_batches(&self) -> Vec<TimedBatch> {
         self.batches.lock().unwrap().clone()
     }
 
