@@ -169,3 +169,15 @@ async fn a_second_upstream_without_a_host_is_named_as_the_cause() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_matched_request_can_be_forwarded_into_a_nested_service() {
+    let local = Router::new().nest_service("/local", local_route());
+    let guard = HttpServerLayer::new(FallbackLayer::forward("/local/sorry", local));
+    let server = serve(Script::default().router().layer(guard)).await;
+    let request = plain()
+        .get(server.url("/status/500"))
+        .header("x-user", "ann");
+    let text = request.send().await.unwrap().text().await.unwrap();
+    assert_eq!(text, r#"Failure GET /sorry "ann" Some(b"")"#);
+}

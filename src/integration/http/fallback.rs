@@ -122,6 +122,11 @@ where
         Box::pin(Transfer::around(None, async move {
             *request.uri_mut() = target.parse()?;
             request.extensions_mut().insert(error);
+            // It is about to be routed afresh, and axum asserts that it has matched nothing.
+            #[cfg(feature = "axum")]
+            request
+                .extensions_mut()
+                .remove::<axum::extract::MatchedPath>();
             let response = service.oneshot(request).await.map_err(Into::into)?;
             Ok(response.map(Body::new))
         }))
