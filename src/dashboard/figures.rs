@@ -141,7 +141,7 @@ fn command(command: &CommandSnapshot) -> Value {
         "peak": command.peak_running,
         "permits": command.permits_in_use,
         "limit": command.permit_limit,
-        "adaptive": false,
+        "adaptive": settings.get(&table::ADAPTIVE_ENABLED),
         "circuit": circuit(command),
     }
 }

@@ -35,6 +35,7 @@ families! {
     Gauge PEAK_RUNNING = "calls_running_peak", "The most calls that ran at once in the rolling window.";
     Gauge PERMITS = "semaphore_permits_in_use", "Permits of the semaphore that are taken.";
     Gauge PERMIT_LIMIT = "semaphore_permit_limit", "How many permits the semaphore has now.";
+    Gauge ADAPTIVE = "semaphore_adaptive", "1 if the semaphore's limit follows latency.";
     Gauge FALLBACKS_RUNNING = "fallbacks_running", "Async fallbacks that are running.";
 
     Gauge POOL_THREADS = "thread_pool_threads", "Threads alive, busy or idle.";

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::families::{self, Family};
 use crate::{
     CircuitState, CollapserSnapshot, CommandSnapshot, Event, Snapshot, ThreadPoolSnapshot,
-    support::Id,
+    settings::table, support::Id,
 };
 
 /// The same in every process, since only equal buckets add up across a fleet.
@@ -108,6 +108,8 @@ impl Subject {
         this.add(&families::PEAK_RUNNING, command.peak_running as f64);
         this.add(&families::PERMITS, command.permits_in_use as f64);
         this.add(&families::PERMIT_LIMIT, command.permit_limit as f64);
+        let is_adaptive = command.settings.get(&table::ADAPTIVE_ENABLED);
+        this.add(&families::ADAPTIVE, is_adaptive.into());
         this.add(
             &families::FALLBACKS_RUNNING,
             command.fallbacks_running as f64,

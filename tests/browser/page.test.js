@@ -136,7 +136,8 @@ test("it says what holds a breaker, with or without a slash in its address", asy
 hystrix.command.a.circuitBreaker.forceOpen=true
 hystrix.command.b.circuitBreaker.forceClosed=true
 hystrix.command.c.circuitBreaker.enabled=false
-hystrix.command.d.circuitBreaker.consecutiveFailureThreshold=5`;
+hystrix.command.d.circuitBreaker.consecutiveFailureThreshold=5
+hystrix.command.d.execution.isolation.semaphore.adaptive.enabled=true`;
   await control("either", "configure", PATIENT + settings);
   await control("either", "call", [..."abcd"].map((command) => ({ command, count: 3, failing: 1 })));
   for (const path of ["/either", "/either/"]) {
@@ -144,7 +145,7 @@ hystrix.command.d.circuitBreaker.consecutiveFailureThreshold=5`;
       await shows(tile(page, "a"), { badge: "Forced open" });
       await shows(tile(page, "b"), { badge: "Forced closed" });
       await shows(tile(page, "c"), { badge: "No breaker" });
-      await shows(tile(page, "d"), { status: /3 of 5 errors in a row/ });
+      await shows(tile(page, "d"), { status: /3 of 5 errors in a row/, meterName: "Adaptive limit" });
     });
   }
 });

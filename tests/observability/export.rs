@@ -90,6 +90,24 @@ async fn latency_is_a_cumulative_histogram() {
 }
 
 #[test]
+fn an_adaptive_limit_is_marked() {
+    let registry = Registry::new();
+    registry.command("fixed");
+    registry
+        .command_with("moving", |it| it.adaptive_limit_enabled(true))
+        .unwrap();
+    let samples = samples(&registry.prometheus_text());
+    assert_eq!(
+        samples[r#"hystrix_semaphore_adaptive{command="fixed"}"#],
+        0.0
+    );
+    assert_eq!(
+        samples[r#"hystrix_semaphore_adaptive{command="moving"}"#],
+        1.0
+    );
+}
+
+#[test]
 fn a_name_stays_one_label_value() {
     let registry = Registry::new();
     registry.command("a\"} 1\n\\é");
