@@ -4,7 +4,11 @@
 //! sends it, so it depends on no one caller. It then runs as a task of its own, out of reach of any
 //! caller's deadline and task-locals, and is dropped when its last caller leaves.
 
-use std::{hash::Hash, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    hash::Hash,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+};
 
 use futures_util::{
     FutureExt,
@@ -22,10 +26,7 @@ use super::{
 use crate::{
     Command, Error, Event, RequestScope,
     context::with_expired_deadline,
-    support::{
-        Id, Timestamp,
-        sync::{Mutex, lock},
-    },
+    support::{Id, Timestamp, sync::lock},
 };
 
 pub(super) type ShardFn<K, S> = Box<dyn Fn(&K) -> S + Send + Sync>;

@@ -131,3 +131,24 @@ fn a_batch_whose_runtime_shuts_down_fails_its_callers_on_another() {
     assert!(error.to_string().contains("runtime shut down"), "{error}");
     assert_eq!(f.pending(), 0);
 }
+
+#[cfg(feature = "http")]
+#[tokio::test(start_paused = true)]
+async fn a_stream_goes_to_one_caller_and_the_others_look_their_key_up_again() {
+    use http_body_util::{BodyExt, StreamBody};
+
+    let registry = Registry::new();
+    let files = registry
+        .collapser("files")
+        .build(&registry.command("backend"), |_| async {
+            let frame = http_body::Frame::data(bytes::Bytes::from("text"));
+            let frames = futures_util::stream::iter([Ok::<_, Error>(frame)]);
+            let body = Body::new(StreamBody::new(frames));
+            Ok([((), body)].into_iter().collect())
+        })
+        .unwrap();
+    for body in <[_; 2]>::from(join!(files.get(()), files.get(()))) {
+        assert_eq!(body.unwrap().collect().await.unwrap().to_bytes(), "text");
+    }
+    assert_eq!(files.snapshot().total.batches, 2);
+}
