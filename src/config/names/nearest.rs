@@ -24,7 +24,7 @@ impl Nearest {
         let first = words.relaxed.get(start)?;
         let section = Section::ALL
             .into_iter()
-            .find(|section| likeness(first, section.name()) >= MISSPELT);
+            .find(|section| passes_for(first, section.name()));
         let key = start + usize::from(section.is_some());
         if key == count {
             return None;
@@ -59,9 +59,7 @@ fn property_start(words: &[String], key: usize) -> usize {
     let is_known = |word: &String| {
         Section::ALL.iter().any(|section| section.name() == word)
             || ROWS.iter().any(|row| row.words.contains(word))
-            || ROWS
-                .iter()
-                .any(|row| likeness(word, &row.words[0]) >= MISSPELT)
+            || ROWS.iter().any(|row| passes_for(word, &row.words[0]))
     };
     ((key + 1).max(last.saturating_sub(MAX_WORDS))..last)
         .find(|&at| is_known(&words[at]))
@@ -75,7 +73,7 @@ fn best_row(section: Option<Section>, typed: &[String]) -> Option<&'static Row> 
     let parents: Vec<_> = parents.iter().filter(|word| !is_section(word)).collect();
     let joined = typed.concat();
     let score = |row: &Row| {
-        let is_shared = |word: &&&String| row.words.iter().any(|w| likeness(word, w) >= MISSPELT);
+        let is_shared = |word: &&&String| row.words.iter().any(|w| passes_for(word, w));
         let shared = parents.iter().filter(is_shared).count() as f64 / parents.len().max(1) as f64;
         let by_words = 2.0 * likeness(leaf, &row.words[row.words.len() - 1]) + shared;
         // The dots may be what is wrong, as they are in a misspelt environment variable.
@@ -90,6 +88,10 @@ fn best_row(section: Option<Section>, typed: &[String]) -> Option<&'static Row> 
     let scored = ROWS.iter().rev().map(|row| (score(row), row));
     let (score, row) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (score >= FAR).then_some(row)
+}
+
+fn passes_for(typed: &str, right: &str) -> bool {
+    typed.len().abs_diff(right.len()) <= 2 && likeness(typed, right) >= MISSPELT
 }
 
 /// From 0 to 1.
