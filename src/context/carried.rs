@@ -5,12 +5,10 @@ use std::sync::Arc;
 use tracing::{Dispatch, Span, dispatcher};
 
 use super::{Deadline, Marker, RequestScope, Transfer};
-use crate::{Error, ErrorKind, error::Reason, support::Timestamp};
 
 pub(crate) struct Carried {
     scope: Option<RequestScope>,
     deadline: Deadline,
-    captured_at: Timestamp,
     marker: Marker,
     transfer: Option<Arc<Transfer>>,
     span: Span,
@@ -18,35 +16,13 @@ pub(crate) struct Carried {
 
 impl Carried {
     pub(crate) fn capture() -> Self {
-        let deadline = Deadline::current();
         Self {
             scope: RequestScope::current(),
-            deadline,
-            captured_at: if deadline.is_set() {
-                Timestamp::now()
-            } else {
-                Timestamp::NEVER
-            },
+            deadline: Deadline::current(),
             marker: Marker::current(),
             transfer: Transfer::current(),
             span: Span::current(),
         }
-    }
-
-    /// The error for a call whose time has passed before it could begin.
-    pub(crate) fn overdue(&self) -> Option<Error> {
-        let (deadline, started) = (self.deadline, self.captured_at);
-        let is_untimed = self.transfer.as_deref().is_some_and(Transfer::is_untimed);
-        if !deadline.is_set() || is_untimed || Timestamp::now() < deadline.at {
-            return None;
-        }
-        let had = (deadline.at - started).into();
-        let error = Error::new(ErrorKind::Timeout, Reason::CallersDeadline { had });
-        Some(if deadline.blames(started) {
-            error
-        } else {
-            error.excused()
-        })
     }
 
     /// Runs `work` in the captured context, and leaves none of it behind.

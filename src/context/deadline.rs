@@ -2,8 +2,12 @@
 
 use std::{cell::Cell, time::Duration};
 
-use super::{set_for_now, with_value};
-use crate::support::{Nanos, Timestamp};
+use super::{Transfer, set_for_now, with_value};
+use crate::{
+    Error, ErrorKind,
+    error::Reason,
+    support::{Nanos, Timestamp},
+};
 
 /// The most that one step of a chain keeps back for its own fallback or answer.
 const MAX_HEADROOM: Nanos = Nanos::from_millis(10);
@@ -46,6 +50,20 @@ impl Deadline {
     #[inline]
     pub(crate) fn is_set(self) -> bool {
         self.at != Timestamp::NEVER
+    }
+
+    /// Fails if the running call's time is up, so that work that waited its turn does not start.
+    pub(crate) fn check() -> Result<(), Error> {
+        let deadline = Self::current();
+        let is_untimed = || Transfer::current().is_some_and(|transfer| transfer.is_untimed());
+        if !deadline.is_set() || Timestamp::now() < deadline.at || is_untimed() {
+            return Ok(());
+        }
+        let had = Duration::ZERO;
+        Err(Error::new(
+            ErrorKind::Timeout,
+            Reason::CallersDeadline { had },
+        ))
     }
 
     /// Holds until the guard is dropped.

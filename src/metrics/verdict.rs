@@ -24,7 +24,7 @@ impl Event {
         // Blocking code on a pool outlives its timeout, and ends as if nothing had happened.
         Self::of_expired(started).unwrap_or_else(|| match error {
             None => Self::Success,
-            Some(error) if error.kind() == ErrorKind::Failure && deadline.excuses(started, now) => {
+            Some(error) if may_be_echo(error) && deadline.excuses(started, now) => {
                 Self::DeadlineExceeded
             }
             Some(error) => Self::of(error),
@@ -38,5 +38,14 @@ impl Event {
         } else {
             Self::DeadlineExceeded
         })
+    }
+}
+
+/// Whether a deadline that reached further in could have caused `error`.
+fn may_be_echo(error: &Error) -> bool {
+    match error.kind() {
+        ErrorKind::Failure => true,
+        ErrorKind::Timeout => error.is_from_inherited_deadline(),
+        _ => false,
     }
 }

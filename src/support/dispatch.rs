@@ -9,7 +9,7 @@ use std::{
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use crate::Error;
+use crate::{Error, context::Deadline};
 
 pin_project! {
     /// Waits for an inner service, calls the instance that became ready, and flattens its error.
@@ -19,7 +19,7 @@ pin_project! {
         S: Service<Req>,
     {
         Called { #[pin] future: S::Future },
-        Waiting { service: S, request: Option<Req> },
+        Waiting { service: S, request: Option<Req>, has_queued: bool },
         Failed { error: Option<Error> },
     }
 }
@@ -41,7 +41,7 @@ where
             },
             Poll::Ready(Err(error)) => Self::failed(Error::flatten(error)),
             // The instance that was polled may hold a place in a queue, so it goes with the call.
-            Poll::Pending => Self::deferred(mem::replace(service, service.clone()), request),
+            Poll::Pending => Self::queued(mem::replace(service, service.clone()), request),
         }
     }
 
@@ -50,6 +50,16 @@ where
         Self::Waiting {
             service,
             request: Some(request),
+            has_queued: false,
+        }
+    }
+
+    /// The same, for a call that waits its turn. It is not made if its time runs out first.
+    pub(crate) fn queued(service: S, request: Req) -> Self {
+        Self::Waiting {
+            service,
+            request: Some(request),
+            has_queued: true,
         }
     }
 
@@ -67,8 +77,18 @@ where
     fn poll_uncalled(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let future = match self.as_mut().project() {
             DispatchProj::Called { .. } => return Poll::Ready(Ok(())),
-            DispatchProj::Waiting { service, request } => {
-                ready!(service.poll_ready(cx)).map_err(Error::flatten)?;
+            DispatchProj::Waiting {
+                service,
+                request,
+                has_queued,
+            } => {
+                let readiness = service.poll_ready(cx);
+                *has_queued |= readiness.is_pending();
+                ready!(readiness).map_err(Error::flatten)?;
+                // A timeout polls once more as it expires, and the call ahead has just left.
+                if *has_queued {
+                    Deadline::check()?;
+                }
                 service.call(request.take().expect("polled after a panic"))
             }
             DispatchProj::Failed { error } => {

@@ -13,7 +13,7 @@ use tower::{BoxError, Service};
 
 use crate::{
     Error,
-    context::{Cancellation, Carried},
+    context::{Cancellation, Carried, Deadline},
     support::Dispatch,
 };
 
@@ -60,10 +60,10 @@ where
         let reply = &mut self.reply;
         // First, since the deadline is on the runtime's clock.
         let _runtime = runtime.enter();
-        let (runtime, overdue) = (&runtime, context.overdue());
+        let runtime = &runtime;
         let drive = move || {
             // It expired in the queue, and its caller has been too busy to notice.
-            if let Some(error) = overdue {
+            if let Err(error) = Deadline::check() {
                 return Some(Err(error));
             }
             // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
