@@ -23,7 +23,9 @@ async fn every_form_answers_a_failure_but_not_a_bad_request() {
         backend.behind(FallbackLayer::with_async(async |_| Ok(70))),
         backend.behind(keep().with(|_, key| Ok(key * 10))),
         backend.behind(keep().with_async(async |_, key| Ok(key * 10))),
-        backend.behind(keep().service(service_fn(async |key: u32| Ok::<_, Down>(key * 10)))),
+        backend.behind(keep().service(service_fn(
+            |key: u32| async move { Ok::<_, Down>(key * 10) },
+        ))),
     ] {
         assert_eq!(
             at_once(&service, succeeds().keyed(7)),
@@ -39,8 +41,8 @@ async fn every_form_answers_a_failure_but_not_a_bad_request() {
 
 #[tokio::test]
 async fn another_service_gets_a_clone_of_the_request() {
-    let replica = service_fn(async |name: String| Ok::<_, Down>(name.len()));
-    let service = FallbackLayer::service(replica).layer(service_fn(async |_| Err(Down)));
+    let replica = service_fn(|name: String| async move { Ok::<_, Down>(name.len()) });
+    let service = FallbackLayer::service(replica).layer(service_fn(|_| async move { Err(Down) }));
     assert_eq!(service.oneshot("ada".to_owned()).await.unwrap(), 3);
 }
 

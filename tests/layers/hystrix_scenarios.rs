@@ -359,6 +359,24 @@ async fn p1_a_full_pool_rejects_to_the_fallback() {
     assert_eq!(case.log()[2], "THREAD_POOL_REJECTED FALLBACK_SUCCESS");
 }
 
+#[cfg(feature = "config")]
+#[tokio::test(start_paused = true)]
+async fn p2_the_rejection_threshold_caps_a_longer_queue() {
+    let _clock = hold_clock();
+    let case = Case::new(|it| it);
+    let pool =
+        "hystrix.threadpool.users: {coreSize: 1, maxQueueSize: 10, queueSizeRejectionThreshold: 1}";
+    case.registry
+        .load(&Config::new().text("pool", ConfigFormat::Yaml, pool))
+        .unwrap();
+    let _admitted = [case.start(hangs()), case.start(hangs())];
+    assert_eq!(case.call(succeeds()).await, Err(ThreadPoolRejected));
+    assert_eq!(
+        case.log(),
+        ["", "", "THREAD_POOL_REJECTED FALLBACK_MISSING"]
+    );
+}
+
 #[tokio::test(start_paused = true)]
 async fn p3_a_cancelled_call_leaves_the_queue_at_once() {
     let _clock = hold_clock();

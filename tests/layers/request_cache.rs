@@ -72,7 +72,7 @@ async fn a_call_finds_the_scope_that_made_it_or_that_polls_it() {
 
 #[tokio::test]
 async fn responses_are_freed_with_the_scope() {
-    let inner = service_fn(async |()| Ok::<_, Error>(std::sync::Arc::new(())));
+    let inner = service_fn(|()| async move { Ok::<_, Error>(std::sync::Arc::new(())) });
     let (service, scope) = (
         RequestCacheLayer::new(|(): &()| Some(1)).layer(inner),
         RequestScope::new(),
@@ -189,8 +189,8 @@ async fn a_write_invalidates_as_it_begins_and_however_it_ends() {
 #[tokio::test]
 async fn one_cache_keeps_response_types_apart() {
     let cache = RequestCacheLayer::new(|id: &u32| Some(*id));
-    let numbers = cache.layer(service_fn(async |id| Ok::<u32, Error>(id)));
-    let names = cache.layer(service_fn(async |_| Ok::<_, Error>("ada")));
+    let numbers = cache.layer(service_fn(|id| async move { Ok::<u32, Error>(id) }));
+    let names = cache.layer(service_fn(|_| async move { Ok::<_, Error>("ada") }));
     let (number, name) = in_scope(join(numbers.oneshot(7), names.oneshot(7))).await;
     assert_eq!((number.unwrap(), name.unwrap()), (7, "ada"));
 }
@@ -236,4 +236,33 @@ async fn tasks_that_race_for_a_key_execute_it_once() {
         }
     }
     assert_eq!(backend.seen().calls, 200);
+}
+
+#[cfg(feature = "http")]
+#[tokio::test(start_paused = true)]
+async fn a_response_that_cannot_be_copied_goes_to_one_caller() {
+    use futures_util::FutureExt;
+    use http_body_util::{BodyExt, StreamBody};
+
+    let streams = service_fn(|caller: &'static str| async move {
+        sleep(ms(10)).await;
+        let frame = http_body::Frame::data(bytes::Bytes::from(caller));
+        let frames = futures_util::stream::iter([Ok::<_, Error>(frame)]);
+        Ok::<_, Error>(Body::new(StreamBody::new(frames)))
+    });
+    for (first_leaves, expected) in [(false, &["a", "b", "c"][..]), (true, &["a", "c"])] {
+        let service = RequestCacheLayer::new(|_: &&str| Some(())).layer(streams);
+        let bodies = in_scope(async {
+            let mut calls =
+                Vec::from(["a", "b", "c"].map(|it| Box::pin(service.clone().oneshot(it))));
+            assert!(join_all(&mut calls).now_or_never().is_none());
+            calls.drain(..usize::from(first_leaves));
+            join_all(calls).await
+        });
+        let mut texts = Vec::new();
+        for body in bodies.await {
+            texts.push(body.unwrap().collect().await.unwrap().to_bytes());
+        }
+        assert_eq!(texts, expected);
+    }
 }

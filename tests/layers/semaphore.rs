@@ -73,3 +73,27 @@ async fn contending_threads_never_exceed_the_limit() {
     assert!(backend.seen().peak <= 3);
     assert_eq!((backend.seen().calls, layer.in_use()), (3200, 0));
 }
+
+/// axum calls `layer` anew for each request to a handler that has yet to be given its state.
+#[cfg(feature = "axum")]
+#[tokio::test(start_paused = true)]
+async fn axum_routes_share_one_limit_and_one_breaker() {
+    let breaker = breaker(|it| it);
+    let stack = (
+        CircuitBreakerLayer::new(breaker.clone()),
+        SemaphoreBulkheadLayer::new(3),
+    );
+    let route = axum::routing::get(|| sleep(ms(100))).layer(HttpServerLayer::new(stack));
+    let router = axum::Router::new().route("/", route);
+    let get = |_| {
+        router
+            .clone()
+            .oneshot(http::Request::new(axum::body::Body::empty()))
+    };
+    let responses = join_all((0..50).map(get))
+        .await
+        .into_iter()
+        .map(Result::unwrap);
+    assert_eq!(responses.filter(|it| it.status().is_success()).count(), 3);
+    assert_eq!(health(&breaker), (3, 0));
+}

@@ -87,3 +87,15 @@ fn a_raised_limit_reaches_a_caller_who_is_about_to_wait() {
         assert_eq!(waiter.join().unwrap(), Ok(()));
     });
 }
+
+#[test]
+fn no_permit_is_lost_while_the_limit_turns_adaptive() {
+    check(|| {
+        let layer = SemaphoreBulkheadLayer::new(1).max_wait(PATIENCE);
+        let calls = [call(&layer), call(&layer)];
+        let callers = calls.map(|call| spawn(|| finish(call)));
+        let layer = layer.adaptive_limit(1..=1).unwrap();
+        assert_eq!(callers.map(|caller| caller.join().unwrap()), [Ok(()); 2]);
+        assert_has_one_free_permit(layer);
+    });
+}

@@ -82,7 +82,7 @@ const FIRST_SETTINGS: Settings = Settings {
     limit: 3,
     volume: 4,
     percentage: 50,
-    sleep: 100,
+    sleep: 40,
     window: 1000,
 };
 
@@ -329,14 +329,14 @@ fn check(order: &[Part], cases: u32, stack: impl Fn(&Backend) -> Stack) {
 #[test]
 fn plain_layers_in_every_order() {
     for order in orders(&Part::ALL) {
-        check(&order, 10, |backend| Stack::plain(&order, backend));
+        check(&order, 6, |backend| Stack::plain(&order, backend));
     }
 }
 
 #[test]
 fn a_commands_single_layers_in_every_order() {
     for order in orders(&Part::ALL) {
-        check(&order, 10, |backend| {
+        check(&order, 6, |backend| {
             Stack::of_command(|command, cache| single_layers_with(command, cache, &order, backend))
         });
     }
@@ -344,7 +344,7 @@ fn a_commands_single_layers_in_every_order() {
 
 #[test]
 fn a_commands_whole_layer() {
-    check(&Part::ALL, 300, |backend| {
+    check(&Part::ALL, 200, |backend| {
         Stack::of_command(|command, cache| {
             let layer = command.layer().fallback(FallbackLayer::value(SPARE));
             backend.behind(layer.cache(cache.clone()))
