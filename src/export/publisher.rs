@@ -82,7 +82,7 @@ impl fmt::Debug for MetricsPublisher {
 struct Published {
     totals: HashMap<Label, Totals>,
     /// The gauges that were last set, to be zeroed when their command is gone.
-    levels: HashMap<Key, Gauge>,
+    levels: HashMap<(&'static str, Label, Vec<Label>), Gauge>,
     has_warned: bool,
 }
 
@@ -119,10 +119,10 @@ impl Published {
                 continue;
             };
             totals.carry_over(&mut subject);
-            for series in &subject.series {
-                let key = key_of(&subject.label, series);
+            for series in subject.series {
+                let key = key_of(&subject.label, &series);
                 if described.insert((series.family.name, series.suffix)) {
-                    describe(recorder, &key, series);
+                    describe(recorder, &key, &series);
                 }
                 if series.family.kind == Kind::Counter {
                     let counter = recorder.register_counter(&key, &METADATA);
@@ -134,8 +134,9 @@ impl Published {
                 let gauge = recorder.register_gauge(&key, &METADATA);
                 gauge.set(series.value);
                 if series.family.kind == Kind::Gauge {
-                    stale.remove(&key);
-                    self.levels.insert(key, gauge);
+                    let level = (series.family.name, subject.label.clone(), series.labels);
+                    stale.remove(&level);
+                    self.levels.insert(level, gauge);
                 }
             }
         }
