@@ -97,7 +97,13 @@ impl ConfigReport {
 
     fn bulkhead(&self, command: &str, settings: &Resolved) -> String {
         if settings.get(&table::ISOLATION) == Isolation::Semaphore {
-            let limit = settings.get(&table::MAX_CONCURRENT);
+            let limit = if settings.get(&table::ADAPTIVE_ENABLED) {
+                let min = settings.get(&table::ADAPTIVE_MIN);
+                let max = settings.get(&table::ADAPTIVE_MAX);
+                format!("as latency allows, {min} to {max}")
+            } else {
+                settings.get(&table::MAX_CONCURRENT).to_string()
+            };
             let rest = match settings.get(&table::MAX_WAIT) {
                 wait if wait.is_zero() => "are rejected".into(),
                 wait => format!("wait up to {wait:?}"),

@@ -367,4 +367,7 @@ fn the_summary_says_what_a_command_will_do() {
         setting(&report, Section::ThreadPool, "db", "maxQueueSize").0,
         "20"
     );
+
+    let adaptive = lines("command.a.execution.isolation.semaphore.adaptive.enabled=true");
+    assert!(adaptive.check().unwrap().summary("a")[0].contains("1 to 1000 calls run at once"));
 }
