@@ -381,7 +381,11 @@ fn threads_that_share_it_lose_no_count_and_open_it_once() {
     let on_four_threads = |request: fn(usize) -> Request| {
         std::thread::scope(|threads| {
             for _ in 0..4 {
-                threads.spawn(|| (0..1000).map(|n| at_once(&service, request(n))).count());
+                threads.spawn(|| {
+                    for n in 0..1000 {
+                        let _ = at_once(&service, request(n));
+                    }
+                });
             }
         });
     };
