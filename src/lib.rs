@@ -1,4 +1,4 @@
-#![doc = include_str!("../docs/crate.md")]
+#![doc = include_str!("lib.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(unreachable_pub)]
 
@@ -16,6 +16,8 @@ mod export;
 mod fallback;
 #[cfg(feature = "http")]
 mod integration;
+#[cfg(all(doctest, feature = "full"))]
+mod manual;
 mod metrics;
 mod request_cache;
 mod semaphore;
