@@ -11,8 +11,10 @@ use crate::{
     Error,
     context::{Deadline, Marker, Parts, Transfer},
     metrics::Event,
-    support::{Dispatch, Lease, Nanos, Striped, Timestamp, opaque_debug, watch_for_panic},
+    support::{Dispatch, Lease, Nanos, Spare, Striped, Timestamp, opaque_debug, watch_for_panic},
 };
+
+thread_local!(static SPARE: Spare<Shared> = const { Spare::new(None) });
 
 pin_project! {
     /// The future of a [`CircuitBreakerService`](crate::types::CircuitBreakerService).
@@ -45,7 +47,7 @@ where
             }
         };
         let mut ticket = Ticket {
-            breaker: Some(breaker.lease()),
+            breaker: Some(breaker.lease_from(&SPARE)),
             pass,
             started: Timestamp::NEVER,
         };
@@ -117,6 +119,7 @@ impl Ticket {
         } else {
             self.record(&breaker, now, Event::of_ended(self.started, now, None));
         }
+        breaker.give_back(&SPARE);
     }
 
     #[cold]

@@ -16,7 +16,7 @@ use std::{
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
 pub(crate) use dispatch::Dispatch;
 pub(crate) use macros::{always_ready, opaque_debug};
-pub(crate) use striped::{Lease, STRIPES, Striped};
+pub(crate) use striped::{Lease, STRIPES, Spare, Striped};
 
 /// Tells one cache, command or collapser from all others in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,6 +8,8 @@ use std::{
     cell::Cell,
     fmt,
     ops::Deref,
+    ptr,
+    thread::LocalKey,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -51,7 +53,25 @@ impl<T> Striped<T> {
     }
 }
 
+/// The lease that a thread's last call gave back, which its next call takes over with no atomic
+/// operation. It keeps its value alive, so that must hold nothing of the user's.
+pub(crate) type Spare<T> = Cell<Option<Lease<T>>>;
+
+impl<T> Striped<T> {
+    #[inline]
+    pub(crate) fn lease_from(&self, spare: &'static LocalKey<Spare<T>>) -> Lease<T> {
+        let spare = spare.try_with(Cell::take).ok().flatten();
+        spare.filter(|lease| ptr::eq::<T>(&**lease, &**self)).unwrap_or_else(|| self.lease())
+    }
+}
+
 impl<T> Lease<T> {
+    #[inline]
+    pub(crate) fn give_back(self, spare: &'static LocalKey<Spare<T>>) {
+        // It fails only while the thread ends, and the lease is then dropped.
+        let _ = spare.try_with(|spare| spare.set(Some(self)));
+    }
+
     /// Below [`STRIPES`], and rarely the same for two busy threads.
     #[inline]
     pub(crate) fn stripe(&self) -> usize {
