@@ -41,8 +41,6 @@ pub use command::{
 #[cfg(feature = "config")]
 pub use config::*;
 pub use context::{RequestScope, RequestScopeLayer, is_cancelled, time_left};
-#[cfg(feature = "dashboard")]
-pub use dashboard::*;
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "metrics")]
 pub use export::*;

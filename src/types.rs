@@ -5,10 +5,6 @@ pub use crate::collapser::types::*;
 pub use crate::command::IdempotentMethods;
 #[cfg(feature = "config")]
 pub use crate::config::types::*;
-#[cfg(feature = "dashboard")]
-pub use crate::dashboard::types::*;
-#[cfg(feature = "metrics")]
-pub use crate::export::types::*;
 #[cfg(feature = "last-good")]
 pub use crate::fallback::LastGood;
 #[cfg(feature = "http")]

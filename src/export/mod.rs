@@ -9,4 +9,3 @@ mod text;
 
 pub use publisher::MetricsPublisher;
 
-pub(crate) mod types {}

@@ -22,7 +22,7 @@ pin_project! {
         // Before the permit, so that the work is dropped before its place is given away.
         #[pin]
         call: Dispatch<S, Req>,
-        permit: Option<Permit>,
+        permit: Permit,
         wait: Option<Wait>,
     }
 }
@@ -42,7 +42,7 @@ where
     #[inline]
     pub(crate) fn start(permits: &Striped<Permits>, service: &mut S, request: Req) -> Self {
         match Permit::try_acquire(permits) {
-            permit @ Some(_) => Self {
+            Some(permit) => Self {
                 call: Dispatch::start(service, request),
                 permit,
                 wait: None,
@@ -60,14 +60,14 @@ where
         else {
             return Self {
                 call: Dispatch::failed(permits.rejection()),
-                permit: None,
+                permit: Permit::NONE,
                 wait: None,
             };
         };
         let waiter = Box::pin(timeout(max_wait.into(), waiter));
         Self {
             call: Dispatch::deferred(service.clone(), request),
-            permit: None,
+            permit: Permit::NONE,
             wait: Some(Wait {
                 waiter,
                 permits: permits.clone(),
@@ -88,18 +88,16 @@ where
         let mut this = self.project();
         if let Some(wait) = this.wait {
             match ready!(wait.waiter.as_mut().poll(cx)) {
-                Ok(permit) => *this.permit = Some(permit),
+                Ok(permit) => *this.permit = permit,
                 Err(_) => this.call.set(Dispatch::failed(wait.permits.rejection())),
             }
             *this.wait = None;
         }
         let result = ready!(watch_for_panic(
             || this.call.poll(cx),
-            || *this.permit = None
+            || *this.permit = Permit::NONE
         ));
-        if let Some(permit) = this.permit.take() {
-            permit.finish(result.as_ref().err());
-        }
+        this.permit.finish(result.as_ref().err());
         Poll::Ready(result)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    mem,
     ops::RangeInclusive,
     pin::Pin,
     task::{Context, Poll, Waker},
@@ -14,7 +13,7 @@ use crate::{
     error::Reason,
     settings::{Resolved, table},
     support::{
-        AtomicNanos, Lease, Striped, Timestamp,
+        AtomicNanos, Lease, Spare, Striped, Timestamp,
         sync::{
             Mutex, MutexGuard,
             atomic::{AtomicUsize, Ordering},
@@ -127,56 +126,58 @@ impl Permits {
     }
 }
 
-/// The right to run, returned on drop.
+thread_local!(static SPARE: Spare<Permits> = const { Spare::new(None) });
+
+/// The right to run, until it is returned or dropped.
 pub(super) struct Permit {
-    permits: Lease<Permits>,
-    /// `NEVER` unless an adaptive limit has yet to hear of the call.
+    permits: Option<Lease<Permits>>,
+    /// `NEVER` unless an adaptive limit is to hear of the call.
     started: Timestamp,
 }
 
 impl Permit {
+    pub(super) const NONE: Self = Self { permits: None, started: Timestamp::NEVER };
+
     #[inline]
     fn new(permits: Lease<Permits>) -> Self {
         let started = match permits.limit.maximum() {
             Some(_) => Timestamp::now(),
             None => Timestamp::NEVER,
         };
-        Self { permits, started }
+        Self { permits: Some(permits), started }
     }
 
     #[inline]
     pub(super) fn try_acquire(permits: &Striped<Permits>) -> Option<Self> {
-        let permits = permits.lease();
-        permits.take(usize::MAX).then(|| Self::new(permits))
+        permits.take(usize::MAX).then(|| Self::new(permits.lease_from(&SPARE)))
     }
 
     /// Returns the permit of a call that gave `error`, or a response.
     #[inline]
-    pub(super) fn finish(mut self, error: Option<&Error>) {
-        match error.map(Error::kind) {
-            None => self.report(true),
-            // The caller's fault, such as a slow upload, says nothing of the backend's load.
-            Some(ErrorKind::BadRequest) => self.started = Timestamp::NEVER,
-            Some(_) => self.report(false),
+    pub(super) fn finish(&mut self, error: Option<&Error>) {
+        // The caller's fault, such as a slow upload, says nothing of the backend's load.
+        if error.is_some_and(|error| error.kind() == ErrorKind::BadRequest) {
+            self.started = Timestamp::NEVER;
         }
+        self.release(error.is_none());
     }
 
     #[inline]
-    fn report(&mut self, succeeded: bool) {
+    fn release(&mut self, succeeded: bool) {
+        let Some(permits) = self.permits.take() else { return };
+        // Before the release, which then hands a higher limit to those who wait.
         if self.started != Timestamp::NEVER {
-            let started = mem::replace(&mut self.started, Timestamp::NEVER);
-            let running = self.permits.in_use();
-            self.permits.limit.record(started, succeeded, running);
+            permits.limit.record(self.started, succeeded, permits.in_use());
         }
+        permits.release();
+        permits.give_back(&SPARE);
     }
 }
 
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        // Before the release, which then hands a higher limit to those who wait.
-        self.report(false);
-        self.permits.release();
+        self.release(false);
     }
 }
 
