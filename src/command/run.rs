@@ -171,7 +171,8 @@ where
         let limits = command.0.fallback.clone();
         let call = async move {
             let (mut call, standby) = (pin!(call), limits.standby(is_async));
-            let error = match poll_fn(|cx| standby.enter(|| call.as_mut().poll(cx))).await {
+            let error = match poll_fn(|cx| standby.enter(is_async, || call.as_mut().poll(cx))).await
+            {
                 Ok(response) => return Ok(response),
                 Err(error) => error,
             };

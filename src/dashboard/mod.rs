@@ -17,7 +17,6 @@ use axum::{Router, routing::get};
 use self::{page::Page, stream::Feed};
 use crate::Registry;
 
-
 impl Registry {
     /// A router with the dashboard at `/`, and Hystrix's own feed at `/hystrix.stream`.
     ///

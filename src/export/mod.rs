@@ -8,4 +8,3 @@ mod series;
 mod text;
 
 pub use publisher::MetricsPublisher;
-

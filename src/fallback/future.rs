@@ -42,7 +42,7 @@ where
         let shared = shared.lease();
         let kept = Some(shared.strategy.keep(&request));
         let standby = shared.limits.standby(F::IS_ASYNC);
-        let call = standby.enter(|| Dispatch::start(service, request));
+        let call = standby.enter(F::IS_ASYNC, || Dispatch::start(service, request));
         Self {
             call,
             recovery: None,
@@ -65,7 +65,10 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if this.recovery.is_none() {
-            let result = ready!(this.standby.enter(|| this.call.as_mut().poll(cx)));
+            let result = ready!(
+                this.standby
+                    .enter(F::IS_ASYNC, || this.call.as_mut().poll(cx))
+            );
             let kept = this.kept.take().expect("polled after completion");
             let Shared { strategy, limits } = &**this.shared;
             let error = match result {

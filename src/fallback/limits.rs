@@ -60,14 +60,18 @@ impl Limits {
     #[inline]
     pub(crate) fn standby(&self, is_async: bool) -> Standby {
         Standby {
-            marker: self.recorder.as_ref().map(|recorder| {
-                // One command's fallbacks may be chained, and still serve one call.
-                Marker::before(recorder.id, Parts::NONE).and(Parts::FALLBACK)
-            }),
-            deadline: is_async
-                .then(Deadline::current)
-                .filter(|deadline| deadline.is_set())
-                .map(Deadline::with_headroom),
+            marker: self
+                .recorder
+                .as_ref()
+                .map_or_else(Marker::current, |recorder| {
+                    // One command's fallbacks may be chained, and still serve one call.
+                    Marker::before(recorder.id, Parts::NONE).and(Parts::FALLBACK)
+                }),
+            deadline: if is_async {
+                Deadline::current().with_headroom()
+            } else {
+                Deadline::NONE
+            },
         }
     }
 
@@ -112,15 +116,17 @@ impl Drop for Permit {
 /// Tells a command that it has a fallback, and saves an async one some of the caller's time.
 #[derive(Clone, Copy)]
 pub(crate) struct Standby {
-    marker: Option<Marker>,
-    deadline: Option<Deadline>,
+    marker: Marker,
+    deadline: Deadline,
 }
 
 impl Standby {
     #[inline(always)]
-    pub(crate) fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
-        let _marker = self.marker.map(Marker::set);
-        let _deadline = self.deadline.map(Deadline::set);
-        work()
+    pub(crate) fn enter<R>(&self, is_async: bool, work: impl FnOnce() -> R) -> R {
+        if is_async && self.deadline.is_set() {
+            self.deadline.enter(|| self.marker.enter(work))
+        } else {
+            self.marker.enter(work)
+        }
     }
 }

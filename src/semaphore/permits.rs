@@ -136,24 +136,32 @@ pub(super) struct Permit {
 }
 
 impl Permit {
-    pub(super) const NONE: Self = Self { permits: None, started: Timestamp::NEVER };
+    pub(super) const NONE: Self = Self {
+        permits: None,
+        started: Timestamp::NEVER,
+    };
 
-    #[inline]
+    #[inline(always)]
     fn new(permits: Lease<Permits>) -> Self {
         let started = match permits.limit.maximum() {
             Some(_) => Timestamp::now(),
             None => Timestamp::NEVER,
         };
-        Self { permits: Some(permits), started }
+        Self {
+            permits: Some(permits),
+            started,
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_acquire(permits: &Striped<Permits>) -> Option<Self> {
-        permits.take(usize::MAX).then(|| Self::new(permits.lease_from(&SPARE)))
+        permits
+            .take(usize::MAX)
+            .then(|| Self::new(permits.lease_from(&SPARE)))
     }
 
     /// Returns the permit of a call that gave `error`, or a response.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&mut self, error: Option<&Error>) {
         // The caller's fault, such as a slow upload, says nothing of the backend's load.
         if error.is_some_and(|error| error.kind() == ErrorKind::BadRequest) {
@@ -162,12 +170,21 @@ impl Permit {
         self.release(error.is_none());
     }
 
-    #[inline]
+    #[cold]
+    fn abandon(&mut self) {
+        self.release(false);
+    }
+
+    #[inline(always)]
     fn release(&mut self, succeeded: bool) {
-        let Some(permits) = self.permits.take() else { return };
+        let Some(permits) = self.permits.take() else {
+            return;
+        };
         // Before the release, which then hands a higher limit to those who wait.
         if self.started != Timestamp::NEVER {
-            permits.limit.record(self.started, succeeded, permits.in_use());
+            permits
+                .limit
+                .record(self.started, succeeded, permits.in_use());
         }
         permits.release();
         permits.give_back(&SPARE);
@@ -177,7 +194,9 @@ impl Permit {
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        self.release(false);
+        if self.permits.is_some() {
+            self.abandon();
+        }
     }
 }
 

@@ -9,17 +9,22 @@ use std::{
     fmt,
     ops::Deref,
     ptr,
-    thread::LocalKey,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    thread::LocalKey,
 };
 
 pub(crate) const STRIPES: usize = 8;
 
 /// The handle that layers and services hold.
-pub(crate) struct Striped<T>(Arc<[Lease<T>; STRIPES]>);
+pub(crate) struct Striped<T>(Arc<Stripes<T>>);
+
+struct Stripes<T> {
+    value: Arc<T>,
+    leases: [Lease<T>; STRIPES],
+}
 
 /// The handle that one call holds.
 pub(crate) struct Lease<T>(Arc<Stripe<T>>);
@@ -39,17 +44,21 @@ impl<T> Striped<T> {
                 index,
             }))
         };
-        Self(Arc::new(array::from_fn(stripe)))
+        let leases = array::from_fn(stripe);
+        Self(Arc::new(Stripes { value, leases }))
     }
 
     /// Whether any call holds it.
     pub(crate) fn is_leased(&self) -> bool {
-        self.0.iter().any(|stripe| Arc::strong_count(&stripe.0) > 1)
+        self.0
+            .leases
+            .iter()
+            .any(|stripe| Arc::strong_count(&stripe.0) > 1)
     }
 
     #[inline]
     pub(crate) fn lease(&self) -> Lease<T> {
-        Lease(self.0[this_threads_stripe() % STRIPES].0.clone())
+        Lease(self.0.leases[this_threads_stripe() % STRIPES].0.clone())
     }
 }
 
@@ -58,15 +67,17 @@ impl<T> Striped<T> {
 pub(crate) type Spare<T> = Cell<Option<Lease<T>>>;
 
 impl<T> Striped<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lease_from(&self, spare: &'static LocalKey<Spare<T>>) -> Lease<T> {
         let spare = spare.try_with(Cell::take).ok().flatten();
-        spare.filter(|lease| ptr::eq::<T>(&**lease, &**self)).unwrap_or_else(|| self.lease())
+        spare
+            .filter(|lease| ptr::eq::<T>(&**lease, &**self))
+            .unwrap_or_else(|| self.lease())
     }
 }
 
 impl<T> Lease<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn give_back(self, spare: &'static LocalKey<Spare<T>>) {
         // It fails only while the thread ends, and the lease is then dropped.
         let _ = spare.try_with(|spare| spare.set(Some(self)));
@@ -100,7 +111,7 @@ impl<T> Deref for Striped<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        &self.0[0]
+        &self.0.value
     }
 }
 
