@@ -23,7 +23,7 @@ pin_project! {
         #[pin]
         call: Dispatch<S, Req>,
         permit: Permit,
-        wait: Option<Wait>,
+        wait: Option<Box<Wait>>,
     }
 }
 
@@ -34,6 +34,21 @@ struct Wait {
     permits: Striped<Permits>,
 }
 
+impl Wait {
+    #[cold]
+    fn begin(permits: &Striped<Permits>) -> Result<Box<Self>, Error> {
+        let max_wait = permits.max_wait.get();
+        let waiter = (max_wait > Nanos::ZERO)
+            .then(|| Waiter::enqueue(permits))
+            .flatten();
+        let waiter = waiter.ok_or_else(|| permits.rejection())?;
+        Ok(Box::new(Self {
+            waiter: Box::pin(timeout(max_wait.into(), waiter)),
+            permits: permits.clone(),
+        }))
+    }
+}
+
 impl<S, Req> SemaphoreBulkheadFuture<S, Req>
 where
     S: Service<Req> + Clone,
@@ -41,38 +56,17 @@ where
 {
     #[inline]
     pub(crate) fn start(permits: &Striped<Permits>, service: &mut S, request: Req) -> Self {
-        match Permit::try_acquire(permits) {
-            Some(permit) => Self {
-                call: Dispatch::start(service, request),
-                permit,
-                wait: None,
-            },
-            None => Self::wait_or_reject(permits, service, request),
-        }
-    }
-
-    #[cold]
-    fn wait_or_reject(permits: &Striped<Permits>, service: &S, request: Req) -> Self {
-        let max_wait = permits.max_wait.get();
-        let Some(waiter) = (max_wait > Nanos::ZERO)
-            .then(|| Waiter::enqueue(permits))
-            .flatten()
-        else {
-            return Self {
-                call: Dispatch::failed(permits.rejection()),
-                permit: Permit::NONE,
-                wait: None,
+        let (permit, wait, call) =
+            match Permit::try_acquire(permits).ok_or_else(|| Wait::begin(permits)) {
+                Ok(permit) => (permit, None, Dispatch::start(service, request)),
+                Err(Ok(wait)) => (
+                    Permit::NONE,
+                    Some(wait),
+                    Dispatch::deferred(service.clone(), request),
+                ),
+                Err(Err(rejection)) => (Permit::NONE, None, Dispatch::failed(rejection)),
             };
-        };
-        let waiter = Box::pin(timeout(max_wait.into(), waiter));
-        Self {
-            call: Dispatch::deferred(service.clone(), request),
-            permit: Permit::NONE,
-            wait: Some(Wait {
-                waiter,
-                permits: permits.clone(),
-            }),
-        }
+        Self { call, permit, wait }
     }
 }
 

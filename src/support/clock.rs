@@ -58,6 +58,7 @@ impl Timestamp {
         }
     }
 
+    #[inline]
     pub(crate) fn to_instant(self) -> Instant {
         let distance = Duration::from_nanos(self.0.unsigned_abs());
         if self.0 < 0 {
