@@ -41,7 +41,7 @@ impl CircuitBreaker {
 
     pub(crate) fn new(name: Arc<str>, settings: &Resolved) -> Self {
         Self {
-            shared: Striped::new(Shared::new(name, settings)),
+            shared: Striped::with_cleanup(Shared::new(name, settings), Shared::end_subscriptions),
         }
     }
 

@@ -1,11 +1,6 @@
 //! Lets threads share a [`Machine`], with no lock on the path of a healthy call.
 
-use std::{
-    array,
-    collections::VecDeque,
-    sync::{Arc, OnceLock},
-    time::SystemTime,
-};
+use std::{array, collections::VecDeque, sync::Arc, time::SystemTime};
 
 use tokio::sync::{Notify, broadcast};
 
@@ -45,7 +40,6 @@ pub(super) struct Shared {
     /// Successes that the machine has yet to hear of. All belong to its current bucket.
     uncounted: [Padded; STRIPES],
     locked: Mutex<Locked>,
-    subscribers: OnceLock<broadcast::Sender<StateChange>>,
 }
 
 #[derive(Debug)]
@@ -56,6 +50,7 @@ struct Padded(AtomicU64);
 struct Locked {
     machine: Machine,
     recent_changes: VecDeque<StateChange>,
+    subscribers: Option<broadcast::Sender<StateChange>>,
 }
 
 /// A pass above two bits of state.
@@ -96,8 +91,8 @@ impl Shared {
             locked: Mutex::new(Locked {
                 machine,
                 recent_changes: VecDeque::new(),
+                subscribers: None,
             }),
-            subscribers: OnceLock::new(),
         };
         shared.step(now, |_| ());
         shared
@@ -173,9 +168,14 @@ impl Shared {
     }
 
     pub(super) fn subscribe(&self) -> broadcast::Receiver<StateChange> {
-        self.subscribers
-            .get_or_init(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG))
+        lock(&self.locked)
+            .subscribers
+            .get_or_insert_with(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG))
             .subscribe()
+    }
+
+    pub(super) fn end_subscriptions(&self) {
+        lock(&self.locked).subscribers = None;
     }
 
     pub(super) fn snapshot(&self) -> CircuitSnapshot {
@@ -185,6 +185,7 @@ impl Shared {
             |Locked {
                  machine,
                  recent_changes,
+                 ..
              }| {
                 let (state, forced, counts) = (
                     machine.state(),
@@ -270,7 +271,7 @@ impl Shared {
             locked.recent_changes.pop_front();
         }
         locked.recent_changes.push_back(change.clone());
-        if let Some(subscribers) = self.subscribers.get() {
+        if let Some(subscribers) = &locked.subscribers {
             // It fails only when all have left.
             let _ = subscribers.send(change.clone());
         }

@@ -109,14 +109,15 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        loop {
-            if let DispatchProj::Called { future } = self.as_mut().project() {
-                return future.poll(cx).map_err(Error::flatten);
-            }
-            if let Err(error) = ready!(self.as_mut().poll_uncalled(cx)) {
-                self.end();
-                return Poll::Ready(Err(error));
-            }
+        if !matches!(*self, Self::Called { .. })
+            && let Err(error) = ready!(self.as_mut().poll_uncalled(cx))
+        {
+            self.end();
+            return Poll::Ready(Err(error));
+        }
+        match self.project() {
+            DispatchProj::Called { future } => future.poll(cx).map_err(Error::flatten),
+            _ => unreachable!("called above"),
         }
     }
 }

@@ -24,6 +24,13 @@ pub(crate) struct Striped<T>(Arc<Stripes<T>>);
 struct Stripes<T> {
     value: Arc<T>,
     leases: [Lease<T>; STRIPES],
+    after_last_handle: fn(&T),
+}
+
+impl<T> Drop for Stripes<T> {
+    fn drop(&mut self) {
+        (self.after_last_handle)(&self.value);
+    }
 }
 
 /// The handle that one call holds.
@@ -37,6 +44,11 @@ struct Stripe<T> {
 
 impl<T> Striped<T> {
     pub(crate) fn new(value: T) -> Self {
+        Self::with_cleanup(value, |_| ())
+    }
+
+    /// `after_last_handle` runs even if a lease still keeps the value alive.
+    pub(crate) fn with_cleanup(value: T, after_last_handle: fn(&T)) -> Self {
         let value = Arc::new(value);
         let stripe = |index| {
             Lease(Arc::new(Stripe {
@@ -45,7 +57,11 @@ impl<T> Striped<T> {
             }))
         };
         let leases = array::from_fn(stripe);
-        Self(Arc::new(Stripes { value, leases }))
+        Self(Arc::new(Stripes {
+            value,
+            leases,
+            after_last_handle,
+        }))
     }
 
     /// Whether any call holds it.

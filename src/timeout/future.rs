@@ -74,18 +74,13 @@ where
         let mut this = self.project();
         let allowance = this.allowance;
 
-        // The call is always polled once more after its time is up, so that a timeout further in
-        // with the same deadline, and the fallback over it, get to answer first.
-        let mut is_due = this.sleep.as_ref().as_pin_ref().is_some_and(|sleep| {
+        let is_due = this.sleep.as_ref().as_pin_ref().is_some_and(|sleep| {
             sleep.is_elapsed() || (allowance.is_inherited() && allowance.has_passed())
         });
-        loop {
+        if !is_due {
             if let Poll::Ready(result) = allowance.deadline.enter(|| this.call.as_mut().poll(cx)) {
                 this.sleep.set(None);
                 return Poll::Ready(result.map_err(|error| allowance.review(error)));
-            }
-            if is_due {
-                break;
             }
             if this.sleep.is_none() && allowance.deadline.is_set() {
                 this.sleep
@@ -96,19 +91,9 @@ where
             };
             // A call that uses up the task's budget must not starve its own timer.
             ready!(Pin::new(&mut unconstrained(sleep)).poll(cx));
-            is_due = true;
         }
-
         this.sleep.set(None);
-        let transfer = Transfer::current();
-        if transfer.as_deref().is_some_and(Transfer::is_untimed) {
-            allowance.deadline = Deadline::NONE;
-            return Poll::Pending;
-        }
-        let error = allowance.error(transfer.as_deref());
-        let expired = (error.kind() == ErrorKind::Timeout).then_some(allowance.deadline);
-        with_expired_deadline(expired, || this.call.end());
-        Poll::Ready(Err(error))
+        allowance.expire(this.call, cx)
     }
 }
 
@@ -121,6 +106,33 @@ struct Allowance {
 }
 
 impl Allowance {
+    #[cold]
+    fn expire<S, Req>(
+        &mut self,
+        mut call: Pin<&mut Dispatch<S, Req>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<S::Response, Error>>
+    where
+        S: Service<Req>,
+        S::Error: Into<BoxError> + 'static,
+    {
+        // One last poll, so that a timeout further in with the same deadline, and the fallback over
+        // it, get to answer first.
+        if let Poll::Ready(result) = self.deadline.enter(|| call.as_mut().poll(cx)) {
+            return Poll::Ready(result.map_err(|error| self.review(error)));
+        }
+        let transfer = Transfer::current();
+        if transfer.as_deref().is_some_and(Transfer::is_untimed) {
+            self.deadline = Deadline::NONE;
+            return Poll::Pending;
+        }
+        let error = self.error(transfer.as_deref());
+        let expired = (error.kind() == ErrorKind::Timeout).then_some(self.deadline);
+        with_expired_deadline(expired, || call.end());
+        Poll::Ready(Err(error))
+    }
+
+    #[inline]
     fn is_inherited(&self) -> bool {
         self.deadline.at < self.started + self.timeout
     }

@@ -444,3 +444,14 @@ async fn extreme_durations_do_not_overflow() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_ends_with_the_last_handle_even_after_a_call() {
+    let breaker = touchy();
+    let mut receiver = breaker.subscribe();
+    let service = tower::ServiceBuilder::new()
+        .layer(CircuitBreakerLayer::new(breaker))
+        .service_fn(async |()| Ok::<_, Error>(()));
+    tower::ServiceExt::oneshot(service, ()).await.unwrap();
+    assert!(receiver.try_recv().is_err() && receiver.is_closed());
+}
