@@ -32,18 +32,21 @@ pub use circuit_breaker::{
     ChangeCause, CircuitBreaker, CircuitBreakerBuilder, CircuitBreakerLayer, CircuitGateLayer,
     CircuitSnapshot, CircuitState, StateChange,
 };
-pub use collapser::*;
+pub use collapser::{
+    BatchResults, BatchSizes, Collapser, CollapserBuilder, CollapserCounts, CollapserSnapshot,
+    MissingResult,
+};
 #[cfg(feature = "retry")]
 pub use command::RetryPolicy;
 pub use command::{
     Command, CommandLayer, CommandSettings, CommandSnapshot, KeyedLayer, Registry, Run, Snapshot,
 };
 #[cfg(feature = "config")]
-pub use config::*;
+pub use config::{Config, ConfigError, ConfigFormat, ConfigWatcher, Diagnostic, Severity};
 pub use context::{RequestScope, RequestScopeLayer, is_cancelled, time_left};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "metrics")]
-pub use export::*;
+pub use export::MetricsPublisher;
 pub use fallback::FallbackLayer;
 #[cfg(feature = "http")]
 pub use integration::*;

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     ThreadPool, ThreadPoolBuilder,
     collapser::CollapserState,
-    settings::{Assignments, InvalidSetting, Properties, ResolvedCommand},
+    settings::{Assignments, InvalidSetting, ResolvedCommand},
 };
 
 const MAX_COMMANDS: usize = 10_000;
@@ -177,12 +177,17 @@ impl Registry {
         }
     }
 
-    pub(crate) fn properties(&self) -> Arc<Properties> {
+    #[cfg(any(feature = "config", feature = "dashboard"))]
+    pub(crate) fn properties(&self) -> Arc<crate::settings::Properties> {
         self.0.catalog.lock().ranking.properties.clone()
     }
 
     /// Replaces the configuration. `properties` must be valid by themselves, for any key.
-    pub(crate) fn set_properties(&self, properties: Arc<Properties>) -> Result<(), InvalidSetting> {
+    #[cfg(feature = "config")]
+    pub(crate) fn set_properties(
+        &self,
+        properties: Arc<crate::settings::Properties>,
+    ) -> Result<(), InvalidSetting> {
         self.rerank(|ranking| ranking.properties = properties)
     }
 

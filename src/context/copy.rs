@@ -18,6 +18,7 @@ pub(crate) fn try_copy<T: Clone>(value: &T) -> Option<T> {
 }
 
 /// Called from a `clone` that has returned a stand-in.
+#[cfg(feature = "http")]
 pub(crate) fn refuse_copy() {
     REFUSED.set(true);
 }

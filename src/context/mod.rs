@@ -16,7 +16,9 @@ use std::{cell::Cell, thread::LocalKey};
 pub use cancellation::is_cancelled;
 pub(crate) use cancellation::{Cancellation, expired_deadline, with_expired_deadline};
 pub(crate) use carried::Carried;
-pub(crate) use copy::{refuse_copy, try_copy};
+#[cfg(feature = "http")]
+pub(crate) use copy::refuse_copy;
+pub(crate) use copy::try_copy;
 pub(crate) use deadline::Deadline;
 pub use deadline::time_left;
 pub(crate) use marker::{Marker, Parts};

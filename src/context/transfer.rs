@@ -21,6 +21,10 @@ pub(crate) struct Transfer {
     advice: OnceLock<&'static str>,
 }
 
+#[cfg_attr(
+    not(feature = "http"),
+    allow(dead_code, reason = "only adapters write to it")
+)]
 impl Transfer {
     /// An `untimed` call is one that no timeout in the stack may end.
     pub(crate) fn new(untimed: bool) -> Arc<Self> {

@@ -185,6 +185,7 @@ impl Error {
         self.edit(|inner| inner.fallback = Some(error))
     }
 
+    #[cfg(feature = "http")]
     pub(crate) fn with_retry_after(self, delay: Duration) -> Self {
         self.edit(|inner| inner.retry_after = Some(delay))
     }
@@ -197,6 +198,7 @@ impl Error {
         self.0.excused
     }
 
+    #[cfg(feature = "http")]
     pub(crate) fn single_use(self) -> Self {
         self.edit(|inner| inner.single_use = true)
     }

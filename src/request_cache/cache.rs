@@ -80,6 +80,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         }
     }
 
+    #[cfg(feature = "http")]
     pub(crate) fn invalidate_where(
         &self,
         scope: Option<&RequestScope>,

@@ -131,6 +131,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
         let _dropped_after_the_lock = self.lock().remove(key);
     }
 
+    #[cfg(feature = "http")]
     pub(super) fn remove_where(&self, matches: impl Fn(&K) -> bool) {
         let _dropped_after_the_lock: Vec<_> =
             self.lock().extract_if(|key, _| matches(key)).collect();
