@@ -83,7 +83,7 @@ async fn a_deadline_stays_with_its_own_call() {
         None
     );
 
-    let spawns = service_fn(async |()| tokio::spawn(async { time_left() }).await);
+    let spawns = service_fn(|()| async move { tokio::spawn(async { time_left() }).await });
     assert_eq!(
         TimeoutLayer::new(ms(100))
             .layer(spawns)
@@ -287,4 +287,41 @@ async fn an_async_fallbacks_timeout_is_a_deadline_like_any_other() {
         .unwrap_err();
     assert_eq!(error.fallback_error().unwrap().kind(), Timeout);
     assert_eq!(health(&breaker), (1, 1));
+}
+
+/// Each expiry frees the one place for the next in line, whose time is up too.
+#[tokio::test(start_paused = true)]
+async fn calls_whose_time_ran_out_while_they_waited_do_not_start() {
+    for (allowed, counts) in [(1000, (5, 5)), (10, (0, 0))] {
+        let backend = Backend::default();
+        for one_at_a_time in [
+            backend.behind(SemaphoreBulkheadLayer::new(1).max_wait(ms(5000))),
+            backend.behind(tower::limit::ConcurrencyLimitLayer::new(1)),
+        ] {
+            let (breaker, calls_before) = (breaker(|it| it), backend.seen().calls);
+            let guarded = Svc::new(CircuitBreakerLayer::new(breaker.clone()).layer(one_at_a_time));
+            let service = within(allowed, within(1000, guarded));
+            let calls = [(); 5].map(|()| start(&service, hangs()));
+            for call in calls {
+                assert_eq!(call.await.brief(), Err(Timeout));
+            }
+            assert_eq!(
+                (backend.seen().calls - calls_before, health(&breaker)),
+                (1, counts)
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_answers_for_a_cached_call_with_nothing_left() {
+    let layer = command(|it| it)
+        .layer()
+        .fallback(FallbackLayer::value(SPARE));
+    let service = within(
+        100,
+        late(100, Backend::default().behind(layer.cache(by_key()))),
+    );
+    let reply = RequestScope::new().run(call(&service, succeeds().keyed(1)));
+    assert_eq!(reply.await.brief(), Ok(SPARE));
 }
