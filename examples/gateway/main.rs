@@ -58,7 +58,7 @@ async fn main() -> ExitCode {
 
 async fn run(options: Options) -> Result<(), BoxError> {
     let registry = Registry::new();
-    let _watcher = options
+    let watcher = options
         .config
         .map(|file| registry.watch(Config::new().file(file)))
         .transpose()?;
@@ -76,9 +76,13 @@ async fn run(options: Options) -> Result<(), BoxError> {
     println!("dashboard: http://{admin}/");
 
     match demo {
-        Some(demo) => demo.play(proxy, &command, options.forever).await,
+        Some(demo) => demo.play(proxy, &command, options.forever).await?,
         None => std::future::pending().await,
     }
+    if let Some(watcher) = watcher {
+        watcher.stop();
+    }
+    Ok(())
 }
 
 fn admin(registry: Registry) -> Router {
