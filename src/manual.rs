@@ -19,6 +19,7 @@ pages! {
     configuration: "docs/configuration.md",
     dashboard: "docs/dashboard.md",
     deadlines: "docs/deadlines.md",
+    gateway: "docs/gateway.md",
     http: "docs/http.md",
     hyper: "docs/hyper.md",
     last_good: "docs/last-good.md",
