@@ -15,7 +15,8 @@ use crate::{
 
 const DEFAULT_MAX_KEYS: usize = 1000;
 
-/// Guards each request with the [`Command`] of its key, from [`Registry::keyed`].
+/// Guards each request with the [`Command`](crate::Command) of its key, from
+/// [`Registry::keyed`].
 ///
 /// Each key has its own breaker, semaphore and metrics, under the command key `<group>#<key>`. On
 /// threads, all share the group's pool unless one is given its own.

@@ -62,7 +62,7 @@ where
                 Err(Ok(wait)) => (
                     Permit::NONE,
                     Some(wait),
-                    Dispatch::deferred(service.clone(), request),
+                    Dispatch::queued(service.clone(), request),
                 ),
                 Err(Err(rejection)) => (Permit::NONE, None, Dispatch::failed(rejection)),
             };
