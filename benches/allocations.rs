@@ -26,7 +26,7 @@ fn report<S: Stack>(name: &str, stack: fn(Backend) -> S) {
 }
 
 fn main() {
-    let runtime = stacks::runtime();
+    let runtime = stacks::runtime(tokio::runtime::Builder::new_multi_thread());
     let _context = runtime.enter();
     println!(
         "{:<32}{:>8}{:>14}",

@@ -11,13 +11,28 @@ use futures_util::FutureExt;
 use rounds::{Rounds, timed};
 use stacks::{FALLBACK, PENDING_ONCE, READY, Stack, drive};
 use tokio::runtime::{Builder, Handle};
-use tower::{Service, ServiceBuilder};
+use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_hystrix::{
     CircuitBreaker, RequestCacheLayer, RequestScope, ThreadPool, ThreadPoolBulkheadLayer,
 };
 
 fn one_thread(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
     move |calls| timed(|| drive(&mut stack, calls, |request| request))
+}
+
+/// As a program calls it: the figure includes the runtime's own work, and its budget applies.
+fn awaited(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
+    let runtime = stacks::runtime(Builder::new_current_thread());
+    move |calls| {
+        timed(|| {
+            runtime.block_on(async {
+                for request in 0..calls {
+                    let call = stack.ready().await.unwrap().call(black_box(request));
+                    assert_eq!(call.await.unwrap(), request);
+                }
+            });
+        })
+    }
 }
 
 /// Two threads each make the calls through clones of one stack.
@@ -85,7 +100,7 @@ fn window(calls_before: u64) -> impl FnMut(u64) -> Duration {
 }
 
 fn main() {
-    let runtime = stacks::runtime();
+    let runtime = stacks::runtime(Builder::new_multi_thread());
     let context = runtime.enter();
     let mut rounds = Rounds::default();
     rounds.add("four layers", one_thread(stacks::four_layers(READY)));
@@ -103,6 +118,16 @@ fn main() {
     rounds.add(
         "tower, pending once",
         one_thread(stacks::tower(PENDING_ONCE)),
+    );
+    rounds.add("four layers, awaited", awaited(stacks::four_layers(READY)));
+    rounds.add("tower, awaited", awaited(stacks::tower(READY)));
+    rounds.add(
+        "four layers, pending once, awaited",
+        awaited(stacks::four_layers(PENDING_ONCE)),
+    );
+    rounds.add(
+        "tower, pending once, awaited",
+        awaited(stacks::tower(PENDING_ONCE)),
     );
     rounds.add(
         "four layers, two threads",
@@ -127,6 +152,12 @@ fn main() {
 
     rounds.compare("four layers", "tower", 1.3);
     rounds.compare("four layers, pending once", "tower, pending once", 1.3);
+    rounds.compare("four layers, awaited", "tower, awaited", 1.3);
+    rounds.compare(
+        "four layers, pending once, awaited",
+        "tower, pending once, awaited",
+        1.3,
+    );
     rounds.compare("four layers", "seatbelt", 0.55);
     rounds.compare("four layers, two threads", "seatbelt, two threads", 0.55);
     rounds.compare("four layers", "tower-resilience", 0.125);

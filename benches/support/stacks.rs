@@ -72,12 +72,8 @@ impl Future for Echo {
 }
 
 /// A runtime whose timer driver is running and has an earlier timer, as in a busy server.
-pub fn runtime() -> Runtime {
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(1)
-        .enable_time()
-        .build()
-        .unwrap();
+pub fn runtime(mut builder: Builder) -> Runtime {
+    let runtime = builder.worker_threads(1).enable_time().build().unwrap();
     runtime.spawn(async {
         loop {
             tokio::time::sleep(TIMEOUT / 10).await;

@@ -35,7 +35,7 @@ where
     S: Service<Req> + Clone,
     S::Error: Into<BoxError> + 'static,
 {
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(breaker: &Striped<Shared>, service: &mut S, request: Req) -> Self {
         let pass = match breaker.admit() {
             Ok(pass) => pass,
@@ -46,18 +46,19 @@ where
                 };
             }
         };
+        let is_timed =
+            Deadline::current().is_set() || breaker.slow_call_duration.get() > Nanos::ZERO;
+        let started = if is_timed {
+            Timestamp::now()
+        } else {
+            Timestamp::NEVER
+        };
         let mut ticket = Ticket {
             breaker: Some(breaker.lease_from(&SPARE)),
-            pass,
-            started: Timestamp::NEVER,
+            _handle: breaker.has_subscribers().then(|| breaker.clone()),
+            admission: Admission { pass, started },
         };
-        if Deadline::current().is_set() || breaker.slow_call_duration.get() > Nanos::ZERO {
-            ticket.started = Timestamp::now();
-        }
-        let call = watch_for_panic(
-            || Dispatch::start(service, request),
-            || ticket.record_panic(),
-        );
+        let call = watch_for_panic!(Dispatch::start(service, request), ticket.record_panic());
         Self { call, ticket }
     }
 }
@@ -69,10 +70,10 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        match watch_for_panic(|| this.call.poll(cx), || this.ticket.record_panic()) {
+        match watch_for_panic!(this.call.poll(cx), this.ticket.record_panic()) {
             Poll::Ready(Ok(response)) => {
                 this.ticket.record_success();
                 Poll::Ready(Ok(response))
@@ -83,8 +84,8 @@ where
                 // may be a batch, which is ended by timeouts that it never runs under.
                 let may_expire =
                     Deadline::current().is_set() || Marker::current().has_entered(Parts::GUARDS);
-                if this.ticket.started == Timestamp::NEVER && may_expire {
-                    this.ticket.started = Timestamp::now();
+                if this.ticket.admission.started == Timestamp::NEVER && may_expire {
+                    this.ticket.admission.started = Timestamp::now();
                 }
                 Poll::Pending
             }
@@ -93,9 +94,18 @@ where
 }
 
 /// An admitted call's duty to report to the breaker exactly once, however it ends.
+///
+/// What is not inlined takes it by value, so that a healthy call can keep it in registers.
 struct Ticket {
     /// Taken by the report.
     breaker: Option<Lease<Shared>>,
+    /// Subscriptions end with the last handle, and this call may yet change the state.
+    _handle: Option<Striped<Shared>>,
+    admission: Admission,
+}
+
+#[derive(Clone, Copy)]
+struct Admission {
     pass: Pass,
     /// `NEVER` unless a timeout outside or the slow-call rule needs it: the clock is not cheap.
     started: Timestamp,
@@ -104,22 +114,26 @@ struct Ticket {
 impl Ticket {
     const VOID: Self = Self {
         breaker: None,
-        pass: Pass(0),
-        started: Timestamp::NEVER,
+        _handle: None,
+        admission: Admission {
+            pass: Pass(0),
+            started: Timestamp::NEVER,
+        },
     };
 
-    #[inline]
+    #[inline(always)]
     fn record_success(&mut self) {
         let Some(breaker) = self.breaker.take() else {
             return;
         };
-        let now = Timestamp::now();
-        if self.started == Timestamp::NEVER {
-            breaker.record_success(now, self.pass, breaker.stripe());
+        let (Admission { pass, started }, now) = (self.admission, Timestamp::now());
+        if started == Timestamp::NEVER {
+            breaker.record_success(now, pass, breaker.stripe());
+            breaker.give_back(&SPARE);
         } else {
-            self.record(&breaker, now, Event::of_ended(self.started, now, None));
+            self.admission
+                .record(breaker, now, Event::of_ended(started, now, None));
         }
-        breaker.give_back(&SPARE);
     }
 
     #[cold]
@@ -128,29 +142,40 @@ impl Ticket {
             return error;
         };
         let now = Timestamp::now();
-        let event = match self.started {
+        let event = match self.admission.started {
             Timestamp::NEVER => Event::of(&error),
             started => Event::of_ended(started, now, Some(&error)),
         };
-        self.record(&breaker, now, event);
-        error.named(&breaker.name)
+        let error = error.named(&breaker.name);
+        self.admission.record(breaker, now, event);
+        error
     }
 
-    #[cold]
+    #[inline(always)]
     fn record_panic(&mut self) {
         if let Some(breaker) = self.breaker.take() {
-            self.record(&breaker, Timestamp::now(), Event::Failure);
+            self.admission
+                .record(breaker, Timestamp::now(), Event::Failure);
         }
     }
+}
 
-    #[cold]
-    fn record_drop(&mut self) {
+impl Drop for Ticket {
+    #[inline(always)]
+    fn drop(&mut self) {
         if let Some(breaker) = self.breaker.take() {
-            self.record(&breaker, Timestamp::now(), Event::of_dropped(self.started));
+            self.admission.record_drop(breaker);
         }
     }
+}
 
-    fn record(&self, breaker: &Lease<Shared>, now: Timestamp, event: Event) {
+impl Admission {
+    #[cold]
+    fn record_drop(self, breaker: Lease<Shared>) {
+        self.record(breaker, Timestamp::now(), Event::of_dropped(self.started));
+    }
+
+    fn record(self, breaker: Lease<Shared>, now: Timestamp, event: Event) {
         let threshold = breaker.slow_call_duration.get();
         let slow = threshold > Nanos::ZERO && {
             let since = Transfer::current().map_or(self.started, |transfer| {
@@ -162,14 +187,6 @@ impl Ticket {
             Outcome::Success if !slow => breaker.record_success(now, self.pass, breaker.stripe()),
             outcome => breaker.record(now, self.pass, outcome, slow),
         }
-    }
-}
-
-impl Drop for Ticket {
-    #[inline]
-    fn drop(&mut self) {
-        if self.breaker.is_some() {
-            self.record_drop();
-        }
+        breaker.give_back(&SPARE);
     }
 }

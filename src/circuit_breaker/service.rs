@@ -21,7 +21,7 @@ where
 
     always_ready!();
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         CircuitBreakerFuture::start(&self.breaker.shared, &mut self.inner, request)
     }

@@ -16,7 +16,7 @@ use crate::{
         AtomicNanos, STRIPES, Timestamp,
         sync::{
             Mutex,
-            atomic::{AtomicI64, AtomicU64, Ordering},
+            atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering},
             lock,
         },
     },
@@ -39,6 +39,7 @@ pub(super) struct Shared {
     calm_until: AtomicI64,
     /// Successes that the machine has yet to hear of. All belong to its current bucket.
     uncounted: [Padded; STRIPES],
+    has_subscribers: AtomicBool,
     locked: Mutex<Locked>,
 }
 
@@ -88,6 +89,7 @@ impl Shared {
             status: AtomicU64::new(0),
             calm_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             uncounted: array::from_fn(|_| Padded(AtomicU64::new(0))),
+            has_subscribers: AtomicBool::new(false),
             locked: Mutex::new(Locked {
                 machine,
                 recent_changes: VecDeque::new(),
@@ -167,7 +169,13 @@ impl Shared {
         lock(&self.locked).machine.admits_from()
     }
 
+    #[inline]
+    pub(super) fn has_subscribers(&self) -> bool {
+        self.has_subscribers.load(Ordering::Relaxed)
+    }
+
     pub(super) fn subscribe(&self) -> broadcast::Receiver<StateChange> {
+        self.has_subscribers.store(true, Ordering::Relaxed);
         lock(&self.locked)
             .subscribers
             .get_or_insert_with(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG))

@@ -35,7 +35,7 @@ where
 
     always_ready!();
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         let running = self
             .parts
@@ -74,14 +74,11 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let _marker = this.marker.map(Marker::set);
-        let result = ready!(watch_for_panic(
-            || this.call.poll(cx),
-            || *this.running = None
-        ));
+        let result = ready!(watch_for_panic!(this.call.poll(cx), *this.running = None));
         *this.running = None;
         Poll::Ready(result.map_err(Error::into_outer))
     }
@@ -98,7 +95,7 @@ impl Running {
 }
 
 impl Drop for Running {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.0.concurrency.leave();
     }

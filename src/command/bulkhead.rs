@@ -38,7 +38,7 @@ where
 
     always_ready!();
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         let Self { inner, command } = self;
         let chosen = if command.0.uses_pool.load(Ordering::Acquire) {
@@ -78,7 +78,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.project().chosen.poll(cx)
     }

@@ -34,7 +34,7 @@ where
 
     always_ready!();
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         let before = Marker::before(self.recorder.id, self.parts);
         let mut meter = Meter((!before.has_entered(Parts::GUARDS)).then(|| {
@@ -48,10 +48,8 @@ where
             }
         }));
         let marker = before.and(self.parts);
-        let call = watch_for_panic(
-            || marker.enter(|| self.inner.call(request)),
-            || meter.record_panic(),
-        );
+        let _marker = marker.set();
+        let call = watch_for_panic!(self.inner.call(request), meter.record_panic());
         MeteredFuture {
             call,
             meter,
@@ -78,13 +76,15 @@ where
 {
     type Output = Result<T, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let result = ready!(watch_for_panic(
-            || this.marker.enter(|| this.call.poll(cx)),
-            || this.meter.record_panic()
+        let marker = this.marker.set();
+        let result = ready!(watch_for_panic!(
+            this.call.poll(cx),
+            this.meter.record_panic()
         ));
+        drop(marker);
         let Some(reading) = this.meter.0.take() else {
             return Poll::Ready(result);
         };
@@ -143,7 +143,7 @@ impl Meter {
 }
 
 impl Drop for Meter {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(reading) = &self.0 {
             reading.record(Timestamp::now(), Event::of_dropped(reading.started));

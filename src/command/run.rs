@@ -14,7 +14,8 @@ use tower::{BoxError, Layer, Service, service_fn};
 
 use super::Command;
 use crate::{
-    Error, RequestScope, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer, fallback::Recovery,
+    Error, RequestScope, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer,
+    fallback::{Recovery, Standby},
     settings::table,
 };
 
@@ -170,7 +171,7 @@ where
         let Self { call, command, .. } = self;
         let limits = command.0.fallback.clone();
         let call = async move {
-            let (mut call, standby) = (pin!(call), limits.standby(is_async));
+            let (mut call, standby) = (pin!(call), Standby::new(limits.command(), is_async));
             let error = match poll_fn(|cx| standby.enter(is_async, || call.as_mut().poll(cx))).await
             {
                 Ok(response) => return Ok(response),

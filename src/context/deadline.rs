@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, time::Duration};
 
-use super::{Transfer, set_for_now, with_value};
+use super::{Transfer, set_for_now};
 use crate::{
     Error, ErrorKind,
     error::Reason,
@@ -14,7 +14,11 @@ const MAX_HEADROOM: Nanos = Nanos::from_millis(10);
 /// How long before a deadline an error can be its doing: the headroom of five steps.
 const MAX_SLACK: Nanos = Nanos(5 * MAX_HEADROOM.0);
 
-thread_local!(static CURRENT: Cell<Deadline> = const { Cell::new(Deadline::NONE) });
+// Two cells: copying both words at once, just after they were written, stalls the processor.
+thread_local! {
+    static AT: Cell<Timestamp> = const { Cell::new(Deadline::NONE.at) };
+    static TIMEOUT: Cell<Nanos> = const { Cell::new(Deadline::NONE.timeout) };
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Deadline {
@@ -31,7 +35,10 @@ impl Deadline {
 
     #[inline]
     pub(crate) fn current() -> Self {
-        CURRENT.get()
+        Self {
+            at: AT.get(),
+            timeout: TIMEOUT.get(),
+        }
     }
 
     /// The deadline of a call that starts `now`: its own, or its caller's if that comes first.
@@ -69,13 +76,17 @@ impl Deadline {
     /// Holds until the guard is dropped.
     #[inline(always)]
     pub(crate) fn set(self) -> impl Sized {
-        set_for_now(&CURRENT, self)
+        (
+            set_for_now(&AT, self.at),
+            set_for_now(&TIMEOUT, self.timeout),
+        )
     }
 
     /// Runs `work` under this deadline.
     #[inline(always)]
     pub(crate) fn enter<R>(self, work: impl FnOnce() -> R) -> R {
-        with_value(&CURRENT, self, work)
+        let _restore = self.set();
+        work()
     }
 
     /// A little earlier, so that what follows a timeout further in can finish before this one.

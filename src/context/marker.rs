@@ -12,7 +12,7 @@ thread_local!(static CURRENT: Cell<Marker> = const { Cell::new(Marker::NONE) });
 
 /// A set of a command's layers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Parts(u8);
+pub(crate) struct Parts(u64);
 
 impl Parts {
     pub(crate) const NONE: Self = Self(0);
@@ -29,17 +29,14 @@ impl Parts {
     }
 }
 
+/// A command's id above the [`Parts`] entered: one word, as each poll copies it twice.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Marker {
-    command: Id,
-    entered: Parts,
-}
+pub(crate) struct Marker(u64);
+
+const PART_BITS: u32 = 4;
 
 impl Marker {
-    pub(crate) const NONE: Self = Self {
-        command: Id::RESERVED,
-        entered: Parts::NONE,
-    };
+    pub(crate) const NONE: Self = Self(Id::RESERVED.get());
 
     #[inline]
     pub(crate) fn current() -> Self {
@@ -51,13 +48,10 @@ impl Marker {
     pub(crate) fn before(command: Id, parts: Parts) -> Self {
         let current = Self::current();
         // To meet a layer twice, the command must have called itself: that is a new call.
-        if current.command == command && !current.entered.overlaps(parts) {
+        if current.0 >> PART_BITS == command.get() && !current.has_entered(parts) {
             current
         } else {
-            Self {
-                command,
-                entered: Parts::NONE,
-            }
+            Self(command.get() << PART_BITS)
         }
     }
 
@@ -68,15 +62,12 @@ impl Marker {
 
     #[inline]
     pub(crate) fn has_entered(self, parts: Parts) -> bool {
-        self.entered.overlaps(parts)
+        Parts(self.0).overlaps(parts)
     }
 
     #[inline]
     pub(crate) fn and(self, parts: Parts) -> Self {
-        Self {
-            entered: Parts(self.entered.0 | parts.0),
-            ..self
-        }
+        Self(self.0 | parts.0)
     }
 
     /// Holds until the guard is dropped.

@@ -6,10 +6,10 @@ use std::{
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::{Recovery, Strategy, limits::Standby, service::Shared};
+use super::{Fallback, Recovery, Standby, Strategy, service::Shared};
 use crate::{
     Error,
-    support::{Dispatch, Lease, Striped, opaque_debug},
+    support::{Dispatch, Lease, opaque_debug},
 };
 
 pin_project! {
@@ -37,12 +37,21 @@ where
     S::Error: Into<BoxError> + 'static,
     F: Strategy<Req, S::Response>,
 {
-    #[inline]
-    pub(super) fn start(shared: &Striped<Shared<F>>, service: &mut S, request: Req) -> Self {
-        let shared = shared.lease();
+    #[inline(always)]
+    pub(super) fn start(fallback: &mut Fallback<S, F>, request: Req) -> Self {
+        let Fallback {
+            inner,
+            shared,
+            command,
+        } = fallback;
         let kept = Some(shared.strategy.keep(&request));
-        let standby = shared.limits.standby(F::IS_ASYNC);
-        let call = standby.enter(F::IS_ASYNC, || Dispatch::start(service, request));
+        let shared = shared.lease();
+        let standby = Standby::new(*command, F::IS_ASYNC);
+        let call = standby.enter(
+            F::IS_ASYNC,
+            #[inline(always)]
+            || Dispatch::start(inner, request),
+        );
         Self {
             call,
             recovery: None,
@@ -61,14 +70,15 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if this.recovery.is_none() {
-            let result = ready!(
-                this.standby
-                    .enter(F::IS_ASYNC, || this.call.as_mut().poll(cx))
-            );
+            let result = ready!(this.standby.enter(
+                F::IS_ASYNC,
+                #[inline(always)]
+                || this.call.as_mut().poll(cx)
+            ));
             let kept = this.kept.take().expect("polled after completion");
             let Shared { strategy, limits } = &**this.shared;
             let error = match result {

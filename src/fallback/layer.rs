@@ -145,6 +145,7 @@ impl<S, F> Layer<S> for FallbackLayer<F> {
     fn layer(&self, inner: S) -> Self::Service {
         Fallback {
             inner,
+            command: self.limits().command(),
             shared: self.shared.clone(),
         }
     }

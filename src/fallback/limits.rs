@@ -11,7 +11,7 @@ use crate::{
     error::Reason,
     metrics::{Event, Recorder},
     settings::{Resolved, table},
-    support::{AtomicNanos, Striped, Timestamp},
+    support::{AtomicNanos, Id, Striped, Timestamp},
 };
 
 #[derive(Debug)]
@@ -56,23 +56,9 @@ impl Limits {
         self.running.load(Relaxed)
     }
 
-    /// What the guarded call must run under while this fallback stands by.
-    #[inline]
-    pub(crate) fn standby(&self, is_async: bool) -> Standby {
-        Standby {
-            marker: self
-                .recorder
-                .as_ref()
-                .map_or_else(Marker::current, |recorder| {
-                    // One command's fallbacks may be chained, and still serve one call.
-                    Marker::before(recorder.id, Parts::NONE).and(Parts::FALLBACK)
-                }),
-            deadline: if is_async {
-                Deadline::current().with_headroom()
-            } else {
-                Deadline::NONE
-            },
-        }
+    /// The command whose fallback this is.
+    pub(crate) fn command(&self) -> Option<Id> {
+        self.recorder.as_ref().map(|recorder| recorder.id)
     }
 
     pub(super) fn acquire(self: &Arc<Self>) -> Result<Permit, Error> {
@@ -121,12 +107,29 @@ pub(crate) struct Standby {
 }
 
 impl Standby {
+    /// What the guarded call must run under while a fallback, perhaps `command`'s, stands by.
     #[inline(always)]
-    pub(crate) fn enter<R>(&self, is_async: bool, work: impl FnOnce() -> R) -> R {
+    pub(crate) fn new(command: Option<Id>, is_async: bool) -> Self {
+        Self {
+            marker: command.map_or_else(Marker::current, |command| {
+                // One command's fallbacks may be chained, and still serve one call.
+                Marker::before(command, Parts::NONE).and(Parts::FALLBACK)
+            }),
+            deadline: if is_async {
+                Deadline::current().with_headroom()
+            } else {
+                Deadline::NONE
+            },
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn enter<R>(self, is_async: bool, work: impl FnOnce() -> R) -> R {
+        let _marker = self.marker.set();
         if is_async && self.deadline.is_set() {
-            self.deadline.enter(|| self.marker.enter(work))
+            self.deadline.enter(work)
         } else {
-            self.marker.enter(work)
+            work()
         }
     }
 }

@@ -13,7 +13,7 @@ pub use future::FallbackFuture;
 #[cfg(feature = "last-good")]
 pub use last_good::LastGood;
 pub use layer::{FallbackLayer, Keep};
-pub(crate) use limits::Limits;
+pub(crate) use limits::{Limits, Standby};
 pub(crate) use recovery::Recovery;
 pub use service::Fallback;
 pub(crate) use strategy::Strategy;

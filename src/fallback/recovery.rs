@@ -74,9 +74,9 @@ impl<F> Recovery<F> {
             }
         };
         let _deadline = bounds.as_ref().map(|bounds| bounds.deadline.set());
-        let answer = watch_for_panic(
-            || answer(original.clone()),
-            || limits.record(&original, Event::FallbackFailure),
+        let answer = watch_for_panic!(
+            answer(original.clone()),
+            limits.record(&original, Event::FallbackFailure)
         );
         Ok(Self {
             answer: Some(answer),
@@ -99,11 +99,11 @@ where
         let _deadline = this.bounds.as_ref().map(|bounds| bounds.deadline.set());
         let answer = this.answer.as_mut().as_pin_mut();
         let answer = answer.expect("polled after completion");
-        let on_panic = || {
+        let mut on_panic = || {
             *this.bounds = None;
             limits.record(original, Event::FallbackFailure);
         };
-        let answer = match watch_for_panic(|| answer.poll(cx), on_panic) {
+        let answer = match watch_for_panic!(answer.poll(cx), on_panic()) {
             Poll::Ready(answer) => answer.map_err(Error::from),
             Poll::Pending => {
                 let Some(Bounds {

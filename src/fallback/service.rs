@@ -5,7 +5,7 @@ use tower::{BoxError, Service};
 use super::{FallbackFuture, Limits, Strategy};
 use crate::{
     Error,
-    support::{Striped, always_ready, opaque_debug},
+    support::{Id, Striped, always_ready, opaque_debug},
 };
 
 /// What a [`FallbackLayer`](crate::FallbackLayer) and all its services share.
@@ -18,6 +18,8 @@ pub(super) struct Shared<F> {
 pub struct Fallback<S, F> {
     pub(super) inner: S,
     pub(super) shared: Striped<Shared<F>>,
+    /// Copied out of the limits, which are three pointers away.
+    pub(super) command: Option<Id>,
 }
 
 opaque_debug!(Fallback<S, F>);
@@ -27,6 +29,7 @@ impl<S: Clone, F> Clone for Fallback<S, F> {
         Self {
             inner: self.inner.clone(),
             shared: self.shared.clone(),
+            command: self.command,
         }
     }
 }
@@ -43,8 +46,8 @@ where
 
     always_ready!();
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
-        FallbackFuture::start(&self.shared, &mut self.inner, request)
+        FallbackFuture::start(self, request)
     }
 }

@@ -54,7 +54,7 @@ where
     S: Service<Req> + Clone,
     S::Error: Into<BoxError> + 'static,
 {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(permits: &Striped<Permits>, service: &mut S, request: Req) -> Self {
         let (permit, wait, call) =
             match Permit::try_acquire(permits).ok_or_else(|| Wait::begin(permits)) {
@@ -77,7 +77,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if let Some(wait) = this.wait {
@@ -87,9 +87,9 @@ where
             }
             *this.wait = None;
         }
-        let result = ready!(watch_for_panic(
-            || this.call.poll(cx),
-            || *this.permit = Permit::NONE
+        let result = ready!(watch_for_panic!(
+            this.call.poll(cx),
+            *this.permit = Permit::NONE
         ));
         this.permit.finish(result.as_ref().err());
         Poll::Ready(result)

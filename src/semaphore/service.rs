@@ -24,7 +24,7 @@ where
 
     always_ready!();
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         SemaphoreBulkheadFuture::start(&self.permits, &mut self.inner, request)
     }

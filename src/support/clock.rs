@@ -12,7 +12,7 @@ use std::{
 use tokio::time::Instant;
 
 /// On the real clock, since each paused runtime has a time of its own.
-static EPOCH: LazyLock<Instant> = LazyLock::new(|| std::time::Instant::now().into());
+static EPOCH: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
 
 /// A length of time. All arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,7 @@ impl Timestamp {
 
     #[inline]
     pub(crate) fn now() -> Self {
-        let (epoch, now) = (*EPOCH, Instant::now());
+        let (epoch, now) = (*EPOCH, Instant::now().into_std());
         match now.checked_duration_since(epoch) {
             Some(elapsed) => Self(elapsed.as_nanos() as i64),
             // The clock was paused before the epoch was taken.
@@ -61,11 +61,11 @@ impl Timestamp {
     #[inline]
     pub(crate) fn to_instant(self) -> Instant {
         let distance = Duration::from_nanos(self.0.unsigned_abs());
-        if self.0 < 0 {
+        Instant::from_std(if self.0 < 0 {
             *EPOCH - distance
         } else {
             *EPOCH + distance
-        }
+        })
     }
 }
 

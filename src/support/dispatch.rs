@@ -30,7 +30,7 @@ where
     S::Error: Into<BoxError> + 'static,
 {
     /// Calls `service` now if it is ready, so that the usual call clones nothing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(service: &mut S, request: Req) -> Self
     where
         S: Clone,
@@ -107,7 +107,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if !matches!(*self, Self::Called { .. })
             && let Err(error) = ready!(self.as_mut().poll_uncalled(cx))

@@ -23,4 +23,17 @@ macro_rules! always_ready {
     };
 }
 
-pub(crate) use {always_ready, opaque_debug};
+/// Evaluates `work`, and `on_panic` if it unwinds. As a closure, `work` would not always be inlined.
+///
+/// Asking `thread::panicking()` in a destructor would miss a panic that is caught before the
+/// future is dropped, and would blame a call for its caller's panic.
+macro_rules! watch_for_panic {
+    ($work:expr, $on_panic:expr) => {{
+        let guard = $crate::support::OnDrop(|| $on_panic);
+        let result = $work;
+        std::mem::forget(guard);
+        result
+    }};
+}
+
+pub(crate) use {always_ready, opaque_debug, watch_for_panic};

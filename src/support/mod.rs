@@ -8,14 +8,11 @@ mod models;
 mod striped;
 pub(crate) mod sync;
 
-use std::{
-    mem,
-    sync::atomic::{AtomicU64, Ordering},
-};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
 pub(crate) use dispatch::Dispatch;
-pub(crate) use macros::{always_ready, opaque_debug};
+pub(crate) use macros::{always_ready, opaque_debug, watch_for_panic};
 pub(crate) use striped::{Lease, STRIPES, Spare, Striped};
 
 /// Tells one cache, command or collapser from all others in the process.
@@ -25,6 +22,11 @@ pub(crate) struct Id(u64);
 impl Id {
     /// An id that [`Id::unique`] never gives.
     pub(crate) const RESERVED: Self = Self(0);
+
+    #[inline]
+    pub(crate) const fn get(self) -> u64 {
+        self.0
+    }
 
     pub(crate) fn unique() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
@@ -40,16 +42,4 @@ impl<F: FnMut()> Drop for OnDrop<F> {
     fn drop(&mut self) {
         (self.0)();
     }
-}
-
-/// Runs `work`, and `on_panic` if it unwinds.
-///
-/// Asking `thread::panicking()` in a destructor would miss a panic that is caught before the
-/// future is dropped, and would blame a call for its caller's panic.
-#[inline(always)]
-pub(crate) fn watch_for_panic<R>(work: impl FnOnce() -> R, on_panic: impl FnMut()) -> R {
-    let guard = OnDrop(on_panic);
-    let result = work();
-    mem::forget(guard);
-    result
 }

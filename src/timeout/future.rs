@@ -40,7 +40,7 @@ where
     S: Service<Req> + Clone,
     S::Error: Into<BoxError> + 'static,
 {
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(timeout: Nanos, service: &mut S, request: Req) -> Self {
         let started = Timestamp::now();
         let deadline = Deadline::starting(started, timeout);
@@ -52,7 +52,8 @@ where
         let call = if deadline.at <= started {
             Dispatch::failed(allowance.error(None))
         } else {
-            deadline.enter(|| Dispatch::start(service, request))
+            let _deadline = deadline.set();
+            Dispatch::start(service, request)
         };
         Self {
             call,
@@ -69,7 +70,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let allowance = this.allowance;
@@ -78,7 +79,10 @@ where
             sleep.is_elapsed() || (allowance.is_inherited() && allowance.has_passed())
         });
         if !is_due {
-            if let Poll::Ready(result) = allowance.deadline.enter(|| this.call.as_mut().poll(cx)) {
+            let deadline = allowance.deadline.set();
+            let progress = this.call.as_mut().poll(cx);
+            drop(deadline);
+            if let Poll::Ready(result) = progress {
                 this.sleep.set(None);
                 return Poll::Ready(result.map_err(|error| allowance.review(error)));
             }
@@ -143,7 +147,7 @@ impl Allowance {
 
     /// The error for running out of time.
     #[cold]
-    fn error(&self, transfer: Option<&Transfer>) -> Error {
+    fn error(self, transfer: Option<&Transfer>) -> Error {
         let had = (self.deadline.at - self.started).into();
         let blamed = self.deadline.blames(self.started);
         if blamed
@@ -171,7 +175,7 @@ impl Allowance {
 
     /// Calls further in keep to this deadline, so it can reach us as their error.
     #[cold]
-    fn review(&self, error: Error) -> Error {
+    fn review(self, error: Error) -> Error {
         if !matches!(error.kind(), ErrorKind::Failure | ErrorKind::Timeout) {
             return error;
         }

@@ -33,7 +33,7 @@ where
 
     always_ready!();
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         let timeout = self.timeout.choose(&request);
         TimeoutFuture::start(timeout.into(), &mut self.inner, request)

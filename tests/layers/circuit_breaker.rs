@@ -455,3 +455,15 @@ async fn a_subscription_ends_with_the_last_handle_even_after_a_call() {
     tower::ServiceExt::oneshot(service, ()).await.unwrap();
     assert!(receiver.try_recv().is_err() && receiver.is_closed());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_outlives_the_last_handle_still_tells_subscribers() {
+    let breaker = touchy();
+    let mut receiver = breaker.subscribe();
+    let service = Backend::default().behind(CircuitBreakerLayer::new(breaker));
+    let reply = call(&service, fails());
+    drop(service);
+    reply.await.unwrap_err();
+    assert_eq!(receiver.try_recv().unwrap().to, CircuitState::Open);
+    assert!(receiver.is_closed());
+}
