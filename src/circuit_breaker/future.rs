@@ -126,11 +126,12 @@ impl Ticket {
         let Some(breaker) = self.breaker.take() else {
             return;
         };
-        let (Admission { pass, started }, now) = (self.admission, Timestamp::now());
+        let Admission { pass, started } = self.admission;
         if started == Timestamp::NEVER {
-            breaker.record_success(now, pass, breaker.stripe());
+            breaker.record_success(None, pass, breaker.stripe());
             breaker.give_back(&SPARE);
         } else {
+            let now = Timestamp::now();
             self.admission
                 .record(breaker, now, Event::of_ended(started, now, None));
         }
@@ -184,7 +185,9 @@ impl Admission {
             now - since >= threshold
         };
         match event.into() {
-            Outcome::Success if !slow => breaker.record_success(now, self.pass, breaker.stripe()),
+            Outcome::Success if !slow => {
+                breaker.record_success(Some(now), self.pass, breaker.stripe())
+            }
             outcome => breaker.record(now, self.pass, outcome, slow),
         }
         breaker.give_back(&SPARE);

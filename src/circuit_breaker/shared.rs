@@ -125,23 +125,29 @@ impl Shared {
             .map_err(|reason| Error::new(ErrorKind::ShortCircuited, reason).named(&self.name))
     }
 
-    /// Records a success that was not slow. `stripe` spreads threads over the counters.
-    #[inline]
-    pub(super) fn record_success(&self, now: Timestamp, pass: Pass, stripe: usize) {
-        let is_calm = || {
-            now.0 < self.calm_until.load(Ordering::Acquire)
-                && self.status().0 == Status::new(CircuitState::Closed, pass).0
-        };
-        if !is_calm() {
-            return self.record(now, pass, Outcome::Success, false);
+    /// Records a success that was not slow. `now` is given if the caller has read the clock, and
+    /// `stripe` spreads threads over the counters.
+    #[inline(always)]
+    pub(super) fn record_success(&self, now: Option<Timestamp>, pass: Pass, stripe: usize) {
+        let calm_until = || Timestamp(self.calm_until.load(Ordering::Acquire));
+        let is_current = || self.status().0 == Status::new(CircuitState::Closed, pass).0;
+        let calm = calm_until();
+        if !(now.map_or_else(|| calm.is_ahead(), |now| now < calm) && is_current()) {
+            return self.record(Timestamp::now(), pass, Outcome::Success, false);
         }
         self.uncounted[stripe % STRIPES]
             .0
             .fetch_add(1, Ordering::AcqRel);
         // An error that ended meanwhile either saw this success or has ended the calm.
-        if !is_calm() {
-            self.step(now, |locked| locked.machine.open_if_unhealthy(now));
+        if calm_until() < calm || !is_current() {
+            self.open_if_unhealthy();
         }
+    }
+
+    #[cold]
+    fn open_if_unhealthy(&self) {
+        let now = Timestamp::now();
+        self.step(now, |locked| locked.machine.open_if_unhealthy(now));
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! tokio's time as plain integers, which fit in an atomic and cost nothing to add.
 
 use std::{
+    cell::Cell,
     ops::{Add, Sub},
     sync::{
         LazyLock,
@@ -56,6 +57,22 @@ impl Timestamp {
             // The clock was paused before the epoch was taken.
             None => Self(-Nanos::from(epoch - now).0),
         }
+    }
+
+    /// `Self::now() < self`, but cheaper when asked of one moment again and again.
+    #[inline]
+    pub(crate) fn is_ahead(self) -> bool {
+        thread_local!(static LAST: Cell<Option<(Timestamp, Instant)>> = const { Cell::new(None) });
+        let instant = match LAST.get() {
+            Some((last, instant)) if last == self => instant,
+            _ if self == Self::LONG_AGO => return false,
+            _ => {
+                let instant = self.to_instant();
+                LAST.set(Some((self, instant)));
+                instant
+            }
+        };
+        Instant::now() < instant
     }
 
     #[inline]
