@@ -74,7 +74,7 @@ impl Entry {
         if self.quotable && text.len() <= 100 && !text.contains(['=', '\n']) {
             format!("`{text}`")
         } else {
-            "its value".into()
+            "its value (hidden, as it may be another key's)".into()
         }
     }
 

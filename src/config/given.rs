@@ -157,7 +157,9 @@ impl<'a> Given<'a> {
                     let is_named = self.0.contains_key(&Owner::Key(*section, head.into()));
                     (head, head == DEFAULT_KEY || is_named || stray.contains('.'))
                 }
-                None if key != DEFAULT_KEY && key.eq_ignore_ascii_case(DEFAULT_KEY) => {
+                None if key == "*"
+                    || key != DEFAULT_KEY && key.eq_ignore_ascii_case(DEFAULT_KEY) =>
+                {
                     (DEFAULT_KEY, true)
                 }
                 None => continue,

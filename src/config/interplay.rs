@@ -162,20 +162,33 @@ pub(super) fn check(given: &Given<'_>, properties: &Properties, found: &mut Vec<
     }
 }
 
-/// `views` begins with `default`, whose line is of use if any key that inherits it has a use for it.
+/// `views` begins with `default`.
 fn find_cancelled(section: Section, views: &[View<'_>], found: &mut Vec<Diagnostic>) {
     for property in section.properties() {
-        let serves_an_heir = || {
-            let mut heirs = views.iter().filter(|view| view.own(property).is_none());
-            heirs.any(|heir| heir.cancellation(property).is_none())
-        };
         for view in views {
-            if let Some(entry) = view.own(property)
-                && let Some((severity, message)) = view.cancellation(property)
-                && !(view.key == DEFAULT_KEY && serves_an_heir())
-            {
-                found.push(Diagnostic::about(severity, entry, message));
+            let Some(entry) = view.own(property) else {
+                continue;
+            };
+            let Some((mut severity, mut message)) = view.cancellation(property) else {
+                continue;
+            };
+            // A line under `default` may still be of use to some keys that inherit it.
+            let heirs = views
+                .iter()
+                .filter(|heir| view.key == DEFAULT_KEY && heir.own(property).is_none());
+            let (served, unserved): (Vec<_>, Vec<_>) =
+                heirs.partition(|heir| heir.cancellation(property).is_none());
+            if !served.is_empty() {
+                let whom = match unserved.first() {
+                    Some(heir) => format!("`{}` and any key", heir.key),
+                    None => {
+                        severity = Severity::Note;
+                        "any key".into()
+                    }
+                };
+                message = format!("for {whom} with no settings of its own, {message}");
             }
+            found.push(Diagnostic::about(severity, entry, message));
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{
         environment::{self, Variables},
     },
     placeholders::Placeholders,
-    profiles,
+    profiles::{self, Selection},
     report::ConfigReport,
     sources::{self, Files, Source},
 };
@@ -59,7 +59,7 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
     for (entry, message) in mistakes {
         // A placeholder's variable can have any name, such as `HYSTRIX_COMMAND_TIMEOUT`.
         if !placeholders.reads(entry) {
-            let message = missing_space(entry, &mut names).unwrap_or(message);
+            let message = name_cut_short(entry, &mut names).unwrap_or(message);
             found.push(Diagnostic::about(Severity::Warning, entry, message));
         }
     }
@@ -74,6 +74,8 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
         }
         found.extend(profile_files_left_out(config, rank, &selection.profiles));
     }
+
+    found.extend(no_profile_matched(&documents, &selection));
 
     found.sort_by_key(Diagnostic::position);
     for diagnostic in &mut found {
@@ -106,7 +108,7 @@ fn has_error(found: &[Diagnostic]) -> bool {
 
 struct Parsed {
     documents: Vec<Document>,
-    /// The files and texts that hold only white space.
+    /// The files and texts that hold neither a value nor a comment.
     blank: Vec<Place>,
 }
 
@@ -117,10 +119,19 @@ fn parse(config: &Config, files: &Files, variables: &Variables) -> Result<Parsed
         let place = Place::of(rank, source.name());
         let mut parse = |format: ConfigFormat, bytes: &[u8]| {
             let text = format::decode(bytes, &place)?;
-            if text.trim().is_empty() {
+            let documents = format.parse(&text, &place)?;
+            let has_comment = text
+                .lines()
+                .any(|line| line.trim_start().starts_with(['#', '!']));
+            if !has_comment
+                && documents
+                    .iter()
+                    .flatten()
+                    .all(|entry| entry.value.is_none())
+            {
                 blank.push(place.clone());
             }
-            format.parse(&text, &place)
+            Ok(documents)
         };
         let parsed = match source {
             Source::File(_, path) => match (files.next(), ConfigFormat::of(path)) {
@@ -155,17 +166,22 @@ fn parse(config: &Config, files: &Files, variables: &Variables) -> Result<Parsed
     }
 }
 
-/// YAML reads `coreSize:10` as the value of the heading above it.
-fn missing_space(entry: &Entry, names: &mut Names) -> Option<String> {
-    let (rest_of_name, _) = entry.text().split_once([':', '='])?;
+/// YAML reads `coreSize:10` as the value of the heading above it, and a properties file ends a name
+/// at its first space.
+fn name_cut_short(entry: &Entry, names: &mut Names) -> Option<String> {
+    let (rest_of_name, _) = entry.text().split_once([':', '=', '：'])?;
     let whole = format!("{}.{rest_of_name}", entry.name);
     let Meaning::Setting(name) = names.meaning(&whole) else {
         return None;
     };
     let property = name.property.name;
-    Some(format!(
-        "has no effect: `{property}` under it needs a colon and a space before its value"
-    ))
+    Some(if entry.name.ends_with(',') {
+        "has no effect: a space ends its name; remove the space, as Feign's keys have none".into()
+    } else {
+        format!(
+            "has no effect: `{property}` under it needs a plain colon and a space before its value"
+        )
+    })
 }
 
 /// `dormant` are the entries of the documents whose profiles are not active.
@@ -186,6 +202,18 @@ fn nothing_in_force<'a>(file: Place, dormant: impl Iterator<Item = &'a Entry>) -
     }
 }
 
+/// A mistyped profile looks just like one that has no document.
+fn no_profile_matched(documents: &[Document], selection: &Selection) -> Option<Diagnostic> {
+    let numbered = documents.iter().zip(&selection.in_force);
+    let mut dormant = numbered
+        .filter(|(_, in_force)| !**in_force)
+        .flat_map(|(d, _)| d);
+    let mut names = Names::default();
+    let entry = dormant.find(|entry| matches!(names.meaning(&entry.name), Meaning::Setting(_)))?;
+    let message = "this document is not in force, and no other was chosen by an active profile";
+    (!selection.chose_any).then(|| Diagnostic::at(Severity::Note, &entry.place, message))
+}
+
 /// Spring reads `application-prod.yml` beside `application.yml` unasked, and we read only the list.
 fn profile_files_left_out(
     config: &Config,
@@ -196,11 +224,15 @@ fn profile_files_left_out(
         name.chars()
             .all(|c| c.is_alphanumeric() || "-_.".contains(c))
     };
-    profiles.iter().filter(is_word).filter_map(move |profile| {
+    let candidates = profiles
+        .iter()
+        .filter(is_word)
+        .flat_map(|profile| format::EXTENSIONS.map(|(extension, _)| (profile, extension)));
+    candidates.filter_map(move |(profile, extension)| {
         let Source::File(name, path) = &config.sources[rank] else {
             return None;
         };
-        let (stem, extension) = (path.file_stem()?.display(), path.extension()?.display());
+        let stem = path.file_stem()?.display();
         let sibling_name = format!("{stem}-{profile}.{extension}");
         let sibling = path.with_file_name(&sibling_name);
         if config.paths().any(|listed| listed.file_name() == sibling.file_name()) {
@@ -208,7 +240,7 @@ fn profile_files_left_out(
         }
         let place = Place::of(rank, name.clone());
         let text = format::decode(&sources::read(&sibling).ok()?, &place).ok()?;
-        let documents = ConfigFormat::of(path)?.parse(&text, &place).ok()?;
+        let documents = ConfigFormat::of(&sibling)?.parse(&text, &place).ok()?;
         let mut names = Names::default();
         let is_setting = |entry: &Entry| matches!(names.meaning(&entry.name), Meaning::Setting(_));
         documents.iter().flatten().any(is_setting).then(|| {

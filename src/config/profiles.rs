@@ -20,6 +20,8 @@ pub(super) struct Selection {
     pub(super) profiles: BTreeSet<String>,
     /// For each document.
     pub(super) in_force: Vec<bool>,
+    /// Whether any document with a condition is in force.
+    pub(super) chose_any: bool,
 }
 
 /// `chosen` is the caller's list of profiles, which replaces `spring.profiles.active`.
@@ -41,7 +43,9 @@ pub(super) fn select(
         Err(_) if switches.iter().all(Switches::is_unconditional) => vec![true; documents.len()],
         Err(error) => return Err(error),
     };
+    let mut chosen = switches.iter().zip(&in_force);
     Ok(Selection {
+        chose_any: chosen.any(|(switches, in_force)| *in_force && !switches.is_unconditional()),
         profiles: profiles.active,
         in_force,
     })

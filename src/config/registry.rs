@@ -42,6 +42,9 @@ impl Registry {
     /// Replaces the whole configuration, at any time, and logs its warnings. Breaker state, metrics
     /// and running calls are kept.
     ///
+    /// While files are watched, use [`ConfigWatcher::load`](crate::ConfigWatcher::load): their next
+    /// change would undo this.
+    ///
     /// ```
     /// use tower_hystrix::{Config, ConfigFormat, Registry};
     ///
@@ -103,7 +106,7 @@ impl Registry {
             Err(error) => {
                 let mut alerts = first_lines(error.errors(), MAX_ON_DASHBOARD);
                 for alert in &mut alerts {
-                    alert.insert_str(0, "configuration refused, the last good settings stay: ");
+                    alert.insert_str(0, "configuration refused, so no setting has changed: ");
                     tracing::error!(target: LOG, "{alert}");
                 }
                 self.alert(alerts);
@@ -161,7 +164,7 @@ mod tests {
 
         load(&registry, &[(SIZE, "one")]);
         let failed = load(&registry, &[(SIZE, "two")]);
-        assert!(failed[0].contains("last good settings stay") && failed[0].contains("`two`"));
+        assert!(failed[0].contains("no setting has changed") && failed[0].contains("`two`"));
         assert_eq!(failed[1..], warned);
 
         assert_eq!(load(&registry, &[(SIZE, "4")]), [""; 0]);

@@ -42,7 +42,11 @@ pub(super) fn read(
         return Err("begins with a zero, so Spring reads it in base 8; remove the zero".into());
     }
     let value = parse(text, property).map_err(|problem| {
-        let hint = if text.contains(['#', ';']) || text.contains("//") {
+        let hint = if text.starts_with("#{") {
+            " (Spring's expressions are not evaluated)"
+        } else if text.starts_with('-') && entry.text().contains(":-") {
+            " (a placeholder's default follows a plain `:`, so `:-` makes it negative)"
+        } else if text.contains(['#', ';']) || text.contains("//") {
             " (a comment needs a line of its own here)"
         } else {
             ""

@@ -27,13 +27,14 @@ pub(super) struct Figures {
 
 impl Figures {
     pub(super) fn of(registry: &Registry) -> Self {
-        let snapshot = registry.snapshot();
+        let (snapshot, properties) = (registry.snapshot(), registry.properties());
         let commands = snapshot.commands.iter();
         let changes = commands.flat_map(|command| &command.circuit.recent_changes);
         let overview = object! {
             "time": unix_millis(SystemTime::now()),
             "interval": millis(interval(registry)),
-            "warnings": registry.properties().warnings.as_slice(),
+            "warnings": properties.warnings.as_slice(),
+            "configurationIsStale": properties.alerts > 0,
             "changes": newest_first(changes),
             "commands": list(&snapshot.commands, command),
             "pools": list(&snapshot.thread_pools, pool),

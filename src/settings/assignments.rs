@@ -9,8 +9,8 @@ use super::{InvalidSetting, Property, Setting, Value, property::SettingType};
 pub(crate) enum Source {
     BuiltIn,
     Code,
-    /// An isolation strategy that nobody set, picked because a pool is configured.
-    Implied,
+    /// An isolation strategy that nobody set, picked because this source configures a pool.
+    Implied(Arc<Source>),
     /// A place in the configuration, such as `application.yml:12`.
     Configuration(Arc<str>),
 }
@@ -20,7 +20,9 @@ impl fmt::Display for Source {
         f.write_str(match self {
             Self::BuiltIn => "built-in",
             Self::Code => "code",
-            Self::Implied => "implied by thread-pool settings",
+            Self::Implied(cause) => {
+                return write!(f, "implied by a thread-pool setting in {cause}");
+            }
             Self::Configuration(place) => place,
         })
     }
@@ -83,10 +85,6 @@ impl Assignments {
     pub(crate) fn value<T: SettingType>(&self, setting: &Setting<T>) -> T {
         self.get(setting)
             .map_or_else(|| setting.built_in(), |held| T::from_value(&held.value))
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// Checks each value alone. `key` names their owner in the error.

@@ -64,8 +64,9 @@ impl Properties {
             let no_code = Assignments::default();
             let pool_code = pool_code(&pool_key).unwrap_or(&no_code);
             let pool = self.resolve(Section::ThreadPool, &pool_key, pool_code);
-            if chosen_pool.is_some() || !pool.is_all_built_in() {
-                settings.imply(&table::ISOLATION, Isolation::Thread);
+            let choice = chosen_pool.map(|_| settings.assignment(&table::THREAD_POOL_KEY).source);
+            if let Some(cause) = choice.or_else(|| pool.any_source()) {
+                settings.imply(&table::ISOLATION, Isolation::Thread, cause);
             }
         }
         ResolvedCommand { settings, pool_key }

@@ -56,13 +56,22 @@ impl Resolved {
         self.assigned.get(property).is_some()
     }
 
-    pub(crate) fn is_all_built_in(&self) -> bool {
-        self.assigned.is_empty()
+    /// The source of some value that someone set, and that has an effect.
+    pub(super) fn any_source(&self) -> Option<Source> {
+        let mut effective = self
+            .iter()
+            .filter(|held| held.property.standing != Standing::Moot);
+        effective.find_map(|held| (held.source != Source::BuiltIn).then_some(held.source))
     }
 
-    pub(super) fn imply<T: SettingType>(&mut self, setting: &'static Setting<T>, value: T) {
+    pub(super) fn imply<T: SettingType>(
+        &mut self,
+        setting: &'static Setting<T>,
+        value: T,
+        cause: Source,
+    ) {
         self.assigned
-            .assign(setting, value.into_value(), Source::Implied);
+            .assign(setting, value.into_value(), Source::Implied(cause.into()));
     }
 
     pub(crate) fn assignment(&self, property: &'static Property) -> Assignment {

@@ -322,7 +322,7 @@ fn what_means_nothing_here_is_a_note() {
         &implied,
         Note,
         1,
-        "THREAD (implied by thread-pool settings)",
+        "THREAD (implied by a thread-pool setting in app.properties:2)",
     );
 }
 

@@ -225,7 +225,7 @@ fn a_missing_space_after_a_colon_is_named() {
         &config,
         Warning,
         3,
-        "`coreSize` under it needs a colon and a space",
+        "`coreSize` under it needs a plain colon and a space",
     );
 }
 

@@ -108,7 +108,7 @@ fn a_broken_empty_or_missing_file_keeps_the_last_good_settings_and_says_so() {
     let watcher = site.watch(site.config());
     let name = site.file.to_str().unwrap();
     let is_refused = |cause| {
-        wait_until(|| is_logged(&["ERROR", "last good settings stay", name, cause]));
+        wait_until(|| is_logged(&["ERROR", "no setting has changed", name, cause]));
         assert_eq!(site.limit(), 11);
     };
     fs::write(&site.file, "").unwrap();

@@ -31,14 +31,18 @@ pub enum ConfigFormat {
     Toml,
 }
 
+pub(super) const EXTENSIONS: [(&str, ConfigFormat); 4] = [
+    ("yml", ConfigFormat::Yaml),
+    ("yaml", ConfigFormat::Yaml),
+    ("properties", ConfigFormat::Properties),
+    ("toml", ConfigFormat::Toml),
+];
+
 impl ConfigFormat {
     pub(super) fn of(path: &Path) -> Option<Self> {
-        match &*path.extension()?.to_str()?.to_ascii_lowercase() {
-            "yml" | "yaml" => Some(Self::Yaml),
-            "properties" => Some(Self::Properties),
-            "toml" => Some(Self::Toml),
-            _ => None,
-        }
+        let extension = path.extension()?;
+        let mut known = EXTENSIONS.into_iter();
+        known.find_map(|(name, format)| extension.eq_ignore_ascii_case(name).then_some(format))
     }
 
     pub(super) fn parse(self, text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {

@@ -32,8 +32,10 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnosti
         };
         match content {
             LineContent::KVPair(name, value) => {
-                // Joining files leaves a byte-order mark in the middle.
-                let name = name.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+                // Joining files leaves a byte-order mark in the middle, and pasting a zero-width space.
+                let name = name.trim_matches(|c: char| {
+                    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
+                });
                 entries.push(Entry {
                     quotable: !written(line).ends_with('\\'),
                     ..Entry::new(name, Some(value), file.at(line))

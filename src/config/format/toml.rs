@@ -40,13 +40,18 @@ impl File<'_> {
 
     /// The error's own `Display` would print the line, password and all.
     fn syntax_error(&self, error: &toml::de::Error) -> Diagnostic {
-        let message = format!("is not valid TOML: {}", error.message());
+        let mut message = format!("is not valid TOML: {}", error.message());
         let Some(span) = error.span() else {
             return Diagnostic::error(self.place, message);
         };
         let place = self.place_of(span.start);
         let line = place.line.and_then(|line| self.text.lines().nth(line - 1));
         let rest = self.text.get(span.start..).unwrap_or_default();
+        if rest.starts_with(char::is_alphabetic)
+            && self.text[..span.start].trim_end().ends_with('=')
+        {
+            message = "is not valid TOML: a value that is text needs quotes".into();
+        }
         syntax_error(&place, line.unwrap_or_default(), rest, &message)
     }
 

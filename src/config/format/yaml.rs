@@ -136,7 +136,7 @@ impl File<'_> {
             {
                 Err(Diagnostic::error(&self.0.at(key.line), ODD_SPACES))
             }
-            Shape::Scalar { text, .. } => Ok(text.trim_start_matches('\u{feff}')),
+            Shape::Scalar { text, .. } => Ok(text.trim_matches(['\u{feff}', '\u{200b}'])),
             // Names are shown in messages, and an alias could make one of a password.
             _ => Ok("?"),
         }

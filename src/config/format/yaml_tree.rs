@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, rc::Rc};
 
-use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 
 use super::{BYTES_PER_VALUE, MAX_EXPANDED_BYTES, MAX_NESTING, syntax_error, too_deep, too_large};
 use crate::config::{Diagnostic, entry::Place};
@@ -40,52 +40,66 @@ impl<'a> Trees<'a> {
         Self {
             text,
             file,
-            parser: Parser::new_from_str(text),
+            // Joining files leaves a byte-order mark in the middle.
+            parser: Parser::new_from_str_with_options(
+                text,
+                granit_parser::options! { bom_inside_document_as_content: true },
+            ),
             anchors: HashMap::new(),
             aliased_bytes: 0,
         }
     }
 
     pub(super) fn next_document(&mut self) -> Result<Option<Rc<Node>>, Diagnostic> {
-        loop {
-            match self.event()? {
-                (Event::DocumentStart(_), _) => return self.node(0),
-                (Event::StreamEnd, _) => return Ok(None),
-                _ => {}
+        while let Some((event, _)) = self.event()? {
+            if matches!(event, Event::DocumentStart { .. }) {
+                return self.node(0);
             }
         }
+        Ok(None)
     }
 
-    fn event(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
-        let event = self.parser.next_event();
-        let event = event.unwrap_or(Ok((Event::StreamEnd, Span::default())));
+    fn event(&mut self) -> Result<Option<(Event<'a>, Span)>, Diagnostic> {
+        let event = self.parser.next_event().transpose();
         event.map_err(|error| self.syntax_error(&error))
     }
 
     /// The next node, or `None` at the end of its collection.
     fn node(&mut self, depth: usize) -> Result<Option<Rc<Node>>, Diagnostic> {
-        let (event, span) = self.event()?;
+        let Some((event, span)) = self.event()? else {
+            return Ok(None);
+        };
         let line = span.start.line();
         if depth > MAX_NESTING {
             return Err(too_deep(&self.file.at(line)));
         }
         let (shape, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar {
+                value: text,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let text = match tag {
                     // `profiles: !prod` is meant as text, and to YAML is a tag on nothing.
-                    Some(tag) if text.is_empty() && tag.handle == "!" => tag.to_string(),
+                    Some(tag) if span.is_empty() && tag.handle() == "!" => tag.original(),
                     _ => text.into_owned(),
                 };
                 let shape = Shape::Scalar {
                     text,
-                    plain: style == ScalarStyle::Plain,
+                    plain: matches!(style, ScalarStyle::Plain { .. }),
                     one_line: span.end.line() == line,
                 };
-                (shape, anchor)
+                (shape, anchor_id)
             }
-            Event::SequenceStart(anchor, _) => (Shape::List(self.children(depth)?), anchor),
-            Event::MappingStart(anchor, _) => (Shape::Map(self.children(depth)?), anchor),
-            Event::Alias(anchor) => (Shape::Alias(self.anchored(anchor, depth, line)?), 0),
+            Event::SequenceStart { anchor_id, .. } => {
+                (Shape::List(self.children(depth)?), anchor_id)
+            }
+            Event::MappingStart { anchor_id, .. } => (Shape::Map(self.children(depth)?), anchor_id),
+            Event::Alias { anchor_id, .. } => {
+                (Shape::Alias(self.anchored(anchor_id, depth, line)?), 0)
+            }
             _ => return Ok(None),
         };
         let (text_bytes, children) = match &shape {
@@ -138,13 +152,17 @@ impl<'a> Trees<'a> {
             .nth(line.saturating_sub(1))
             .unwrap_or_default();
         let rest: String = written.chars().skip(column).collect();
-        let cause = match error.info() {
-            "recursion limit exceeded" => return too_deep(&place),
+        let cause = match error.kind() {
+            ErrorKind::RecursionLimitExceeded => return too_deep(&place),
             // The parser's own message shows the character, which may begin a password.
-            info if info.starts_with("unexpected character") => {
-                "a value that begins with a reserved character must be in quotes"
+            ErrorKind::UnexpectedCharacter { .. } => {
+                "a value that begins with a reserved character must be in quotes, and no text can hold a control character"
             }
-            info => info,
+            ErrorKind::SimpleKeyExpected | ErrorKind::MappingValueNotAllowed => {
+                "each key here and just above needs a colon and a space after it, and a value that holds those two needs quotes"
+            }
+            ErrorKind::CommentNotSeparated => "a comment needs a space before its `#`",
+            _ => &error.info(),
         };
         let message = format!("is not valid YAML at column {}: {cause}", column + 1);
         syntax_error(&place, written, &rest, &message)

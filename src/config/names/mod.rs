@@ -61,8 +61,13 @@ impl Names {
         if let Some(setting) = words.misplaced_setting(is_ours) {
             let right = setting.spelling();
             return Meaning::Mistake(format!(
-                "is in the wrong place, so it has no effect; write `{right}`, with `{ROOT}` at the top level"
+                "does not begin as Hystrix's keys do, so it has no effect; write `{right}`, with `{ROOT}` at the top level"
             ));
+        }
+        if is_ours && words.relaxed.get(1).is_some_and(|word| word.ends_with(']')) {
+            return Meaning::Mistake(
+                "is in a list, so it has no effect; put each key directly under its section".into(),
+            );
         }
         if is_ours {
             let fix = self.fix(&words, 1);

@@ -44,8 +44,11 @@ const BULKHEAD_FULL = "Bulkhead full";
 /** How calls go wrong. Short circuits are only the consequence. @param {Counts} counts */
 function symptom(counts) {
   const { rows, judged } = tally(counts);
-  const most = Math.max(rows.failure, rows.timeout, rows.rejected);
-  if (most === 0 || percentage(most, judged - rows.shortCircuited) < DEGRADED_PERCENT) return null;
+  // A hung dependency fills its bulkhead too, so rejections lead only while most calls that run succeed.
+  const ownErrors = Math.max(rows.failure, rows.timeout);
+  const most = rows.failure + rows.timeout > rows.success ? ownErrors : Math.max(ownErrors, rows.rejected);
+  if (most === 0) return null;
+  if (most <= rows.success && percentage(most, judged - rows.shortCircuited) < DEGRADED_PERCENT) return null;
   if (most === rows.timeout) return "Timing out";
   return most === rows.failure ? "Failing" : BULKHEAD_FULL;
 }
@@ -80,7 +83,9 @@ function circuitLabel({ state, held }) {
 
 /** One line: how calls go wrong, then what the breaker does about it. @param {Command} command */
 function diagnose({ circuit, counts }) {
-  const problem = symptom(counts) ?? (circuit.state === "open" ? circuit.probe?.cause : null);
+  const isRecovering = circuit.state === "closed" && circuit.errors === 0 && Boolean(counts.SHORT_CIRCUITED);
+  const cause = circuit.state === "open" ? circuit.probe?.cause : null;
+  const problem = isRecovering ? "Recovered" : (symptom(counts) ?? cause);
   const ignoresRejections = problem === BULKHEAD_FULL && circuit.errors === 0 && !circuit.held && !circuit.probe;
   const reaction = ignoresRejections ? "rejections alone do not open it" : breakerActivity(circuit);
   const line = problem ? `${problem} · ${reaction}` : reaction;

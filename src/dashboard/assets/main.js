@@ -63,7 +63,9 @@ function showFigures(figures) {
   changeLog.add(figures.changes);
   setItems(byId("changes"), changeLog.entries, renderChange);
   byId("warnings").hidden = figures.warnings.length === 0;
-  setText(byId("warning-count"), plural(figures.warnings.length, "configuration warning"));
+  byId("warnings").classList.toggle("stale-configuration", figures.configurationIsStale);
+  const count = plural(figures.warnings.length, "configuration warning");
+  setText(byId("warning-count"), figures.configurationIsStale ? "The latest configuration is not in force" : count);
   setText(byId("warning-first"), figures.warnings[0] ?? "");
   setItems(byId("warning-list"), figures.warnings, (warning) => element("li", warning));
 }

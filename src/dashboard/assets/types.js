@@ -5,6 +5,7 @@
  * @property {number} time
  * @property {number} interval
  * @property {string[]} warnings
+ * @property {boolean} configurationIsStale The first warnings then say why.
  * @property {Change[]} changes
  * @property {Command[]} commands
  * @property {Pool[]} pools
