@@ -10,7 +10,7 @@ use std::{
 
 use axum::{Router, http::StatusCode, routing::get};
 use reqwest_middleware::ClientBuilder;
-use reqwest_retry::{RetryTransientMiddleware, policies::ExponentialBackoff};
+use reqwest_retry::{RetryError, RetryTransientMiddleware, policies::ExponentialBackoff};
 use tokio::net::TcpListener;
 use tower::BoxError;
 use tower_hystrix::*;
@@ -36,7 +36,7 @@ async fn main() -> Result<(), BoxError> {
     for call in 1..=4 {
         let outcome = match client.get(&url).send().await {
             Ok(response) => response.status().to_string(),
-            Err(error) => error.to_string(),
+            Err(error) => why(&error),
         };
         println!(
             "call {call}, {} attempts in all: {outcome}",
@@ -44,6 +44,17 @@ async fn main() -> Result<(), BoxError> {
         );
     }
     Ok(())
+}
+
+/// reqwest-retry wraps the last attempt's error in one of its own.
+fn why(error: &reqwest_middleware::Error) -> String {
+    let reqwest_middleware::Error::Middleware(wrapped) = error else {
+        return error.to_string();
+    };
+    match wrapped.downcast_ref() {
+        Some(RetryError::Error(err) | RetryError::WithRetries { err, .. }) => err.to_string(),
+        None => error.to_string(),
+    }
 }
 
 /// It answers its second request, and no other.

@@ -15,6 +15,7 @@ pages! {
     collapsing: "docs/collapsing.md",
     coming_from_hystrix: "docs/coming-from-hystrix.md",
     commands: "docs/commands.md",
+    compiler_errors: "docs/compiler-errors.md",
     composing: "docs/composing.md",
     configuration: "docs/configuration.md",
     dashboard: "docs/dashboard.md",

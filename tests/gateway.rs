@@ -174,11 +174,16 @@ async fn no_request_chooses_the_host_or_leaves_the_base_path() {
         );
         assert!(request.contains(&format!("host: {own}\r\n")), "{request}");
     }
-    let tunnel = gateway
-        .send(&format!("CONNECT {other}"), "\r\n")
-        .await
-        .unwrap();
-    assert!(tunnel.starts_with("HTTP/1.1 400"), "{tunnel}");
+    let tunnel = format!("CONNECT {other}");
+    for start in [
+        &tunnel,
+        "GET /..%2fsecret",
+        "GET /%2E%2e%5Csecret",
+        "GET /..;/secret",
+    ] {
+        let response = gateway.send(start, "\r\n").await.unwrap();
+        assert!(response.starts_with("HTTP/1.1 400"), "{response}");
+    }
 }
 
 #[tokio::test]

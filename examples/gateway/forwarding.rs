@@ -42,6 +42,9 @@ pub fn request(request: Request, mut url: Url) -> Result<reqwest::Request, Error
     // The path is resolved by itself first, so that `..` cannot climb out of the upstream's own.
     let base = url.path().trim_end_matches('/').to_owned();
     url.set_path(head.uri.path());
+    if !base.is_empty() && climbs_once_decoded(url.path()) {
+        return Err(Error::bad_request("the path hides a `..`"));
+    }
     url.set_path(&(base + url.path()));
     url.set_query(head.uri.query());
 
@@ -59,6 +62,13 @@ pub fn request(request: Request, mut url: Url) -> Result<reqwest::Request, Error
     *request.headers_mut() = head.headers;
     *request.body_mut() = Some(reqwest::Body::wrap(Body::new(body)));
     Ok(request)
+}
+
+/// Many servers decode a path before they resolve it, and some end a segment at a `;`.
+fn climbs_once_decoded(path: &str) -> bool {
+    let path = path.to_ascii_lowercase().replace("%2e", ".");
+    let path = path.replace("%2f", "/").replace("%5c", "/");
+    path.split(['/', ';']).any(|segment| segment == "..")
 }
 
 pub fn response(response: reqwest::Response) -> Response<reqwest::Body> {

@@ -72,6 +72,9 @@ impl CircuitBreaker {
     }
 
     /// Refuses every call, with no probes, until [`clear_force`](Self::clear_force).
+    ///
+    /// Forcing by hand outranks the settings `forceOpen` and `forceClosed`, so that a reload does not
+    /// undo it. It has no effect on a breaker that is not enabled.
     pub fn force_open(&self) {
         self.shared.force(Some(Force::Open));
     }

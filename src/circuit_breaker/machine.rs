@@ -217,7 +217,8 @@ impl Machine {
 
     fn refusal(&self, now: Timestamp) -> Reason {
         if self.force() == Some(Force::Open) {
-            return Reason::ForcedOpen;
+            let by_hand = self.forced_by_hand.is_some();
+            return Reason::ForcedOpen { by_hand };
         }
         let rules = &self.config.rules;
         let (threshold, setting) = match self.tripped_by {
@@ -230,7 +231,8 @@ impl Machine {
         Reason::CircuitOpen {
             threshold,
             setting,
-            probe_in: (self.admits_from() - now).into(),
+            probe_in: (self.state() == CircuitState::Open)
+                .then(|| (self.admits_from() - now).into()),
         }
     }
 

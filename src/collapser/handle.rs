@@ -67,7 +67,7 @@ where
     pub fn get(&self, key: K) -> CollapserFuture<V> {
         let (inner, scope) = (self.0.clone(), RequestScope::current());
         CollapserFuture(Box::pin(async move {
-            inner.get(scope.or_else(RequestScope::current), key).await
+            inner.get(RequestScope::current().or(scope), key).await
         }))
     }
 

@@ -40,6 +40,8 @@ pub struct CollapserCounts {
     pub batches: u64,
     /// Lookups that the request cache answered.
     pub cache_hits: u64,
+    /// Lookups that were refused because too many keys were pending.
+    pub rejected: u64,
 }
 
 /// How many keys a collapser's recent batches held.

@@ -19,6 +19,7 @@ use crate::{
 const KEYS: usize = 0;
 const BATCHES: usize = 1;
 const CACHE_HITS: usize = 2;
+const REJECTED: usize = 3;
 
 #[derive(Debug)]
 pub(crate) struct CollapserState {
@@ -26,7 +27,7 @@ pub(crate) struct CollapserState {
     key: Arc<str>,
     settings: ArcSwap<Settings>,
     pending: AtomicUsize,
-    counts: Tally<3, COUNT_BUCKETS>,
+    counts: Tally<4, COUNT_BUCKETS>,
     sizes: Histogram,
 }
 
@@ -105,10 +106,11 @@ impl CollapserState {
     pub(crate) fn snapshot(&self) -> CollapserSnapshot {
         let now = Timestamp::now();
         let reading = self.counts.read(now);
-        let named = |counts: [u64; 3]| CollapserCounts {
+        let named = |counts: [u64; 4]| CollapserCounts {
             keys_batched: counts[KEYS],
             batches: counts[BATCHES],
             cache_hits: counts[CACHE_HITS],
+            rejected: counts[REJECTED],
         };
         CollapserSnapshot {
             key: self.key.clone(),
@@ -135,6 +137,7 @@ impl Place {
         {
             return Ok(Self(state.clone()));
         }
+        state.counts.add(Timestamp::now(), REJECTED, 1);
         let reason = Reason::Full {
             limit,
             what: "keys are pending",

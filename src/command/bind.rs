@@ -20,7 +20,7 @@ impl Bind for Identity {
 
 impl<F> Bind for FallbackLayer<F> {
     fn bind_to(&self, command: &Command) -> Self {
-        self.bind(command.0.fallback.clone())
+        self.bind(&command.0.fallback)
     }
 }
 

@@ -50,6 +50,7 @@ where
         } else {
             Either::Left(SemaphoreBulkheadFuture::start(
                 &command.0.permits,
+                None,
                 inner,
                 request,
             ))

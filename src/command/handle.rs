@@ -101,7 +101,7 @@ impl Command {
         let command = Self(Arc::new(Inner {
             breaker: CircuitBreaker::new(key, &current.settings),
             permits: Striped::new(Permits::new(0)),
-            fallback: Arc::new(Limits::new(Some(recorder.clone()))),
+            fallback: Arc::new(Limits::of_command(recorder.clone())),
             cache: Cache::new().bind(cache_enabled.clone(), recorder.clone()),
             cache_enabled,
             recorder,

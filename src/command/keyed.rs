@@ -122,7 +122,7 @@ impl<K, F> KeyedLayer<K, F, Identity> {
     }
 }
 
-impl<S, K: Clone, F: Clone, C: Clone> Layer<S> for KeyedLayer<K, F, C> {
+impl<S: Clone, K: Clone, F: Clone, C: Clone> Layer<S> for KeyedLayer<K, F, C> {
     type Service = Keyed<S, K, F, C>;
 
     fn layer(&self, inner: S) -> Self::Service {

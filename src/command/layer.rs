@@ -46,7 +46,7 @@ impl Command {
         }
     }
 
-    pub(super) fn guard<S, B>(
+    pub(super) fn guard<S, B: Clone>(
         &self,
         inner: S,
         bulkhead: impl FnOnce(Boundary<S>) -> B,
@@ -79,7 +79,7 @@ impl<F> CommandLayer<F, Identity> {
     }
 }
 
-impl<S, F, C> Layer<S> for CommandLayer<F, C>
+impl<S: Clone, F, C> Layer<S> for CommandLayer<F, C>
 where
     F: Layer<CommandService<S>>,
     C: Layer<F::Service>,
@@ -93,7 +93,7 @@ where
 }
 
 /// The same as [`Command::layer`], so that an adapter can take a command as it takes a stack.
-impl<S> Layer<S> for Command {
+impl<S: Clone> Layer<S> for Command {
     type Service = CommandService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {

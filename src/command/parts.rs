@@ -79,7 +79,7 @@ impl Command {
         }
     }
 
-    pub(super) fn breaker<S>(&self, inner: S) -> CircuitBreakerService<S> {
+    pub(super) fn breaker<S: Clone>(&self, inner: S) -> CircuitBreakerService<S> {
         CircuitBreakerLayer::new(self.0.breaker.clone()).layer(inner)
     }
 
@@ -99,7 +99,7 @@ impl Command {
 #[derive(Clone, Debug)]
 pub struct CommandBreakerLayer(Command);
 
-impl<S> Layer<S> for CommandBreakerLayer {
+impl<S: Clone> Layer<S> for CommandBreakerLayer {
     type Service = Metered<CircuitBreakerService<Boundary<S>>>;
 
     fn layer(&self, inner: S) -> Self::Service {
@@ -112,7 +112,7 @@ impl<S> Layer<S> for CommandBreakerLayer {
 #[derive(Clone, Debug)]
 pub struct CommandTimeoutLayer(Command);
 
-impl<S> Layer<S> for CommandTimeoutLayer {
+impl<S: Clone> Layer<S> for CommandTimeoutLayer {
     type Service = Metered<Timeout<Boundary<S>, LiveTimeout>>;
 
     fn layer(&self, inner: S) -> Self::Service {
@@ -125,7 +125,7 @@ impl<S> Layer<S> for CommandTimeoutLayer {
 #[derive(Clone, Debug)]
 pub struct CommandBulkheadLayer(Command);
 
-impl<S> Layer<S> for CommandBulkheadLayer {
+impl<S: Clone> Layer<S> for CommandBulkheadLayer {
     type Service = Metered<Bulkhead<Boundary<S>>>;
 
     fn layer(&self, inner: S) -> Self::Service {

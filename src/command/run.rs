@@ -14,13 +14,15 @@ use tower::{BoxError, Layer, Service, service_fn};
 
 use super::Command;
 use crate::{
-    Error, RequestScope, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer,
+    Error, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer,
     fallback::{Recovery, Standby},
     settings::table,
 };
 
 impl Command {
     /// Guards `future`, in whichever bulkhead the settings name. Nothing begins until it is awaited.
+    ///
+    /// For a future that borrows or is not `Send`, use [`run_borrowed`](Self::run_borrowed).
     pub fn run<F, T, E>(
         &self,
         future: F,
@@ -192,15 +194,14 @@ where
     F: Future<Output = Result<T, Error>> + Send + 'static,
     T: Clone + Send + 'static,
 {
-    /// Within one [`RequestScope`], makes this command's calls with an equal
+    /// Within one [`RequestScope`](crate::RequestScope), makes this command's calls with an equal
     /// key share one execution, as [`RequestCacheLayer`](crate::RequestCacheLayer) does.
     pub fn cache_key<K: fmt::Display>(
         self,
         key: K,
     ) -> impl Future<Output = Result<T, Error>> + Send + use<F, T, K> {
-        let (Self { call, command, .. }, key, scope) =
-            (self, key.to_string(), RequestScope::current());
-        async move { command.0.cache.share(scope, key, call).await }
+        let (Self { call, command, .. }, key) = (self, key.to_string());
+        async move { command.0.cache.share(None, key, call).await }
     }
 }
 

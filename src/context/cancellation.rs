@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{Deadline, with_value};
+use crate::support::Nanos;
 
 thread_local!(static EXPIRED: Cell<Option<Deadline>> = const { Cell::new(None) });
 
@@ -14,6 +15,11 @@ tokio::task_local!(static POOLED_CALL: Arc<Cancellation>);
 /// Runs `work`, which drops a call, so that the layers in it can see which deadline passed.
 pub(crate) fn with_expired_deadline<R>(deadline: Option<Deadline>, work: impl FnOnce() -> R) -> R {
     with_value(&EXPIRED, deadline, work)
+}
+
+/// For the rest of that drop, measures the time that calls had against `timeout`.
+pub(crate) fn judge_expiry_by(timeout: Nanos) {
+    EXPIRED.set(EXPIRED.get().map(|expired| Deadline { timeout, ..expired }));
 }
 
 /// The deadline that is ending the running call, on this thread or on its caller's.

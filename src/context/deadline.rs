@@ -106,6 +106,12 @@ impl Deadline {
         (self.at - started).0 >= self.timeout.0 / 2
     }
 
+    /// Whether a call that began at `started` lost much of its time, waiting for its caller's
+    /// upload until `turn`. The dependency may need nearly all that it is allowed.
+    pub(crate) fn was_eaten_into(self, started: Timestamp, turn: Timestamp) -> bool {
+        (turn - started).0 > (self.at - started).0 / 10
+    }
+
     /// Whether this deadline may be why a call that began at `started` is ending `now`.
     pub(crate) fn is_near(self, started: Timestamp, now: Timestamp) -> bool {
         let slack = MAX_SLACK.min(Nanos((self.at - started).0 / 2));

@@ -14,7 +14,9 @@ mod transfer;
 use std::{cell::Cell, thread::LocalKey};
 
 pub use cancellation::is_cancelled;
-pub(crate) use cancellation::{Cancellation, expired_deadline, with_expired_deadline};
+pub(crate) use cancellation::{
+    Cancellation, expired_deadline, judge_expiry_by, with_expired_deadline,
+};
 pub(crate) use carried::Carried;
 #[cfg(feature = "http")]
 pub(crate) use copy::refuse_copy;

@@ -82,6 +82,10 @@ impl RequestScope {
         }
     }
 
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.slots, &other.slots)
+    }
+
     pub(crate) fn is_within(&self, id: Id) -> bool {
         iter::successors(self.execution.as_deref(), |inner| inner.outer.as_deref())
             .any(|execution| execution.id == id)

@@ -218,6 +218,7 @@ fn collapser(collapser: &CollapserSnapshot) -> Value {
         "keys": rolling.keys_batched,
         "batches": rolling.batches,
         "cacheHits": rolling.cache_hits,
+        "rejected": rolling.rejected,
         "pending": collapser.pending_keys,
         "largest": collapser.batch_size.percentile(100.0),
     }

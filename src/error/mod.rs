@@ -12,6 +12,9 @@ pub(crate) use reason::Reason;
 
 use crate::metrics::Receipt;
 
+/// How long to stay away from a circuit whose probe is running, and may close it at any moment.
+const WHILE_PROBING: Duration = Duration::from_secs(1);
+
 /// Why a guarded call gave no response.
 ///
 /// It is the same flat value however the layers nest. [`kind`](Self::kind) says what happened, and
@@ -57,8 +60,8 @@ struct Inner {
     retry_after: Option<Duration>,
     /// Set once a command has counted this error: to any command further out it is a failure.
     receipt: Option<Receipt>,
-    /// The caller's deadline left the dependency too little time to be blamed.
-    excused: bool,
+    /// Whether the dependency had time enough to be blamed, once a timeout has judged that.
+    blamed: Option<bool>,
     /// It carries something that only one caller can have.
     single_use: bool,
     #[cfg(feature = "tonic")]
@@ -87,10 +90,10 @@ impl Error {
     }
 
     /// How long to wait before calling again, if that is known: the time until an open circuit's
-    /// next probe, or the `Retry-After` of a failing HTTP response.
+    /// next probe, a second while one runs, or the `Retry-After` of a failing HTTP response.
     pub fn retry_after(&self) -> Option<Duration> {
         match self.0.reason {
-            Reason::CircuitOpen { probe_in, .. } => Some(probe_in),
+            Reason::CircuitOpen { probe_in, .. } => Some(probe_in.unwrap_or(WHILE_PROBING)),
             _ => self.0.retry_after,
         }
     }
@@ -114,7 +117,7 @@ impl Error {
             fallback: None,
             retry_after: None,
             receipt: None,
-            excused: false,
+            blamed: None,
             single_use: false,
             #[cfg(feature = "tonic")]
             status: std::sync::OnceLock::new(),
@@ -191,11 +194,23 @@ impl Error {
     }
 
     pub(crate) fn excused(self) -> Self {
-        self.edit(|inner| inner.excused = true)
+        self.edit(|inner| inner.blamed = Some(false))
+    }
+
+    /// Marks that the call's own timeout has found no excuse, unless one further in has.
+    pub(crate) fn judged(self) -> Self {
+        match self.0.blamed {
+            Some(_) => self,
+            None => self.edit(|inner| inner.blamed = Some(true)),
+        }
     }
 
     pub(crate) fn is_excused(&self) -> bool {
-        self.0.excused
+        self.0.blamed == Some(false)
+    }
+
+    pub(crate) fn is_judged(&self) -> bool {
+        self.0.blamed.is_some()
     }
 
     #[cfg(feature = "http")]

@@ -21,9 +21,12 @@ pub(crate) enum Reason {
     CircuitOpen {
         threshold: u32,
         setting: &'static Property,
-        probe_in: Duration,
+        /// `None` while a probe runs.
+        probe_in: Option<Duration>,
     },
-    ForcedOpen,
+    ForcedOpen {
+        by_hand: bool,
+    },
     /// A limit on concurrent work was reached.
     Full {
         limit: usize,
@@ -35,6 +38,8 @@ pub(crate) enum Reason {
         pool: Arc<str>,
         threads: usize,
         queue: usize,
+        /// The setting that gives the number of threads.
+        size: &'static Property,
     },
 }
 
@@ -61,22 +66,30 @@ impl fmt::Display for Reason {
             Self::SlowUpload { after } => write!(
                 f,
                 "timed out after {after:?}, waiting for the caller's request body; raise {} or \
-                 declare the call a stream",
+                 declare the call with `client_streaming`",
                 *table::TIMEOUT,
             ),
             Self::CircuitOpen {
                 threshold,
                 setting,
                 probe_in,
-            } => write!(
-                f,
-                "was short-circuited: the circuit opened when {setting} of {threshold} was \
-                 reached, and admits a probe in {probe_in:.1?}",
+            } => {
+                write!(
+                    f,
+                    "was short-circuited: the circuit opened when {setting} of {threshold} was reached, and "
+                )?;
+                match probe_in {
+                    Some(wait) => write!(f, "admits a probe in {wait:.1?}"),
+                    None => f.write_str("a probe is running"),
+                }
+            }
+            Self::ForcedOpen { by_hand: true } => f.write_str(
+                "was short-circuited: the circuit is held open by its handle, until `clear_force`",
             ),
-            Self::ForcedOpen => write!(
+            Self::ForcedOpen { by_hand: false } => write!(
                 f,
                 "was short-circuited: the circuit is held open by {}",
-                *table::FORCE_OPEN,
+                *table::FORCE_OPEN
             ),
             Self::Full {
                 limit,
@@ -92,12 +105,12 @@ impl fmt::Display for Reason {
                 pool,
                 threads,
                 queue,
+                size,
             } => write!(
                 f,
-                "was rejected: pool `{}` is full at {threads} running and {queue} queued; raise {} \
+                "was rejected: pool `{}` is full at {threads} running and {queue} queued; raise {size} \
                  or {} to allow more",
                 pool.escape_debug(),
-                *table::CORE_SIZE,
                 *table::MAX_QUEUE_SIZE,
             ),
         }

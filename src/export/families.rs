@@ -31,6 +31,8 @@ families! {
     Histogram LATENCY = "latency_seconds", "How long calls took, with queueing and without fallbacks.";
     Gauge CIRCUIT_STATE = "circuit_state", "1 for the state that the breaker is in, else 0.";
     Gauge CIRCUIT_FORCED = "circuit_forced", "1 while the breaker is forced or disabled.";
+    Gauge CIRCUIT_SLOW_CALLS = "circuit_slow_calls", "Calls in the breaker's window that were slow.";
+    Gauge CIRCUIT_FAILURES_IN_A_ROW = "circuit_consecutive_failures", "Errors since the breaker's last success.";
     Gauge RUNNING = "calls_running", "Calls that are past the bulkhead and have not ended.";
     Gauge PEAK_RUNNING = "calls_running_peak", "The most calls that ran at once in the rolling window.";
     Gauge PERMITS = "semaphore_permits_in_use", "Permits of the semaphore that are taken.";
@@ -50,5 +52,6 @@ families! {
     Counter COLLAPSER_KEYS = "collapser_keys_total", "Keys that left in a batch.";
     Counter COLLAPSER_BATCHES = "collapser_batches_total", "Batches that left.";
     Counter COLLAPSER_CACHE_HITS = "collapser_cache_hits_total", "Lookups that the request cache answered.";
+    Counter COLLAPSER_REJECTED = "collapser_rejected_total", "Lookups that were refused because too many keys were pending.";
     Gauge COLLAPSER_PENDING = "collapser_keys_pending", "Keys that wait for their batch to leave or to end.";
 }

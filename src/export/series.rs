@@ -104,6 +104,11 @@ impl Subject {
                 .label("state", name);
         }
         this.add(&families::CIRCUIT_FORCED, circuit.forced.into());
+        this.add(&families::CIRCUIT_SLOW_CALLS, circuit.slow_calls as f64);
+        this.add(
+            &families::CIRCUIT_FAILURES_IN_A_ROW,
+            circuit.consecutive_failures.into(),
+        );
         this.add(&families::RUNNING, command.running as f64);
         this.add(&families::PEAK_RUNNING, command.peak_running as f64);
         this.add(&families::PERMITS, command.permits_in_use as f64);
@@ -138,6 +143,7 @@ impl Subject {
         this.add(&families::COLLAPSER_KEYS, total.keys_batched as f64);
         this.add(&families::COLLAPSER_BATCHES, total.batches as f64);
         this.add(&families::COLLAPSER_CACHE_HITS, total.cache_hits as f64);
+        this.add(&families::COLLAPSER_REJECTED, total.rejected as f64);
         this.add(&families::COLLAPSER_PENDING, collapser.pending_keys as f64);
         this
     }

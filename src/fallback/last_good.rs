@@ -3,22 +3,24 @@
 use std::{
     future::{Ready, ready},
     hash::Hash,
-    sync::{Mutex, MutexGuard, PoisonError, atomic::Ordering},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
-use lru::LruCache;
 use tower::BoxError;
 
-use super::{FallbackLayer, Limits, Strategy};
+use super::{
+    FallbackLayer, Limits, Strategy,
+    store::{Store, Stored, Turn},
+};
 use crate::{
     Error, Event,
     context::try_copy,
     support::{Timestamp, opaque_debug},
 };
-
-/// The most that responses of known size may weigh together.
-const MAX_BYTES: usize = 64 << 20;
 
 impl FallbackLayer<()> {
     /// Answers with the most recent response for the same key, and declines if there is none.
@@ -59,91 +61,60 @@ impl FallbackLayer<()> {
         Res: Clone,
     {
         FallbackLayer::of(LastGood::new(key, mark_stale, |_, response| {
-            Some((try_copy(response)?, 0))
+            try_copy(response).map_or(Update::Remove, |copy| Update::Store(copy, 0))
         }))
     }
 }
 
 impl<F, M, K, Res> FallbackLayer<LastGood<F, M, K, Res>> {
-    /// How many responses to store: 10,000 by default. In a command, its settings decide.
+    /// How many responses to store: 10,000 by default. A command's own setting outranks it.
     #[must_use]
     pub fn max_entries(self, max_entries: usize) -> Self {
-        self.limits()
-            .max_stored
-            .store(max_entries, Ordering::Relaxed);
-        self
+        self.set(|own| own.max_stored = Some(max_entries))
     }
 
-    /// How old an answer may be: five minutes by default. In a command, its settings decide.
+    /// How old an answer may be: five minutes by default. A command's own setting outranks it.
     #[must_use]
     pub fn max_age(self, max_age: Duration) -> Self {
-        self.limits().max_age.set(max_age);
-        self
+        self.set(|own| own.max_age = Some(max_age))
     }
 }
 
-/// Gives a copy and its bytes, as far as they are known, unless it must not be served again.
-type CopyToStore<K, Res> = fn(&K, &Res) -> Option<(Res, usize)>;
+/// What a response means for the store.
+pub(crate) enum Update<Res> {
+    /// A copy, with its bytes as far as they are known.
+    Store(Res, usize),
+    /// It must not be served again, and still outdates the one before it.
+    Remove,
+    /// It says nothing of what was asked for.
+    #[cfg(feature = "http")]
+    Ignore,
+}
 
 /// The store of [`FallbackLayer::last_good`].
 pub struct LastGood<F, M, K, Res> {
     key: F,
     mark_stale: M,
-    copy: CopyToStore<K, Res>,
+    update: fn(&K, &Res) -> Update<Res>,
+    next_turn: AtomicU64,
     store: Mutex<Store<K, Res>>,
 }
 
 opaque_debug!(LastGood<F, M, K, Res>);
 
-/// Reading does not reorder it, so the least recently used entry is the oldest.
-struct Store<K, Res> {
-    entries: LruCache<K, Stored<Res>>,
-    bytes: usize,
-}
-
-struct Stored<Res> {
-    response: Res,
-    at: Timestamp,
-    bytes: usize,
-}
-
 impl<F, M, K: Hash + Eq, Res> LastGood<F, M, K, Res> {
-    pub(crate) fn new(key: F, mark_stale: M, copy: CopyToStore<K, Res>) -> Self {
+    pub(crate) fn new(key: F, mark_stale: M, update: fn(&K, &Res) -> Update<Res>) -> Self {
         Self {
             key,
             mark_stale,
-            copy,
-            store: Mutex::new(Store {
-                entries: LruCache::unbounded(),
-                bytes: 0,
-            }),
+            update,
+            next_turn: AtomicU64::new(0),
+            store: Mutex::new(Store::new()),
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, Store<K, Res>> {
         self.store.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl<K: Hash + Eq, Res> Store<K, Res> {
-    fn replace(&mut self, key: K, newer: Option<Stored<Res>>) {
-        self.bytes += newer.as_ref().map_or(0, |newer| newer.bytes);
-        let older = match newer {
-            Some(newer) => self.entries.put(key, newer),
-            None => self.entries.pop(&key),
-        };
-        self.bytes -= older.map_or(0, |older| older.bytes);
-    }
-
-    fn trim(&mut self, now: Timestamp, limits: &Limits) {
-        while let Some((_, oldest)) = self.entries.peek_lru()
-            && (now - oldest.at > limits.max_age.get()
-                || self.entries.len() > limits.max_stored.load(Ordering::Relaxed)
-                || self.bytes > MAX_BYTES)
-        {
-            self.bytes -= oldest.bytes;
-            self.entries.pop_lru();
-        }
     }
 }
 
@@ -154,36 +125,44 @@ where
     K: Hash + Eq,
     Res: Clone,
 {
-    type Kept = Option<K>;
+    type Kept = Option<(K, Turn)>;
     type Future = Ready<Result<Res, BoxError>>;
     const IS_ASYNC: bool = false;
 
-    fn keep(&self, request: &Req) -> Option<K> {
-        (self.key)(request)
+    fn keep(&self, request: &Req) -> Self::Kept {
+        Some((
+            (self.key)(request)?,
+            self.next_turn.fetch_add(1, Ordering::Relaxed),
+        ))
     }
 
-    fn observe(&self, key: Option<K>, response: &Res, limits: &Limits) {
-        let Some(key) = key else { return };
-        // A response that cannot be stored still outdates the one before it.
-        let copy = (self.copy)(&key, response);
+    fn observe(&self, kept: Self::Kept, response: &Res, limits: &Limits) {
+        let Some((key, turn)) = kept else { return };
+        let update = (self.update)(&key, response);
         let mut store = self.lock();
         let at = Timestamp::now();
-        store.replace(
-            key,
-            copy.map(|(response, bytes)| Stored {
-                response,
-                at,
-                bytes,
-            }),
-        );
+        match update {
+            Update::Store(response, bytes) => store.insert(
+                key,
+                Stored {
+                    response,
+                    at,
+                    turn,
+                    bytes,
+                },
+            ),
+            Update::Remove => store.remove(&key, turn),
+            #[cfg(feature = "http")]
+            Update::Ignore => {}
+        }
         store.trim(at, limits);
     }
 
-    fn answer(&self, error: Error, key: Option<K>, limits: &Limits) -> Self::Future {
+    fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
         let mut store = self.lock();
         let now = Timestamp::now();
         store.trim(now, limits);
-        let Some(stored) = key.and_then(|key| store.entries.peek(&key)) else {
+        let Some(stored) = kept.and_then(|(key, _)| store.get(&key)) else {
             return ready(Err(error.into()));
         };
         let (response, age) = (stored.response.clone(), now - stored.at);

@@ -1,5 +1,5 @@
 use std::{
-    sync::{Arc, Mutex, atomic::Ordering},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -7,7 +7,7 @@ use tower::{BoxError, Layer};
 
 use super::{
     AsyncFnFallback, Fallback, FnFallback, KeepNothing, Limits, ServiceFallback, ValueFallback,
-    service::Shared,
+    limits::Values, service::Shared,
 };
 use crate::{
     Error,
@@ -95,37 +95,41 @@ impl<F> FallbackLayer<F> {
         Self {
             shared: Striped::new(Shared {
                 strategy: Arc::new(strategy),
-                limits: Arc::new(Limits::new(None)),
+                limits: Arc::default(),
             }),
         }
     }
 
-    /// The same fallback, under a command's limits in place of its own.
-    pub(crate) fn bind(&self, limits: Arc<Limits>) -> Self {
+    /// The same fallback, under a command's settings and permits.
+    pub(crate) fn bind(&self, command: &Limits) -> Self {
+        self.with_limits(self.shared.limits.under(command))
+    }
+
+    pub(super) fn set(self, change: impl FnOnce(&mut Values)) -> Self {
+        let mut limits = Limits::clone(&self.shared.limits);
+        change(&mut limits.own);
+        self.with_limits(limits)
+    }
+
+    fn with_limits(&self, limits: Limits) -> Self {
         Self {
             shared: Striped::new(Shared {
                 strategy: self.shared.strategy.clone(),
-                limits,
+                limits: Arc::new(limits),
             }),
         }
     }
 
-    pub(super) fn limits(&self) -> &Limits {
-        &self.shared.limits
-    }
-
-    /// How many async fallbacks may run at once: 10 by default. In a command, its settings decide.
+    /// How many async fallbacks may run at once: 10 by default. A command's own setting outranks it.
     #[must_use]
     pub fn max_concurrent_requests(self, limit: usize) -> Self {
-        self.limits().max_running.store(limit, Ordering::Relaxed);
-        self
+        self.set(|own| own.max_running = Some(limit))
     }
 
-    /// How long an async fallback may take: 5 s by default. In a command, its settings decide.
+    /// How long an async fallback may take: 5 s by default. A command's own setting outranks it.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.limits().timeout.set(timeout);
-        self
+        self.set(|own| own.timeout = Some(timeout))
     }
 }
 
@@ -139,13 +143,13 @@ impl<F> Clone for FallbackLayer<F> {
 
 opaque_debug!(FallbackLayer<F>);
 
-impl<S, F> Layer<S> for FallbackLayer<F> {
+impl<S: Clone, F> Layer<S> for FallbackLayer<F> {
     type Service = Fallback<S, F>;
 
     fn layer(&self, inner: S) -> Self::Service {
         Fallback {
             inner,
-            command: self.limits().command(),
+            command: self.shared.limits.command(),
             shared: self.shared.clone(),
         }
     }

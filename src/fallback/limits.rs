@@ -1,9 +1,14 @@
 //! The settings and permits that a fallback's calls share.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
+
+use arc_swap::ArcSwap;
 
 use crate::{
     Error, ErrorKind,
@@ -11,75 +16,112 @@ use crate::{
     error::Reason,
     metrics::{Event, Recorder},
     settings::{Resolved, table},
-    support::{AtomicNanos, Id, Striped, Timestamp},
+    support::{Id, Nanos, Striped, Timestamp},
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 #[allow(unreachable_pub, reason = "sealed: named only by `Strategy`")]
 pub struct Limits {
-    pub(super) enabled: AtomicBool,
-    pub(super) max_running: AtomicUsize,
-    pub(super) timeout: AtomicNanos,
+    /// What was set on the layer, which holds where no command says otherwise.
+    pub(super) own: Values,
+    shared: Arc<Shared>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Values {
+    pub(super) max_running: Option<usize>,
+    pub(super) timeout: Option<Duration>,
     /// These two bound a last-good store.
-    pub(super) max_stored: AtomicUsize,
-    pub(super) max_age: AtomicNanos,
+    pub(super) max_stored: Option<usize>,
+    pub(super) max_age: Option<Duration>,
+}
+
+/// What all of one command's fallbacks have in common.
+#[derive(Debug, Default)]
+struct Shared {
+    is_disabled: AtomicBool,
+    /// Only those that someone set.
+    settings: ArcSwap<Values>,
     running: AtomicUsize,
-    /// Present when the fallback is a command's.
     recorder: Option<Striped<Recorder>>,
 }
 
 impl Limits {
-    pub(crate) fn new(recorder: Option<Striped<Recorder>>) -> Self {
+    pub(crate) fn of_command(recorder: Striped<Recorder>) -> Self {
+        let shared = Arc::new(Shared {
+            recorder: Some(recorder),
+            ..Shared::default()
+        });
         Self {
-            enabled: table::FALLBACK_ENABLED.built_in().into(),
-            max_running: table::FALLBACK_MAX_CONCURRENT.built_in().into(),
-            timeout: AtomicNanos::new(table::FALLBACK_TIMEOUT.built_in()),
-            max_stored: table::LAST_GOOD_MAX_ENTRIES.built_in().into(),
-            max_age: AtomicNanos::new(table::LAST_GOOD_MAX_AGE.built_in()),
-            running: AtomicUsize::new(0),
-            recorder,
+            own: Values::default(),
+            shared,
+        }
+    }
+
+    /// The same values, under `command`'s settings and permits.
+    pub(super) fn under(&self, command: &Self) -> Self {
+        Self {
+            own: self.own,
+            shared: command.shared.clone(),
         }
     }
 
     pub(crate) fn configure(&self, settings: &Resolved) {
-        self.enabled
-            .store(settings.get(&table::FALLBACK_ENABLED), Relaxed);
-        self.max_running
-            .store(settings.get(&table::FALLBACK_MAX_CONCURRENT), Relaxed);
-        self.timeout.set(settings.get(&table::FALLBACK_TIMEOUT));
-        self.max_stored
-            .store(settings.get(&table::LAST_GOOD_MAX_ENTRIES), Relaxed);
-        self.max_age.set(settings.get(&table::LAST_GOOD_MAX_AGE));
+        let is_disabled = !settings.get(&table::FALLBACK_ENABLED);
+        self.shared.is_disabled.store(is_disabled, Relaxed);
+        self.shared.settings.store(Arc::new(Values {
+            max_running: settings.get_assigned(&table::FALLBACK_MAX_CONCURRENT),
+            timeout: settings.get_assigned(&table::FALLBACK_TIMEOUT),
+            max_stored: settings.get_assigned(&table::LAST_GOOD_MAX_ENTRIES),
+            max_age: settings.get_assigned(&table::LAST_GOOD_MAX_AGE),
+        }));
+    }
+
+    /// The command's value, or else the layer's.
+    pub(super) fn value<T>(&self, pick: fn(&Values) -> Option<T>) -> Option<T> {
+        pick(&self.shared.settings.load()).or_else(|| pick(&self.own))
+    }
+
+    pub(super) fn is_enabled(&self) -> bool {
+        !self.shared.is_disabled.load(Relaxed)
+    }
+
+    pub(super) fn timeout(&self) -> Nanos {
+        let timeout = self.value(|values| values.timeout);
+        timeout
+            .unwrap_or_else(|| table::FALLBACK_TIMEOUT.built_in())
+            .into()
     }
 
     pub(crate) fn running(&self) -> usize {
-        self.running.load(Relaxed)
+        self.shared.running.load(Relaxed)
     }
 
     /// The command whose fallback this is.
     pub(crate) fn command(&self) -> Option<Id> {
-        self.recorder.as_ref().map(|recorder| recorder.id)
+        self.shared.recorder.as_ref().map(|recorder| recorder.id)
     }
 
-    pub(super) fn acquire(self: &Arc<Self>) -> Result<Permit, Error> {
-        let limit = self.max_running.load(Relaxed);
-        match self.running.fetch_update(Relaxed, Relaxed, |running| {
-            (running < limit).then(|| running + 1)
-        }) {
-            Ok(_) => Ok(Permit(self.clone())),
+    pub(super) fn acquire(&self) -> Result<Permit, Error> {
+        let setting = &table::FALLBACK_MAX_CONCURRENT;
+        let limit = self.value(|values| values.max_running);
+        let limit = limit.unwrap_or_else(|| setting.built_in());
+        let one_more = |running| (running < limit).then(|| running + 1);
+        match self.shared.running.fetch_update(Relaxed, Relaxed, one_more) {
+            Ok(_) => Ok(Permit(self.shared.clone())),
             Err(_) => Err(Error::new(
                 ErrorKind::FallbackRejected,
                 Reason::Full {
                     limit,
                     what: "fallbacks are running",
-                    setting: &table::FALLBACK_MAX_CONCURRENT,
+                    setting,
                 },
             )),
         }
     }
 
     pub(super) fn record(&self, error: &Error, event: Event) {
-        let Some(recorder) = &self.recorder else {
+        let Some(recorder) = &self.shared.recorder else {
             return;
         };
         if error.receipt().is_some() || !Marker::is_counted_outside(recorder.id) {
@@ -91,7 +133,7 @@ impl Limits {
     }
 }
 
-pub(super) struct Permit(Arc<Limits>);
+pub(super) struct Permit(Arc<Shared>);
 
 impl Drop for Permit {
     fn drop(&mut self) {

@@ -7,11 +7,15 @@ mod layer;
 mod limits;
 mod recovery;
 mod service;
+#[cfg(feature = "last-good")]
+mod store;
 mod strategy;
 
 pub use future::FallbackFuture;
 #[cfg(feature = "last-good")]
 pub use last_good::LastGood;
+#[cfg(all(feature = "last-good", feature = "http"))]
+pub(crate) use last_good::Update;
 pub use layer::{FallbackLayer, Keep};
 pub(crate) use limits::{Limits, Standby};
 pub(crate) use recovery::Recovery;

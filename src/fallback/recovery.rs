@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -62,12 +62,12 @@ impl<F> Recovery<F> {
         if original.kind() == ErrorKind::BadRequest {
             return Err(original);
         }
-        if !limits.enabled.load(Ordering::Relaxed) {
+        if !limits.is_enabled() {
             limits.record(&original, Event::ExceptionThrown);
             return Err(original);
         }
         let bounds = match is_async.then(|| limits.acquire()).transpose() {
-            Ok(permit) => permit.map(|permit| Bounds::new(permit, limits.timeout.get())),
+            Ok(permit) => permit.map(|permit| Bounds::new(permit, limits.timeout())),
             Err(refusal) => {
                 limits.record(&original, Event::FallbackRejection);
                 return Err(original.with_fallback_error(refusal));

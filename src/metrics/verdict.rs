@@ -41,9 +41,11 @@ impl Event {
     }
 }
 
-/// Whether a deadline that reached further in could have caused `error`.
+/// Whether a deadline that reached further in could have caused `error`. If the call has a
+/// timeout of its own, that one has decided.
 fn may_be_echo(error: &Error) -> bool {
     match error.kind() {
+        _ if error.is_judged() => false,
         ErrorKind::Failure => true,
         ErrorKind::Timeout => error.is_from_inherited_deadline(),
         _ => false,

@@ -92,7 +92,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
     }
 
     /// Answers from the entry for `key`, or else with `call`, which must not begin before it is
-    /// polled. The scope is `scope`, or the one that polls this.
+    /// polled. The scope is the one that polls this, or else `scope`, where the call was made.
     pub(crate) async fn share<T, F>(
         &self,
         scope: Option<RequestScope>,
@@ -154,8 +154,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
     }
 
     fn scope_in_force(&self, scope: Option<RequestScope>) -> Option<RequestScope> {
-        scope
-            .or_else(RequestScope::current)
+        RequestScope::current()
+            .or(scope)
             .filter(|_| self.is_enabled())
     }
 

@@ -29,7 +29,7 @@ impl<F: Clone, K> Clone for InvalidateLayer<F, K> {
     }
 }
 
-impl<S, F: Clone, K> Layer<S> for InvalidateLayer<F, K> {
+impl<S: Clone, F: Clone, K> Layer<S> for InvalidateLayer<F, K> {
     type Service = Invalidate<S, F, K>;
 
     fn layer(&self, inner: S) -> Self::Service {
@@ -99,9 +99,14 @@ impl Write {
 
     /// A call can be made outside the scope that then polls it.
     fn find_scope(&mut self) {
-        if self.scope.is_none() {
-            self.scope = RequestScope::current();
-            (self.forget)(self.scope.as_ref());
+        let is_new = |found: &RequestScope| {
+            self.scope
+                .as_ref()
+                .is_none_or(|known| !known.is_same(found))
+        };
+        if let Some(scope) = RequestScope::current().filter(is_new) {
+            (self.forget)(Some(&scope));
+            self.scope = Some(scope);
         }
     }
 }

@@ -85,7 +85,7 @@ impl<F: Clone, K> Clone for RequestCacheLayer<F, K> {
 
 opaque_debug!(RequestCacheLayer<F, K>);
 
-impl<S, F: Clone, K> Layer<S> for RequestCacheLayer<F, K> {
+impl<S: Clone, F: Clone, K> Layer<S> for RequestCacheLayer<F, K> {
     type Service = RequestCache<S, F, K>;
 
     fn layer(&self, inner: S) -> Self::Service {

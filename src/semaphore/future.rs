@@ -36,8 +36,8 @@ struct Wait {
 
 impl Wait {
     #[cold]
-    fn begin(permits: &Striped<Permits>) -> Result<Box<Self>, Error> {
-        let max_wait = permits.max_wait.get();
+    fn begin(permits: &Striped<Permits>, max_wait: Option<Nanos>) -> Result<Box<Self>, Error> {
+        let max_wait = max_wait.unwrap_or_else(|| permits.max_wait.get());
         let waiter = (max_wait > Nanos::ZERO)
             .then(|| Waiter::enqueue(permits))
             .flatten();
@@ -55,9 +55,14 @@ where
     S::Error: Into<BoxError> + 'static,
 {
     #[inline(always)]
-    pub(crate) fn start(permits: &Striped<Permits>, service: &mut S, request: Req) -> Self {
+    pub(crate) fn start(
+        permits: &Striped<Permits>,
+        max_wait: Option<Nanos>,
+        service: &mut S,
+        request: Req,
+    ) -> Self {
         let (permit, wait, call) =
-            match Permit::try_acquire(permits).ok_or_else(|| Wait::begin(permits)) {
+            match Permit::try_acquire(permits).ok_or_else(|| Wait::begin(permits, max_wait)) {
                 Ok(permit) => (permit, None, Dispatch::start(service, request)),
                 Err(Ok(wait)) => (
                     Permit::NONE,

@@ -6,7 +6,7 @@ use super::{Permits, SemaphoreBulkhead};
 use crate::{
     InvalidSetting,
     settings::{Assignments, Resolved, Section, table},
-    support::Striped,
+    support::{Nanos, Striped},
 };
 
 /// Admits a limited number of calls at once, and fails the rest with
@@ -30,6 +30,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct SemaphoreBulkheadLayer {
     permits: Striped<Permits>,
+    /// In place of the wait that the permits are configured with.
+    max_wait: Option<Nanos>,
 }
 
 impl SemaphoreBulkheadLayer {
@@ -39,23 +41,29 @@ impl SemaphoreBulkheadLayer {
     }
 
     pub(crate) fn of(permits: Striped<Permits>) -> Self {
-        Self { permits }
+        Self {
+            permits,
+            max_wait: None,
+        }
     }
 
     /// Lets a call wait up to `max_wait` for a permit. By default it is rejected at once.
     ///
-    /// Calls are admitted in order of arrival. At most 10,000 wait; any more are rejected.
+    /// Calls are admitted in order of arrival. At most 10,000 wait; any more are rejected. The wait
+    /// counts toward a timeout around this layer, so keep it well under that.
     #[must_use]
     pub fn max_wait(self, max_wait: Duration) -> Self {
-        self.permits.max_wait.set(max_wait);
-        self
+        Self {
+            max_wait: Some(max_wait.into()),
+            ..self
+        }
     }
 
     /// Lets the limit follow latency within `bounds`, from the number that the layer was made with
     /// or the nearest bound.
     ///
     /// Under overload it settles at about one and a half times what the backend can run at once.
-    /// It rises only while calls reach it.
+    /// It rises only while calls reach it. Clones share the limit, so theirs adapts too.
     ///
     /// ```
     /// use tower_hystrix::SemaphoreBulkheadLayer;
@@ -88,13 +96,14 @@ impl SemaphoreBulkheadLayer {
     }
 }
 
-impl<S> Layer<S> for SemaphoreBulkheadLayer {
+impl<S: Clone> Layer<S> for SemaphoreBulkheadLayer {
     type Service = SemaphoreBulkhead<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
         SemaphoreBulkhead {
             inner,
             permits: self.permits.clone(),
+            max_wait: self.max_wait,
         }
     }
 }

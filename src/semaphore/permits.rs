@@ -7,9 +7,9 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use super::adaptive::Limit;
+use super::adaptive::{Ending, Limit};
 use crate::{
-    Error, ErrorKind,
+    Error, ErrorKind, Event,
     error::Reason,
     settings::{Resolved, table},
     support::{
@@ -167,24 +167,29 @@ impl Permit {
         if error.is_some_and(|error| error.kind() == ErrorKind::BadRequest) {
             self.started = Timestamp::NEVER;
         }
-        self.release(error.is_none());
+        self.release(match error {
+            None => Ending::Success,
+            Some(error) if error.is_excused() => Ending::CutShort,
+            Some(_) => Ending::Failure,
+        });
     }
 
     #[cold]
     fn abandon(&mut self) {
-        self.release(false);
+        self.release(match Event::of_dropped(self.started) {
+            Event::Timeout => Ending::Failure,
+            _ => Ending::CutShort,
+        });
     }
 
     #[inline(always)]
-    fn release(&mut self, succeeded: bool) {
+    fn release(&mut self, ending: Ending) {
         let Some(permits) = self.permits.take() else {
             return;
         };
         // Before the release, which then hands a higher limit to those who wait.
         if self.started != Timestamp::NEVER {
-            permits
-                .limit
-                .record(self.started, succeeded, permits.in_use());
+            permits.limit.record(self.started, ending, permits.in_use());
         }
         permits.release();
         permits.give_back(&SPARE);

@@ -3,7 +3,7 @@ use tower::{BoxError, Service};
 use super::{Permits, SemaphoreBulkheadFuture};
 use crate::{
     Error,
-    support::{Striped, always_ready},
+    support::{Nanos, Striped, always_ready},
 };
 
 /// The service that [`SemaphoreBulkheadLayer`](crate::SemaphoreBulkheadLayer) makes.
@@ -11,6 +11,7 @@ use crate::{
 pub struct SemaphoreBulkhead<S> {
     pub(super) inner: S,
     pub(super) permits: Striped<Permits>,
+    pub(super) max_wait: Option<Nanos>,
 }
 
 impl<S, Req> Service<Req> for SemaphoreBulkhead<S>
@@ -26,6 +27,6 @@ where
 
     #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
-        SemaphoreBulkheadFuture::start(&self.permits, &mut self.inner, request)
+        SemaphoreBulkheadFuture::start(&self.permits, self.max_wait, &mut self.inner, request)
     }
 }

@@ -3,7 +3,7 @@ use std::{error, fmt};
 use super::{Property, Value};
 
 /// A setting that cannot be used. Nothing was changed.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct InvalidSetting {
     key: String,
     pub(crate) property: Option<&'static Property>,
@@ -51,6 +51,13 @@ impl fmt::Display for InvalidSetting {
             Some(property) => write!(f, "`{key}`: {property} is {value:?}, but {problem}"),
             None => write!(f, "`{key}`: {problem}"),
         }
+    }
+}
+
+/// The message, since this is what `unwrap` and `main` print.
+impl fmt::Debug for InvalidSetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

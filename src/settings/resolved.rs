@@ -52,6 +52,11 @@ impl Resolved {
         self.assigned.value(setting)
     }
 
+    /// The value, unless it is only the built-in one.
+    pub(crate) fn get_assigned<T: SettingType>(&self, setting: &Setting<T>) -> Option<T> {
+        self.is_assigned(setting).then(|| self.get(setting))
+    }
+
     pub(crate) fn is_assigned(&self, property: &Property) -> bool {
         self.assigned.get(property).is_some()
     }

@@ -67,12 +67,6 @@ where
         Self::Failed { error: Some(error) }
     }
 
-    /// Drops the call.
-    #[inline]
-    pub(crate) fn end(mut self: Pin<&mut Self>) {
-        self.set(Self::Failed { error: None });
-    }
-
     #[cold]
     fn poll_uncalled(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let future = match self.as_mut().project() {
@@ -97,6 +91,14 @@ where
         };
         self.set(Self::Called { future });
         Poll::Ready(Ok(()))
+    }
+}
+
+impl<S: Service<Req>, Req> Dispatch<S, Req> {
+    /// Drops the call.
+    #[inline]
+    pub(crate) fn end(mut self: Pin<&mut Self>) {
+        self.set(Self::Failed { error: None });
     }
 }
 

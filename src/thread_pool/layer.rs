@@ -38,7 +38,7 @@ impl ThreadPoolBulkheadLayer {
     }
 }
 
-impl<S> Layer<S> for ThreadPoolBulkheadLayer {
+impl<S: Clone> Layer<S> for ThreadPoolBulkheadLayer {
     type Service = ThreadPoolBulkhead<S>;
 
     fn layer(&self, inner: S) -> Self::Service {

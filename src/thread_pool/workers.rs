@@ -98,6 +98,12 @@ impl Workers {
             Ok(id) => id,
             Err(job) => {
                 let (threads, queue) = (state.slots.max_running, state.slots.max_queued);
+                let has_maximum = threads > state.settings.get(&table::CORE_SIZE);
+                let size = if has_maximum {
+                    &table::MAXIMUM_SIZE
+                } else {
+                    &table::CORE_SIZE
+                };
                 return Err(self.reject(
                     state,
                     Some(job),
@@ -105,6 +111,7 @@ impl Workers {
                         pool: self.name.clone(),
                         threads,
                         queue,
+                        size,
                     },
                 ));
             }

@@ -12,7 +12,7 @@ use tower::{BoxError, Service};
 
 use crate::{
     Error, ErrorKind,
-    context::{Deadline, Transfer, with_expired_deadline},
+    context::{Deadline, Transfer, judge_expiry_by, with_expired_deadline},
     error::Reason,
     settings::table,
     support::{Dispatch, Nanos, Timestamp, opaque_debug},
@@ -30,6 +30,19 @@ pin_project! {
         #[pin]
         sleep: Option<Sleep>,
         allowance: Allowance,
+    }
+
+    impl<S, Req> PinnedDrop for TimeoutFuture<S, Req>
+    where
+        S: Service<Req>,
+    {
+        #[inline(always)]
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            if this.sleep.is_some() {
+                this.allowance.abandon(this.call);
+            }
+        }
     }
 }
 
@@ -136,6 +149,17 @@ impl Allowance {
         Poll::Ready(Err(error))
     }
 
+    /// If a deadline further out is why the call is dropped, its own timeout decides the blame: for
+    /// the layers inside, and then for the breaker and the metrics just outside.
+    #[cold]
+    fn abandon<S: Service<Req>, Req>(self, call: Pin<&mut Dispatch<S, Req>>) {
+        if self.timeout != Nanos::FOREVER {
+            judge_expiry_by(self.timeout);
+            call.end();
+            judge_expiry_by(self.timeout);
+        }
+    }
+
     #[inline]
     fn is_inherited(&self) -> bool {
         self.deadline.at < self.started + self.timeout
@@ -152,9 +176,8 @@ impl Allowance {
         let blamed = self.deadline.blames(self.started);
         if blamed
             && transfer.is_some_and(|transfer| {
-                !self
-                    .deadline
-                    .blames(transfer.dependencys_turn(self.started))
+                let turn = transfer.dependencys_turn(self.started);
+                self.deadline.was_eaten_into(self.started, turn)
             })
         {
             return Error::new(ErrorKind::BadRequest, Reason::SlowUpload { after: had });
@@ -170,7 +193,11 @@ impl Allowance {
             }
         };
         let error = Error::new(ErrorKind::Timeout, reason);
-        if blamed { error } else { error.excused() }
+        if blamed {
+            error.judged()
+        } else {
+            error.excused()
+        }
     }
 
     /// Calls further in keep to this deadline, so it can reach us as their error.
@@ -184,8 +211,10 @@ impl Allowance {
             self.error(Transfer::current().as_deref())
         } else if self.deadline.excuses(self.started, now) {
             error.excused()
-        } else {
+        } else if self.timeout == Nanos::FOREVER {
             error
+        } else {
+            error.judged()
         }
     }
 }

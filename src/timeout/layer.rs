@@ -55,7 +55,7 @@ impl TimeoutLayer {
     }
 }
 
-impl<S, T: Clone> Layer<S> for TimeoutLayer<T> {
+impl<S: Clone, T: Clone> Layer<S> for TimeoutLayer<T> {
     type Service = Timeout<S, T>;
 
     fn layer(&self, inner: S) -> Self::Service {

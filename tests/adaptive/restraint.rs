@@ -146,3 +146,26 @@ async fn slow_bad_requests_do_not_lower_it() {
     }
     assert_eq!(layer.limit(), 4);
 }
+
+#[tokio::test(start_paused = true)]
+async fn callers_with_tiny_deadlines_do_not_take_it_from_the_others() {
+    let settings =
+        |it: CommandSettings| it.max_concurrent_requests(40).adaptive_limit_enabled(true);
+    let command = Registry::new().command_with("users", settings).unwrap();
+    let service = command.layer().layer(service_fn(async |latency| {
+        tokio::time::sleep(ms(latency)).await;
+        Ok::<_, Error>(())
+    }));
+    let (mut calls, mut lowest) = (Vec::new(), 40);
+    for number in 0..10_000_u64 {
+        let allowed = if number % 20 == 0 { 1000 } else { 20 };
+        let caller = TimeoutLayer::new(ms(allowed)).layer(service.clone());
+        calls.push(tokio::spawn(caller.oneshot(25 + number * 7 % 51)));
+        tokio::time::sleep(ms(1)).await;
+        lowest = lowest.min(command.snapshot().permit_limit);
+    }
+    assert_eq!(
+        (lowest, command.snapshot().total[Event::SemaphoreRejected]),
+        (40, 0)
+    );
+}

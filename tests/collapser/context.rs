@@ -111,3 +111,19 @@ async fn callers_and_batches_can_be_on_pools() {
     let (one, two) = join!(page.run(collapser.get(1)), page.run(collapser.get(2)));
     assert_eq!((one.unwrap(), two.unwrap()), (10, 20));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_last_callers_timeout_is_judged_by_the_commands_own() {
+    for (own, event) in [(1000, Event::DeadlineExceeded), (60, Event::Timeout)] {
+        let f = Fixture::plain();
+        f.command.update(|it| it.timeout(ms(own))).unwrap();
+        let lookup = TimeoutLayer::new(ms(50)).layer(f.collapser.clone());
+        lookup.oneshot(1).await.unwrap_err();
+        sleep(ms(1)).await;
+        assert_eq!((f.count(event), f.command.snapshot().total.calls()), (1, 1));
+        assert_eq!(
+            f.command.snapshot().circuit.errors,
+            u64::from(event == Event::Timeout)
+        );
+    }
+}

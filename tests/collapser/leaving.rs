@@ -64,6 +64,7 @@ async fn a_running_batch_is_dropped_with_its_last_caller() {
 #[tokio::test(start_paused = true)]
 async fn a_backend_that_outlasts_every_callers_timeout_still_opens_its_circuit() {
     let f = Fixture::new(|c| c.global());
+    f.command.update(|it| it.timeout(ms(120))).unwrap();
     let lookup = TimeoutLayer::new(ms(80)).layer(f.collapser.clone());
     for key in 100..120 {
         lookup.clone().oneshot(key).await.unwrap_err();

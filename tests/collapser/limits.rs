@@ -9,6 +9,7 @@ async fn past_the_limit_a_new_key_is_refused_at_once_by_name() {
     let refusal = results.pop().unwrap().unwrap_err();
     assert!(results.iter().all(Result::is_ok));
     assert_eq!(refusal.kind(), ErrorKind::SemaphoreRejected);
+    assert_eq!(f.collapser.snapshot().total.rejected, 1);
     assert_eq!(
         refusal.to_string(),
         "`lookups` was rejected: 2 keys are pending, which is the limit; raise \

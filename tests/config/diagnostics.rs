@@ -371,3 +371,18 @@ fn the_summary_says_what_a_command_will_do() {
     let adaptive = lines("command.a.execution.isolation.semaphore.adaptive.enabled=true");
     assert!(adaptive.check().unwrap().summary("a")[0].contains("1 to 1000 calls run at once"));
 }
+
+#[test]
+fn a_default_that_serves_only_some_pools_says_which_it_does_not() {
+    let text = "hystrix.threadpool.default.maxQueueSize=100\n\
+                hystrix.threadpool.a.queueSizeRejectionThreshold=100\n";
+    assert_one(&properties(text), Note, 1, "for any key with no settings");
+    let text = format!("{text}hystrix.threadpool.b.coreSize=20");
+    assert_one(&properties(&text), Warning, 1, "for `b` and any key");
+}
+
+#[test]
+fn a_pool_setting_with_no_effect_does_not_choose_the_isolation() {
+    let config = properties("hystrix.threadpool.default.metrics.rollingStats.numBuckets=10");
+    assert_eq!(command(&config, "users", STRATEGY), "SEMAPHORE");
+}

@@ -249,3 +249,50 @@ fn a_file_that_cannot_be_used_is_named() {
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
+
+#[test]
+fn other_programs_keys_may_be_indented_as_loosely_as_spring_allows() {
+    for other in [
+        "app:\n  sql: \"select *\n  from t\"",
+        "app:\n  json: '{\n  \"a\": 1\n  }'",
+        "app:\n  urls: [\n  a,\n  b\n  ]",
+        "app:\n  map: {\n    a: 1\n}",
+        "# \u{1b}[0m \u{85} \u{9f} \u{feff} \u{2028} \u{ffff} in a comment",
+    ] {
+        assert_eq!(size(&yaml(&format!("{other}\n{SIZE}: 3"))), "3", "{other}");
+    }
+}
+
+#[test]
+fn a_slip_is_told_how_to_mend_it() {
+    let feign = "hystrix.command.Api#find(String, Long).fallback.enabled=false";
+    for (config, words) in [
+        (properties(feign), "a space ends its name"),
+        (
+            properties("hystrix.command.*.fallback.enabled=false"),
+            "hystrix.command.default.",
+        ),
+        (
+            yaml("hystrix.command:\n  - a.fallback.enabled: false"),
+            "is in a list",
+        ),
+        (
+            yaml("hystrix.threadpool.a:\n  coreSize：30"),
+            "a plain colon",
+        ),
+        (yaml("a:\n  b:30\n  c: 5"), "needs a colon and a space"),
+        (
+            yaml(&format!("{SIZE}: ${{UNSET_SIZE:-20}}")),
+            "makes it negative",
+        ),
+        (yaml(&format!("{SIZE}: '#{{5*2}}'")), "not evaluated"),
+        (toml("strategy = THREAD"), "needs quotes"),
+    ] {
+        let found = diagnostics(&config);
+        assert!(
+            found.iter().any(|it| it.message.contains(words)),
+            "{words}: {found:#?}"
+        );
+    }
+    assert_eq!(size(&properties(&format!("\u{200b}{SIZE}=4"))), "4");
+}

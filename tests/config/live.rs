@@ -187,3 +187,16 @@ fn one_line_gives_a_registry_and_logs_its_warnings() {
         "threadpool.a.coreSize"
     ]));
 }
+
+#[test]
+fn a_file_left_with_no_value_is_refused_unless_it_has_a_comment() {
+    let registry = registry();
+    registry.load(&yaml(&format!("{SIZE}: 3"))).unwrap();
+    for text in ["---", "null", "{}", "hystrix:\n  threadpool:"] {
+        let error = registry.load(&yaml(text)).unwrap_err();
+        assert!(error.to_string().contains("is now empty"), "{error}");
+    }
+    registry
+        .load(&yaml("hystrix:\n  # threadpool: none"))
+        .unwrap();
+}

@@ -2,7 +2,7 @@
 
 use tower_hystrix::{
     Config,
-    Severity::{Error, Warning},
+    Severity::{Error, Note, Warning},
 };
 
 use crate::support::*;
@@ -125,4 +125,29 @@ fn a_profiles_own_file_that_is_not_listed_is_a_warning() {
             .contains("`app-prod.yml` beside it")
     );
     assert_clean(&config.file(prod));
+}
+
+#[test]
+fn a_profile_that_chooses_no_document_is_noted() {
+    let text = format!("{SIZE}: 3\n---\nspring.profiles: prod\n{SIZE}: 30");
+    assert_one(&yaml(&text).profile("prdo"), Note, 4, "not in force");
+    assert_eq!(diagnostics(&yaml(&text).profile("prod")).len(), 0);
+}
+
+#[test]
+fn a_profiles_file_in_another_format_is_not_left_out_in_silence() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("application.yml");
+    std::fs::write(&file, format!("{SIZE}: 3")).unwrap();
+    std::fs::write(
+        folder.path().join("application-prod.properties"),
+        format!("{SIZE}=30"),
+    )
+    .unwrap();
+    let found = diagnostics(&tower_hystrix::Config::new().file(file).profile("prod"));
+    assert!(
+        found[0]
+            .message
+            .contains("`application-prod.properties` beside it")
+    );
 }

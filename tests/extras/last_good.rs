@@ -102,3 +102,25 @@ async fn in_a_command_it_follows_live_settings_and_is_counted() {
     ];
     assert_eq!(events.map(|event| counts[event]), [2, 1, 1, 1]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_call_does_not_replace_the_answer_of_a_later_one() {
+    let mut service = FallbackLayer::last_good(key, mark).layer(backend());
+    let slow = service.call((1, Some(100)));
+    service.call((1, Some(200))).await.unwrap();
+    slow.await.unwrap();
+    assert_eq!(service.call((1, None)).await.unwrap().0, 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layers_own_age_limit_holds_inside_a_command() {
+    let last_good = FallbackLayer::last_good(key, mark).max_age(MINUTE);
+    let layer = Registry::new()
+        .command("prices")
+        .layer()
+        .fallback(last_good);
+    let mut service = layer.layer(backend());
+    service.call((1, Some(10))).await.unwrap();
+    advance(2 * MINUTE).await;
+    service.call((1, None)).await.unwrap_err();
+}

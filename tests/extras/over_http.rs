@@ -219,3 +219,33 @@ async fn the_store_holds_64_mib_and_ages_what_it_holds() {
     down.clone().oneshot(get(0)).await.unwrap_err();
     assert_eq!(down.oneshot(get(1)).await.unwrap().headers()["age"], "65");
 }
+
+#[tokio::test]
+async fn a_response_that_only_says_to_ask_again_leaves_the_stored_one() {
+    let rig = Rig::last_good().await;
+    rig.get("ann", (200, None)).await;
+    for status in [408, 429] {
+        assert_eq!(rig.get("ann", (status, None)).await.status(), status);
+        assert_eq!(rig.get("ann", (500, None)).await.status(), 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_call_does_not_bring_back_what_a_later_one_removed() {
+    use tower::Service;
+
+    let last_good = FallbackLayer::last_good_response(|_: &Request<Body>| Some(()));
+    let mut service = last_good.layer(service_fn(async |request: Request<Body>| {
+        Response::builder()
+            .status(&request.uri().path()[1..])
+            .body(Body::empty())
+    }));
+    let mut get = |path| service.call(Request::get(path).body(Body::empty()).unwrap());
+    let slow = get("/200");
+    get("/403").await.unwrap();
+    slow.await.unwrap();
+    get("/down").await.unwrap_err();
+
+    get("/200").await.unwrap();
+    assert_eq!(get("/down").await.unwrap().status(), 200);
+}

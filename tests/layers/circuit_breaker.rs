@@ -467,3 +467,62 @@ async fn a_call_that_outlives_the_last_handle_still_tells_subscribers() {
     assert_eq!(receiver.try_recv().unwrap().to, CircuitState::Open);
     assert!(receiver.is_closed());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_says_how_long_to_wait_and_what_holds_the_circuit() {
+    let breaker = touchy();
+    let service = guarded(&breaker).0;
+    trip_and_sleep(&breaker).await;
+    let _probe = start(&service, hangs());
+    let error = call(&service, succeeds()).await.unwrap_err();
+    assert_eq!(error.retry_after(), Some(ms(1000)));
+    assert!(error.to_string().ends_with("a probe is running"), "{error}");
+
+    breaker.force_open();
+    let error = call(&service, succeeds()).await.unwrap_err();
+    assert!(error.to_string().contains("`clear_force`"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_from_before_any_number_of_outages_decides_nothing() {
+    let breaker = touchy();
+    let service = guarded(&breaker).0;
+    for _ in 0..3 {
+        let (request, release) = held();
+        let old = start(&service, request);
+        trip_and_sleep(&breaker).await;
+        repeat(1, &service, succeeds).await;
+        release.end(Ending::Failure);
+        old.await.unwrap_err();
+        assert_eq!(
+            (breaker.name(), breaker.state(), health(&breaker)),
+            ("users", Closed, (1, 0))
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn timeouts_and_slow_calls_leave_the_window_with_the_rest() {
+    let breaker = breaker(|it| it.slow_call_duration(ms(10)));
+    let inner = ServiceBuilder::new().layer(CircuitBreakerLayer::new(breaker.clone()));
+    let backend = Backend::default();
+    let timed = backend.behind(inner.clone().layer(TimeoutLayer::new(ms(20))));
+    let full = backend.behind(inner.layer(SemaphoreBulkheadLayer::new(0)));
+    repeat(1, &timed, hangs).await;
+    assert_eq!(breaker.snapshot().slow_calls, 1);
+
+    advance(ms(10_500)).await;
+    repeat(1, &full, succeeds).await;
+    assert_eq!(
+        (health(&breaker), breaker.snapshot().slow_calls),
+        ((0, 0), 0)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timed_success_at_the_end_of_a_bucket_is_in_the_next() {
+    let breaker = breaker(|it| it.slow_call_duration(ms(9000)));
+    call(&guarded(&breaker).0, takes(500)).await.unwrap();
+    advance(ms(9999)).await;
+    assert_eq!(health(&breaker), (1, 0));
+}

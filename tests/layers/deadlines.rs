@@ -325,3 +325,20 @@ async fn a_fallback_answers_for_a_cached_call_with_nothing_left() {
     let reply = RequestScope::new().run(call(&service, succeeds().keyed(1)));
     assert_eq!(reply.await.brief(), Ok(SPARE));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_had_half_its_own_time_is_blamed_however_long_its_callers_was() {
+    for (request, event) in [
+        (hangs(), Event::Timeout),
+        (ends_after(190, Ending::Failure), Event::Failure),
+    ] {
+        let command = command(|it| it.timeout(ms(300)));
+        let service = within(
+            10_000,
+            late(9800, Backend::default().behind(command.layer())),
+        );
+        call(&service, request).await.unwrap_err();
+        assert_eq!(command.snapshot().total[event], 1);
+        assert_eq!(health(command.circuit_breaker()), (1, 1));
+    }
+}

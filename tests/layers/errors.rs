@@ -61,7 +61,7 @@ async fn a_message_names_the_command_the_limit_and_the_setting() {
     advance(ms(250)).await;
     assert_says(hung, ["250ms", "timeoutInMilliseconds"]).await;
     assert_says(refusal(), ["of 50", "errorThresholdPercentage"]).await;
-    command.circuit_breaker().force_open();
+    command.update(|it| it.force_open(true)).unwrap();
     assert_says(refusal(), ["held open", "forceOpen"]).await;
 }
 

@@ -169,3 +169,33 @@ async fn it_runs_in_the_callers_scope_and_span() {
     let seen = RequestScope::new().run(run.instrument(tracing::info_span!("request")));
     assert_eq!(seen.await.unwrap(), (true, Some("request")));
 }
+
+/// How many of three failing calls `fallback` refuses, and how long the others take.
+async fn refused_and_waited(service: &Svc) -> (usize, std::time::Duration) {
+    let began = Instant::now();
+    let replies = futures_util::future::join_all([(); 3].map(|()| call(service, fails()))).await;
+    let is_refused = |reply: &&Reply| {
+        let error = reply.as_ref().unwrap_err().fallback_error().unwrap();
+        error.kind() == ErrorKind::FallbackRejected
+    };
+    (replies.iter().filter(is_refused).count(), began.elapsed())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layers_own_limits_hold_until_a_command_sets_its_own_and_reach_no_other_layer() {
+    let (backend, command) = (Backend::default(), command(|it| it));
+    let plain = FallbackLayer::with_async(|_| std::future::pending());
+    let strict = plain.clone().max_concurrent_requests(1).timeout(ms(100));
+    let _unused = command.fallback_layer(plain.clone()).timeout(ms(1));
+
+    for service in [
+        backend.behind(plain.clone()),
+        backend.behind(command.layer().fallback(plain)),
+    ] {
+        assert_eq!(refused_and_waited(&service).await, (0, ms(5000)));
+    }
+    let service = backend.behind(command.layer().fallback(strict));
+    assert_eq!(refused_and_waited(&service).await, (2, ms(100)));
+    command.update(|it| it.fallback_timeout(ms(200))).unwrap();
+    assert_eq!(refused_and_waited(&service).await, (2, ms(200)));
+}

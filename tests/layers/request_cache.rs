@@ -266,3 +266,28 @@ async fn a_response_that_cannot_be_copied_goes_to_one_caller() {
         assert_eq!(texts, expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_made_in_one_scope_and_run_in_another_belongs_to_the_second() {
+    let (command, cache, backend) = (command(|it| it), by_key(), Backend::default());
+    let mut reads = backend.behind(cache.clone());
+    let mut writes = backend.behind(cache.invalidate_layer(|request: &Request| request.key));
+    let batch = async {
+        for tenant in [1, 4] {
+            let scope = RequestScope::new();
+            let who = command.run(async move { Ok::<_, Error>(tenant) });
+            assert_eq!(scope.run(who.cache_key("me")).await.brief(), Ok(tenant));
+
+            assert_eq!(
+                scope.run(reads.call(succeeds().keyed(7))).await.brief(),
+                Ok(tenant)
+            );
+            scope.run(writes.call(succeeds().keyed(7))).await.unwrap();
+            assert_eq!(
+                scope.run(reads.call(succeeds().keyed(7))).await.brief(),
+                Ok(tenant + 2)
+            );
+        }
+    };
+    RequestScope::new().run(batch).await;
+}

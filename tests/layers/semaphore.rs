@@ -97,3 +97,19 @@ async fn axum_routes_share_one_limit_and_one_breaker() {
     assert_eq!(responses.filter(|it| it.status().is_success()).count(), 3);
     assert_eq!(health(&breaker), (3, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_clone_that_waits_shares_the_permits_but_not_the_wait() {
+    let (backend, layer) = (Backend::default(), SemaphoreBulkheadLayer::new(1));
+    let (waits, refuses) = (
+        backend.behind(layer.clone().max_wait(ms(500))),
+        backend.behind(layer),
+    );
+    let running = start(&waits, takes(100));
+    assert_eq!(
+        at_once(&refuses, succeeds()),
+        Err(ErrorKind::SemaphoreRejected)
+    );
+    let (_, second) = tokio::join!(running, call(&waits, succeeds()));
+    assert_eq!(second.brief(), Ok(2));
+}

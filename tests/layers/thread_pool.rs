@@ -306,3 +306,14 @@ fn a_maximum_below_the_core_size_is_an_error() {
         .unwrap_err();
     assert!(error.to_string().contains("core_size"), "{error}");
 }
+
+#[tokio::test]
+async fn a_rejection_names_the_size_that_is_in_force() {
+    for (maximum, advice) in [(1, "raise `core_size`"), (2, "raise `maximum_size`")] {
+        let pool = pool(|it| it.core_size(1).maximum_size(maximum));
+        let service = Backend::default().behind(ThreadPoolBulkheadLayer::new(pool));
+        let _running: Vec<_> = (0..maximum).map(|_| start(&service, hangs())).collect();
+        let error = call(&service, succeeds()).await.unwrap_err();
+        assert!(error.to_string().contains(advice), "{error}");
+    }
+}

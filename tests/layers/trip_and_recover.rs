@@ -181,5 +181,6 @@ async fn the_sleep_window_doubles_with_jitter_and_resets_on_closing() {
         }
         at_the_maximum.insert(sleeps[5]);
     }
-    assert!(at_the_maximum.len() > 1);
+    let (shortest, longest) = (at_the_maximum.first(), at_the_maximum.last());
+    assert!(*longest.unwrap() - *shortest.unwrap() > ms(100));
 }

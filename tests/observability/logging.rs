@@ -31,7 +31,13 @@ async fn only_changes_of_state_are_logged_at_info() {
     (&*file).read_to_string(&mut text).unwrap();
     let lines: Vec<_> = text.lines().collect();
     assert_eq!(lines.len(), 3, "{text}");
-    for (line, state) in lines.into_iter().zip(["open", "half-open", "closed"]) {
+    let expected = [
+        ("WARN", "open cause=too many errors"),
+        ("INFO", "half-open cause=sleep window over"),
+        ("INFO", "closed cause=probe succeeded"),
+    ];
+    for (line, (level, state)) in lines.into_iter().zip(expected) {
+        assert!(line.contains(level), "{line}");
         assert!(
             line.contains("users") && line.contains(&format!("to={state}")),
             "{line}"

@@ -278,3 +278,32 @@ async fn nothing_crosses_between_inbound_requests_on_one_connection() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_response_that_says_to_ask_again_is_not_kept() {
+    for (via, command) in every_client() {
+        let ((server, script), client) = (upstream().await, cached(via, &command));
+        in_scope(async {
+            for path in ["/status/429", "/status/408", "/status/404"].repeat(2) {
+                client.text(server.url(path)).await;
+            }
+        })
+        .await;
+        assert_eq!(script.hits(), 5);
+    }
+}
+
+#[tokio::test]
+async fn requests_with_different_timeouts_of_their_own_do_not_share() {
+    let ((server, script), command) = (upstream().await, command(Isolation::Semaphore));
+    let client = cached(Via::Reqwest, &command);
+    in_scope(async {
+        for timeout in [None, Some(DAY), Some(DAY), Some(2 * DAY)] {
+            let mut request = request("GET", server.url("/hit"));
+            *request.timeout_mut() = timeout;
+            client.send(request).await.unwrap();
+        }
+    })
+    .await;
+    assert_eq!(script.hits(), 3);
+}

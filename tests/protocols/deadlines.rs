@@ -305,3 +305,30 @@ async fn a_peer_that_refuses_a_short_deadline_at_once_is_not_blamed() {
         assert_eq!(command.snapshot().circuit.errors, errors);
     }
 }
+
+/// The second kind of caller has started its timer first, and hangs up before ours fires.
+#[tokio::test(start_paused = true)]
+async fn an_adopted_deadline_is_judged_by_the_commands_own_timeout() {
+    let ms = Duration::from_millis;
+    for (own, asked, leaves_after, event) in [
+        (300, 200, 999, Event::Timeout),
+        (300, 100, 999, Event::DeadlineExceeded),
+        (300, 200, 180, Event::Timeout),
+        (2000, 800, 780, Event::DeadlineExceeded),
+        (300, 200, 100, Event::Cancelled),
+    ] {
+        let command = Registry::new()
+            .command_with("api", |it| it.timeout(ms(own)))
+            .unwrap();
+        let server = HttpServerLayer::new(command.clone()).deadline_header(HEADER);
+        let server = server.layer(Router::new().route("/", get(std::future::pending::<()>)));
+        let request = http::Request::get("/").header(HEADER, asked);
+        let call = server.oneshot(request.body(Body::empty()).unwrap());
+        let _ = tokio::time::timeout(ms(leaves_after), call).await;
+        assert_eq!(count(&command, event), 1, "{own} {asked} {leaves_after}");
+        assert_eq!(
+            command.snapshot().circuit.errors,
+            u64::from(event == Event::Timeout)
+        );
+    }
+}

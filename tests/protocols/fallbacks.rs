@@ -181,3 +181,42 @@ async fn a_matched_request_can_be_forwarded_into_a_nested_service() {
     let text = request.send().await.unwrap().text().await.unwrap();
     assert_eq!(text, r#"Failure GET /sorry "ann" Some(b"")"#);
 }
+
+#[tokio::test]
+async fn a_local_route_sees_only_its_own_path_parameters() {
+    let named = any(async |axum::extract::Path(name): axum::extract::Path<String>| name);
+    let fallback =
+        FallbackLayer::forward("/sorry/users", Router::new().route("/sorry/{name}", named));
+    let app = Router::new().route("/users/{id}", any(StatusCode::BAD_GATEWAY));
+    let server = serve(app.layer(HttpServerLayer::new(fallback))).await;
+    let response = plain().get(server.url("/users/7")).send().await.unwrap();
+    assert_eq!(response.text().await.unwrap(), "users");
+}
+
+#[tokio::test]
+async fn a_server_sends_a_second_upstream_the_whole_path_and_nothing_of_the_first_hop() {
+    let (backup, script) = upstream().await;
+    let client = ReqwestLayer::new(command(Isolation::Semaphore)).layer(plain());
+    let fallback = FallbackLayer::upstream(backup.base.parse().unwrap(), client);
+    let app = Router::new().route("/202", any(StatusCode::BAD_GATEWAY));
+    let server =
+        serve(Router::new().nest("/status", app.layer(HttpServerLayer::new(fallback)))).await;
+
+    let http2 = reqwest::Client::builder()
+        .no_proxy()
+        .http2_prior_knowledge()
+        .build()
+        .unwrap();
+    let hop = plain()
+        .get(server.url("/status/202"))
+        .header("connection", "x-hop")
+        .header("x-hop", "1");
+    for request in [http2.get(server.url("/status/202")), hop] {
+        let response = request.header("proxy-authorization", "secret").send().await;
+        assert_eq!(response.unwrap().status(), 202);
+        assert_eq!(
+            ["x-hop", "proxy-authorization"].map(|name| script.last_header(name)),
+            [None, None]
+        );
+    }
+}

@@ -176,3 +176,31 @@ async fn a_panic_further_down_the_chain_is_a_failure() {
         assert_eq!(count(&command, Event::Failure), 1);
     }
 }
+
+#[tokio::test]
+async fn reqwests_own_error_comes_back_when_the_fallback_fails_too() {
+    let (_socket, url) = dead_port();
+    let fallback = FallbackLayer::with(|_| Err("no spare".into()));
+    let client =
+        reqwest_middleware::ClientBuilder::new(plain()).with(ReqwestMiddleware::new(fallback));
+    assert!(
+        client
+            .build()
+            .get(url)
+            .send()
+            .await
+            .unwrap_err()
+            .is_connect()
+    );
+}
+
+#[tokio::test]
+async fn a_wrapped_chain_shows_reqwests_own_error() {
+    let chain = reqwest_middleware::ClientBuilder::new(plain()).build();
+    let client = tower::Layer::layer(&ReqwestLayer::new(command(Isolation::Thread)), chain);
+    let (_socket, url) = dead_port();
+    let error = client.send(plain().get(&url)).await.unwrap_err();
+    assert!(error.find_source().is_some_and(reqwest::Error::is_connect));
+    let error = client.send(plain().get(url.replace("http", "ftp"))).await;
+    assert_eq!(error.unwrap_err().kind(), ErrorKind::BadRequest);
+}

@@ -244,3 +244,17 @@ async fn a_declared_upload_outlives_the_timeout_at_both_ends() {
         assert_eq!(count(&command, Event::Success), 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_that_takes_what_a_slow_handler_needs_is_to_blame() {
+    for (delay, work, event) in [(430, 650, Event::BadRequest), (50, 2000, Event::Timeout)] {
+        let command = Registry::new().command("api");
+        let handler = async move |_: bytes::Bytes| sleep(Duration::from_millis(work)).await;
+        let server =
+            HttpServerLayer::new(command.clone()).layer(Router::new().route("/", post(handler)));
+        let late = sleep(Duration::from_millis(delay)).map(|()| io::Result::Ok("late"));
+        let request = http::Request::post("/").body(AxumBody::from_stream(late.into_stream()));
+        server.oneshot(request.unwrap()).await.unwrap();
+        assert_eq!(count(&command, event), 1);
+    }
+}

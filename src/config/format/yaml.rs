@@ -12,7 +12,12 @@ use crate::config::{
 };
 
 pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
-    let (mut trees, mut flat) = (Trees::new(text, file), Flattened::default());
+    // The parser refuses these even in a comment, where text in another encoding can produce them.
+    let is_unprintable = |c: char| {
+        c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{fffe}' | '\u{ffff}')
+    };
+    let text = text.replace(is_unprintable, "\u{fffd}");
+    let (mut trees, mut flat) = (Trees::new(&text, file), Flattened::default());
     let mut documents = Vec::new();
     while let Some(root) = trees.next_document()? {
         match &root.shape {

@@ -156,7 +156,7 @@ impl<'a> Trees<'a> {
             ErrorKind::RecursionLimitExceeded => return too_deep(&place),
             // The parser's own message shows the character, which may begin a password.
             ErrorKind::UnexpectedCharacter { .. } => {
-                "a value that begins with a reserved character must be in quotes, and no text can hold a control character"
+                "a value that begins with a reserved character must be in quotes"
             }
             ErrorKind::SimpleKeyExpected | ErrorKind::MappingValueNotAllowed => {
                 "each key here and just above needs a colon and a space after it, and a value that holds those two needs quotes"

@@ -79,18 +79,18 @@ const COLLAPSER = {
   name: "collapser",
   templates: ["collapser"],
 
-  judge({ keys, cacheHits }) {
-    const calls = keys + cacheHits;
-    return { level: levelOf(0, calls), badge: "", errorPercent: 0, calls };
+  judge({ keys, cacheHits, rejected }) {
+    const calls = keys + cacheHits + rejected;
+    return { level: levelOf(rejected, calls), badge: "", errorPercent: percentage(rejected, calls), calls };
   },
 
-  paint(tile, { keys, batches, cacheHits, pending, largest }) {
+  paint(tile, { keys, batches, cacheHits, rejected, pending, largest }) {
     tile.write({
       status: `${plural(pending, "key")} waiting`,
       share: batches > 0 ? formatRate(keys / batches) : "–",
       shareOf: "keys a batch",
       rateOf: "keys/s",
     });
-    tile.count({ keys, batches, cacheHit: cacheHits, largest });
+    tile.count({ keys, batches, cacheHit: cacheHits, largest, rejected });
   },
 };

@@ -71,6 +71,7 @@
  *   keys: number,
  *   batches: number,
  *   cacheHits: number,
+ *   rejected: number,
  *   pending: number,
  *   largest: number,
  * }} Collapser

@@ -1,16 +1,20 @@
 //! Where a call enters the user's stack, and where its error turns back into a response.
 
-use std::{future::poll_fn, sync::Arc};
+use std::{
+    future::poll_fn,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use futures_util::FutureExt;
 use http::{HeaderName, Request, Response, header::EXPECT};
 
-use super::{FailedResponse, Handler, Options, Side, Streaming};
+use super::{AdapterFuture, FailedResponse, Handler, Options, Side, Streaming};
 use crate::{
     Error,
-    context::{Deadline, Transfer},
+    context::{Deadline, Transfer, with_expired_deadline},
     integration::{Body, body::Upload},
-    support::Id,
+    support::{Id, Timestamp},
 };
 
 #[derive(Clone)]
@@ -115,10 +119,41 @@ impl Top {
                 .filter(|asked| asked.at < callers.at)
                 .unwrap_or(callers)
         };
-        let mut call = Transfer::enter(Some(transfer.clone()), || {
+        let call = Transfer::enter(Some(transfer.clone()), || {
             deadline().enter(|| (self.stack)(request))
         });
-        let call = poll_fn(move |cx| deadline().enter(|| call.as_mut().poll(cx)));
+        let mut running = Running {
+            call: Some(call),
+            adopted: adopted.map(|deadline| (deadline, Timestamp::now())),
+        };
+        let call = poll_fn(move |cx| deadline().enter(|| running.poll(cx)));
         Transfer::around(Some(transfer), call)
+    }
+}
+
+/// A call through the stack. The peer's timer may start before ours, and then drops it just short
+/// of the deadline: that is an expiry, not a caller who left.
+struct Running {
+    call: Option<AdapterFuture<Response<Body>>>,
+    /// The request's deadline, and when it was read.
+    adopted: Option<(Deadline, Timestamp)>,
+}
+
+impl Running {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Error>> {
+        self.call
+            .as_mut()
+            .expect("taken only by drop")
+            .poll_unpin(cx)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some((deadline, started)) = self.adopted
+            && deadline.is_near(started, Timestamp::now())
+        {
+            with_expired_deadline(Some(deadline), || self.call = None);
+        }
     }
 }

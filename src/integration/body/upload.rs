@@ -63,7 +63,8 @@ impl Upload {
             // It trickled in, and left too little time for the work.
             Some(Ending::Complete) => {
                 deadline.blames(started)
-                    && deadline.excuses(self.transfer.dependencys_turn(started), now)
+                    && deadline.is_near(started, now)
+                    && deadline.was_eaten_into(started, self.transfer.dependencys_turn(started))
             }
             None => {
                 let waited = progress.waited_by(now);

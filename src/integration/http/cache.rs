@@ -3,7 +3,10 @@ use std::time::Duration;
 use http::{Request, Response, header::CACHE_CONTROL};
 use tower::{BoxError, Layer, Service};
 
-use super::cache_key::{HttpCacheKey, Resource};
+use super::{
+    cache_key::{HttpCacheKey, Resource},
+    protocol::is_passing_refusal,
+};
 use crate::{
     Command, Error, RequestScope,
     command::Bind,
@@ -108,11 +111,18 @@ where
         let is_borrowed = exchange.is_some_and(|exchange| exchange.sender.is_borrowed);
         let scope = RequestScope::current();
         let call = Dispatch::deferred(self.inner.clone(), request);
-        if is_borrowed {
-            Box::pin(async move { cache.share_borrowed(key, PATIENCE, call).await })
-        } else {
-            Box::pin(async move { cache.share(scope, key, call).await })
-        }
+        Box::pin(async move {
+            let scope = RequestScope::current().or(scope);
+            let response = if is_borrowed {
+                cache.share_borrowed(key.clone(), PATIENCE, call).await?
+            } else {
+                cache.share(scope.clone(), key.clone(), call).await?
+            };
+            if is_passing_refusal(&response) {
+                cache.invalidate(scope.as_ref(), &key);
+            }
+            Ok(response)
+        })
     }
 }
 

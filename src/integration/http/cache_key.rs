@@ -37,6 +37,11 @@ const TRACING_HEADERS: [&str; 20] = [
     "x-correlation-id",
 ];
 
+/// A request extension: the time limit that the client itself will put on this request.
+#[cfg(feature = "reqwest")]
+#[derive(Clone)]
+pub(crate) struct OwnTimeout(pub(crate) std::time::Duration);
+
 /// Equal for two HTTP reads only if one's response may be given to the other.
 ///
 /// It holds the method, the whole URL, every header but those for tracing, request ids and the
@@ -95,6 +100,10 @@ impl HttpCacheKey {
         #[cfg(feature = "axum")]
         if let Some(original) = request.extensions().get::<axum::extract::OriginalUri>() {
             details.extend(original.to_string().bytes());
+        }
+        #[cfg(feature = "reqwest")]
+        if let Some(OwnTimeout(timeout)) = request.extensions().get() {
+            details.extend(format!(" {timeout:?}").bytes());
         }
         for (name, value) in headers {
             details.extend([b"\n", name.as_str().as_bytes(), b":", value.as_bytes()].concat());

@@ -5,8 +5,8 @@ use std::future::ready;
 use bytes::Bytes;
 use futures_util::TryFutureExt;
 use http::{
-    HeaderValue, Request, Response, StatusCode, Uri,
-    header::{CONTENT_TYPE, HOST},
+    HeaderValue, Request, Response, StatusCode, Uri, Version,
+    header::{CONNECTION, CONTENT_TYPE, HOST},
     uri::PathAndQuery,
 };
 use http_body::Body as HttpBody;
@@ -16,9 +16,22 @@ use crate::{
     Error, ErrorKind, FallbackLayer, HttpClient,
     context::{Transfer, try_copy},
     fallback::{Limits, Strategy, ValueFallback},
-    integration::{Body, adapter::AdapterFuture},
+    integration::{
+        Body,
+        adapter::{AdapterFuture, Exchange},
+    },
     support::opaque_debug,
 };
+
+/// `te` is left, since gRPC needs it on every hop.
+const HOP_BY_HOP: [&str; 6] = [
+    "connection",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "transfer-encoding",
+    "upgrade",
+];
 
 type Answer = AdapterFuture<Response<Body>, BoxError>;
 
@@ -75,7 +88,7 @@ impl FallbackLayer<()> {
     ///
     /// `base` gives the scheme and host, and any path in it goes before the request's. The headers
     /// are kept, credentials included. It declines a request whose body was streamed, and a POST
-    /// or PATCH that the first upstream may have acted on.
+    /// or PATCH unless an open circuit or a full bulkhead kept it from the first upstream.
     ///
     /// ```
     /// use tower_hystrix::{FallbackLayer, HttpClient};
@@ -122,15 +135,30 @@ where
         Box::pin(Transfer::around(None, async move {
             *request.uri_mut() = target.parse()?;
             request.extensions_mut().insert(error);
-            // It is about to be routed afresh, and axum asserts that it has matched nothing.
             #[cfg(feature = "axum")]
-            request
-                .extensions_mut()
-                .remove::<axum::extract::MatchedPath>();
+            forget_route(&mut request).await;
             let response = service.oneshot(request).await.map_err(Into::into)?;
             Ok(response.map(Body::new))
         }))
     }
+}
+
+/// Lets a request be routed afresh. axum asserts that it has matched no path, and adds to its path
+/// parameters, whose type is private: only those of a route that has none can replace them.
+#[cfg(feature = "axum")]
+async fn forget_route(request: &mut Request<Body>) {
+    use axum::{
+        Router,
+        extract::{MatchedPath, OriginalUri},
+        routing::any,
+    };
+
+    let echo = Router::new().route("/", any(async |found: http::Extensions| found));
+    let Ok(mut blank) = echo.oneshot(Request::new(Body::empty())).await;
+    blank.extensions_mut().remove::<OriginalUri>();
+    let extensions = request.extensions_mut();
+    extensions.extend(std::mem::take(blank.extensions_mut()));
+    extensions.remove::<MatchedPath>();
 }
 
 /// What [`FallbackLayer::upstream`] was given.
@@ -171,11 +199,32 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
         else {
             return Box::pin(ready(Err(error.into())));
         };
+        let exchange = request.extensions().get::<Exchange>();
+        if exchange.is_some_and(|exchange| exchange.sender.client.is_none()) {
+            prepare_for_next_hop(&mut request);
+        }
         match self.rebase(request.uri()) {
             Ok(uri) => *request.uri_mut() = uri,
             Err(error) => return Box::pin(ready(Err(error))),
         }
         request.headers_mut().remove(HOST);
         Box::pin(self.client.0.attempt(request).err_into())
+    }
+}
+
+/// Takes from a request that a server received all that belongs to the way it came.
+fn prepare_for_next_hop(request: &mut Request<Body>) {
+    *request.version_mut() = Version::default();
+    #[cfg(feature = "axum")]
+    if let Some(axum::extract::OriginalUri(whole)) = request.extensions_mut().remove() {
+        *request.uri_mut() = whole;
+    }
+    let headers = request.headers_mut();
+    let lists: Vec<_> = headers.get_all(CONNECTION).iter().cloned().collect();
+    let listed = lists
+        .iter()
+        .flat_map(|list| list.to_str().unwrap_or_default().split(','));
+    for name in listed.chain(HOP_BY_HOP) {
+        headers.remove(name.trim());
     }
 }

@@ -7,8 +7,13 @@ use http::{
     header::{AGE, CACHE_CONTROL, SET_COOKIE, VARY},
 };
 
-use super::HttpCacheKey;
-use crate::{FallbackLayer, context::try_copy, fallback::LastGood, integration::Body};
+use super::{HttpCacheKey, protocol::is_passing_refusal};
+use crate::{
+    FallbackLayer,
+    context::try_copy,
+    fallback::{LastGood, Update},
+    integration::Body,
+};
 
 /// What [`FallbackLayer::last_good_response`] makes.
 pub type LastGoodResponse<F, K> =
@@ -22,7 +27,8 @@ impl FallbackLayer<()> {
     /// If a user is known only by a request extension or a TLS certificate, add that to it.
     ///
     /// It stores a 2xx whose body was read whole, up to 64 MiB in all, unless the response sets a
-    /// cookie or says `no-store` or `vary: *`. Any other response removes the one before it.
+    /// cookie or says `no-store` or `vary: *`. Any other response but a 408 or a 429 removes the
+    /// one before it.
     ///
     /// ```
     /// use tower_hystrix::{FallbackLayer, HttpCacheKey, HttpClientLayer, Registry};
@@ -35,12 +41,15 @@ impl FallbackLayer<()> {
         F: Fn(&Request<Body>) -> Option<K>,
         K: Hash + Eq + 'static,
     {
-        FallbackLayer::of(LastGood::new(
-            key,
-            mark_stale as fn(_, _) -> _,
-            copy_to_store,
-        ))
+        FallbackLayer::of(LastGood::new(key, mark_stale as fn(_, _) -> _, update))
     }
+}
+
+fn update<K: 'static>(key: &K, response: &Response<Body>) -> Update<Response<Body>> {
+    if is_passing_refusal(response) {
+        return Update::Ignore;
+    }
+    copy_to_store(key, response).map_or(Update::Remove, |(copy, bytes)| Update::Store(copy, bytes))
 }
 
 fn copy_to_store<K: 'static>(

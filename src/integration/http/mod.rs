@@ -11,6 +11,8 @@ mod server;
 
 pub use cache::{HttpCache, HttpCacheLayer};
 pub use cache_key::HttpCacheKey;
+#[cfg(feature = "reqwest")]
+pub(super) use cache_key::OwnTimeout;
 pub use client::{HttpClient, HttpClientLayer};
 pub use fallback::{ForwardFallback, UpstreamFallback};
 #[cfg(feature = "last-good")]

@@ -17,6 +17,14 @@ const STREAMED_TYPES: [&str; 7] = [
     "multipart/x-mixed-replace",
 ];
 
+/// Whether `response` only says to ask again, and nothing of the resource.
+pub(super) fn is_passing_refusal(response: &Response<Body>) -> bool {
+    matches!(
+        response.status(),
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
+    )
+}
+
 pub(crate) struct Http;
 
 impl Protocol for Http {

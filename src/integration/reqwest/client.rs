@@ -66,6 +66,13 @@ where
 /// A request that reqwest will not even send says nothing about the dependency.
 fn blame(error: impl Into<BoxError>) -> BoxError {
     let error = error.into();
+    // It hides reqwest's error from the chain of sources.
+    #[cfg(feature = "reqwest-middleware")]
+    let error: BoxError = match error.downcast().map(|error| *error) {
+        Ok(reqwest_middleware::Error::Reqwest(error)) => error.into(),
+        Ok(other) => other.into(),
+        Err(error) => error,
+    };
     match error.downcast_ref().is_some_and(reqwest::Error::is_builder) {
         true => Error::bad_request(error).into(),
         false => error,

@@ -6,7 +6,7 @@ use reqwest::{ResponseBuilderExt, Url};
 
 use crate::{
     Error,
-    integration::{Body, adapter::Top},
+    integration::{Body, adapter::Top, http::OwnTimeout},
 };
 
 /// Sends `request` through the stack under `top`.
@@ -15,9 +15,12 @@ pub(super) fn call(
     request: reqwest::Request,
     prepare: impl FnOnce(&mut Request<Body>),
 ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static {
-    let url = request.url().clone();
+    let (url, timeout) = (request.url().clone(), request.timeout().copied());
     let call = Request::try_from(request).map(|request| {
         let mut request = request.map(body_from_reqwest);
+        if let Some(timeout) = timeout {
+            request.extensions_mut().insert(OwnTimeout(timeout));
+        }
         prepare(&mut request);
         top.call(request)
     });

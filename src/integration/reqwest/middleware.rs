@@ -93,12 +93,9 @@ impl ChainError {
         }
     }
 
-    /// reqwest-retry retries only an error that is reqwest's own.
+    /// reqwest-retry retries only an error that is reqwest's own, so a fallback's cannot go with it.
     fn restore(error: Error) -> reqwest_middleware::Error {
-        let Some(Self(original)) = error
-            .find_source()
-            .filter(|_| error.fallback_error().is_none())
-        else {
+        let Some(Self(original)) = error.find_source() else {
             return reqwest_middleware::Error::middleware(error);
         };
         let original = original.clone();

@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 
 use gradient::Gradient;
 use round::Call;
+pub(super) use round::Ending;
 
 use crate::support::{
     Timestamp,
@@ -64,11 +65,11 @@ impl Limit {
     }
 
     /// Learns from a call that is ending as one of `running`.
-    pub(super) fn record(&self, started: Timestamp, succeeded: bool, running: usize) {
+    pub(super) fn record(&self, started: Timestamp, ending: Ending, running: usize) {
         let call = Call {
             started,
             ended: Timestamp::now(),
-            succeeded,
+            ending,
             running,
         };
         if let Some(rule) = &mut *lock(&self.rule) {

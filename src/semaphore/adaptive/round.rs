@@ -13,13 +13,23 @@ const MAX_CALLS_PER_PERMIT: f64 = 64.0;
 const MAX_VARIANCE: f64 = 5.0;
 /// A failure that takes less than this share of a success's time never met the queue.
 const FAST_FAILURE: f64 = 0.25;
+/// A call that is cut short within this many successes' time shows no queue either.
+const IMPATIENCE: f64 = 1.5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::semaphore) enum Ending {
+    Success,
+    Failure,
+    /// Its caller left, or had allowed too little time to blame the backend.
+    CutShort,
+}
 
 /// One call that has ended.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Call {
     pub(super) started: Timestamp,
     pub(super) ended: Timestamp,
-    pub(super) succeeded: bool,
+    pub(super) ending: Ending,
     /// How many calls were running as it ended, itself included.
     pub(super) running: usize,
 }
@@ -65,7 +75,7 @@ impl Sums {
         self.calls += 1.0;
         self.time += time;
         self.squared_time += time * time;
-        if call.succeeded {
+        if call.ending == Ending::Success {
             self.successes += 1.0;
             self.success_time += time;
         }
@@ -110,7 +120,12 @@ impl Rounds {
     pub(super) fn record(&mut self, call: Call) -> Option<Measure> {
         // A paused clock can make it zero.
         let time = (call.ended - call.started).0.max(1) as f64;
-        if !call.succeeded && time < self.success_time * FAST_FAILURE {
+        let telling_from = match call.ending {
+            Ending::Success => 0.0,
+            Ending::Failure => FAST_FAILURE,
+            Ending::CutShort => IMPATIENCE,
+        };
+        if time < self.success_time * telling_from {
             return None;
         }
         if call.started >= self.began && call.ended - self.began >= self.settling {

@@ -64,7 +64,7 @@ properties! { COMMAND_MOOT;
     /// blocking code can ask `is_cancelled()`.
     Moot INTERRUPT_ON_CANCEL: bool =
         "execution.isolation.thread.interruptOnFutureCancel", Kind::Flag, Value::Flag(false);
-    /// The window always has 10 buckets, which keeps a command's memory fixed.
+    /// The window always has 10 buckets, and the breaker's 20, which keeps a command's memory fixed.
     Moot WINDOW_BUCKETS: usize =
         "metrics.rollingStats.numBuckets", at_least(1), Value::Number(10);
     /// The breaker takes no snapshots: it sees each call as it ends.
