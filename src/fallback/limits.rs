@@ -28,6 +28,10 @@ pub struct Limits {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(
+    not(feature = "last-good"),
+    allow(dead_code, reason = "only the store reads its bounds")
+)]
 pub(super) struct Values {
     pub(super) max_running: Option<usize>,
     pub(super) timeout: Option<Duration>,

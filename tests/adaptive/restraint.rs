@@ -158,7 +158,11 @@ async fn callers_with_tiny_deadlines_do_not_take_it_from_the_others() {
     }));
     let (mut calls, mut lowest) = (Vec::new(), 40);
     for number in 0..10_000_u64 {
-        let allowed = if number % 20 == 0 { 1000 } else { 20 };
+        let allowed = if number >= 500 && number % 20 == 0 {
+            1000
+        } else {
+            15
+        };
         let caller = TimeoutLayer::new(ms(allowed)).layer(service.clone());
         calls.push(tokio::spawn(caller.oneshot(25 + number * 7 % 51)));
         tokio::time::sleep(ms(1)).await;

@@ -120,12 +120,7 @@ impl Rounds {
     pub(super) fn record(&mut self, call: Call) -> Option<Measure> {
         // A paused clock can make it zero.
         let time = (call.ended - call.started).0.max(1) as f64;
-        let telling_from = match call.ending {
-            Ending::Success => 0.0,
-            Ending::Failure => FAST_FAILURE,
-            Ending::CutShort => IMPATIENCE,
-        };
-        if time < self.success_time * telling_from {
+        if !self.tells_of_load(call.ending, time) {
             return None;
         }
         if call.started >= self.began && call.ended - self.began >= self.settling {
@@ -139,6 +134,16 @@ impl Rounds {
         let is_over = self.sums.calls >= wanted.max(MIN_CALLS)
             && length >= self.sums.two_calls().max(MIN_LENGTH);
         is_over.then(|| self.end(call.ended))
+    }
+
+    fn tells_of_load(&self, ending: Ending, time: f64) -> bool {
+        match ending {
+            Ending::Success => true,
+            Ending::Failure => time >= self.success_time * FAST_FAILURE,
+            Ending::CutShort if self.success_time > 0.0 => time >= self.success_time * IMPATIENCE,
+            // No round has had a success, so there is only this one's to go by.
+            Ending::CutShort => time * self.sums.successes > self.sums.success_time * IMPATIENCE,
+        }
     }
 
     fn end(&mut self, now: Timestamp) -> Measure {
