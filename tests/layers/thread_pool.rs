@@ -317,3 +317,20 @@ async fn a_rejection_names_the_size_that_is_in_force() {
         assert!(error.to_string().contains(advice), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_call_that_leaves_the_queue_takes_no_other_with_it() {
+    let pool = pool(|it| it.core_size(1).queue_size(3));
+    assert_eq!(pool.name(), "users");
+    for leaving in 0..3 {
+        let backend = Backend::default();
+        let service = backend.behind(ThreadPoolBulkheadLayer::new(pool.clone()));
+        let (running, releases) = block(&service, 1);
+        backend.until_running(1).await;
+        let mut queued: Vec<_> = (0..3).map(|_| start(&service, succeeds())).collect();
+        drop((queued.remove(leaving), releases));
+        let replies = join_all(running.into_iter().chain(queued)).await;
+        let replies: Vec<_> = replies.into_iter().map(Reply::brief).collect();
+        assert_eq!(replies, [Ok(1), Ok(2), Ok(3)]);
+    }
+}

@@ -140,7 +140,7 @@ impl Rounds {
         match ending {
             Ending::Success => true,
             Ending::Failure => time >= self.success_time * FAST_FAILURE,
-            Ending::CutShort if self.success_time > 0.0 => time >= self.success_time * IMPATIENCE,
+            Ending::CutShort if self.success_time > 0.0 => time > self.success_time * IMPATIENCE,
             // No round has had a success, so there is only this one's to go by.
             Ending::CutShort => time * self.sums.successes > self.sums.success_time * IMPATIENCE,
         }
@@ -160,3 +160,6 @@ impl Rounds {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

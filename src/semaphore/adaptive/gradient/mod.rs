@@ -92,9 +92,12 @@ impl Gradient {
     }
 
     pub(super) fn record(&mut self, call: Call) {
-        let Some(mut measure) = self.rounds.record(call) else {
-            return;
-        };
+        if let Some(measure) = self.rounds.record(call) {
+            self.learn(measure);
+        }
+    }
+
+    fn learn(&mut self, mut measure: Measure) {
         measure.peak = measure.peak.min(self.limit());
         match self.probe.take() {
             Some(probe) => self.continue_probe(probe, measure),
@@ -192,3 +195,6 @@ impl Gradient {
         };
     }
 }
+
+#[cfg(test)]
+mod tests;
