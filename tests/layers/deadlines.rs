@@ -342,3 +342,16 @@ async fn a_call_that_had_half_its_own_time_is_blamed_however_long_its_callers_wa
         assert_eq!(health(command.circuit_breaker()), (1, 1));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_patient_caller_does_not_share_what_a_hasty_ones_deadline_did() {
+    for (allowed, hasty) in [(600, hangs()), (100, ends_after(90, Ending::Failure))] {
+        let shared = Backend::default().behind(command(|it| it).layer().cache(by_key()));
+        let calls = join(
+            call(&within(allowed, shared.clone()), hasty.keyed(1)),
+            call(&shared, succeeds().keyed(1)),
+        );
+        let (hasty, patient) = RequestScope::new().run(calls).await;
+        assert_eq!((hasty.is_err(), patient.brief()), (true, Ok(2)));
+    }
+}

@@ -113,3 +113,15 @@ async fn a_clone_that_waits_shares_the_permits_but_not_the_wait() {
     let (_, second) = tokio::join!(running, call(&waits, succeeds()));
     assert_eq!(second.brief(), Ok(2));
 }
+
+#[test]
+fn a_rejection_needs_no_timer() {
+    let layer = SemaphoreBulkheadLayer::new(2);
+    let service = Backend::default().behind(layer.clone());
+    let _running = [(); 2].map(|()| start(&service, hangs()));
+    assert_eq!(
+        at_once(&service, succeeds()),
+        Err(ErrorKind::SemaphoreRejected)
+    );
+    assert_eq!((layer.in_use(), layer.limit()), (2, 2));
+}

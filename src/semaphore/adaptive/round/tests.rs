@@ -117,3 +117,13 @@ fn a_round_with_no_success_keeps_the_last_success_time() {
     assert!(traffic.round(&[(100, Failure)]).1.latency.is_infinite());
     assert_eq!(traffic.rounds.success_time, 40.0 * MILLISECOND);
 }
+
+#[test]
+fn a_call_cut_short_is_compared_with_the_last_round_or_else_with_this_one() {
+    let mut rounds = Rounds::new();
+    assert!(!rounds.tells_of_load(CutShort, 1e9));
+    (rounds.sums.successes, rounds.sums.success_time) = (4.0, 40.0);
+    assert!(rounds.tells_of_load(CutShort, 16.0));
+    rounds.success_time = 100.0;
+    assert!(!rounds.tells_of_load(CutShort, 16.0));
+}
