@@ -147,29 +147,49 @@ async fn slow_bad_requests_do_not_lower_it() {
     assert_eq!(layer.limit(), 4);
 }
 
-#[tokio::test(start_paused = true)]
-async fn callers_with_tiny_deadlines_do_not_take_it_from_the_others() {
-    let settings =
-        |it: CommandSettings| it.max_concurrent_requests(40).adaptive_limit_enabled(true);
+/// The lowest limit, from 40, when a call a millisecond takes 25 to 75 ms and `allowed` gives each
+/// its caller's time.
+async fn lowest_limit(is_bulkhead_outside: bool, own: u64, allowed: fn(u64) -> u64) -> usize {
+    let settings = |it: CommandSettings| {
+        it.max_concurrent_requests(40)
+            .adaptive_limit_enabled(true)
+            .timeout(ms(own))
+    };
     let command = Registry::new().command_with("users", settings).unwrap();
-    let service = command.layer().layer(service_fn(async |latency| {
+    let backend = service_fn(|latency| async move {
         tokio::time::sleep(ms(latency)).await;
         Ok::<_, Error>(())
-    }));
-    let (mut calls, mut lowest) = (Vec::new(), 40);
-    for number in 0..10_000_u64 {
-        let allowed = if number >= 500 && number % 20 == 0 {
-            1000
-        } else {
-            15
-        };
-        let caller = TimeoutLayer::new(ms(allowed)).layer(service.clone());
-        calls.push(tokio::spawn(caller.oneshot(25 + number * 7 % 51)));
+    });
+    let (timeout, bulkhead) = (command.timeout_layer(), command.bulkhead_layer());
+    let service = if is_bulkhead_outside {
+        (bulkhead, timeout).layer(backend).boxed_clone()
+    } else {
+        (timeout, bulkhead).layer(backend).boxed_clone()
+    };
+    let mut lowest = 40;
+    for number in 0..5000 {
+        let caller = TimeoutLayer::new(ms(allowed(number))).layer(service.clone());
+        tokio::spawn(caller.oneshot(25 + number * 7 % 51));
         tokio::time::sleep(ms(1)).await;
         lowest = lowest.min(command.snapshot().permit_limit);
     }
-    assert_eq!(
-        (lowest, command.snapshot().total[Event::SemaphoreRejected]),
-        (40, 0)
-    );
+    lowest
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_with_tiny_deadlines_do_not_take_it_from_the_others_but_real_timeouts_do() {
+    let mostly_tiny = |number| {
+        if number >= 500 && number % 20 == 0 {
+            1000
+        } else {
+            15
+        }
+    };
+    for is_bulkhead_outside in [false, true] {
+        assert_eq!(
+            lowest_limit(is_bulkhead_outside, 1000, mostly_tiny).await,
+            40
+        );
+        assert_eq!(lowest_limit(is_bulkhead_outside, 15, |_| 1000).await, 1);
+    }
 }

@@ -249,3 +249,26 @@ async fn a_slow_call_does_not_bring_back_what_a_later_one_removed() {
     get("/200").await.unwrap();
     assert_eq!(get("/down").await.unwrap().status(), 200);
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_is_replaced_or_removed_gives_its_bytes_back() {
+    let last_good = FallbackLayer::last_good_response(|request: &Request<Body>| {
+        Some(request.uri().path().to_owned())
+    });
+    let service = last_good.layer(service_fn(async |request: Request<Body>| {
+        let status = request.uri().query().unwrap();
+        Response::builder()
+            .status(status)
+            .body(Body::from(vec![0; 1 << 20]))
+    }));
+    let get = |target| {
+        service
+            .clone()
+            .oneshot(Request::get(target).body(Body::empty()).unwrap())
+    };
+    get("/oldest?200").await.unwrap();
+    for target in ["/a?200", "/a?200", "/a?404"].repeat(70) {
+        get(target).await.unwrap();
+    }
+    assert_eq!(get("/oldest?down").await.unwrap().status(), 200);
+}

@@ -355,3 +355,26 @@ async fn a_patient_caller_does_not_share_what_a_hasty_ones_deadline_did() {
         assert_eq!((hasty.is_err(), patient.brief()), (true, Ok(2)));
     }
 }
+
+/// On several threads, the outer of two timers for one moment can wake the call before the inner
+/// has fired.
+#[tokio::test(start_paused = true)]
+async fn an_inherited_deadline_passes_without_waiting_for_its_timer() {
+    use futures_util::FutureExt;
+
+    let inner = within(1000, Backend::default().bare());
+    let answered = Svc::new(FallbackLayer::value(SPARE).layer(inner));
+    let call = start(&within(100, answered), hangs());
+    // Its first poll moves the clock, and fires no timer.
+    advance(ms(100)).now_or_never();
+    assert_eq!(call.now_or_never().map(Reply::brief), Some(Ok(SPARE)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_async_fallback_does_not_hide_a_deadline_that_its_call_is_awaited_under() {
+    let fallback = FallbackLayer::with_async(|_| ready(Ok(None)));
+    let mut service = fallback.layer(service_fn(|()| async { Ok::<_, Error>(time_left()) }));
+    let made_outside = service.call(());
+    let left = command(|it| it).run_borrowed(made_outside).await;
+    assert_eq!(left.unwrap(), Some(ms(1000)));
+}

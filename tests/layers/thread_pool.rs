@@ -334,3 +334,31 @@ async fn a_call_that_leaves_the_queue_takes_no_other_with_it() {
         assert_eq!(replies, [Ok(1), Ok(2), Ok(3)]);
     }
 }
+
+#[tokio::test]
+async fn each_thread_has_its_own_number() {
+    let pool = pool(|it| it.core_size(2));
+    let backend = Backend::default();
+    let _busy = block(
+        &backend.behind(ThreadPoolBulkheadLayer::new(pool.clone())),
+        1,
+    );
+    backend.until_running(1).await;
+    let name = look_from(&pool, || thread::current().name().map(String::from)).await;
+    assert_eq!(name.unwrap(), "hystrix-users-2");
+}
+
+#[tokio::test]
+async fn a_new_keep_alive_reaches_threads_that_are_asleep() {
+    let pool = pool(|it| it.keep_alive(ms(3_600_000)));
+    look_from(&pool, || ()).await;
+    // It passes either way, but proves more once the thread has gone to sleep.
+    sleep(ms(20)).await;
+    pool.update(|it| it.keep_alive(ms(0))).unwrap();
+    eventually(|| pool.snapshot().threads == 0).await;
+    let settings = pool.snapshot().settings();
+    let keep_alive = settings
+        .iter()
+        .find(|it| it.property == "keepAliveTimeMinutes");
+    assert_eq!(keep_alive.unwrap().source, "code");
+}
