@@ -205,12 +205,12 @@ async fn the_store_holds_64_mib_and_ages_what_it_holds() {
     let last_good =
         FallbackLayer::last_good_response(|request: &Request<Body>| Some(request.uri().clone()));
     let get = |id: u32| Request::get(format!("/{id}")).body(Body::empty()).unwrap();
-    let up = last_good.layer(service_fn(async |_| {
+    let up = last_good.layer(service_fn(|_| async {
         Response::builder()
             .header("age", 5)
             .body(Body::from(vec![0; 1 << 20]))
     }));
-    let down = last_good.layer(service_fn(async |_| Err(Error::failure("down"))));
+    let down = last_good.layer(service_fn(|_| async { Err(Error::failure("down")) }));
     for id in 0..64 {
         up.clone().oneshot(get(id)).await.unwrap();
     }
@@ -235,7 +235,7 @@ async fn a_slow_call_does_not_bring_back_what_a_later_one_removed() {
     use tower::Service;
 
     let last_good = FallbackLayer::last_good_response(|_: &Request<Body>| Some(()));
-    let mut service = last_good.layer(service_fn(async |request: Request<Body>| {
+    let mut service = last_good.layer(service_fn(|request: Request<Body>| async move {
         Response::builder()
             .status(&request.uri().path()[1..])
             .body(Body::empty())
@@ -255,7 +255,7 @@ async fn what_is_replaced_or_removed_gives_its_bytes_back() {
     let last_good = FallbackLayer::last_good_response(|request: &Request<Body>| {
         Some(request.uri().path().to_owned())
     });
-    let service = last_good.layer(service_fn(async |request: Request<Body>| {
+    let service = last_good.layer(service_fn(|request: Request<Body>| async move {
         let status = request.uri().query().unwrap();
         Response::builder()
             .status(status)

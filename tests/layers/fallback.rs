@@ -199,3 +199,13 @@ async fn a_layers_own_limits_hold_until_a_command_sets_its_own_and_reach_no_othe
     command.update(|it| it.fallback_timeout(ms(200))).unwrap();
     assert_eq!(refused_and_waited(&service).await, (2, ms(200)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_commands_fallback_alone_counts_that_it_declined() {
+    let command = command(|it| it);
+    let declines = command.fallback_layer(FallbackLayer::with(|error| Err(error.into())));
+    call(&Backend::default().behind(declines), fails())
+        .await
+        .unwrap_err();
+    assert_eq!(command.snapshot().total[Event::FallbackMissing], 1);
+}
