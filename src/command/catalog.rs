@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use super::CommandSettings;
@@ -10,6 +10,7 @@ use crate::{
     ThreadPool,
     collapser::CollapserState,
     settings::{Assignments, InvalidSetting, Properties, Resolved, ResolvedCommand, Section},
+    support::sync::lock,
 };
 
 const MAX_COLLAPSERS: usize = 10_000;
@@ -20,7 +21,7 @@ pub(super) struct SharedCatalog(Mutex<Catalog>);
 
 impl SharedCatalog {
     pub(super) fn lock(&self) -> MutexGuard<'_, Catalog> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::{
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Registry,
     settings::{Properties, Section, loose_key},
+    support::sync::lock,
 };
 
 /// Held while new properties are made from those in force, so that an alert cannot undo a load.
@@ -116,7 +117,7 @@ impl Registry {
     }
 
     fn put_in_force(&self, report: ConfigReport) -> Result<ConfigReport, ConfigError> {
-        let _replacing = REPLACING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _replacing = lock(&REPLACING);
         let before = self.properties();
         let gave_settings = |file: &&Place| before.sources.contains(&file.source);
         if let Some(emptied) = report.blank.iter().find(gave_settings) {
@@ -136,7 +137,7 @@ impl Registry {
 
     /// Puts `alerts` before the dashboard's warnings, until the next alert or good load.
     pub(super) fn alert(&self, alerts: Vec<String>) {
-        let _replacing = REPLACING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _replacing = lock(&REPLACING);
         let mut properties = Properties::clone(&self.properties());
         let replaced = ..std::mem::replace(&mut properties.alerts, alerts.len());
         properties.warnings.splice(replaced, alerts);

@@ -6,7 +6,7 @@
 use std::{
     fmt,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         mpsc::{self, RecvTimeoutError, Sender},
     },
     thread::{self, JoinHandle},
@@ -17,7 +17,7 @@ use super::{
     Config, ConfigError, Diagnostic, LOG, entry::Place, report::ConfigReport, sources::Files,
     stillness::Stillness,
 };
-use crate::Registry;
+use crate::{Registry, support::sync::lock};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -150,8 +150,4 @@ impl Watch {
             self.registry.load_from(&self.config, files).ok();
         }
     }
-}
-
-fn lock(watch: &Mutex<Watch>) -> MutexGuard<'_, Watch> {
-    watch.lock().unwrap_or_else(PoisonError::into_inner)
 }

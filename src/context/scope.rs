@@ -2,12 +2,12 @@ use std::{
     any::Any,
     collections::BTreeMap,
     iter,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use tokio::task::futures::TaskLocalFuture;
 
-use crate::support::{Id, opaque_debug};
+use crate::support::{Id, opaque_debug, sync::lock};
 
 tokio::task_local!(static CURRENT: Option<RequestScope>);
 
@@ -93,7 +93,7 @@ impl RequestScope {
 
     /// What `owner` keeps in this scope. An owner always asks for the same type.
     pub(crate) fn slot<T: Default + Send + Sync + 'static>(&self, owner: Id) -> Arc<T> {
-        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = lock(&self.slots);
         let slot = slots.entry(owner).or_insert_with(|| Arc::new(T::default()));
         slot.clone().downcast().expect("an owner keeps one type")
     }

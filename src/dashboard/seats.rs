@@ -1,8 +1,8 @@
 //! The limit on readers of the stream.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
-use crate::support::{Nanos, Timestamp};
+use crate::support::{Nanos, Timestamp, sync::lock};
 
 /// A reader is sent a ping twice a second. One who has taken nothing for this long has stalled.
 const PATIENCE: Nanos = Nanos::from_millis(10_000);
@@ -44,8 +44,4 @@ impl Seat {
         *lapses = lapses.map(|_| Timestamp::now() + PATIENCE);
         lapses.is_some()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

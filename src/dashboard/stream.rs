@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
 use axum::{
@@ -30,7 +30,7 @@ use super::{
 use crate::{
     Registry,
     settings::table,
-    support::{Nanos, Timestamp},
+    support::{Nanos, Timestamp, sync::lock},
 };
 
 const PING: Bytes = Bytes::from_static(b"ping: \n\n");
@@ -66,7 +66,7 @@ impl Feed {
     }
 
     fn ticks(&self) -> Arc<Latest<Bytes>> {
-        let mut shared = self.ticks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = lock(&self.ticks);
         shared.upgrade().unwrap_or_else(|| {
             let ticks = Arc::new(Latest::new(self.registry.clone(), messages::render));
             *shared = Arc::downgrade(&ticks);

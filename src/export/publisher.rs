@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     fmt, iter, mem,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -13,7 +13,10 @@ use super::{
     families::Kind,
     series::{Label, Series, Subject, subjects},
 };
-use crate::{Registry, support::Id};
+use crate::{
+    Registry,
+    support::{Id, sync::lock},
+};
 
 /// A recorder cannot be told to forget a key, so evicted commands count too.
 const MAX_KEYS: usize = 20_000;
@@ -54,10 +57,7 @@ pub struct MetricsPublisher {
 impl MetricsPublisher {
     /// Writes the figures once, as you would just before rendering a scrape.
     pub fn publish(&self) {
-        let mut published = self
-            .published
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut published = lock(&self.published);
         // Taken under the lock, so that older figures never overwrite newer ones.
         let snapshot = self.registry.snapshot();
         ::metrics::with_recorder(|recorder| published.update(recorder, subjects(&snapshot)));

@@ -4,7 +4,7 @@ use std::{
     future::{Ready, ready},
     hash::Hash,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex, MutexGuard,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Error, Event,
     context::try_copy,
-    support::{Timestamp, opaque_debug},
+    support::{Timestamp, opaque_debug, sync::lock},
 };
 
 impl FallbackLayer<()> {
@@ -114,7 +114,7 @@ impl<F, M, K: Hash + Eq, Res> LastGood<F, M, K, Res> {
     }
 
     fn lock(&self) -> MutexGuard<'_, Store<K, Res>> {
-        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.store)
     }
 }
 

@@ -2,14 +2,18 @@
 
 use std::{
     future::{Ready, ready},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
 
 use futures_util::future::{Either, ErrInto, TryFutureExt};
 use tower::{BoxError, Service, ServiceExt, util::Oneshot};
 
 use super::Limits;
-use crate::{Error, context::try_copy, support::opaque_debug};
+use crate::{
+    Error,
+    context::try_copy,
+    support::{opaque_debug, sync::lock},
+};
 
 /// How a fallback answers a `Req` with a `Res`.
 #[diagnostic::on_unimplemented(
@@ -159,11 +163,7 @@ impl<S: Clone, K> ServiceFallback<S, K> {
     where
         S: Service<Req, Error: Into<BoxError>>,
     {
-        let service = self
-            .service
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
+        let service = lock(&self.service).clone();
         service.oneshot(request).err_into()
     }
 }

@@ -3,14 +3,14 @@
 use std::{
     collections::HashMap,
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use super::Event;
 use crate::{
     RequestScope,
-    support::{Id, Timestamp},
+    support::{Id, Timestamp, sync::lock},
 };
 
 const MAX_CALLS: usize = 1000;
@@ -49,10 +49,6 @@ impl RequestScope {
     fn shared_log(&self) -> Arc<Mutex<RequestLog>> {
         self.slot(Id::RESERVED)
     }
-}
-
-fn lock(log: &Mutex<RequestLog>) -> MutexGuard<'_, RequestLog> {
-    log.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Writes to one call's place in a log.

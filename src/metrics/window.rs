@@ -4,11 +4,11 @@
 //! whole window are then one subtraction, however many calls it holds.
 
 use std::sync::{
-    Mutex, PoisonError,
+    Mutex,
     atomic::{AtomicI64, Ordering},
 };
 
-use crate::support::{Nanos, Timestamp};
+use crate::support::{Nanos, Timestamp, sync::lock};
 
 /// The marks of the last `N` buckets, the one being filled included.
 #[derive(Debug)]
@@ -97,7 +97,7 @@ impl<T: Copy, const N: usize> SharedWindow<T, N> {
         mark: impl FnMut() -> T,
         then: impl FnOnce(&mut Window<T, N>) -> R,
     ) -> R {
-        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = lock(&self.window);
         window.advance(now, mark);
         let result = then(&mut window);
         self.bucket_end

@@ -4,13 +4,16 @@ use std::{
     any::Any,
     collections::HashMap,
     hash::Hash,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use futures_util::FutureExt;
 
 use super::flight::{Flight, Leader, Outcome, WeakFlight};
-use crate::{Error, RequestScope, support::Id};
+use crate::{
+    Error, RequestScope,
+    support::{Id, sync::lock},
+};
 
 /// Past this, calls with new keys run uncached.
 const MAX_ENTRIES: usize = 10_000;
@@ -55,7 +58,7 @@ impl<K> Default for Entries<K> {
 
 impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
     fn lock(&self) -> MutexGuard<'_, HashMap<Arc<K>, Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Finds `key`, or reserves it for the call that `lead` gives. That call has not begun, so

@@ -4,7 +4,7 @@
 use std::{
     any::Any,
     panic::{AssertUnwindSafe, resume_unwind},
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
 use futures_util::{
@@ -12,7 +12,7 @@ use futures_util::{
     future::{BoxFuture, Shared, WeakShared},
 };
 
-use crate::{Error, context::try_copy};
+use crate::{Error, context::try_copy, support::sync::lock};
 
 pub(super) type Flight<T> = Shared<BoxFuture<'static, Outcome<T>>>;
 pub(super) type WeakFlight<T> = WeakShared<BoxFuture<'static, Outcome<T>>>;
@@ -61,7 +61,7 @@ impl<T: Clone> Outcome<T> {
     /// to call with, or else to the first to ask. A panic goes on unwinding in the first to ask,
     /// and is a failure to the others.
     pub(super) fn share(&self, leader: Option<Leader>) -> Option<Result<T, Error>> {
-        let mut ending = self.ending.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ending = lock(&self.ending);
         let may_take = leader.is_some() || self.leader.strong_count() == 0;
         match &mut *ending {
             Ending::Returned(result) => {
@@ -79,7 +79,7 @@ impl<T: Clone> Outcome<T> {
 
     /// Whether it is a response that every later caller can have a copy of.
     pub(super) fn is_worth_keeping(&self) -> bool {
-        let ending = self.ending.lock().unwrap_or_else(PoisonError::into_inner);
+        let ending = lock(&self.ending);
         matches!(&*ending, Ending::Returned(Some(Ok(response))) if try_copy(response).is_some())
     }
 }

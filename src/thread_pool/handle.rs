@@ -1,10 +1,13 @@
 use std::{
     fmt,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::{ThreadPoolBuilder, workers::Workers};
-use crate::settings::{Assignments, InvalidSetting, Resolved, Section, SettingSnapshot};
+use crate::{
+    settings::{Assignments, InvalidSetting, Resolved, Section, SettingSnapshot},
+    support::sync::lock,
+};
 
 /// Threads that guarded calls run on. Clones share them, and so may any number of layers.
 ///
@@ -73,7 +76,7 @@ impl ThreadPool {
         change: impl FnOnce(ThreadPoolBuilder) -> ThreadPoolBuilder,
     ) -> Result<(), InvalidSetting> {
         let changes = change(Self::builder(self.name())).assignments;
-        let mut code = self.0.code.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut code = lock(&self.0.code);
         let merged = code.merged(&changes);
         self.configure(Resolved::from_code(
             Section::ThreadPool,

@@ -1,13 +1,15 @@
 use std::{
     error::Error as StdError,
     fmt,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
 
 use http::{HeaderMap, Response, StatusCode, header::RETRY_AFTER};
 
-use crate::{Error, ErrorKind, context::try_copy, error::Reason, integration::Body};
+use crate::{
+    Error, ErrorKind, context::try_copy, error::Reason, integration::Body, support::sync::lock,
+};
 
 /// The source of an [`Error`] that stands for a failing response, such as an HTTP 500.
 ///
@@ -53,10 +55,7 @@ impl FailedResponse {
     /// only one. No such error gets past an adapter's top, so it cannot be another adapter's.
     pub(super) fn recover(error: Error) -> Result<Response<Body>, Error> {
         let response = error.find_source::<Self>().and_then(|failed| {
-            let mut slot = failed
-                .response
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
+            let mut slot = lock(&failed.response);
             try_copy(slot.as_ref()?).or_else(|| slot.take())
         });
         response.ok_or(error)

@@ -8,7 +8,7 @@ use std::{
     any::Any,
     fmt, mem,
     pin::Pin,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, PoisonError},
     task::{Context, Poll},
 };
 
@@ -21,7 +21,7 @@ use tower::BoxError;
 
 pub(super) use upload::Upload;
 
-use crate::context::refuse_copy;
+use crate::{context::refuse_copy, support::sync::lock};
 
 type Stream = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -132,10 +132,6 @@ impl Rest {
         let frame = future::err::<Frame<Bytes>, _>(error);
         Self::stream(StreamBody::new(stream::once(frame)))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl HttpBody for Body {

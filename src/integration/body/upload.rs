@@ -10,10 +10,10 @@ use bytes::Bytes;
 use http_body::{Body as HttpBody, Frame, SizeHint};
 use tower::BoxError;
 
-use super::{Body, Stream, lock};
+use super::{Body, Stream};
 use crate::{
     context::{Deadline, Transfer},
-    support::{Nanos, Timestamp},
+    support::{Nanos, Timestamp, sync::lock},
 };
 
 /// Any upload waits for its caller now and then, also while a dependency that is down refuses it.
