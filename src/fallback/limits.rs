@@ -15,7 +15,7 @@ use crate::{
     context::{Deadline, Marker, Parts},
     error::Reason,
     metrics::{Event, Recorder},
-    settings::{Resolved, table},
+    settings::{Resolved, Setting, SettingType, table},
     support::{Id, Nanos, Striped, Timestamp},
 };
 
@@ -81,9 +81,15 @@ impl Limits {
         }));
     }
 
-    /// The command's value, or else the layer's.
-    pub(super) fn value<T>(&self, pick: fn(&Values) -> Option<T>) -> Option<T> {
-        pick(&self.shared.settings.load()).or_else(|| pick(&self.own))
+    /// The command's value, or else the layer's, or else the built-in one.
+    pub(super) fn value<T: SettingType>(
+        &self,
+        setting: &Setting<T>,
+        pick: fn(&Values) -> Option<T>,
+    ) -> T {
+        pick(&self.shared.settings.load())
+            .or_else(|| pick(&self.own))
+            .unwrap_or_else(|| setting.built_in())
     }
 
     pub(super) fn is_enabled(&self) -> bool {
@@ -91,9 +97,7 @@ impl Limits {
     }
 
     pub(super) fn timeout(&self) -> Nanos {
-        let timeout = self.value(|values| values.timeout);
-        timeout
-            .unwrap_or_else(|| table::FALLBACK_TIMEOUT.built_in())
+        self.value(&table::FALLBACK_TIMEOUT, |values| values.timeout)
             .into()
     }
 
@@ -108,8 +112,7 @@ impl Limits {
 
     pub(super) fn acquire(&self) -> Result<Permit, Error> {
         let setting = &table::FALLBACK_MAX_CONCURRENT;
-        let limit = self.value(|values| values.max_running);
-        let limit = limit.unwrap_or_else(|| setting.built_in());
+        let limit = self.value(setting, |values| values.max_running);
         let one_more = |running| (running < limit).then(|| running + 1);
         match self.shared.running.fetch_update(Relaxed, Relaxed, one_more) {
             Ok(_) => Ok(Permit(self.shared.clone())),

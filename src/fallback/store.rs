@@ -69,10 +69,8 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
     }
 
     pub(super) fn trim(&mut self, now: Timestamp, limits: &Limits) {
-        let max_age = limits.value(|values| values.max_age);
-        let max_age = Nanos::from(max_age.unwrap_or_else(|| table::LAST_GOOD_MAX_AGE.built_in()));
-        let max_entries = limits.value(|values| values.max_stored);
-        let max_entries = max_entries.unwrap_or_else(|| table::LAST_GOOD_MAX_ENTRIES.built_in());
+        let max_age = Nanos::from(limits.value(&table::LAST_GOOD_MAX_AGE, |values| values.max_age));
+        let max_entries = limits.value(&table::LAST_GOOD_MAX_ENTRIES, |values| values.max_stored);
         while let Some((_, oldest)) = self.entries.peek_lru()
             && (now - oldest.at > max_age
                 || self.entries.len() > max_entries

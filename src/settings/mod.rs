@@ -19,6 +19,6 @@ pub(crate) use assignments::{Assignment, Assignments, Source};
 pub use invalid::InvalidSetting;
 pub(crate) use properties::{DEFAULT_KEY, Properties, ResolvedCommand, loose_key};
 pub use property::{Isolation, Section};
-pub(crate) use property::{Kind, Property, Setting, Standing, Value};
+pub(crate) use property::{Kind, Property, Setting, SettingType, Standing, Value};
 pub(crate) use resolved::Resolved;
 pub use resolved::SettingSnapshot;

@@ -5,7 +5,7 @@ use tower::{BoxError, Layer, Service};
 
 use super::{
     cache_key::{HttpCacheKey, Resource},
-    protocol::is_passing_refusal,
+    protocol::{is_passing_refusal, lists},
 };
 use crate::{
     Command, Error, RequestScope,
@@ -127,9 +127,6 @@ where
 }
 
 fn wants_fresh(request: &Request<Body>) -> bool {
-    let values = request.headers().get_all(CACHE_CONTROL).into_iter();
-    values
-        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
-        .map(<[u8]>::trim_ascii)
-        .any(|it| it.eq_ignore_ascii_case(b"no-cache") || it.eq_ignore_ascii_case(b"no-store"))
+    let says = |directive| lists(request.headers(), CACHE_CONTROL, directive);
+    says("no-cache") || says("no-store")
 }

@@ -152,12 +152,18 @@ async fn forget_route(request: &mut Request<Body>) {
         extract::{MatchedPath, OriginalUri},
         routing::any,
     };
+    use http::Extensions;
+    use tokio::sync::OnceCell;
 
-    let echo = Router::new().route("/", any(async |found: http::Extensions| found));
-    let Ok(mut blank) = echo.oneshot(Request::new(Body::empty())).await;
-    blank.extensions_mut().remove::<OriginalUri>();
+    static BLANK: OnceCell<Extensions> = OnceCell::const_new();
+    let blank = BLANK.get_or_init(|| async {
+        let echo = Router::new().route("/", any(|found: Extensions| ready(found)));
+        let Ok(mut found) = echo.oneshot(Request::new(Body::empty())).await;
+        found.extensions_mut().remove::<OriginalUri>();
+        found.into_parts().0.extensions
+    });
     let extensions = request.extensions_mut();
-    extensions.extend(std::mem::take(blank.extensions_mut()));
+    extensions.extend(blank.await.clone());
     extensions.remove::<MatchedPath>();
 }
 

@@ -3,11 +3,14 @@
 use std::{any::Any, hash::Hash, time::Duration};
 
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Request, Response,
+    HeaderValue, Request, Response,
     header::{AGE, CACHE_CONTROL, SET_COOKIE, VARY},
 };
 
-use super::{HttpCacheKey, protocol::is_passing_refusal};
+use super::{
+    HttpCacheKey,
+    protocol::{is_passing_refusal, lists},
+};
 use crate::{
     FallbackLayer,
     context::try_copy,
@@ -79,14 +82,6 @@ fn copy_to_store<K: 'static>(
         *copy.body_mut() = body.to_vec().into();
     }
     Some((copy, bytes))
-}
-
-fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
-    let mut items = headers
-        .get_all(name)
-        .into_iter()
-        .flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
-    items.any(|found| found.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
 }
 
 fn mark_stale(mut response: Response<Body>, age: Duration) -> Response<Body> {

@@ -1,4 +1,4 @@
-use http::{Response, StatusCode, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, Response, StatusCode, header::CONTENT_TYPE};
 use http_body::Body as _;
 use tower::BoxError;
 
@@ -23,6 +23,15 @@ pub(super) fn is_passing_refusal(response: &Response<Body>) -> bool {
         response.status(),
         StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
     )
+}
+
+/// Whether `item` is among the comma-separated values of the header `name`.
+pub(super) fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
+    let mut items = headers
+        .get_all(name)
+        .into_iter()
+        .flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
+    items.any(|found| found.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
 }
 
 pub(crate) struct Http;
