@@ -9,6 +9,7 @@ mod errors;
 mod fallback;
 mod hystrix_scenarios;
 mod model;
+mod outages;
 mod request_cache;
 mod run;
 mod semaphore;
