@@ -2,6 +2,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(unreachable_pub)]
 
+mod call;
 mod circuit_breaker;
 mod collapser;
 mod command;
@@ -16,9 +17,12 @@ mod export;
 mod fallback;
 #[cfg(feature = "http")]
 mod integration;
+mod judge;
 #[cfg(all(doctest, feature = "full"))]
 mod manual;
 mod metrics;
+#[cfg(all(test, hystrix_loom))]
+mod models;
 mod request_cache;
 mod semaphore;
 mod settings;
@@ -43,13 +47,14 @@ pub use command::{
 };
 #[cfg(feature = "config")]
 pub use config::{Config, ConfigError, ConfigFormat, ConfigWatcher, Diagnostic, Severity};
-pub use context::{RequestScope, RequestScopeLayer, is_cancelled, time_left};
-pub use error::{Error, ErrorKind};
+pub use context::{CallContext, RequestScope, RequestScopeLayer, is_cancelled, time_left};
+pub use error::Error;
 #[cfg(feature = "metrics")]
 pub use export::MetricsPublisher;
 pub use fallback::FallbackLayer;
 #[cfg(feature = "http")]
 pub use integration::*;
+pub use judge::ErrorKind;
 pub use request_cache::RequestCacheLayer;
 pub use semaphore::SemaphoreBulkheadLayer;
 pub use settings::{InvalidSetting, Isolation, SettingSnapshot};

@@ -16,7 +16,7 @@ pub use crate::{
         CommandBulkheadLayer, CommandService, CommandTimeoutLayer, Keyed, LiveTimeout, Metered,
         MeteredFuture, Owned,
     },
-    context::RequestScopeService,
+    context::{InContext, RequestScopeService, Scoped},
     fallback::{
         AsyncFnFallback, Fallback, FallbackFuture, FnFallback, Keep, KeepNothing, ServiceFallback,
         ValueFallback,

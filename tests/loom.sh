@@ -1,5 +1,5 @@
 #!/bin/sh
-# Model-checks the breaker, the semaphore and the pool with loom: src/support/models.
+# Model-checks the breaker, the semaphore and the pool with loom: src/models.
 # An argument picks models by name, such as `pool::`. LOOM_MAX_PREEMPTIONS searches deeper.
 set -eu
 cd "$(dirname "$0")/.."
@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 artifacts=$(cargo rustc --quiet --all-features --lib --profile test \
     --message-format json-render-diagnostics -- --cfg hystrix_loom)
 models=$(printf '%s\n' "$artifacts" | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
-filter="support::models::${1:-}"
+filter="models::${1:-}"
 
 if ! "$models" --list "$filter" | grep -q ': test$'; then
     echo "no model is named $filter" >&2

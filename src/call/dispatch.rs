@@ -7,9 +7,11 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
+use tokio::task::coop;
 use tower::{BoxError, Service};
 
-use crate::{Error, context::Deadline};
+use super::admission::check_deadline;
+use crate::error::Error;
 
 pin_project! {
     /// Waits for an inner service, calls the instance that became ready, and flattens its error.
@@ -67,10 +69,31 @@ where
         Self::Failed { error: Some(error) }
     }
 
+    /// Calls the service if it has become ready, and does not poll the call.
+    #[cold]
+    pub(crate) fn poll_called(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if let Err(error) = ready!(self.as_mut().try_call(cx)) {
+            self.set(Self::failed(error));
+        }
+        Poll::Ready(())
+    }
+
     #[cold]
     fn poll_uncalled(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        ready!(self.as_mut().poll_called(cx));
+        let DispatchProj::Failed { error } = self.project() else {
+            return Poll::Ready(Ok(()));
+        };
+        // A caller that is refused again and again must still let other tasks run.
+        ready!(coop::poll_proceed(cx)).made_progress();
+        Poll::Ready(Err(error.take().expect("polled after completion")))
+    }
+
+    fn try_call(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let future = match self.as_mut().project() {
-            DispatchProj::Called { .. } => return Poll::Ready(Ok(())),
+            DispatchProj::Called { .. } | DispatchProj::Failed { .. } => {
+                return Poll::Ready(Ok(()));
+            }
             DispatchProj::Waiting {
                 service,
                 request,
@@ -81,12 +104,9 @@ where
                 ready!(readiness).map_err(Error::flatten)?;
                 // A timeout polls once more as it expires, and the call ahead has just left.
                 if *has_queued {
-                    Deadline::check()?;
+                    check_deadline()?;
                 }
                 service.call(request.take().expect("polled after a panic"))
-            }
-            DispatchProj::Failed { error } => {
-                return Poll::Ready(Err(error.take().expect("polled after completion")));
             }
         };
         self.set(Self::Called { future });
@@ -111,11 +131,8 @@ where
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if !matches!(*self, Self::Called { .. })
-            && let Err(error) = ready!(self.as_mut().poll_uncalled(cx))
-        {
-            self.end();
-            return Poll::Ready(Err(error));
+        if !matches!(*self, Self::Called { .. }) {
+            ready!(self.as_mut().poll_uncalled(cx))?;
         }
         match self.project() {
             DispatchProj::Called { future } => future.poll(cx).map_err(Error::flatten),

@@ -6,7 +6,7 @@ use super::{
     CircuitBreakerBuilder, CircuitSnapshot, CircuitState, StateChange, machine::Force,
     shared::Shared,
 };
-use crate::{settings::Resolved, support::Striped};
+use crate::{judge::History, settings::Resolved};
 
 /// The state of one circuit. Clones share it.
 ///
@@ -29,7 +29,7 @@ use crate::{settings::Resolved, support::Striped};
 /// ```
 #[derive(Clone)]
 pub struct CircuitBreaker {
-    pub(super) shared: Striped<Shared>,
+    pub(super) shared: Arc<Shared>,
 }
 
 impl CircuitBreaker {
@@ -41,12 +41,16 @@ impl CircuitBreaker {
 
     pub(crate) fn new(name: Arc<str>, settings: &Resolved) -> Self {
         Self {
-            shared: Striped::with_cleanup(Shared::new(name, settings), Shared::end_subscriptions),
+            shared: Arc::new(Shared::new(name, settings)),
         }
     }
 
     pub(crate) fn configure(&self, settings: &Resolved) {
         self.shared.configure(settings);
+    }
+
+    pub(crate) fn history(&self) -> History {
+        self.shared.history()
     }
 
     /// The name that it was built with.

@@ -1,33 +1,31 @@
 //! The counts of recent calls, and the rules that say when they are bad enough to open.
 
-use super::ChangeCause;
+use super::{ChangeCause, running::RunningCalls};
 use crate::{
-    metrics::{Event, Window},
+    judge::{History, Lesson, overdue_beside},
+    metrics::Window,
     settings::{Resolved, table},
     support::{Nanos, Timestamp},
 };
 
 const BUCKETS: usize = 20;
 
-/// What the end of a call says about the dependency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Outcome {
-    Success,
-    Failure,
-    Timeout,
-    /// A bulkhead was full.
-    Rejection,
-    Nothing,
+/// One call that has ended.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Outcome {
+    pub(super) lesson: Lesson,
+    pub(super) started: Timestamp,
+    /// The dependency's time.
+    pub(super) had: Nanos,
 }
 
-impl From<Event> for Outcome {
-    fn from(event: Event) -> Self {
-        match event {
-            Event::Success => Self::Success,
-            Event::Failure => Self::Failure,
-            Event::Timeout => Self::Timeout,
-            Event::SemaphoreRejected | Event::ThreadPoolRejected => Self::Rejection,
-            _ => Self::Nothing,
+impl Outcome {
+    /// For an ending whose times do not matter.
+    pub(super) fn untimed(lesson: Lesson) -> Self {
+        Self {
+            lesson,
+            started: Timestamp::now(),
+            had: Nanos::ZERO,
         }
     }
 }
@@ -37,6 +35,8 @@ pub(super) struct Rules {
     pub(super) window: Nanos,
     pub(super) volume: u32,
     pub(super) error_percentage: u32,
+    /// Zero is off.
+    pub(super) slow_call: Nanos,
     pub(super) slow_percentage: u32,
     /// Zero is off.
     pub(super) consecutive_failures: u32,
@@ -49,6 +49,7 @@ impl From<&Resolved> for Rules {
             window: settings.get(&table::ROLLING_WINDOW).into(),
             volume: settings.get(&table::VOLUME_THRESHOLD),
             error_percentage: settings.get(&table::ERROR_PERCENTAGE),
+            slow_call: settings.get(&table::SLOW_CALL_DURATION).into(),
             slow_percentage: settings.get(&table::SLOW_CALL_PERCENTAGE),
             consecutive_failures: settings.get(&table::CONSECUTIVE_FAILURES),
             count_rejections: settings.get(&table::COUNT_REJECTIONS),
@@ -56,12 +57,30 @@ impl From<&Resolved> for Rules {
     }
 }
 
+impl Rules {
+    pub(super) fn is_slow(&self, had: Nanos) -> bool {
+        self.slow_call > Nanos::ZERO && had >= self.slow_call
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Counts {
-    pub(super) calls: u64,
+    pub(super) successes: u64,
+    /// Errors of every kind. In the running totals, all but the overdue.
     pub(super) errors: u64,
-    pub(super) timeouts: u64,
+    timeouts: u64,
+    overdue: u64,
+    /// Successes that turned into errors when their streams failed.
+    failed_streams: u64,
     pub(super) slow: u64,
+    /// In a mark: the slowest success of the bucket before it.
+    slowest: Nanos,
+}
+
+impl Counts {
+    pub(super) fn calls(&self) -> u64 {
+        self.successes + self.errors
+    }
 }
 
 #[derive(Debug)]
@@ -70,6 +89,14 @@ pub(super) struct Health {
     pub(super) consecutive_failures: u32,
     totals: Counts,
     window: Window<Counts, BUCKETS>,
+    /// The slowest success of the last bucket that had one, however long ago.
+    last_slowest: Option<Nanos>,
+    /// The most time that an overdue call in the window had.
+    longest_overdue: Nanos,
+    /// How many of the overdue calls in the totals were given up too soon, as it turned out.
+    pardoned: u64,
+    /// When the call that failed last had begun.
+    last_error_started: Timestamp,
 }
 
 impl Health {
@@ -80,6 +107,10 @@ impl Health {
             consecutive_failures: 0,
             totals,
             window: Window::new(now, rules.window, totals),
+            last_slowest: None,
+            longest_overdue: Nanos::ZERO,
+            pardoned: 0,
+            last_error_started: Timestamp::LONG_AGO,
         }
     }
 
@@ -89,77 +120,141 @@ impl Health {
     }
 
     pub(super) fn advance(&mut self, now: Timestamp) {
-        self.window.advance(now, || self.totals);
+        self.window.advance(now, || Counts {
+            slowest: std::mem::take(&mut self.totals.slowest),
+            ..self.totals
+        });
     }
 
     /// The counts in the window, as of the last [`advance`](Self::advance).
     pub(super) fn counts(&self) -> Counts {
         let (now, before) = (self.totals, self.window.oldest());
+        let overdue = now.overdue - before.overdue.max(self.pardoned);
+        let failed_streams = now.failed_streams - before.failed_streams;
         Counts {
-            calls: now.calls - before.calls,
-            errors: now.errors - before.errors,
+            successes: (now.successes - before.successes).saturating_sub(failed_streams),
+            errors: now.errors - before.errors + overdue,
             timeouts: now.timeouts - before.timeouts,
+            overdue,
+            failed_streams,
             slow: now.slow - before.slow,
+            slowest: Nanos::ZERO,
         }
     }
 
-    pub(super) fn add_successes(&mut self, successes: u64) {
-        self.totals.calls += successes;
+    pub(super) fn history(&self) -> History {
+        let in_window = self.window.later_marks().map(|mark| mark.slowest);
+        History {
+            slowest_success: self
+                .last_slowest
+                .map(|last| in_window.fold(last, Nanos::max)),
+            window_has_success: self.counts().successes > 0,
+        }
+    }
+
+    pub(super) fn add_successes(&mut self, successes: u64, slowest: Nanos) {
+        // Another thread may have given its time before its count.
+        self.totals.slowest = self.totals.slowest.max(slowest);
+        if overdue_beside(slowest) > self.longest_overdue {
+            self.pardoned = self.totals.overdue;
+        }
         if successes > 0 {
+            self.totals.successes += successes;
             self.consecutive_failures = 0;
+            self.last_slowest = Some(self.totals.slowest);
         }
     }
 
     /// Returns whether the call counted.
-    pub(super) fn add(&mut self, outcome: Outcome, slow: bool) -> bool {
-        match outcome {
-            Outcome::Nothing => return false,
-            Outcome::Rejection if !self.counts_rejections() => return false,
-            Outcome::Success => self.add_successes(1),
-            Outcome::Failure | Outcome::Timeout | Outcome::Rejection => {
-                self.totals.calls += 1;
-                self.totals.errors += 1;
-                self.totals.timeouts += u64::from(outcome == Outcome::Timeout);
-                self.consecutive_failures = self.consecutive_failures.saturating_add(1);
+    pub(super) fn add(&mut self, now: Timestamp, outcome: Outcome, running: &RunningCalls) -> bool {
+        let Outcome {
+            lesson,
+            started,
+            had,
+        } = outcome;
+        match lesson {
+            Lesson::Nothing | Lesson::CutShort => return false,
+            Lesson::Full if !self.counts_rejections(now, running) => return false,
+            Lesson::Success => self.add_successes(1, had),
+            Lesson::Overdue => {
+                let is_first = self.counts().overdue == 0;
+                self.longest_overdue = if is_first {
+                    had
+                } else {
+                    self.longest_overdue.max(had)
+                };
+                self.totals.overdue += 1;
             }
+            Lesson::Failure | Lesson::Timeout | Lesson::Full => self.totals.errors += 1,
         }
-        self.totals.slow += u64::from(slow);
+        if lesson != Lesson::Success {
+            self.consecutive_failures = self.consecutive_failures.saturating_add(1);
+        }
+        if !matches!(lesson, Lesson::Success | Lesson::Full) {
+            self.last_error_started = started;
+        }
+        self.totals.timeouts += u64::from(lesson == Lesson::Timeout);
+        self.totals.slow += u64::from(lesson != Lesson::Overdue && self.rules.is_slow(had));
         true
+    }
+
+    /// Takes back the success that a stream was counted as. Its error is added as any other.
+    pub(super) fn take_back_success(&mut self) {
+        self.totals.failed_streams += u64::from(self.counts().successes > 0);
     }
 
     /// A full bulkhead is the caller's load, not the dependency's fault, unless the calls that fill
     /// it all hang: those alone might never reach the volume threshold.
-    fn counts_rejections(&self) -> bool {
+    fn counts_rejections(&self, now: Timestamp, running: &RunningCalls) -> bool {
         let counts = self.counts();
-        self.rules.count_rejections || (counts.timeouts > 0 && counts.errors == counts.calls)
+        let all_were_overdue = || counts.overdue >= running.begun_by(now, now).max(1);
+        self.rules.count_rejections
+            || (counts.successes == 0 && (counts.timeouts > 0 || all_were_overdue()))
     }
 
-    /// The rule that says to open, if any does.
-    pub(super) fn broken_rule(&self) -> Option<ChangeCause> {
-        let in_a_row = self.rules.consecutive_failures;
-        let has_volume = self.counts().calls >= self.rules.volume.into();
-        self.high_rate().filter(|_| has_volume).or_else(|| {
-            (in_a_row > 0 && self.consecutive_failures >= in_a_row)
-                .then_some(ChangeCause::ConsecutiveFailures)
-        })
+    /// The rule that says to open, if any does. The calls that began with the last error, or
+    /// before it, and still run are taken to succeed.
+    pub(super) fn broken_rule(
+        &self,
+        now: Timestamp,
+        running: &RunningCalls,
+    ) -> Option<ChangeCause> {
+        let (counts, in_a_row) = (self.counts(), self.rules.consecutive_failures);
+        let has_volume = counts.calls() >= self.rules.volume.into();
+        let undecided = || running.begun_by(self.last_error_started, now);
+        if has_volume
+            && self.high_rate(0).is_some()
+            && let Some(cause) = self.high_rate(undecided())
+        {
+            return Some(cause);
+        }
+        let is_long_run = in_a_row > 0
+            && self.consecutive_failures >= in_a_row
+            && (counts.successes > 0 || u64::from(self.consecutive_failures) >= undecided());
+        is_long_run.then_some(ChangeCause::ConsecutiveFailures)
     }
 
-    fn high_rate(&self) -> Option<ChangeCause> {
-        let counts = self.counts();
-        let reaches = |part: u64, percentage: u32| {
-            part > 0 && part * 100 >= counts.calls * u64::from(percentage)
+    fn high_rate(&self, undecided: u64) -> Option<ChangeCause> {
+        let (counts, rules) = (self.counts(), &self.rules);
+        let reaches = |part: u64, whole: u64, percentage: u32| {
+            part > 0 && part * 100 >= whole * u64::from(percentage)
         };
-        if reaches(counts.errors, self.rules.error_percentage) {
+        if reaches(
+            counts.errors,
+            counts.calls() + undecided,
+            rules.error_percentage,
+        ) {
             Some(ChangeCause::ErrorRate)
         } else {
-            reaches(counts.slow, self.rules.slow_percentage).then_some(ChangeCause::SlowCallRate)
+            reaches(counts.slow, counts.calls(), rules.slow_percentage)
+                .then_some(ChangeCause::SlowCallRate)
         }
     }
 
     /// Until when no number of quick successes can break a rule: they only lower the rates, and
     /// nothing leaves the window before its bucket ends.
-    pub(super) fn calm_until(&self) -> Timestamp {
-        match self.high_rate() {
+    pub(super) fn safe_until(&self) -> Timestamp {
+        match self.high_rate(0) {
             None => self.window.bucket_end(),
             Some(_) => Timestamp::LONG_AGO,
         }

@@ -5,8 +5,8 @@ use super::{CircuitBreaker, CircuitBreakerService};
 /// Counts how calls end and, while the circuit is open, fails them at once with
 /// [`ErrorKind::ShortCircuited`](crate::ErrorKind::ShortCircuited).
 ///
-/// Failures, timeouts and panics count against the dependency. Bad requests and callers who leave
-/// do not, nor as a rule do bulkhead rejections. It counts timeouts on either side of a
+/// Failures, timeouts and panics count against the dependency, and so does a call that is given up
+/// once it is overdue. Bad requests do not, nor as a rule do bulkhead rejections. It counts timeouts on either side of a
 /// [`TimeoutLayer`](crate::TimeoutLayer), but a fallback inside it hides errors from it.
 ///
 /// ```

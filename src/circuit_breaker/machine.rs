@@ -3,9 +3,11 @@
 use super::{
     ChangeCause, CircuitState,
     health::{Health, Outcome, Rules},
+    running::RunningCalls,
 };
 use crate::{
     error::Reason,
+    judge::Lesson,
     settings::{Resolved, table},
     support::{Nanos, Timestamp},
 };
@@ -236,41 +238,49 @@ impl Machine {
         }
     }
 
+    /// Whether a call admitted with `pass` can still decide anything.
+    pub(super) fn is_valid(&self, pass: Pass) -> bool {
+        pass.0 >= self.oldest_valid_pass
+    }
+
+    /// Lets the next call be a probe too, if `pass` is the newest probe's.
+    pub(super) fn make_room_beside(&mut self, pass: Pass) {
+        if let Phase::HalfOpen { probing_since, .. } = &mut self.phase
+            && pass.0 == self.pass
+        {
+            *probing_since = None;
+        }
+    }
+
     /// `jitter`, from 0 to 1, is asked for only when a probe fails.
     pub(super) fn record(
         &mut self,
         now: Timestamp,
         pass: Pass,
         outcome: Outcome,
-        slow: bool,
+        running: &RunningCalls,
         jitter: fn() -> f64,
     ) {
-        if pass.0 < self.oldest_valid_pass {
+        if !self.is_valid(pass) {
             return;
         }
-        let Phase::HalfOpen {
-            probing_since,
-            successes,
-        } = &mut self.phase
-        else {
-            if self.health.add(outcome, slow) {
-                self.open_if_unhealthy(now);
+        self.make_room_beside(pass);
+        let Phase::HalfOpen { successes, .. } = &mut self.phase else {
+            if self.health.add(now, outcome, running) {
+                self.open_if_unhealthy(now, running);
             }
             return;
         };
-        if pass.0 == self.pass {
-            *probing_since = None;
-        }
-        match outcome {
-            Outcome::Nothing | Outcome::Rejection => {}
-            Outcome::Success if !slow => {
+        match outcome.lesson {
+            Lesson::Nothing | Lesson::CutShort | Lesson::Full => {}
+            Lesson::Success if !self.config.rules.is_slow(outcome.had) => {
                 *successes += 1;
                 if *successes >= self.config.probes_to_close {
                     self.close(now, ChangeCause::ProbeSucceeded);
-                    self.health.add_successes(1);
+                    self.health.add_successes(1, outcome.had);
                 }
             }
-            Outcome::Success | Outcome::Failure | Outcome::Timeout => {
+            Lesson::Success | Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
                 self.backoff = Backoff {
                     failed_probes: self.backoff.failed_probes.saturating_add(1),
                     jitter: jitter(),
@@ -280,9 +290,9 @@ impl Machine {
         }
     }
 
-    pub(super) fn open_if_unhealthy(&mut self, now: Timestamp) {
-        if let (Phase::Closed, None, Some(cause)) =
-            (self.phase, self.force(), self.health.broken_rule())
+    pub(super) fn open_if_unhealthy(&mut self, now: Timestamp, running: &RunningCalls) {
+        if let (Phase::Closed, None) = (self.phase, self.force())
+            && let Some(cause) = self.health.broken_rule(now, running)
         {
             self.tripped_by = cause;
             self.enter(Phase::Open { since: now }, cause);

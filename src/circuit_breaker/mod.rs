@@ -7,9 +7,11 @@ mod handle;
 mod health;
 mod layer;
 mod machine;
+mod running;
 mod service;
 mod shared;
 mod state;
+mod ticket;
 
 pub use builder::CircuitBreakerBuilder;
 pub use future::CircuitBreakerFuture;

@@ -1,6 +1,6 @@
 //! Lets threads share a [`Machine`], with no lock on the path of a healthy call.
 
-use std::{array, collections::VecDeque, sync::Arc, time::SystemTime};
+use std::{collections::VecDeque, sync::Arc, time::SystemTime};
 
 use tokio::sync::{Notify, broadcast};
 
@@ -8,15 +8,18 @@ use super::{
     CircuitSnapshot, CircuitState, StateChange,
     health::Outcome,
     machine::{Force, Machine, Pass, Transition},
+    running::RunningCalls,
 };
 use crate::{
-    Error, ErrorKind,
+    context::Report,
+    error::Error,
+    judge::{ErrorKind, History, Lesson},
     settings::{Resolved, table},
     support::{
-        AtomicNanos, STRIPES, Timestamp,
+        AtomicNanos, Nanos, Timestamp,
         sync::{
             Mutex,
-            atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering},
+            atomic::{AtomicI64, AtomicU64, Ordering},
             lock,
         },
     },
@@ -29,32 +32,32 @@ const SUBSCRIBER_BACKLOG: usize = 64;
 #[derive(Debug)]
 pub(super) struct Shared {
     pub(super) name: Arc<str>,
-    /// Zero is off.
-    pub(super) slow_call_duration: AtomicNanos,
+    pub(super) running: RunningCalls,
     /// Signalled when a call may be admitted sooner than was last said.
     pub(super) admits_sooner: Arc<Notify>,
+    /// Zero is off.
+    slow_call_duration: AtomicNanos,
     /// The machine's state and pass, as a [`Status`].
     status: AtomicU64,
     /// A success before this moment cannot open the circuit, so it only goes into `uncounted`.
-    calm_until: AtomicI64,
+    safe_until: AtomicI64,
     /// Successes that the machine has yet to hear of. All belong to its current bucket.
-    uncounted: [Padded; STRIPES],
-    has_subscribers: AtomicBool,
+    uncounted: AtomicU64,
+    /// The slowest of those.
+    slowest_uncounted: AtomicNanos,
     locked: Mutex<Locked>,
 }
 
 #[derive(Debug)]
-#[repr(align(64))]
-struct Padded(AtomicU64);
-
-#[derive(Debug)]
 struct Locked {
     machine: Machine,
+    /// What the newest probe has reported, if it has a queue or a body to wait for.
+    probe: Option<(Pass, Report)>,
     recent_changes: VecDeque<StateChange>,
     subscribers: Option<broadcast::Sender<StateChange>>,
 }
 
-/// A pass above two bits of state.
+/// The low two bits hold the circuit's state. The rest are the newest pass.
 struct Status(u64);
 
 impl Status {
@@ -87,11 +90,13 @@ impl Shared {
             slow_call_duration: AtomicNanos::new(settings.get(&table::SLOW_CALL_DURATION)),
             admits_sooner: Arc::default(),
             status: AtomicU64::new(0),
-            calm_until: AtomicI64::new(Timestamp::LONG_AGO.0),
-            uncounted: array::from_fn(|_| Padded(AtomicU64::new(0))),
-            has_subscribers: AtomicBool::new(false),
+            safe_until: AtomicI64::new(Timestamp::LONG_AGO.0),
+            uncounted: AtomicU64::new(0),
+            slowest_uncounted: AtomicNanos::default(),
+            running: RunningCalls::new(now),
             locked: Mutex::new(Locked {
                 machine,
+                probe: None,
                 recent_changes: VecDeque::new(),
                 subscribers: None,
             }),
@@ -121,41 +126,96 @@ impl Shared {
     #[cold]
     fn admit_probe(&self) -> Result<Pass, Error> {
         let now = Timestamp::now();
-        self.step(now, |locked| locked.machine.admit(now))
-            .map_err(|reason| Error::new(ErrorKind::ShortCircuited, reason).named(&self.name))
+        let admit = |Locked { machine, probe, .. }: &mut Locked| {
+            if let Some((pass, report)) = probe
+                && report
+                    .transfer()
+                    .and_then(|it| it.waiting_for_caller_since())
+                    .is_some()
+            {
+                machine.make_room_beside(*pass);
+            }
+            machine.admit(now)
+        };
+        self.step(now, admit).map_err(|reason| {
+            let error = Error::refusal(ErrorKind::ShortCircuited, reason);
+            error.named(&self.name).with_lesson(Lesson::Nothing)
+        })
     }
 
-    /// Records a success that was not slow. `now` is given if the caller has read the clock, and
-    /// `stripe` spreads threads over the counters.
-    #[inline(always)]
-    pub(super) fn record_success(&self, now: Option<Timestamp>, pass: Pass, stripe: usize) {
-        let calm_until = || Timestamp(self.calm_until.load(Ordering::Acquire));
-        let is_current = || self.status().0 == Status::new(CircuitState::Closed, pass).0;
-        let calm = calm_until();
-        if !(now.map_or_else(|| calm.is_ahead(), |now| now < calm) && is_current()) {
-            return self.record(Timestamp::now(), pass, Outcome::Success, false);
+    /// Keeps what a probe reports, so that one that waits for its caller holds up no other.
+    #[cold]
+    pub(super) fn follow_if_probe(&self, pass: Pass, report: &Report) {
+        if self.status().0 == Status::new(CircuitState::HalfOpen, pass).0 {
+            lock(&self.locked).probe = Some((pass, report.clone()));
         }
-        self.uncounted[stripe % STRIPES]
-            .0
-            .fetch_add(1, Ordering::AcqRel);
-        // An error that ended meanwhile either saw this success or has ended the calm.
-        if calm_until() < calm || !is_current() {
+    }
+
+    /// Only the slow-call rule needs the time that `Service::call` itself takes.
+    #[inline]
+    pub(super) fn start_if_timing_slow_calls(&self) -> Option<Timestamp> {
+        (self.slow_call_duration.get() > Nanos::ZERO).then(Timestamp::now)
+    }
+
+    /// Records a success with no lock. Returns `false` if it must go through [`Self::record`].
+    #[inline]
+    pub(super) fn record_quick_success(&self, now: Timestamp, pass: Pass, had: Nanos) -> bool {
+        let safe_until = || Timestamp(self.safe_until.load(Ordering::Acquire));
+        let is_current = || self.status().0 == Status::new(CircuitState::Closed, pass).0;
+        let (was_safe_until, slow_call) = (safe_until(), self.slow_call_duration.get());
+        if now >= was_safe_until || !is_current() || (slow_call > Nanos::ZERO && had >= slow_call) {
+            return false;
+        }
+        self.slowest_uncounted.raise_to(had);
+        self.uncounted.fetch_add(1, Ordering::AcqRel);
+        // An error that ended meanwhile either saw this success or has moved `safe_until` back.
+        if safe_until() < was_safe_until || !is_current() {
             self.open_if_unhealthy();
         }
+        true
     }
 
     #[cold]
     fn open_if_unhealthy(&self) {
         let now = Timestamp::now();
-        self.step(now, |locked| locked.machine.open_if_unhealthy(now));
+        self.step(now, |locked| {
+            locked.machine.open_if_unhealthy(now, &self.running)
+        });
+    }
+
+    /// Also gives the pass that is valid afterwards, unless `pass` was out of date.
+    pub(super) fn record(
+        &self,
+        now: Timestamp,
+        pass: Pass,
+        outcome: impl FnOnce(History) -> Outcome,
+    ) -> (Lesson, Option<Pass>) {
+        self.step(now, |Locked { machine, .. }| {
+            let (outcome, was_valid) = (outcome(machine.health.history()), machine.is_valid(pass));
+            machine.record(now, pass, outcome, &self.running, fastrand::f64);
+            let next = match machine.state() {
+                CircuitState::Closed => Some(machine.pass()),
+                CircuitState::HalfOpen => Some(pass),
+                CircuitState::Open => None,
+            };
+            (outcome.lesson, next.filter(|_| was_valid))
+        })
     }
 
     #[cold]
-    pub(super) fn record(&self, now: Timestamp, pass: Pass, outcome: Outcome, slow: bool) {
-        self.step(now, |locked| {
-            locked
-                .machine
-                .record(now, pass, outcome, slow, fastrand::f64)
+    pub(super) fn record_panic(&self, pass: Pass) {
+        self.record(Timestamp::now(), pass, |_| {
+            Outcome::untimed(Lesson::Failure)
+        });
+    }
+
+    pub(super) fn record_failed_stream(&self, pass: Pass) {
+        let (now, outcome) = (Timestamp::now(), Outcome::untimed(Lesson::Failure));
+        self.step(now, |Locked { machine, .. }| {
+            if machine.is_valid(pass) {
+                machine.health.take_back_success();
+                machine.record(now, pass, outcome, &self.running, fastrand::f64);
+            }
         });
     }
 
@@ -175,21 +235,15 @@ impl Shared {
         lock(&self.locked).machine.admits_from()
     }
 
-    #[inline]
-    pub(super) fn has_subscribers(&self) -> bool {
-        self.has_subscribers.load(Ordering::Relaxed)
-    }
-
     pub(super) fn subscribe(&self) -> broadcast::Receiver<StateChange> {
-        self.has_subscribers.store(true, Ordering::Relaxed);
         lock(&self.locked)
             .subscribers
             .get_or_insert_with(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG))
             .subscribe()
     }
 
-    pub(super) fn end_subscriptions(&self) {
-        lock(&self.locked).subscribers = None;
+    pub(super) fn history(&self) -> History {
+        self.step(Timestamp::now(), |locked| locked.machine.health.history())
     }
 
     pub(super) fn snapshot(&self) -> CircuitSnapshot {
@@ -209,7 +263,7 @@ impl Shared {
                 CircuitSnapshot {
                     state,
                     forced,
-                    calls: counts.calls,
+                    calls: counts.calls(),
                     errors: counts.errors,
                     slow_calls: counts.slow,
                     consecutive_failures: machine.health.consecutive_failures,
@@ -228,9 +282,10 @@ impl Shared {
         let mut locked = lock(&self.locked);
         let admitted_from = locked.machine.admits_from();
         if locked.machine.state() == CircuitState::Closed {
-            self.calm_until
+            self.safe_until
                 .store(Timestamp::LONG_AGO.0, Ordering::Relaxed);
-            locked.machine.health.add_successes(self.take_uncounted());
+            let (successes, slowest) = self.take_uncounted();
+            locked.machine.health.add_successes(successes, slowest);
         }
         locked.machine.health.advance(now);
 
@@ -248,8 +303,8 @@ impl Shared {
             Ordering::Release,
         );
         if machine.state() == CircuitState::Closed {
-            self.calm_until
-                .store(machine.health.calm_until().0, Ordering::Release);
+            self.safe_until
+                .store(machine.health.safe_until().0, Ordering::Release);
         }
         let change = transition.map(|transition| self.announce(&mut locked, transition));
         drop(locked);
@@ -261,11 +316,9 @@ impl Shared {
         result
     }
 
-    fn take_uncounted(&self) -> u64 {
-        self.uncounted
-            .iter()
-            .map(|successes| successes.0.swap(0, Ordering::AcqRel))
-            .sum()
+    fn take_uncounted(&self) -> (u64, Nanos) {
+        let successes = self.uncounted.swap(0, Ordering::AcqRel);
+        (successes, self.slowest_uncounted.take())
     }
 
     /// Runs under the lock, so that subscribers get changes in order.

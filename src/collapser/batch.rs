@@ -9,7 +9,7 @@ use std::{
 use tokio::sync::oneshot;
 
 use super::{BatchResults, CollapserState, MissingResult, state::Place};
-use crate::{Error, context::try_copy};
+use crate::{Error, support::copy::try_copy};
 
 /// `None` tells a caller to look its key up again: the value could not be copied, and went to
 /// another.

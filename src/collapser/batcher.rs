@@ -5,8 +5,10 @@
 //! caller's deadline and task-locals, and is dropped when its last caller leaves.
 
 use std::{
+    future::poll_fn,
     hash::Hash,
     panic::AssertUnwindSafe,
+    pin::pin,
     sync::{Arc, Mutex},
 };
 
@@ -14,7 +16,10 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Either, select},
 };
-use tokio::{task::yield_now, time::timeout_at};
+use tokio::{
+    task::{consume_budget, yield_now},
+    time::timeout_at,
+};
 use tower::BoxError;
 use tracing::{Instrument, Span};
 
@@ -25,9 +30,12 @@ use super::{
 };
 use crate::{
     Command, Error, Event, RequestScope,
-    context::with_expired_deadline,
-    support::{Id, Timestamp, sync::lock},
+    call::Timer,
+    support::{Id, Nanos, Timestamp, sync::lock},
 };
+
+/// Time for a batch's own timeout to reach its callers.
+const ANSWER_MARGIN: Nanos = Nanos::from_millis(50);
 
 pub(super) type ShardFn<K, S> = Box<dyn Fn(&K) -> S + Send + Sync>;
 
@@ -66,7 +74,10 @@ where
     ) -> BoxFuture<'static, Result<V, Error>> {
         Box::pin(async move {
             loop {
-                if let Some(result) = self.ride_batch(scope.as_ref(), &key).await {
+                let mut ride = pin!(self.ride_batch(scope.as_ref(), &key).map(Ok));
+                let mut timer = pin!(Timer::start(self.patience(), Command::TIMEOUT_KNOB));
+                let answer = poll_fn(|cx| timer.as_mut().poll(cx, |cx| ride.as_mut().poll(cx)));
+                if let Some(result) = answer.await.map_err(|error| self.state.own(error))? {
                     return result;
                 }
             }
@@ -82,6 +93,11 @@ where
     F: Fn(Vec<K>) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<BatchResults<K, V>, BoxError>> + Send + 'static,
 {
+    /// How long a caller waits. The batch's own timeout comes first, unless its runtime is idle.
+    fn patience(&self) -> Nanos {
+        self.state.settings().delay + self.command.current_timeout() + ANSWER_MARGIN
+    }
+
     async fn ride_batch(&self, scope: Option<&RequestScope>, key: &K) -> Answer<V> {
         let queue = scope.map_or_else(|| self.unscoped.clone(), |scope| scope.slot(self.id));
         let shard = (self.shard_of)(key);
@@ -89,7 +105,11 @@ where
         let joined = lock(&queue).join(now, &shard, key.clone(), &self.state);
         let (ticket, mut ours_to_send) = match joined {
             Ok(joined) => joined,
-            Err(refusal) => return Some(Err(refusal)),
+            Err(refusal) => {
+                // A caller that is refused again and again must still let other tasks run.
+                consume_budget().await;
+                return Some(Err(refusal));
+            }
         };
         let mut caller = Caller {
             queue: &queue,
@@ -139,15 +159,9 @@ where
                 command.run(async move { load(keys).await }).await
             };
             let call = Box::pin(AssertUnwindSafe(call).catch_unwind());
-            match select(abandoned, call).await {
-                // The command can then tell a timeout from callers who merely left.
-                Either::Left((expired, call)) => {
-                    with_expired_deadline(expired.ok().flatten(), || drop(call));
-                }
-                Either::Right((outcome, _)) => {
-                    let panicked = |panic: Box<_>| Err(state.own(Error::from_panic(&*panic)));
-                    batch.answer(outcome.unwrap_or_else(panicked), &state);
-                }
+            if let Either::Right((outcome, _)) = select(abandoned, call).await {
+                let panicked = |panic: Box<_>| Err(state.own(Error::from_panic(&*panic)));
+                batch.answer(outcome.unwrap_or_else(panicked), &state);
             }
         };
         tokio::spawn(RequestScope::around(scope, task.instrument(span)));

@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     Error,
-    context::{Deadline, expired_deadline},
     support::{Nanos, Timestamp},
 };
 
@@ -28,23 +27,14 @@ pub(super) struct Queue<K, V, S> {
 /// A batch, until a caller takes it to send it.
 pub(super) struct Open<K, V> {
     pub(super) batch: Batch<K, V>,
-    /// Ends when the batch's last caller leaves, with the deadline that ended that one, if any did.
-    pub(super) abandoned: oneshot::Receiver<Option<Deadline>>,
+    /// Ends when the batch's last caller leaves.
+    pub(super) abandoned: oneshot::Receiver<()>,
     interest: Weak<Interest>,
     due: Timestamp,
 }
 
 /// Shared by the callers of one batch, and tells it from a later one.
-struct Interest(Option<oneshot::Sender<Option<Deadline>>>);
-
-impl Drop for Interest {
-    fn drop(&mut self) {
-        if let Some(sender) = self.0.take() {
-            // It fails if the batch has ended.
-            let _ = sender.send(expired_deadline());
-        }
-    }
-}
+type Interest = oneshot::Sender<()>;
 
 /// One caller's part in a batch.
 pub(super) struct Ticket<V> {
@@ -126,7 +116,7 @@ impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Queue<K, V, S> {
 impl<K: Hash + Eq + Clone, V> Open<K, V> {
     fn new(due: Timestamp) -> (Self, Arc<Interest>) {
         let (sender, abandoned) = oneshot::channel();
-        let interest = Arc::new(Interest(Some(sender)));
+        let interest = Arc::new(sender);
         let open = Self {
             batch: Batch::new(),
             abandoned,

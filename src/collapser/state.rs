@@ -10,10 +10,10 @@ use arc_swap::ArcSwap;
 use super::{BatchSizes, CollapserCounts, CollapserSnapshot};
 use crate::{
     Error, ErrorKind,
-    error::Reason,
-    metrics::{COUNT_BUCKETS, Histogram, Receipt, Tally},
+    error::{Knob, Reason},
+    metrics::{COUNT_BUCKETS, Histogram, Tally},
     settings::{Resolved, table},
-    support::{Id, Nanos, Timestamp},
+    support::{Nanos, Timestamp},
 };
 
 const KEYS: usize = 0;
@@ -23,7 +23,6 @@ const REJECTED: usize = 3;
 
 #[derive(Debug)]
 pub(crate) struct CollapserState {
-    id: Id,
     key: Arc<str>,
     settings: ArcSwap<Settings>,
     pending: AtomicUsize,
@@ -57,7 +56,6 @@ impl CollapserState {
     pub(crate) fn new(key: Arc<str>, settings: Resolved) -> Self {
         let now = Timestamp::now();
         Self {
-            id: Id::unique(),
             key,
             pending: AtomicUsize::new(0),
             counts: Tally::new(now, settings.get(&table::COLLAPSER_WINDOW)),
@@ -96,11 +94,7 @@ impl CollapserState {
     /// Puts the collapser's name on `error`. To a command further out it is then a plain failure,
     /// unless it is a bad request.
     pub(super) fn own(&self, error: Error) -> Error {
-        let receipt = Receipt {
-            command: self.id,
-            log: None,
-        };
-        error.into_outer().counted(&self.key, receipt)
+        error.within(&self.key).named(&self.key)
     }
 
     pub(crate) fn snapshot(&self) -> CollapserSnapshot {
@@ -141,9 +135,9 @@ impl Place {
         let reason = Reason::Full {
             limit,
             what: "keys are pending",
-            setting: &table::MAX_PENDING_KEYS,
+            knob: Knob::Setting(&table::MAX_PENDING_KEYS),
         };
-        Err(state.own(Error::new(ErrorKind::SemaphoreRejected, reason)))
+        Err(state.own(Error::refusal(ErrorKind::SemaphoreRejected, reason)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -9,17 +10,18 @@ use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
 use crate::{
-    Error,
-    context::{Marker, Parts},
-    metrics::Recorder,
-    support::{Dispatch, Lease, Striped, always_ready, opaque_debug, watch_for_panic},
+    call::Dispatch,
+    context::{Counting, Stacked},
+    error::Error,
+    metrics::{Parts, Recorder},
+    support::{Timestamp, always_ready, opaque_debug, watch_for_panic},
 };
 
 /// Counts the calls that are running, and makes a nested command's error a plain failure.
 #[derive(Clone, Debug)]
 pub struct Boundary<S> {
     pub(super) inner: S,
-    pub(super) recorder: Striped<Recorder>,
+    pub(super) recorder: Arc<Recorder>,
     /// The layers that it is the bottom of.
     pub(super) parts: Parts,
 }
@@ -37,18 +39,10 @@ where
 
     #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
-        let running = self
-            .parts
-            .overlaps(Parts::BULKHEAD)
-            .then(|| Running::new(self.recorder.lease()));
-        // Below all of a command's layers, any call to it is a new one.
-        let marker = (self.parts == Parts::GUARDS).then_some(Marker::NONE);
-        let _marker = marker.map(Marker::set);
-        BoundaryFuture {
-            call: Dispatch::start(&mut self.inner, request),
-            running,
-            marker,
-        }
+        let stay = Stay::begin(self.recorder.clone(), self.parts);
+        let _counting = stay.hide_command();
+        let call = Dispatch::start(&mut self.inner, request);
+        BoundaryFuture { call, stay }
     }
 }
 
@@ -60,8 +54,7 @@ pin_project! {
     {
         #[pin]
         call: Dispatch<S, Req>,
-        running: Option<Running>,
-        marker: Option<Marker>,
+        stay: Stay,
     }
 }
 
@@ -77,26 +70,54 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let _marker = this.marker.map(Marker::set);
-        let result = ready!(watch_for_panic!(this.call.poll(cx), *this.running = None));
-        *this.running = None;
-        Poll::Ready(result.map_err(Error::into_outer))
+        let _counting = this.stay.hide_command();
+        let result = ready!(watch_for_panic!(this.call.poll(cx), this.stay.end()));
+        this.stay.end();
+        Poll::Ready(result.map_err(|error| error.within(&this.stay.recorder.name)))
     }
 }
 
-struct Running(Lease<Recorder>);
+/// One call's time below the boundary.
+struct Stay {
+    recorder: Arc<Recorder>,
+    /// It is among the command's running calls.
+    is_running: bool,
+    is_below_all_layers: bool,
+}
 
-impl Running {
+impl Stay {
     #[inline]
-    fn new(recorder: Lease<Recorder>) -> Self {
-        recorder.concurrency.enter();
-        Self(recorder)
+    fn begin(recorder: Arc<Recorder>, parts: Parts) -> Self {
+        let is_running = parts.overlaps(Parts::BULKHEAD);
+        if is_running {
+            let now = Stacked::outside().map_or_else(Timestamp::now, |it| it.started);
+            recorder.concurrency.advance(now);
+            recorder.concurrency.enter();
+        }
+        Self {
+            recorder,
+            is_running,
+            is_below_all_layers: parts == Parts::GUARDS,
+        }
+    }
+
+    /// Below all of a command's layers, any call to it is a new one.
+    #[inline]
+    fn hide_command(&self) -> impl Sized + use<> {
+        self.is_below_all_layers.then(|| Counting::NOBODY.set())
+    }
+
+    #[inline]
+    fn end(&mut self) {
+        if std::mem::take(&mut self.is_running) {
+            self.recorder.concurrency.leave();
+        }
     }
 }
 
-impl Drop for Running {
-    #[inline(always)]
+impl Drop for Stay {
+    #[inline]
     fn drop(&mut self) {
-        self.0.concurrency.leave();
+        self.end();
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     request_cache::Cache,
     semaphore::Permits,
     settings::{InvalidSetting, Isolation, Resolved, ResolvedCommand, table},
-    support::{AtomicNanos, Striped},
+    support::AtomicNanos,
 };
 
 /// A named dependency: one breaker, one bulkhead, live settings and metrics. Clones share them all.
@@ -46,9 +46,9 @@ pub struct Command(pub(super) Arc<Inner>);
 
 /// Each layer's state holds its own settings in atomics, which is how calls read them with no lock.
 pub(super) struct Inner {
-    pub(super) recorder: Striped<Recorder>,
+    pub(super) recorder: Arc<Recorder>,
     pub(super) breaker: CircuitBreaker,
-    pub(super) permits: Striped<Permits>,
+    pub(super) permits: Arc<Permits>,
     pub(super) fallback: Arc<Limits>,
     pub(super) cache: Cache<String>,
     pub(super) cache_enabled: Arc<AtomicBool>,
@@ -96,11 +96,11 @@ impl Command {
         resolved: ResolvedCommand,
     ) -> Self {
         let current = Current::new(catalog, code, resolved);
-        let recorder = Striped::new(Recorder::new(key.clone(), &current.settings));
+        let recorder = Arc::new(Recorder::new(key.clone(), &current.settings));
         let cache_enabled = Arc::<AtomicBool>::default();
         let command = Self(Arc::new(Inner {
             breaker: CircuitBreaker::new(key, &current.settings),
-            permits: Striped::new(Permits::new(0)),
+            permits: Arc::new(Permits::of_command()),
             fallback: Arc::new(Limits::of_command(recorder.clone())),
             cache: Cache::new().bind(cache_enabled.clone(), recorder.clone()),
             cache_enabled,

@@ -132,7 +132,7 @@ impl<L> KeyTable<L> {
     /// Whether a fresh command would treat the next call as this one would.
     fn loses_nothing(&self, command: &Command, now: Timestamp) -> bool {
         let (recorder, breaker) = (&command.0.recorder, command.circuit_breaker());
-        !recorder.is_leased()
+        Arc::strong_count(recorder) < 4
             && recorder.counts(now).0.calls() == 0
             && breaker.state() == CircuitState::Closed
             && !breaker.snapshot().forced

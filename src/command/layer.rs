@@ -2,7 +2,7 @@ use tower::{Layer, layer::util::Identity};
 
 use super::{Bind, Boundary, Bulkhead, Command, LiveTimeout, Metered};
 use crate::{
-    FallbackLayer, circuit_breaker::CircuitBreakerService, context::Parts, timeout::Timeout,
+    FallbackLayer, circuit_breaker::CircuitBreakerService, metrics::Parts, timeout::Timeout,
 };
 
 /// A command's breaker, timeout and bulkhead around `S`.

@@ -8,11 +8,14 @@ use std::{
 use pin_project_lite::pin_project;
 use tower::Service;
 
+use super::Command;
 use crate::{
-    Error,
-    context::{Marker, Parts},
-    metrics::{Event, LogEntry, Receipt, Recorder},
-    support::{Lease, Striped, Timestamp, always_ready, opaque_debug, watch_for_panic},
+    call::Watch,
+    context::{RequestScope, Transfer},
+    error::Error,
+    judge::{Ending, judge},
+    metrics::{Event, LogEntry, Marker, Parts, Receipt},
+    support::{Id, Timestamp, always_ready, opaque_debug, watch_for_panic},
 };
 
 /// Counts the calls through a command's layers, unless one of them further out does.
@@ -20,7 +23,7 @@ use crate::{
 pub struct Metered<S> {
     /// One of this crate's services, so always ready.
     pub(super) inner: S,
-    pub(super) recorder: Striped<Recorder>,
+    pub(super) command: Command,
     pub(super) parts: Parts,
 }
 
@@ -36,24 +39,30 @@ where
 
     #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
-        let before = Marker::before(self.recorder.id, self.parts);
-        let mut meter = Meter((!before.has_entered(Parts::GUARDS)).then(|| {
-            let started = Timestamp::now();
-            self.recorder.concurrency.advance(started);
-            Reading {
-                recorder: self.recorder.lease(),
-                started,
-                log: self.recorder.log_call(started),
-                has_fallback: before.has_entered(Parts::FALLBACK),
-            }
-        }));
-        let marker = before.and(self.parts);
-        let _marker = marker.set();
+        let (recorder, parts) = (self.command.recorder(), self.parts);
+        let before = Marker::before(recorder.id, parts);
+        let is_outermost = !before.has_entered(Parts::GUARDS);
+        let is_in_scope = RequestScope::is_present();
+        // Otherwise the timeout reads the clock for both.
+        let started = (is_in_scope || !parts.overlaps(Parts::TIMEOUT)).then(Timestamp::now);
+        let mut meter = Meter {
+            command: is_outermost.then(|| self.command.clone()),
+            watch: Watch::IDLE,
+            log: started
+                .filter(|_| is_outermost)
+                .and_then(|now| recorder.log_call(now)),
+            has_seen_scope: is_in_scope,
+            has_fallback: before.has_entered(Parts::FALLBACK),
+        };
+        let _marker = before.enter(parts);
+        Watch::before_call();
         let call = watch_for_panic!(self.inner.call(request), meter.record_panic());
+        meter.watch = Watch::after_call(started);
         MeteredFuture {
             call,
             meter,
-            marker,
+            command: recorder.id,
+            parts,
         }
     }
 }
@@ -64,7 +73,8 @@ pin_project! {
         #[pin]
         call: F,
         meter: Meter,
-        marker: Marker,
+        command: Id,
+        parts: Parts,
     }
 }
 
@@ -79,74 +89,130 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let marker = this.marker.set();
-        let result = ready!(watch_for_panic!(
-            this.call.poll(cx),
-            this.meter.record_panic()
-        ));
+        let (meter, before) = (this.meter, Marker::before(*this.command, *this.parts));
+        meter.catch_up(before);
+        let marker = before.enter(*this.parts);
+        Watch::before_poll();
+        let progress = watch_for_panic!(this.call.poll(cx), meter.record_panic());
         drop(marker);
-        let Some(reading) = this.meter.0.take() else {
-            return Poll::Ready(result);
-        };
-        let now = Timestamp::now();
-        let event = Event::of_ended(reading.started, now, result.as_ref().err());
-        reading.record(now, event);
-        Poll::Ready(result.map_err(|error| reading.pass_on(now, event, error)))
+        meter.watch.after_poll();
+        Poll::Ready(match ready!(progress) {
+            Ok(response) => meter.record_success().map(|()| response),
+            Err(error) => Err(meter.record_error(error)),
+        })
     }
 }
 
-/// Holds a call's [`Reading`] until it is recorded, which a drop does too.
-struct Meter(Option<Reading>);
-
-struct Reading {
-    recorder: Lease<Recorder>,
-    started: Timestamp,
+/// Counts one call as it ends, which a drop does too.
+struct Meter {
+    /// `None` once the call is counted, or if a layer further out counts it.
+    command: Option<Command>,
+    watch: Watch,
     log: Option<LogEntry>,
+    has_seen_scope: bool,
     has_fallback: bool,
 }
 
-impl Reading {
+impl Meter {
+    /// Behind a `Buffer`, `call` ran on another task and saw nothing of its caller.
     #[inline]
-    fn record(&self, now: Timestamp, event: Event) {
-        self.recorder
-            .record_end(self.started, now, event, self.log.as_ref());
+    fn catch_up(&mut self, before: Marker) {
+        self.has_fallback |= before.has_entered(Parts::FALLBACK);
+        if before.has_entered(Parts::GUARDS) {
+            self.command = None;
+        }
+        if let Some(command) = &self.command
+            && !self.has_seen_scope
+            && RequestScope::is_present()
+        {
+            self.has_seen_scope = true;
+            self.log = command.recorder().log_call(self.watch.started);
+        }
+    }
+
+    #[inline]
+    fn record(&self, command: &Command, event: Event) {
+        let now = Timestamp::now();
+        let started = self.watch.started.min(now);
+        command
+            .recorder()
+            .record_end(started, now, event, self.log.as_ref());
+    }
+
+    #[inline]
+    fn record_success(&mut self) -> Result<(), Error> {
+        if let Some(stream) = self.watch.report.stream() {
+            return self.follow_stream(&stream.clone());
+        }
+        if let Some(command) = self.command.take() {
+            self.record(&command, Event::Success);
+        }
+        Ok(())
+    }
+
+    /// A stream's latency ends here, and its outcome is known when the stream ends.
+    #[cold]
+    fn follow_stream(&mut self, stream: &Transfer) -> Result<(), Error> {
+        let Some(recorder) = self.command.as_ref().map(|it| it.0.recorder.clone()) else {
+            return Ok(());
+        };
+        let place = recorder
+            .open_stream()
+            .map_err(|refusal| self.record_error(refusal))?;
+        recorder.record_time(self.watch.started, Timestamp::now(), Event::Success);
+        let (command, log) = (self.command.take(), self.log.take());
+        stream.on_stream_end(move |verdict| {
+            drop(place);
+            recorder.record(Timestamp::now(), Event::of(verdict), log.as_ref());
+            // Held until now, so that a keyed layer does not take the command for idle.
+            drop(command);
+        });
+        Ok(())
     }
 
     #[cold]
-    fn pass_on(self, now: Timestamp, event: Event, error: Error) -> Error {
-        let Self {
-            recorder,
-            log,
-            has_fallback,
-            ..
-        } = self;
-        if !has_fallback && event != Event::BadRequest {
-            recorder.record(now, Event::FallbackMissing, log.as_ref());
-        }
-        error.counted(
-            &recorder.name,
-            Receipt {
-                command: recorder.id,
-                log,
-            },
+    fn record_error(&mut self, error: Error) -> Error {
+        let Some(command) = self.command.take() else {
+            return error;
+        };
+        let verdict = error.verdict().unwrap_or_else(|| {
+            let history = command.circuit_breaker().history();
+            error.judge(self.watch.timing(Timestamp::now()), Some(history))
+        });
+        self.record(&command, Event::of(verdict));
+        Receipt::attach(
+            error,
+            command.0.recorder.clone(),
+            self.log.take(),
+            self.has_fallback,
         )
     }
-}
 
-impl Meter {
     #[cold]
     fn record_panic(&mut self) {
-        if let Some(reading) = self.0.take() {
-            reading.record(Timestamp::now(), Event::Failure);
+        if let Some(command) = self.command.take() {
+            self.record(&command, Event::Failure);
         }
+    }
+
+    #[cold]
+    fn record_drop(&self, command: &Command) {
+        let (timing, history) = (
+            self.watch.timing(Timestamp::now()),
+            command.circuit_breaker().history(),
+        );
+        self.record(
+            command,
+            Event::of(judge(Ending::CallerLeft, timing, Some(history))),
+        );
     }
 }
 
 impl Drop for Meter {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
-        if let Some(reading) = &self.0 {
-            reading.record(Timestamp::now(), Event::of_dropped(reading.started));
+        if let Some(command) = &self.command {
+            self.record_drop(command);
         }
     }
 }

@@ -1,14 +1,15 @@
 //! A command's layers one at a time, for a stack of the user's own.
 
-use std::time::Duration;
-
 use tower::Layer;
 
 use super::{Bind, Boundary, Bulkhead, Command, Metered};
 use crate::{
     CircuitBreakerLayer, FallbackLayer,
     circuit_breaker::CircuitBreakerService,
-    context::Parts,
+    error::Knob,
+    metrics::Parts,
+    settings::table,
+    support::Nanos,
     timeout::{ChooseTimeout, Timeout},
 };
 
@@ -66,17 +67,24 @@ impl Command {
         inner: S,
         guard: impl FnOnce(Boundary<S>) -> G,
     ) -> Metered<G> {
-        let recorder = &self.0.recorder;
         let inner = guard(Boundary {
             inner,
-            recorder: recorder.clone(),
+            recorder: self.0.recorder.clone(),
             parts,
         });
         Metered {
             inner,
-            recorder: recorder.clone(),
+            command: self.clone(),
             parts,
         }
+    }
+
+    pub(crate) const TIMEOUT_KNOB: &Knob = &Knob::Setting(&table::TIMEOUT.property);
+
+    /// `FOREVER` while the timeout is off.
+    #[inline]
+    pub(crate) fn current_timeout(&self) -> Nanos {
+        self.0.timeout.get()
     }
 
     pub(super) fn breaker<S: Clone>(&self, inner: S) -> CircuitBreakerService<S> {
@@ -139,8 +147,10 @@ impl<S: Clone> Layer<S> for CommandBulkheadLayer {
 pub struct LiveTimeout(Command);
 
 impl<Req> ChooseTimeout<Req> for LiveTimeout {
+    const KNOB: &'static Knob = Command::TIMEOUT_KNOB;
+
     #[inline]
-    fn choose(&self, _: &Req) -> Duration {
-        self.0.0.timeout.get().into()
+    fn choose(&self, _: &Req) -> Nanos {
+        self.0.current_timeout()
     }
 }

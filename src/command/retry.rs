@@ -1,7 +1,6 @@
 //! A policy for tower's own retry layer, under a command's settings.
 
 use std::{
-    iter::successors,
     sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
@@ -14,11 +13,12 @@ use tower::retry::{
 
 use super::Command;
 use crate::{
-    Error, ErrorKind, Event,
-    context::try_copy,
+    context::time_left,
+    error::Error,
+    judge::{Ending, ErrorKind},
+    metrics::{Event, Receipt},
     settings::{Resolved, table},
-    support::opaque_debug,
-    time_left,
+    support::{copy::try_copy, opaque_debug},
 };
 
 /// How long a call's share of the budget lasts. It is short, because all that healthy traffic has
@@ -30,7 +30,7 @@ const FREE_RETRIES_PER_SECOND: u32 = 1;
 /// A [`Policy`] for [`tower::retry::RetryLayer`] that cannot cause a storm, from
 /// [`Command::retry_policy`].
 ///
-/// It retries failures and timeouts, after a random backoff or the dependency's `Retry-After`. It
+/// It retries failures, timeouts and an answer that says when to come back, after a random backoff or the dependency's `Retry-After`. It
 /// never retries a short circuit, a rejection or a bad request, nor past the caller's deadline, nor
 /// beyond the command's budget of 20 retries for each 100 calls.
 ///
@@ -67,6 +67,7 @@ impl Command {
     /// It retries HTTP requests whose method is idempotent. For any other request, say which are
     /// safe to repeat with [`idempotent_if`](RetryPolicy::idempotent_if).
     pub fn retry_policy(&self) -> RetryPolicy {
+        self.0.recorder.may_retry.store(true, Ordering::Relaxed);
         RetryPolicy {
             command: self.clone(),
             idempotent: IdempotentMethods,
@@ -92,13 +93,12 @@ impl RetryPolicy {
 impl<I> RetryPolicy<I> {
     /// How long to wait before the next attempt, if there is to be one.
     fn delay(&self, error: &Error, settings: &Resolved) -> Option<Duration> {
-        // A nested command's refusal reaches us as a failure.
-        let is_transient = successors(Some(error), |error| error.find_source())
-            .all(|error| matches!(error.kind(), ErrorKind::Failure | ErrorKind::Timeout));
-        if !is_transient
-            || error.is_from_inherited_deadline()
-            || self.retries >= settings.get(&table::MAX_RETRIES)
-        {
+        let is_transient = match error.ending() {
+            Ending::RefusedFurtherIn | Ending::CallersDeadline => false,
+            Ending::Pushback { .. } => true,
+            _ => matches!(error.kind(), ErrorKind::Failure | ErrorKind::Timeout),
+        };
+        if !is_transient || self.retries >= settings.get(&table::MAX_RETRIES) {
             return None;
         }
         let longest = settings.get(&table::MAX_RETRY_BACKOFF);
@@ -128,8 +128,12 @@ where
             budget.earn(settings.get(&table::RETRY_BUDGET).into());
         }
         let error = result.as_ref().err()?;
-        let delay = self.delay(error, settings)?;
-        let is_paid_for = budget.retries.withdraw();
+        let delay = self.delay(error, settings);
+        let is_paid_for = delay.is_some() && budget.retries.withdraw();
+        if let Some(receipt) = Receipt::of(error, &command.recorder) {
+            receipt.close(!is_paid_for);
+        }
+        let delay = delay?;
         command.recorder.record_after(
             error,
             if is_paid_for {

@@ -2,21 +2,19 @@
 
 use std::{
     fmt,
-    future::{poll_fn, ready},
+    future::ready,
     marker::PhantomData,
-    pin::{Pin, pin},
+    pin::Pin,
     task::{Context, Poll},
 };
 
 use futures_util::TryFutureExt;
 use pin_project_lite::pin_project;
-use tower::{BoxError, Layer, Service, service_fn};
+use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
 use super::Command;
 use crate::{
-    Error, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer,
-    fallback::{Recovery, Standby},
-    settings::table,
+    Error, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer, fallback::WithFallback, settings::table,
 };
 
 impl Command {
@@ -32,10 +30,7 @@ impl Command {
         T: Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        let service = self
-            .layer()
-            .layer(service_fn(|future: F| future.map_err(Error::flatten)));
-        self.begin_when_polled(service, future)
+        self.begin_when_polled(Layer::layer(self, Await), flatten_error(future))
     }
 
     /// Guards a closure that blocks, always on the command's pool.
@@ -82,28 +77,37 @@ impl Command {
         E: Into<BoxError> + 'static,
     {
         let semaphore = SemaphoreBulkheadLayer::of(self.0.permits.clone());
-        let future = async move { future.await.map_err(Error::flatten) };
+        let future = flatten_error(future);
         self.begin_when_polled(self.guard(Await, |inner| semaphore.layer(inner)), future)
     }
 
     fn begin_when_polled<S, Req, O>(
         &self,
-        mut service: S,
+        service: S,
         request: Req,
     ) -> Run<impl Future<Output = Result<S::Response, S::Error>> + use<S, Req, O>, O>
     where
         S: Service<Req>,
     {
         Run {
-            call: async move { service.call(request).await },
+            call: service.oneshot(request),
             command: self.clone(),
             ownership: PhantomData,
         }
     }
 }
 
-/// Answers with the future that it is given. With a closure in its place, the compiler cannot prove
-/// a call `Send` if its error type has a lifetime, as `BoxError` does.
+/// Hides the error's type. Otherwise the compiler cannot prove a call `Send` if that type has a
+/// lifetime, as `BoxError` does.
+fn flatten_error<F, T, E>(future: F) -> impl Future<Output = Result<T, Error>>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError> + 'static,
+{
+    future.map_err(Error::flatten)
+}
+
+/// Answers with the future that it is given.
 #[derive(Clone)]
 struct Await;
 
@@ -171,18 +175,8 @@ where
         Fut: Future<Output = Result<T, BoxError>>,
     {
         let Self { call, command, .. } = self;
-        let limits = command.0.fallback.clone();
-        let call = async move {
-            let (mut call, standby) = (pin!(call), Standby::new(limits.command(), is_async));
-            let error = match poll_fn(|cx| standby.enter(is_async, || call.as_mut().poll(cx))).await
-            {
-                Ok(response) => return Ok(response),
-                Err(error) => error,
-            };
-            Recovery::start(&limits, error, is_async, answer)?.await
-        };
         Run {
-            call,
+            call: WithFallback::new(call, command.0.fallback.clone(), is_async, answer),
             command,
             ownership: PhantomData,
         }
@@ -200,7 +194,8 @@ where
         self,
         key: K,
     ) -> impl Future<Output = Result<T, Error>> + Send + use<F, T, K> {
-        let (Self { call, command, .. }, key) = (self, key.to_string());
+        // Boxed, or each async function on the way would hold it twice.
+        let (call, command, key) = (Box::pin(self.call), self.command, key.to_string());
         async move { command.0.cache.share(None, key, call).await }
     }
 }
@@ -216,7 +211,7 @@ where
         self,
         key: K,
     ) -> impl Future<Output = Result<T, Error>> + use<F, T, K> {
-        let (Self { call, command, .. }, key) = (self, key.to_string());
+        let (call, command, key) = (Box::pin(self.call), self.command, key.to_string());
         let settings = &command.0.current.load_full().settings;
         let longest = settings
             .get(&table::TIMEOUT)

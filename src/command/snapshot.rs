@@ -50,6 +50,8 @@ pub struct CommandSnapshot {
     pub permit_limit: usize,
     /// Async fallbacks that are running.
     pub fallbacks_running: usize,
+    /// Response streams that have been handed on and have not ended.
+    pub open_streams: usize,
     pub(crate) settings: Resolved,
 }
 
@@ -79,6 +81,7 @@ impl Command {
             permits_in_use: inner.permits.in_use(),
             permit_limit: inner.permits.limit(),
             fallbacks_running: inner.fallback.running(),
+            open_streams: inner.recorder.open_streams.taken(),
             settings: current.settings.clone(),
         }
     }

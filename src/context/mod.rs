@@ -1,47 +1,89 @@
 //! What travels with a call, out of sight of the request's type.
 //!
-//! Each part is a thread-local that a future sets while it polls the future inside it.
+//! It is one thread-local. A future sets the [`CallContext`] while it polls the future inside it,
+//! and afterwards reads the [`Report`] that the inner one has left.
 
-mod cancellation;
-mod carried;
-mod copy;
+mod call_context;
 mod deadline;
-mod marker;
+mod hooks;
+mod report;
 mod scope;
 mod scope_layer;
 mod transfer;
 
-use std::{cell::Cell, thread::LocalKey};
-
-pub use cancellation::is_cancelled;
-pub(crate) use cancellation::{
-    Cancellation, expired_deadline, judge_expiry_by, with_expired_deadline,
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
 };
-pub(crate) use carried::Carried;
-#[cfg(feature = "http")]
-pub(crate) use copy::refuse_copy;
-pub(crate) use copy::try_copy;
-pub(crate) use deadline::Deadline;
+
+pub use call_context::{CallContext, InContext};
 pub use deadline::time_left;
-pub(crate) use marker::{Marker, Parts};
-pub use scope::RequestScope;
+pub(crate) use deadline::{Deadline, Stacked};
+pub(crate) use hooks::TaskLocals;
+pub use report::is_cancelled;
+pub(crate) use report::{Queued, Report};
+pub use scope::{RequestScope, Scoped};
 pub use scope_layer::{RequestScopeLayer, RequestScopeService};
 pub(crate) use transfer::Transfer;
 
-/// Sets `cell` until the guard is dropped, also by a panic.
-#[inline(always)]
-fn set_for_now<T: Copy>(cell: &'static LocalKey<Cell<T>>, value: T) -> impl Sized {
-    let outer = cell.replace(value);
-    crate::support::OnDrop(move || cell.set(outer))
+use crate::support::{Nanos, OnDrop, Timestamp};
+
+/// A cell for each word, so that a layer writes only what it changes.
+struct Current {
+    scope: RefCell<Option<RequestScope>>,
+    deadline: Cell<Timestamp>,
+    /// The length of the nearest timeout.
+    timeout: Cell<Nanos>,
+    counting: Cell<Counting>,
+    /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
+    outside: Cell<Timestamp>,
+    /// The call that this pool thread is running.
+    job: RefCell<Option<Arc<Queued>>>,
+
+    // The rest go outward: a layer clears them, calls inward, and reads them.
+    inside: Cell<Stacked>,
+    report: RefCell<Report>,
+    has_report: Cell<bool>,
 }
 
-/// Runs `work` with `cell` set to `value`.
-#[inline(always)]
-fn with_value<T: Copy, R>(
-    cell: &'static LocalKey<Cell<T>>,
-    value: T,
-    work: impl FnOnce() -> R,
-) -> R {
-    let _restore = set_for_now(cell, value);
-    work()
+thread_local! {
+    static CURRENT: Current = const {
+        Current {
+            scope: RefCell::new(None),
+            deadline: Cell::new(Timestamp::NEVER),
+            timeout: Cell::new(Nanos::FOREVER),
+            counting: Cell::new(Counting::NOBODY),
+            outside: Cell::new(Timestamp::NEVER),
+            job: RefCell::new(None),
+            inside: Cell::new(Stacked::NONE),
+            report: RefCell::new(Report::EMPTY),
+            has_report: Cell::new(false),
+        }
+    };
+}
+
+/// Sets one cell until the guard is dropped, also by a panic.
+#[inline]
+fn set_for_now<T: Copy>(cell: impl Fn(&Current) -> &Cell<T>, value: T) -> impl Sized {
+    let outer = CURRENT.with(|current| cell(current).replace(value));
+    OnDrop(move || CURRENT.with(|current| cell(current).set(outer)))
+}
+
+/// Who counts the running call. Only the metrics know what the bits mean.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Counting(pub(crate) u64);
+
+impl Counting {
+    pub(crate) const NOBODY: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn current() -> Self {
+        CURRENT.with(|current| current.counting.get())
+    }
+
+    /// Holds until the guard is dropped.
+    #[inline]
+    pub(crate) fn set(self) -> impl Sized {
+        set_for_now(|current| &current.counting, self)
+    }
 }

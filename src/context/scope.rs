@@ -2,16 +2,15 @@ use std::{
     any::Any,
     collections::BTreeMap,
     iter,
+    pin::Pin,
     sync::{Arc, Mutex},
+    task::{Context, Poll},
 };
 
-use tokio::task::futures::TaskLocalFuture;
+use pin_project_lite::pin_project;
 
+use super::{CURRENT, call_context::enter_scope};
 use crate::support::{Id, opaque_debug, sync::lock};
-
-tokio::task_local!(static CURRENT: Option<RequestScope>);
-
-pub(crate) type Scoped<F> = TaskLocalFuture<Option<RequestScope>, F>;
 
 /// The life of one inbound request: it holds the request cache's entries and the request log.
 ///
@@ -52,7 +51,12 @@ impl RequestScope {
     /// The scope that the running code is in.
     #[inline]
     pub fn current() -> Option<Self> {
-        CURRENT.try_with(Clone::clone).ok()?
+        CURRENT.with(|current| current.scope.borrow().clone())
+    }
+
+    #[inline]
+    pub(crate) fn is_present() -> bool {
+        CURRENT.with(|current| current.scope.borrow().is_some())
     }
 
     /// Runs `future` in this scope.
@@ -60,17 +64,14 @@ impl RequestScope {
         Self::around(Some(self.clone()), future)
     }
 
-    /// Ties `future` to the current scope, if there is one, wherever it runs later.
+    /// Ties `future` to the current scope, if there is one, wherever it runs later. It takes no
+    /// deadline along, as [`CallContext`](crate::CallContext) does.
     pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
         Self::around(Self::current(), future)
     }
 
     pub(crate) fn around<F: Future>(scope: Option<Self>, future: F) -> Scoped<F> {
-        CURRENT.scope(scope, future)
-    }
-
-    pub(crate) fn enter<R>(scope: Option<Self>, work: impl FnOnce() -> R) -> R {
-        CURRENT.sync_scope(scope, work)
+        Scoped { scope, future }
     }
 
     /// The same scope, for code that is part of the shared execution `id`.
@@ -100,3 +101,23 @@ impl RequestScope {
 }
 
 opaque_debug!(RequestScope);
+
+pin_project! {
+    /// The future of a [`RequestScopeService`](super::RequestScopeService).
+    pub struct Scoped<F> {
+        scope: Option<RequestScope>,
+        #[pin]
+        future: F,
+    }
+}
+
+opaque_debug!(Scoped<F>);
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        enter_scope(this.scope, || this.future.poll(cx))
+    }
+}

@@ -2,7 +2,7 @@ use std::task::{Context, Poll};
 
 use tower::{Layer, Service};
 
-use super::{RequestScope, scope::Scoped};
+use super::{RequestScope, Scoped, call_context::enter_scope};
 
 /// Runs each call in a new [`RequestScope`]. It belongs at the top of a server's stack.
 ///
@@ -54,8 +54,8 @@ impl<S: Service<Req>, Req> Service<Req> for RequestScopeService<S> {
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let scope = Some(RequestScope::new());
-        let future = RequestScope::enter(scope.clone(), || self.inner.call(request));
+        let mut scope = Some(RequestScope::new());
+        let future = enter_scope(&mut scope, || self.inner.call(request));
         RequestScope::around(scope, future)
     }
 }

@@ -1,88 +1,174 @@
-//! What a protocol adapter knows about a call that the layers inside it cannot see.
-
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicI64, Ordering},
-};
-
-use tokio::task::futures::TaskLocalFuture;
-
-use crate::support::Timestamp;
-
-tokio::task_local!(static CURRENT: Option<Arc<Transfer>>);
-
-/// The state of one call's bodies. An adapter enters it at its top, and `None` at its bottom, so
-/// that only the stack between them sees it.
-#[derive(Debug)]
-pub(crate) struct Transfer {
-    untimed: bool,
-    /// When the caller's request body last kept the call waiting; `NEVER` while it does.
-    waited_until: AtomicI64,
-    advice: OnceLock<&'static str>,
-}
-
-#[cfg_attr(
+//! What an adapter knows about a call's bodies, for the layers around it.
+#![cfg_attr(
     not(feature = "http"),
     allow(dead_code, reason = "only adapters write to it")
 )]
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::Report;
+use crate::{
+    judge::Verdict,
+    support::{Nanos, Place, Timestamp, opaque_debug, sync::lock},
+};
+
+type Listener = Box<dyn FnOnce(Verdict) + Send>;
+
+/// Made only for a call whose request or response is not in memory.
+#[derive(Default)]
+pub(crate) struct Transfer {
+    /// The user declared a stream that may stay quiet, so the call's own timeout does not run.
+    pub(crate) is_untimed: bool,
+    /// Words for the message of a timeout.
+    pub(crate) advice: OnceLock<&'static str>,
+    upload: Mutex<Upload>,
+    /// `Some` while the response is an open stream.
+    listeners: Mutex<Option<Vec<Listener>>>,
+}
+
+opaque_debug!(Transfer);
+
+#[derive(Default)]
+struct Upload {
+    /// `Some` until the upload or the call ends: its places in the bulkheads' shares for uploads.
+    places: Option<Vec<Place>>,
+    /// The time from the first read up to `last_moved`.
+    excused: Nanos,
+    last_moved: Option<Timestamp>,
+    /// When a read first found nothing, since the last one that found something.
+    quiet_since: Option<Timestamp>,
+    /// A read found nothing, and nothing has come since.
+    is_awaited: bool,
+    is_broken: bool,
+    is_unfinished: bool,
+}
+
+impl Upload {
+    fn advance(&mut self, now: Timestamp) {
+        self.excused = self.excused + (now - self.last_moved.unwrap_or(now));
+        self.last_moved = Some(now);
+    }
+}
+
 impl Transfer {
-    /// An `untimed` call is one that no timeout in the stack may end.
-    pub(crate) fn new(untimed: bool) -> Arc<Self> {
+    /// For a call whose request body has yet to arrive, and may have been quiet for a while.
+    pub(crate) fn of_upload(is_untimed: bool, quiet_since: Option<Timestamp>) -> Arc<Self> {
+        let upload = Upload {
+            places: Some(Vec::new()),
+            quiet_since,
+            is_unfinished: true,
+            ..Upload::default()
+        };
         Arc::new(Self {
-            untimed,
-            waited_until: AtomicI64::new(Timestamp::LONG_AGO.0),
-            advice: OnceLock::new(),
+            is_untimed,
+            upload: Mutex::new(upload),
+            ..Self::default()
         })
     }
 
-    pub(crate) fn current() -> Option<Arc<Self>> {
-        CURRENT.try_with(Clone::clone).ok()?
+    pub(crate) fn report(self: &Arc<Self>) {
+        let transfer = Some(self.clone());
+        Report {
+            queued: None,
+            transfer,
+        }
+        .send();
     }
 
-    pub(crate) fn enter<R>(transfer: Option<Arc<Self>>, work: impl FnOnce() -> R) -> R {
-        CURRENT.sync_scope(transfer, work)
+    /// The dependency is about to read. Until [`upload_woke`](Self::upload_woke) or
+    /// [`upload_moved`](Self::upload_moved), the call waits for its caller.
+    pub(crate) fn await_upload(&self, now: Timestamp) {
+        let mut upload = lock(&self.upload);
+        upload.advance(now);
+        upload.quiet_since.get_or_insert(now);
+        upload.is_awaited = true;
     }
 
-    pub(crate) fn around<F: Future>(
-        transfer: Option<Arc<Self>>,
-        future: F,
-    ) -> TaskLocalFuture<Option<Arc<Self>>, F> {
-        CURRENT.scope(transfer, future)
-    }
-
-    /// The request body returned `Pending`.
-    pub(crate) fn wait_for_caller(&self) {
-        self.waited_until
-            .store(Timestamp::NEVER.0, Ordering::Relaxed);
-    }
-
-    /// The request body yielded or was dropped.
-    pub(crate) fn stop_waiting(&self) {
-        if self.is_waiting_for_caller() {
-            self.waited_until
-                .store(Timestamp::now().0, Ordering::Relaxed);
+    /// There is something to read, or no reader. Any further delay is the dependency's.
+    pub(crate) fn upload_woke(&self) {
+        let mut upload = lock(&self.upload);
+        if std::mem::take(&mut upload.is_awaited) {
+            // A wake-up may come from a thread that has another clock.
+            let now = Timestamp::now();
+            if upload.last_moved <= Some(now) {
+                upload.advance(now);
+            }
         }
     }
 
-    pub(crate) fn is_waiting_for_caller(&self) -> bool {
-        self.waited_until.load(Ordering::Relaxed) == Timestamp::NEVER.0
+    pub(crate) fn upload_moved(&self, is_broken: bool) {
+        let mut upload = lock(&self.upload);
+        (upload.is_awaited, upload.quiet_since) = (false, None);
+        upload.is_broken |= is_broken;
     }
 
-    /// Adds words to the message of a timeout from now on.
-    pub(crate) fn advise(&self, advice: &'static str) {
-        self.advice.get_or_init(|| advice);
+    pub(crate) fn end_upload(&self) {
+        lock(&self.upload).is_unfinished = false;
+        self.free_upload_places();
     }
 
-    pub(crate) fn advice(&self) -> Option<&'static str> {
-        self.advice.get().copied()
+    pub(crate) fn is_uploading(&self) -> bool {
+        lock(&self.upload).is_unfinished
     }
 
-    pub(crate) fn is_untimed(&self) -> bool {
-        self.untimed
+    pub(crate) fn upload_last_moved(&self) -> Option<Timestamp> {
+        let upload = lock(&self.upload);
+        upload.quiet_since.or(upload.last_moved)
     }
 
-    /// Since when the dependency alone has held up a call that began at `started`.
-    pub(crate) fn dependencys_turn(&self, started: Timestamp) -> Timestamp {
-        started.max(Timestamp(self.waited_until.load(Ordering::Relaxed)))
+    pub(crate) fn free_upload_places(&self) {
+        lock(&self.upload).places = None;
+    }
+
+    /// Gives an unfinished upload the place that `take` finds. Returns `false` if it finds none.
+    pub(crate) fn seat_upload(&self, take: impl FnOnce() -> Option<Place>) -> bool {
+        let places = &mut lock(&self.upload).places;
+        places
+            .as_mut()
+            .is_none_or(|places| take().map(|place| places.push(place)).is_some())
+    }
+
+    pub(crate) fn is_upload_broken(&self) -> bool {
+        lock(&self.upload).is_broken
+    }
+
+    /// Since when the caller has sent nothing, if the call is waiting for that.
+    pub(crate) fn waiting_for_caller_since(&self) -> Option<Timestamp> {
+        let upload = lock(&self.upload);
+        upload.quiet_since.filter(|_| upload.is_awaited)
+    }
+
+    /// How much of the call's time is not the dependency's: all that an upload took for as long as
+    /// it kept moving, and any wait for it now.
+    pub(crate) fn excused(&self, now: Timestamp) -> Nanos {
+        if self.is_untimed {
+            return Nanos::FOREVER;
+        }
+        let upload = lock(&self.upload);
+        let waiting_since = upload.last_moved.filter(|_| upload.is_awaited);
+        upload.excused + (now - waiting_since.unwrap_or(now))
+    }
+
+    pub(crate) fn open_stream(&self) {
+        *lock(&self.listeners) = Some(Vec::new());
+    }
+
+    pub(crate) fn is_streaming(&self) -> bool {
+        lock(&self.listeners).is_some()
+    }
+
+    /// Only a layer that holds the response may ask, since the stream cannot end meanwhile.
+    pub(crate) fn on_stream_end(&self, listener: impl FnOnce(Verdict) + Send + 'static) {
+        if let Some(listeners) = &mut *lock(&self.listeners) {
+            listeners.push(Box::new(listener));
+        }
+    }
+
+    /// Only the first end is heard.
+    pub(crate) fn end_stream(&self, verdict: Verdict) {
+        let listeners = lock(&self.listeners).take();
+        for listener in listeners.into_iter().flatten() {
+            listener(verdict);
+        }
     }
 }

@@ -1,16 +1,15 @@
 //! The one error that every layer returns.
 
-#[cfg(feature = "tonic")]
-mod grpc_status;
+mod notes;
 mod reason;
 
-use std::{any::Any, error::Error as StdError, fmt, sync::Arc, time::Duration};
+use std::{any::Any, error::Error as StdError, fmt, iter, sync::Arc, time::Duration};
 
 use tower::BoxError;
 
-pub(crate) use reason::Reason;
+pub(crate) use reason::{Knob, Reason};
 
-use crate::metrics::Receipt;
+use crate::judge::{Ending, ErrorKind, Lesson, Timing, judge};
 
 /// How long to stay away from a circuit whose probe is running, and may close it at any moment.
 const WHILE_PROBING: Duration = Duration::from_secs(1);
@@ -30,53 +29,43 @@ const WHILE_PROBING: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
-/// What happened to a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The inner service returned an error, or panicked on a pool's thread.
-    Failure,
-    /// The caller was at fault, not the dependency.
-    BadRequest,
-    /// The call's time ran out, or its caller's did.
-    Timeout,
-    /// The circuit was open, so the call was not made.
-    ShortCircuited,
-    /// The semaphore was full, so the call was not made.
-    SemaphoreRejected,
-    /// The thread pool and its queue were full, so the call was not made.
-    ThreadPoolRejected,
-    /// Too many async fallbacks were running. Only a [`Error::fallback_error`] has this kind.
-    FallbackRejected,
-}
-
 #[derive(Clone)]
 struct Inner {
     kind: ErrorKind,
+    ending: Ending,
+    /// Set by the timeout that ended the call.
+    timing: Option<Timing>,
+    /// Set by the breaker that the call went through.
+    lesson: Option<Lesson>,
     reason: Reason,
+    /// Stands in for the reason's source. tonic takes a call's code from the chain of sources.
+    source: Option<Arc<dyn StdError + Send + Sync>>,
     command: Option<Arc<str>>,
     fallback: Option<Error>,
     /// The delay that the dependency asked for.
     retry_after: Option<Duration>,
-    /// Set once a command has counted this error: to any command further out it is a failure.
-    receipt: Option<Receipt>,
-    /// Whether the dependency had time enough to be blamed, once a timeout has judged that.
-    blamed: Option<bool>,
+    /// Set by the command that has counted this error.
+    receipt: Option<Arc<dyn Any + Send + Sync>>,
+    /// The dependency may have acted on the request.
+    was_sent: bool,
     /// It carries something that only one caller can have.
     single_use: bool,
-    #[cfg(feature = "tonic")]
-    status: std::sync::OnceLock<tonic::Status>,
 }
 
 impl Error {
     /// A failure of the dependency. This is what any error from an inner service becomes.
     pub fn failure(source: impl Into<BoxError>) -> Self {
-        Self::new(ErrorKind::Failure, Reason::Source(source.into().into()))
+        let source = source.into();
+        let ending = match find::<Self>(&*source).map(Self::ending_further_out) {
+            None | Some(Ending::BadRequest) => Ending::Failure,
+            Some(ending) => ending,
+        };
+        Self::new(ending, Reason::Source(source.into()))
     }
 
     /// A mistake of the caller's. It gets no fallback and does not count against the dependency.
     pub fn bad_request(source: impl Into<BoxError>) -> Self {
-        Self::new(ErrorKind::BadRequest, Reason::Source(source.into().into()))
+        Self::new(Ending::BadRequest, Reason::Source(source.into().into()))
     }
 
     /// What happened.
@@ -105,23 +94,28 @@ impl Error {
 
     /// The first error of type `E` in the chain of sources.
     pub fn find_source<E: StdError + 'static>(&self) -> Option<&E> {
-        std::iter::successors(self.source(), |&error| error.source())
-            .find_map(|error| error.downcast_ref())
+        find(self.source()?)
     }
 
-    pub(crate) fn new(kind: ErrorKind, reason: Reason) -> Self {
+    pub(crate) fn new(ending: Ending, reason: Reason) -> Self {
         Self(Arc::new(Inner {
-            kind,
+            kind: kind_of(ending),
+            ending,
+            timing: None,
+            lesson: None,
             reason,
+            source: None,
             command: None,
             fallback: None,
             retry_after: None,
             receipt: None,
-            blamed: None,
+            was_sent: !matches!(ending, Ending::Refused(_)),
             single_use: false,
-            #[cfg(feature = "tonic")]
-            status: std::sync::OnceLock::new(),
         }))
+    }
+
+    pub(crate) fn refusal(kind: ErrorKind, reason: Reason) -> Self {
+        Self::new(Ending::Refused(kind), reason)
     }
 
     /// Takes an inner service's error, which may already be ours, boxed or not.
@@ -144,100 +138,23 @@ impl Error {
         ))
     }
 
-    fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Self {
-        let inner = Arc::make_mut(&mut self.0);
-        #[cfg(feature = "tonic")]
-        inner.status.take();
-        change(inner);
-        self
-    }
-
-    /// Names the command, unless a layer further in has.
-    pub(crate) fn named(self, name: &Arc<str>) -> Self {
-        match self.0.command {
-            Some(_) => self,
-            None => self.edit(|inner| inner.command = Some(name.clone())),
-        }
-    }
-
-    /// Marks the error as counted by the command `name`.
-    pub(crate) fn counted(self, name: &Arc<str>, receipt: Receipt) -> Self {
-        self.edit(|inner| {
-            inner.command = Some(name.clone());
-            inner.receipt = Some(receipt);
-        })
-    }
-
-    pub(crate) fn receipt(&self) -> Option<&Receipt> {
-        self.0.receipt.as_ref()
-    }
-
-    /// What this error is to a command further out than the one that counted it.
-    pub(crate) fn into_outer(self) -> Self {
-        if self.0.receipt.is_none() {
-            return self;
-        }
-        if self.kind() == ErrorKind::BadRequest {
-            return self.edit(|inner| inner.receipt = None);
-        }
-        let single_use = self.0.single_use;
-        Self::failure(self).edit(|inner| inner.single_use = single_use)
-    }
-
-    pub(crate) fn with_fallback_error(self, error: Error) -> Self {
-        self.edit(|inner| inner.fallback = Some(error))
-    }
-
-    #[cfg(feature = "http")]
-    pub(crate) fn with_retry_after(self, delay: Duration) -> Self {
-        self.edit(|inner| inner.retry_after = Some(delay))
-    }
-
-    pub(crate) fn excused(self) -> Self {
-        self.edit(|inner| inner.blamed = Some(false))
-    }
-
-    /// Marks that the call's own timeout has found no excuse, unless one further in has.
-    pub(crate) fn judged(self) -> Self {
-        match self.0.blamed {
-            Some(_) => self,
-            None => self.edit(|inner| inner.blamed = Some(true)),
-        }
-    }
-
-    pub(crate) fn is_excused(&self) -> bool {
-        self.0.blamed == Some(false)
-    }
-
-    pub(crate) fn is_judged(&self) -> bool {
-        self.0.blamed.is_some()
-    }
-
-    #[cfg(feature = "http")]
-    pub(crate) fn single_use(self) -> Self {
-        self.edit(|inner| inner.single_use = true)
-    }
-
-    pub(crate) fn is_single_use(&self) -> bool {
-        self.0.single_use
-    }
-
-    /// Whether a call at any depth ended only because a caller's deadline passed.
-    pub(crate) fn is_from_inherited_deadline(&self) -> bool {
-        matches!(self.0.reason, Reason::CallersDeadline { .. })
-            || self
-                .find_source::<Self>()
-                .is_some_and(Self::is_from_inherited_deadline)
-    }
-
-    #[cfg(feature = "http")]
-    pub(crate) fn is_slow_upload(&self) -> bool {
-        matches!(self.0.reason, Reason::SlowUpload { .. })
-    }
-
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
+}
+
+fn kind_of(ending: Ending) -> ErrorKind {
+    let verdict = judge(ending, Timing::UNKNOWN, None);
+    verdict
+        .kind
+        .expect("only an ending with a kind is an error")
+}
+
+/// The first error of type `E` among `error` and its sources.
+pub(crate) fn find<'a, E: StdError + 'static>(
+    error: &'a (dyn StdError + 'static),
+) -> Option<&'a E> {
+    iter::successors(Some(error), |&error| error.source()).find_map(|error| error.downcast_ref())
 }
 
 impl From<BoxError> for Error {
@@ -248,11 +165,8 @@ impl From<BoxError> for Error {
 
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        match &self.0.reason {
-            Reason::Source(source) => Some(&**source),
-            #[cfg(feature = "tonic")]
-            _ => Some(self.0.status.get_or_init(|| grpc_status::of_refusal(self))),
-            #[cfg(not(feature = "tonic"))]
+        match (&self.0.source, &self.0.reason) {
+            (Some(source), _) | (None, Reason::Source(source)) => Some(&**source),
             _ => None,
         }
     }

@@ -4,19 +4,42 @@ use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
 
 use crate::settings::{Property, table};
 
+/// What raises a limit.
+#[derive(Clone, Copy, Debug)]
+#[allow(
+    unreachable_pub,
+    private_interfaces,
+    reason = "named only by a sealed trait"
+)]
+pub enum Knob {
+    Setting(&'static Property),
+    /// For a layer that belongs to no command, and so reads no property.
+    Code(&'static str),
+}
+
+impl fmt::Display for Knob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Setting(property) => property.fmt(f),
+            Self::Code(method) => write!(f, "the value given to `{method}`"),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Reason {
     Source(Arc<dyn StdError + Send + Sync>),
     TimedOut {
         after: Duration,
-        setting: &'static Property,
+        knob: Knob,
         advice: Option<&'static str>,
     },
     CallersDeadline {
         had: Duration,
     },
-    SlowUpload {
+    StalledUpload {
         after: Duration,
+        knob: Knob,
     },
     CircuitOpen {
         threshold: u32,
@@ -32,7 +55,12 @@ pub(crate) enum Reason {
         limit: usize,
         /// What was counted, such as `calls are running`.
         what: &'static str,
-        setting: &'static Property,
+        knob: Knob,
+    },
+    /// The call got its turn with less time left than calls take.
+    TooLate {
+        left: Duration,
+        needed: Duration,
     },
     PoolFull {
         pool: Arc<str>,
@@ -49,25 +77,21 @@ impl fmt::Display for Reason {
             Self::Source(source) => source.fmt(f),
             Self::TimedOut {
                 after,
-                setting,
+                knob,
                 advice,
             } => {
-                write!(
-                    f,
-                    "timed out after {after:?}; raise {setting} to allow longer"
-                )?;
+                write!(f, "timed out after {after:?}; raise {knob} to allow longer")?;
                 advice.map_or(Ok(()), |advice| write!(f, "; {advice}"))
             }
             Self::CallersDeadline { had } => write!(
                 f,
-                "timed out at its caller's deadline, which left it {had:?}; raise the caller's {}",
-                *table::TIMEOUT,
+                "timed out at its caller's deadline, which left it {had:?}; raise the caller's \
+                 timeout to allow longer",
             ),
-            Self::SlowUpload { after } => write!(
+            Self::StalledUpload { after, knob } => write!(
                 f,
-                "timed out after {after:?}, waiting for the caller's request body; raise {} or \
+                "timed out: the caller's request body sent nothing for {after:?}; raise {knob} or \
                  declare the call with `client_streaming`",
-                *table::TIMEOUT,
             ),
             Self::CircuitOpen {
                 threshold,
@@ -91,14 +115,15 @@ impl fmt::Display for Reason {
                 "was short-circuited: the circuit is held open by {}",
                 *table::FORCE_OPEN
             ),
-            Self::Full {
-                limit,
-                what,
-                setting,
-            } => {
+            Self::TooLate { left, needed } => write!(
+                f,
+                "was rejected: the bulkhead was full until only {left:.1?} was left, and calls \
+                 take {needed:.1?}"
+            ),
+            Self::Full { limit, what, knob } => {
                 write!(
                     f,
-                    "was rejected: {limit} {what}, which is the limit; raise {setting} to allow more"
+                    "was rejected: {limit} {what}, which is the limit; raise {knob} to allow more"
                 )
             }
             Self::PoolFull {

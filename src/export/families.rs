@@ -39,6 +39,7 @@ families! {
     Gauge PERMIT_LIMIT = "semaphore_permit_limit", "How many permits the semaphore has now.";
     Gauge ADAPTIVE = "semaphore_adaptive", "1 if the semaphore's limit follows latency.";
     Gauge FALLBACKS_RUNNING = "fallbacks_running", "Async fallbacks that are running.";
+    Gauge OPEN_STREAMS = "streams_open", "Response streams that have been handed on and have not ended.";
 
     Gauge POOL_THREADS = "thread_pool_threads", "Threads alive, busy or idle.";
     Gauge POOL_ACTIVE = "thread_pool_active", "Calls that hold a thread.";

@@ -119,6 +119,7 @@ impl Subject {
             &families::FALLBACKS_RUNNING,
             command.fallbacks_running as f64,
         );
+        this.add(&families::OPEN_STREAMS, command.open_streams as f64);
         this
     }
 

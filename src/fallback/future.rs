@@ -1,5 +1,6 @@
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -7,10 +8,7 @@ use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
 use super::{Fallback, Recovery, Standby, Strategy, service::Shared};
-use crate::{
-    Error,
-    support::{Dispatch, Lease, opaque_debug},
-};
+use crate::{call::Dispatch, error::Error, support::opaque_debug};
 
 pin_project! {
     /// The future of a [`Fallback`](crate::types::Fallback) service.
@@ -25,7 +23,7 @@ pin_project! {
         recovery: Option<Pin<Box<Recovery<F::Future>>>>,
         kept: Option<F::Kept>,
         standby: Standby,
-        shared: Lease<Shared<F>>,
+        shared: Arc<Shared<F>>,
     }
 }
 
@@ -45,13 +43,10 @@ where
             command,
         } = fallback;
         let kept = Some(shared.strategy.keep(&request));
-        let shared = shared.lease();
-        let standby = Standby::new(*command, F::IS_ASYNC);
-        let call = standby.enter(
-            F::IS_ASYNC,
-            #[inline(always)]
-            || Dispatch::start(inner, request),
-        );
+        let (shared, mut standby) = (shared.clone(), Standby::new(*command));
+        let context = standby.enter(&shared.limits, F::IS_ASYNC);
+        let call = Dispatch::start(inner, request);
+        drop(context);
         Self {
             call,
             recovery: None,
@@ -74,11 +69,9 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if this.recovery.is_none() {
-            let result = ready!(this.standby.enter(
-                F::IS_ASYNC,
-                #[inline(always)]
-                || this.call.as_mut().poll(cx)
-            ));
+            let context = this.standby.enter(&this.shared.limits, F::IS_ASYNC);
+            let result = ready!(this.call.as_mut().poll(cx));
+            drop(context);
             let kept = this.kept.take().expect("polled after completion");
             let Shared { strategy, limits } = &**this.shared;
             let error = match result {

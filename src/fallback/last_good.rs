@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Error, Event,
-    context::try_copy,
+    support::copy::try_copy,
     support::{Timestamp, opaque_debug, sync::lock},
 };
 

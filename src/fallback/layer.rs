@@ -9,10 +9,7 @@ use super::{
     AsyncFnFallback, Fallback, FnFallback, KeepNothing, Limits, ServiceFallback, ValueFallback,
     limits::Values, service::Shared,
 };
-use crate::{
-    Error,
-    support::{Striped, opaque_debug},
-};
+use crate::{Error, support::opaque_debug};
 
 /// Answers in place of a call that failed, timed out or was refused. Bad requests get no fallback.
 ///
@@ -36,7 +33,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 pub struct FallbackLayer<F> {
-    shared: Striped<Shared<F>>,
+    shared: Arc<Shared<F>>,
 }
 
 impl FallbackLayer<()> {
@@ -69,8 +66,9 @@ impl FallbackLayer<()> {
         })
     }
 
-    /// Sends a clone of the request to another service, under the limits of an async fallback. It
-    /// declines an HTTP request whose body is a stream.
+    /// Sends a clone of the request to another service, under the limits of an async fallback. Behind
+    /// an adapter it declines a request whose body is a stream, and one that is not idempotent,
+    /// such as a POST or any gRPC call, unless that never reached the first service.
     pub fn service<S: Clone>(service: S) -> FallbackLayer<ServiceFallback<S>> {
         FallbackLayer::of(ServiceFallback {
             service: Mutex::new(service),
@@ -93,7 +91,7 @@ impl FallbackLayer<()> {
 impl<F> FallbackLayer<F> {
     pub(crate) fn of(strategy: F) -> Self {
         Self {
-            shared: Striped::new(Shared {
+            shared: Arc::new(Shared {
                 strategy: Arc::new(strategy),
                 limits: Arc::default(),
             }),
@@ -113,7 +111,7 @@ impl<F> FallbackLayer<F> {
 
     fn with_limits(&self, limits: Limits) -> Self {
         Self {
-            shared: Striped::new(Shared {
+            shared: Arc::new(Shared {
                 strategy: self.shared.strategy.clone(),
                 limits: Arc::new(limits),
             }),
@@ -188,7 +186,8 @@ impl<K, Kept> Keep<K, Kept> {
         })
     }
 
-    /// Like [`FallbackLayer::service`], and the service's request is what was kept.
+    /// Like [`FallbackLayer::service`], and the service's request is what was kept. That is always
+    /// sent, so it is for you to know that it is safe to repeat.
     pub fn service<S: Clone>(self, service: S) -> FallbackLayer<ServiceFallback<S, K>> {
         FallbackLayer::of(ServiceFallback {
             service: Mutex::new(service),

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -11,12 +11,11 @@ use std::{
 use arc_swap::ArcSwap;
 
 use crate::{
-    Error, ErrorKind,
-    context::{Deadline, Marker, Parts},
-    error::Reason,
+    error::{Error, Knob, Reason},
+    judge::ErrorKind,
     metrics::{Event, Recorder},
     settings::{Resolved, Setting, SettingType, table},
-    support::{Id, Nanos, Striped, Timestamp},
+    support::{Id, Nanos, Place, Places},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -46,12 +45,12 @@ struct Shared {
     is_disabled: AtomicBool,
     /// Only those that someone set.
     settings: ArcSwap<Values>,
-    running: AtomicUsize,
-    recorder: Option<Striped<Recorder>>,
+    running: Places,
+    recorder: Option<Arc<Recorder>>,
 }
 
 impl Limits {
-    pub(crate) fn of_command(recorder: Striped<Recorder>) -> Self {
+    pub(crate) fn of_command(recorder: Arc<Recorder>) -> Self {
         let shared = Arc::new(Shared {
             recorder: Some(recorder),
             ..Shared::default()
@@ -102,7 +101,7 @@ impl Limits {
     }
 
     pub(crate) fn running(&self) -> usize {
-        self.shared.running.load(Relaxed)
+        self.shared.running.taken()
     }
 
     /// The command whose fallback this is.
@@ -110,75 +109,31 @@ impl Limits {
         self.shared.recorder.as_ref().map(|recorder| recorder.id)
     }
 
-    pub(super) fn acquire(&self) -> Result<Permit, Error> {
+    pub(super) fn timeout_knob(&self) -> &'static Knob {
+        static SETTING: Knob = Knob::Setting(&table::FALLBACK_TIMEOUT.property);
+        self.command()
+            .map_or(&Knob::Code("FallbackLayer::timeout"), |_| &SETTING)
+    }
+
+    pub(super) fn acquire(&self) -> Result<Place, Error> {
         let setting = &table::FALLBACK_MAX_CONCURRENT;
         let limit = self.value(setting, |values| values.max_running);
-        let one_more = |running| (running < limit).then(|| running + 1);
-        match self.shared.running.fetch_update(Relaxed, Relaxed, one_more) {
-            Ok(_) => Ok(Permit(self.shared.clone())),
-            Err(_) => Err(Error::new(
+        self.shared.running.take(limit).ok_or_else(|| {
+            let knob = match self.command() {
+                Some(_) => Knob::Setting(setting),
+                None => Knob::Code("FallbackLayer::max_concurrent_requests"),
+            };
+            let what = "fallbacks are running";
+            Error::refusal(
                 ErrorKind::FallbackRejected,
-                Reason::Full {
-                    limit,
-                    what: "fallbacks are running",
-                    setting,
-                },
-            )),
-        }
+                Reason::Full { limit, what, knob },
+            )
+        })
     }
 
     pub(super) fn record(&self, error: &Error, event: Event) {
-        let Some(recorder) = &self.shared.recorder else {
-            return;
-        };
-        if error.receipt().is_some() || !Marker::is_counted_outside(recorder.id) {
+        if let Some(recorder) = &self.shared.recorder {
             recorder.record_after(error, event);
-        } else if !matches!(event, Event::FallbackMissing | Event::ExceptionThrown) {
-            // The layer that counts the call adds those two.
-            recorder.count(Timestamp::now(), event, 1);
-        }
-    }
-}
-
-pub(super) struct Permit(Arc<Shared>);
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        self.0.running.fetch_sub(1, Relaxed);
-    }
-}
-
-/// Tells a command that it has a fallback, and saves an async one some of the caller's time.
-#[derive(Clone, Copy)]
-pub(crate) struct Standby {
-    marker: Marker,
-    deadline: Deadline,
-}
-
-impl Standby {
-    /// What the guarded call must run under while a fallback, perhaps `command`'s, stands by.
-    #[inline(always)]
-    pub(crate) fn new(command: Option<Id>, is_async: bool) -> Self {
-        Self {
-            marker: command.map_or_else(Marker::current, |command| {
-                // One command's fallbacks may be chained, and still serve one call.
-                Marker::before(command, Parts::NONE).and(Parts::FALLBACK)
-            }),
-            deadline: if is_async {
-                Deadline::current().with_headroom()
-            } else {
-                Deadline::NONE
-            },
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn enter<R>(self, is_async: bool, work: impl FnOnce() -> R) -> R {
-        let _marker = self.marker.set();
-        if is_async && self.deadline.is_set() {
-            self.deadline.enter(work)
-        } else {
-            work()
         }
     }
 }

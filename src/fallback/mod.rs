@@ -5,8 +5,10 @@ mod future;
 mod last_good;
 mod layer;
 mod limits;
+mod once;
 mod recovery;
 mod service;
+mod standby;
 #[cfg(feature = "last-good")]
 mod store;
 mod strategy;
@@ -17,8 +19,10 @@ pub use last_good::LastGood;
 #[cfg(all(feature = "last-good", feature = "http"))]
 pub(crate) use last_good::Update;
 pub use layer::{FallbackLayer, Keep};
-pub(crate) use limits::{Limits, Standby};
-pub(crate) use recovery::Recovery;
+pub(crate) use limits::Limits;
+pub(crate) use once::WithFallback;
+use recovery::Recovery;
 pub use service::Fallback;
+use standby::Standby;
 pub(crate) use strategy::Strategy;
 pub use strategy::{AsyncFnFallback, FnFallback, KeepNothing, ServiceFallback, ValueFallback};

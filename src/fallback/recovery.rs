@@ -7,46 +7,28 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::{Sleep, sleep_until};
 use tower::BoxError;
 
-use super::{Limits, limits::Permit};
+use super::Limits;
 use crate::{
-    Error, ErrorKind,
-    context::{Deadline, with_expired_deadline},
-    error::Reason,
+    call::Timer,
+    context::Report,
+    error::Error,
+    judge::ErrorKind,
     metrics::Event,
-    settings::table,
-    support::{Nanos, Timestamp, watch_for_panic},
+    support::{Place, watch_for_panic},
 };
 
 pin_project! {
     pub(crate) struct Recovery<F> {
         #[pin]
         answer: Option<F>,
+        // Only an async fallback has these two.
+        #[pin]
+        timer: Option<Timer>,
+        place: Option<Place>,
         original: Error,
         limits: Arc<Limits>,
-        bounds: Option<Bounds>,
-    }
-}
-
-/// What holds an async fallback.
-struct Bounds {
-    _permit: Permit,
-    timeout: Nanos,
-    deadline: Deadline,
-    sleep: Pin<Box<Sleep>>,
-}
-
-impl Bounds {
-    fn new(permit: Permit, timeout: Nanos) -> Self {
-        let now = Timestamp::now();
-        Self {
-            _permit: permit,
-            timeout,
-            deadline: Deadline::starting(now, timeout),
-            sleep: Box::pin(sleep_until((now + timeout).to_instant())),
-        }
     }
 }
 
@@ -66,14 +48,15 @@ impl<F> Recovery<F> {
             limits.record(&original, Event::ExceptionThrown);
             return Err(original);
         }
-        let bounds = match is_async.then(|| limits.acquire()).transpose() {
-            Ok(permit) => permit.map(|permit| Bounds::new(permit, limits.timeout())),
+        let place = match is_async.then(|| limits.acquire()).transpose() {
+            Ok(place) => place,
             Err(refusal) => {
                 limits.record(&original, Event::FallbackRejection);
                 return Err(original.with_fallback_error(refusal));
             }
         };
-        let _deadline = bounds.as_ref().map(|bounds| bounds.deadline.set());
+        let timer = is_async.then(|| Timer::start(limits.timeout(), limits.timeout_knob()));
+        let _context = timer.as_ref().map(Timer::before_call);
         let answer = watch_for_panic!(
             answer(original.clone()),
             limits.record(&original, Event::FallbackFailure)
@@ -82,7 +65,8 @@ impl<F> Recovery<F> {
             answer: Some(answer),
             original,
             limits: limits.clone(),
-            bounds,
+            timer,
+            place,
         })
     }
 }
@@ -96,36 +80,28 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let (limits, original) = (&**this.limits, &*this.original);
-        let _deadline = this.bounds.as_ref().map(|bounds| bounds.deadline.set());
-        let answer = this.answer.as_mut().as_pin_mut();
-        let answer = answer.expect("polled after completion");
+        let mut poll = |cx: &mut Context<'_>| {
+            let answer = this.answer.as_mut().as_pin_mut();
+            let progress = answer.expect("polled after completion").poll(cx);
+            // What a fallback's own calls wait for is not the failed call's.
+            Report::clear();
+            // Wrapped, so that the timer leaves a declining fallback's error as it is.
+            progress.map(|answer| Ok(answer.map_err(Error::from)))
+        };
         let mut on_panic = || {
-            *this.bounds = None;
+            *this.place = None;
             limits.record(original, Event::FallbackFailure);
         };
-        let answer = match watch_for_panic!(answer.poll(cx), on_panic()) {
-            Poll::Ready(answer) => answer.map_err(Error::from),
-            Poll::Pending => {
-                let Some(Bounds {
-                    timeout,
-                    deadline,
-                    sleep,
-                    ..
-                }) = this.bounds
-                else {
-                    return Poll::Pending;
-                };
-                ready!(Pin::new(&mut tokio::task::unconstrained(sleep)).poll(cx));
-                with_expired_deadline(Some(*deadline), || this.answer.set(None));
-                let reason = Reason::TimedOut {
-                    after: (*timeout).into(),
-                    setting: &table::FALLBACK_TIMEOUT,
-                    advice: None,
-                };
-                Err(Error::new(ErrorKind::Timeout, reason))
-            }
-        };
-        *this.bounds = None;
+        let progress = watch_for_panic!(
+            match this.timer.as_pin_mut() {
+                Some(timer) => timer.poll(cx, poll),
+                None => poll(cx),
+            },
+            on_panic()
+        );
+        let answer = ready!(progress).flatten();
+        this.answer.set(None);
+        *this.place = None;
         let (event, result) = match answer {
             Ok(response) => (Event::FallbackSuccess, Ok(response)),
             Err(error) if error.is_clone_of(original) => (Event::FallbackMissing, Err(error)),

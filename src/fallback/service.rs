@@ -5,7 +5,7 @@ use tower::{BoxError, Service};
 use super::{FallbackFuture, Limits, Strategy};
 use crate::{
     Error,
-    support::{Id, Striped, always_ready, opaque_debug},
+    support::{Id, always_ready, opaque_debug},
 };
 
 /// What a [`FallbackLayer`](crate::FallbackLayer) and all its services share.
@@ -17,7 +17,7 @@ pub(super) struct Shared<F> {
 /// The service that [`FallbackLayer`](crate::FallbackLayer) makes.
 pub struct Fallback<S, F> {
     pub(super) inner: S,
-    pub(super) shared: Striped<Shared<F>>,
+    pub(super) shared: Arc<Shared<F>>,
     /// Copied out of the limits, which are three pointers away.
     pub(super) command: Option<Id>,
 }

@@ -10,9 +10,12 @@ use tower::{BoxError, Service, ServiceExt, util::Oneshot};
 
 use super::Limits;
 use crate::{
-    Error,
-    context::try_copy,
-    support::{opaque_debug, sync::lock},
+    error::Error,
+    support::{
+        copy::{Fidelity, copy, try_copy},
+        opaque_debug,
+        sync::lock,
+    },
 };
 
 /// How a fallback answers a `Req` with a `Res`.
@@ -172,17 +175,19 @@ impl<Req: Clone, S> Strategy<Req, S::Response> for ServiceFallback<S>
 where
     S: Service<Req, Error: Into<BoxError>> + Clone,
 {
-    type Kept = Option<Req>;
+    /// The request, and whether it may be sent twice.
+    type Kept = Option<(Req, bool)>;
     type Future = Either<ServiceCall<S, Req>, Ready<Result<S::Response, BoxError>>>;
     const IS_ASYNC: bool = true;
 
-    fn keep(&self, request: &Req) -> Option<Req> {
-        try_copy(request)
+    fn keep(&self, request: &Req) -> Self::Kept {
+        let (request, fidelity) = copy(request);
+        (fidelity != Fidelity::Unusable).then_some((request, fidelity == Fidelity::Full))
     }
 
-    fn answer(&self, error: Error, request: Option<Req>, _: &Limits) -> Self::Future {
-        match request {
-            Some(request) => Either::Left(self.call(request)),
+    fn answer(&self, error: Error, kept: Self::Kept, _: &Limits) -> Self::Future {
+        match kept.filter(|&(_, is_repeatable)| is_repeatable || !error.was_sent()) {
+            Some((request, _)) => Either::Left(self.call(request)),
             None => Either::Right(ready(Err(error.into()))),
         }
     }

@@ -32,6 +32,8 @@ pub(crate) mod types {
     pub use super::grpc::{GrpcMessageFallback, GrpcServer};
     #[cfg(feature = "last-good")]
     pub use super::http::LastGoodResponse;
+    #[cfg(feature = "reqwest")]
+    pub use super::reqwest::ReqwestFuture;
     pub use super::{
         adapter::{AdapterFuture, Endpoint},
         http::{ForwardFallback, HttpCache, HttpServer, UpstreamFallback},

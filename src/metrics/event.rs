@@ -1,6 +1,6 @@
 use std::{fmt, ops::Index};
 
-use crate::{Error, ErrorKind};
+use crate::judge::{ErrorKind, Lesson, Verdict};
 
 macro_rules! events {
     ($($(#[$doc:meta])+ $variant:ident = $name:literal,)+) => {
@@ -33,9 +33,9 @@ events! {
     Success = "SUCCESS",
     /// The call gave an error, or panicked.
     Failure = "FAILURE",
-    /// The call's time ran out.
+    /// The dependency gave no answer in its whole timeout, or was overdue when the wait ended.
     Timeout = "TIMEOUT",
-    /// The caller's deadline ended the call too early to blame the dependency.
+    /// Time ran out too early to blame the dependency.
     DeadlineExceeded = "DEADLINE_EXCEEDED",
     /// The caller was at fault.
     BadRequest = "BAD_REQUEST",
@@ -45,7 +45,7 @@ events! {
     ThreadPoolRejected = "THREAD_POOL_REJECTED",
     /// The semaphore was full.
     SemaphoreRejected = "SEMAPHORE_REJECTED",
-    /// The caller left before the call ended.
+    /// The caller left before the call ended, and before it was overdue.
     Cancelled = "CANCELLED",
     /// The request cache answered.
     ResponseFromCache = "RESPONSE_FROM_CACHE",
@@ -72,16 +72,20 @@ events! {
 pub(super) const EVENTS: usize = Event::ALL.len();
 
 impl Event {
-    /// The event of a call that ended in `error`.
-    pub(crate) fn of(error: &Error) -> Self {
-        match error.kind() {
-            ErrorKind::Failure | ErrorKind::Timeout if error.is_excused() => Self::DeadlineExceeded,
-            ErrorKind::Failure | ErrorKind::FallbackRejected => Self::Failure,
-            ErrorKind::Timeout => Self::Timeout,
-            ErrorKind::BadRequest => Self::BadRequest,
-            ErrorKind::ShortCircuited => Self::ShortCircuited,
-            ErrorKind::SemaphoreRejected => Self::SemaphoreRejected,
-            ErrorKind::ThreadPoolRejected => Self::ThreadPoolRejected,
+    /// The outcome of a call.
+    pub(crate) fn of(Verdict { kind, lesson }: Verdict) -> Self {
+        match (kind, lesson) {
+            (_, Lesson::Success) => Self::Success,
+            (_, Lesson::Timeout | Lesson::Overdue) => Self::Timeout,
+            (Some(ErrorKind::BadRequest), _) => Self::BadRequest,
+            (Some(ErrorKind::ShortCircuited), _) => Self::ShortCircuited,
+            (Some(ErrorKind::SemaphoreRejected), _) => Self::SemaphoreRejected,
+            (Some(ErrorKind::ThreadPoolRejected), _) => Self::ThreadPoolRejected,
+            (Some(ErrorKind::Timeout), _) | (_, Lesson::CutShort) | (None, Lesson::Full) => {
+                Self::DeadlineExceeded
+            }
+            (Some(ErrorKind::Failure | ErrorKind::FallbackRejected), _) => Self::Failure,
+            (None, _) => Self::Cancelled,
         }
     }
 
@@ -99,10 +103,7 @@ impl Event {
     pub(super) fn is_thrown(self) -> bool {
         matches!(
             self,
-            Self::BadRequest
-                | Self::FallbackFailure
-                | Self::FallbackRejection
-                | Self::FallbackMissing
+            Self::FallbackFailure | Self::FallbackRejection | Self::FallbackMissing
         )
     }
 }

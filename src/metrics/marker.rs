@@ -3,19 +3,14 @@
 //! A user can stack a command's layers in any order. This lets them agree that the outermost one
 //! counts the call, and tells it whether a fallback stands by.
 
-use std::cell::Cell;
-
-use super::{set_for_now, with_value};
-use crate::support::Id;
-
-thread_local!(static CURRENT: Cell<Marker> = const { Cell::new(Marker::NONE) });
+use crate::{context::Counting, support::Id};
 
 /// A set of a command's layers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Parts(u64);
 
 impl Parts {
-    pub(crate) const NONE: Self = Self(0);
+    const NONE: Self = Self(0);
     pub(crate) const FALLBACK: Self = Self(0b0001);
     pub(crate) const BREAKER: Self = Self(0b0010);
     pub(crate) const TIMEOUT: Self = Self(0b0100);
@@ -29,24 +24,17 @@ impl Parts {
     }
 }
 
-/// A command's id above the [`Parts`] entered: one word, as each poll copies it twice.
+/// The low four bits hold the [`Parts`] entered, and the rest the command's id.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Marker(u64);
 
 const PART_BITS: u32 = 4;
 
 impl Marker {
-    pub(crate) const NONE: Self = Self(Id::RESERVED.get());
-
-    #[inline]
-    pub(crate) fn current() -> Self {
-        CURRENT.get()
-    }
-
     /// What the call that is about to enter `parts` of `command` has entered before.
     #[inline]
     pub(crate) fn before(command: Id, parts: Parts) -> Self {
-        let current = Self::current();
+        let current = Self(Counting::current().0);
         // To meet a layer twice, the command must have called itself: that is a new call.
         if current.0 >> PART_BITS == command.get() && !current.has_entered(parts) {
             current
@@ -55,29 +43,26 @@ impl Marker {
         }
     }
 
-    /// Whether one of `command`'s layers further out will count how the running call ends.
-    pub(crate) fn is_counted_outside(command: Id) -> bool {
-        Self::before(command, Parts::NONE).has_entered(Parts::GUARDS)
-    }
-
     #[inline]
     pub(crate) fn has_entered(self, parts: Parts) -> bool {
         Parts(self.0).overlaps(parts)
     }
 
-    #[inline]
-    pub(crate) fn and(self, parts: Parts) -> Self {
-        Self(self.0 | parts.0)
-    }
-
     /// Holds until the guard is dropped.
-    #[inline(always)]
-    pub(crate) fn set(self) -> impl Sized {
-        set_for_now(&CURRENT, self)
+    #[inline]
+    pub(crate) fn enter(self, parts: Parts) -> impl Sized {
+        Counting(self.0 | parts.0).set()
     }
+}
 
-    #[inline(always)]
-    pub(crate) fn enter<R>(self, work: impl FnOnce() -> R) -> R {
-        with_value(&CURRENT, self, work)
-    }
+/// Whether one of `command`'s layers further out will count how the running call ends.
+pub(super) fn is_counted_outside(command: Id) -> bool {
+    Marker::before(command, Parts::NONE).has_entered(Parts::GUARDS)
+}
+
+/// Tells `command`, until the guard is dropped, that a fallback will see the running call's error.
+/// One command's fallbacks may be chained, and still serve one call.
+#[inline]
+pub(crate) fn expect_fallback(command: Id) -> impl Sized {
+    Marker::before(command, Parts::NONE).enter(Parts::FALLBACK)
 }

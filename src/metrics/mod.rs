@@ -3,17 +3,20 @@
 mod concurrency;
 mod event;
 mod histogram;
+mod marker;
+mod receipt;
 mod recorder;
 mod request_log;
 mod tally;
-mod verdict;
 mod window;
 
 pub(crate) use concurrency::Concurrency;
 pub use event::{Event, EventCounts};
 pub use histogram::Latencies;
 pub(crate) use histogram::{Distribution, Histogram};
-pub(crate) use recorder::{Receipt, Recorder};
+pub(crate) use marker::{Marker, Parts, expect_fallback};
+pub(crate) use receipt::Receipt;
+pub(crate) use recorder::Recorder;
 pub(crate) use request_log::LogEntry;
 pub use request_log::{LoggedCall, RequestLog};
 pub(crate) use tally::Tally;

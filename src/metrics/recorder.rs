@@ -2,17 +2,18 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use super::{
-    COUNT_BUCKETS, Concurrency, Event, EventCounts, Latencies, LogEntry, Tally, event::EVENTS,
-    histogram::Histogram,
+    COUNT_BUCKETS, Concurrency, Event, EventCounts, Latencies, LogEntry, Receipt, Tally,
+    event::EVENTS, histogram::Histogram, marker::is_counted_outside,
 };
 use crate::{
-    Error,
+    error::{Error, Knob, Reason},
+    judge::ErrorKind,
     settings::{Resolved, table},
-    support::{Id, Timestamp},
+    support::{Id, Place, Places, Timestamp},
 };
 
 #[derive(Debug)]
@@ -23,13 +24,10 @@ pub(crate) struct Recorder {
     events: Tally<EVENTS, COUNT_BUCKETS>,
     latency: Histogram,
     writes_log: AtomicBool,
-}
-
-/// Rides on an error that a command has counted, so that its fallback can add to the same call.
-#[derive(Clone, Debug)]
-pub(crate) struct Receipt {
-    pub(crate) command: Id,
-    pub(crate) log: Option<LogEntry>,
+    /// The command has a retry policy.
+    pub(crate) may_retry: AtomicBool,
+    pub(crate) open_streams: Places,
+    max_open_streams: AtomicUsize,
 }
 
 impl Recorder {
@@ -41,6 +39,9 @@ impl Recorder {
             concurrency: Concurrency::new(now, window),
             events: Tally::new(now, window),
             latency: Histogram::new(now, settings.get(&table::LATENCY_WINDOW)),
+            may_retry: AtomicBool::new(false),
+            open_streams: Places::default(),
+            max_open_streams: AtomicUsize::new(settings.get(&table::MAX_OPEN_STREAMS)),
             writes_log: AtomicBool::new(settings.get(&table::REQUEST_LOG_ENABLED)),
         }
     }
@@ -51,6 +52,8 @@ impl Recorder {
         self.events.set_window(now, window);
         self.latency
             .set_window(now, settings.get(&table::LATENCY_WINDOW));
+        self.max_open_streams
+            .store(settings.get(&table::MAX_OPEN_STREAMS), Ordering::Relaxed);
         self.writes_log
             .store(settings.get(&table::REQUEST_LOG_ENABLED), Ordering::Relaxed);
     }
@@ -88,26 +91,61 @@ impl Recorder {
         event: Event,
         log: Option<&LogEntry>,
     ) {
+        self.record_time(started, now, event);
+        self.record(now, event, log);
+    }
+
+    /// Records all of a call's end but its event, which a stream has yet to decide.
+    #[inline]
+    pub(crate) fn record_time(&self, started: Timestamp, now: Timestamp, event: Event) {
         match event {
             Event::ShortCircuited | Event::SemaphoreRejected | Event::ThreadPoolRejected => {
                 self.concurrency.advance(now);
             }
             _ => self.concurrency.advance_after_leave(now),
         }
-        self.record(now, event, log);
         if event.is_timed() {
             self.latency.record_latency(now, now - started);
         }
     }
 
+    pub(crate) fn open_stream(&self) -> Result<Place, Error> {
+        let limit = self.max_open_streams.load(Ordering::Relaxed);
+        self.open_streams.take(limit).ok_or_else(|| {
+            let (what, knob) = ("streams are open", Knob::Setting(&table::MAX_OPEN_STREAMS));
+            // Only the answer shows a stream.
+            Error::refusal(
+                ErrorKind::SemaphoreRejected,
+                Reason::Full { limit, what, knob },
+            )
+            .sent(true)
+        })
+    }
+
     /// Records what followed `error`, beside the call that ended in it.
     pub(crate) fn record_after(&self, error: &Error, event: Event) {
-        let receipt = error.receipt().filter(|receipt| receipt.command == self.id);
-        self.record(
-            Timestamp::now(),
-            event,
-            receipt.and_then(|receipt| receipt.log.as_ref()),
-        );
+        let receipt = Receipt::of(error, self);
+        if receipt.is_some() || !is_counted_outside(self.id) {
+            self.record(
+                Timestamp::now(),
+                event,
+                receipt.and_then(|it| it.log.as_ref()),
+            );
+        } else if !matches!(event, Event::FallbackMissing | Event::ExceptionThrown) {
+            // The layer that counts the call adds those two.
+            self.count(Timestamp::now(), event, 1);
+        }
+    }
+
+    /// Records an answer from the cache. The log has the call that gave it at `log_index` or later.
+    pub(crate) fn record_cache_hit(&self, log_index: usize) {
+        if !is_counted_outside(self.id) {
+            let now = Timestamp::now();
+            let log = self
+                .log_call(now)
+                .inspect(|log| log.repeat_events_from(log_index));
+            self.record(now, Event::ResponseFromCache, log.as_ref());
+        }
     }
 
     /// The rolling counts, and the totals.

@@ -4,7 +4,6 @@
 mod breaker;
 mod pool;
 mod semaphore;
-pub(super) mod sync;
 
 use std::{
     pin::pin,
@@ -33,7 +32,7 @@ fn check(model: fn()) {
     checker.preemption_bound.get_or_insert(PREEMPTIONS);
     checker.max_branches = 10_000;
     checker.check(move || {
-        sync::forget_sleepers();
+        crate::support::loom_sync::forget_sleepers();
         spawn(model).join().unwrap();
     });
 }

@@ -4,7 +4,8 @@ use std::future::ready;
 
 use tower::{Layer, Service, service_fn};
 
-use super::{check, finish, spawn, sync::time_out_sleepers};
+use super::{check, finish, spawn};
+use crate::support::loom_sync::time_out_sleepers;
 use crate::{
     Error, ErrorKind, ThreadPool, ThreadPoolBulkheadLayer, types::ThreadPoolBulkheadFuture,
 };

@@ -8,7 +8,6 @@ use crate::{
     Error, ErrorKind, SemaphoreBulkheadLayer,
     semaphore::Permits,
     settings::{Assignments, Resolved, Section, table},
-    support::Striped,
 };
 
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -75,15 +74,19 @@ fn a_waiter_who_leaves_loses_no_permit() {
 #[test]
 fn a_raised_limit_reaches_a_caller_who_is_about_to_wait() {
     check(|| {
-        let permits = Striped::new(Permits::new(1));
-        let layer = SemaphoreBulkheadLayer::of(permits.clone()).max_wait(PATIENCE);
+        let permits = Arc::new(Permits::of_command());
+        let configure = |limit| {
+            let mut code = Assignments::default();
+            code.set(&table::MAX_CONCURRENT, limit);
+            code.set(&table::MAX_WAIT, PATIENCE);
+            permits.configure(&Resolved::new(Section::Command, [&code]));
+        };
+        configure(1);
+        let layer = SemaphoreBulkheadLayer::of(permits.clone());
         let _holder = call(&layer);
         let waiter = spawn(move || finish(call(&layer)));
 
-        let mut code = Assignments::default();
-        code.set(&table::MAX_CONCURRENT, 2);
-        code.set(&table::MAX_WAIT, PATIENCE);
-        permits.configure(&Resolved::new(Section::Command, [&code]));
+        configure(2);
         assert_eq!(waiter.join().unwrap(), Ok(()));
     });
 }

@@ -1,6 +1,7 @@
 //! One cache, whose entries live in whichever scope a call is in.
 
 use std::{
+    future::poll_fn,
     hash::Hash,
     marker::PhantomData,
     sync::{
@@ -11,17 +12,18 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{sync::oneshot, task::consume_budget, time::timeout};
 
 use super::{
-    entries::{Entries, Role},
+    entries::{Role, Shelves},
     flight::copy_of,
 };
 use crate::{
-    Error, RequestScope,
-    context::{Deadline, Marker},
-    metrics::{Event, LogEntry, Recorder},
-    support::{Id, Striped, Timestamp},
+    context::{CallContext, Deadline, Report, RequestScope},
+    error::Error,
+    judge::{Ending, Lesson, margin},
+    metrics::{LogEntry, Recorder},
+    support::{Id, Timestamp},
 };
 
 pub(crate) struct Cache<K> {
@@ -34,7 +36,7 @@ pub(crate) struct Cache<K> {
 #[derive(Clone)]
 struct Binding {
     enabled: Arc<AtomicBool>,
-    recorder: Striped<Recorder>,
+    recorder: Arc<Recorder>,
 }
 
 impl<K> Clone for Cache<K> {
@@ -56,8 +58,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         }
     }
 
-    /// The same entries, under a command's setting and in its metrics.
-    pub(crate) fn bind(&self, enabled: Arc<AtomicBool>, recorder: Striped<Recorder>) -> Self {
+    /// The same cache, with entries of the command's own, under its setting and in its metrics.
+    pub(crate) fn bind(&self, enabled: Arc<AtomicBool>, recorder: Arc<Recorder>) -> Self {
         Self {
             command: Some(Binding { enabled, recorder }),
             ..self.clone()
@@ -70,13 +72,13 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             .is_none_or(|command| command.enabled.load(Ordering::Relaxed))
     }
 
-    fn entries(&self, scope: &RequestScope) -> Arc<Entries<K>> {
+    fn shelves(&self, scope: &RequestScope) -> Arc<Shelves<K>> {
         scope.slot(self.id)
     }
 
     pub(crate) fn invalidate(&self, scope: Option<&RequestScope>, key: &K) {
         if let Some(scope) = scope {
-            self.entries(scope).remove(key);
+            self.shelves(scope).each(|entries| entries.remove(key));
         }
     }
 
@@ -87,7 +89,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         matches: impl Fn(&K) -> bool,
     ) {
         if let Some(scope) = scope {
-            self.entries(scope).remove_where(matches);
+            self.shelves(scope)
+                .each(|entries| entries.remove_where(&matches));
         }
     }
 
@@ -107,7 +110,12 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             return call.await;
         };
         let mut call = Some(call);
-        let lead = |scope: RequestScope| scope.run(call.take().expect("given away once")).map(Some);
+        let lead = |scope| {
+            // Any of its callers may poll it, so it keeps the context of the first.
+            let mut context = CallContext::current();
+            context.scope = Some(scope);
+            context.run(call.take().expect("given away once")).map(Some)
+        };
         let answer = match self.join(&scope, key, lead) {
             Role::Lead(flight, leader) => flight.await.share(Some(leader)),
             role => self.follow(role).await,
@@ -173,7 +181,9 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             .command
             .as_ref()
             .map_or(0, |_| LogEntry::next_index(scope));
-        self.entries(scope)
+        let owner = self.command.as_ref().map(|command| command.recorder.id);
+        self.shelves(scope)
+            .of(owner)
             .join(scope, &Arc::new(key), log_index, lead)
     }
 
@@ -181,25 +191,36 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
     async fn follow<T: Clone>(&self, role: Role<T>) -> Option<Result<T, Error>> {
         let joined = Timestamp::now();
         let (outcome, log_index) = match role {
-            Role::Follow { flight, log_index } => (flight.await, log_index),
-            Role::Copy { outcome, log_index } => (outcome, log_index),
+            Role::Follow {
+                mut flight,
+                log_index,
+            } => {
+                // What the execution reports is about its first caller's request.
+                let wait = poll_fn(|cx| (flight.poll_unpin(cx), Report::clear()).0);
+                (wait.await, log_index)
+            }
+            Role::Copy { outcome, log_index } => {
+                // A caller that only ever hits the cache must still let other tasks run.
+                consume_budget().await;
+                (outcome, log_index)
+            }
             Role::Lead(..) | Role::RunUncached => return None,
         };
         let answer = outcome.share(None)?;
-        let now = Timestamp::now();
         // The execution kept to its first caller's deadline, and this caller may have longer.
-        let was_cut_short =
-            |error: &Error| error.is_excused() || error.is_from_inherited_deadline();
-        if answer.as_ref().is_err_and(was_cut_short) && !Deadline::current().is_near(joined, now) {
+        let was_cut_short = |error: &Error| {
+            error.ending() == Ending::CallersDeadline
+                || error
+                    .verdict()
+                    .is_some_and(|it| it.lesson == Lesson::CutShort)
+        };
+        let deadline = Deadline::current().at;
+        let has_time = || deadline - Timestamp::now() > margin(deadline - joined);
+        if answer.as_ref().is_err_and(was_cut_short) && has_time() {
             return None;
         }
-        if let Some(Binding { recorder, .. }) = &self.command
-            && !Marker::is_counted_outside(recorder.id)
-        {
-            let log = recorder
-                .log_call(now)
-                .inspect(|log| log.repeat_events_from(log_index));
-            recorder.record(now, Event::ResponseFromCache, log.as_ref());
+        if let Some(command) = &self.command {
+            command.recorder.record_cache_hit(log_index);
         }
         Some(answer)
     }

@@ -2,7 +2,7 @@
 
 use std::{
     any::Any,
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     hash::Hash,
     sync::{Arc, Mutex, MutexGuard},
 };
@@ -17,6 +17,26 @@ use crate::{
 
 /// Past this, calls with new keys run uncached.
 const MAX_ENTRIES: usize = 10_000;
+
+/// One cache's entries, apart for each command that it is bound to.
+pub(super) struct Shelves<K>(Mutex<BTreeMap<Option<Id>, Arc<Entries<K>>>>);
+
+impl<K> Default for Shelves<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K> Shelves<K> {
+    pub(super) fn of(&self, command: Option<Id>) -> Arc<Entries<K>> {
+        lock(&self.0).entry(command).or_default().clone()
+    }
+
+    pub(super) fn each(&self, visit: impl Fn(&Entries<K>)) {
+        let all: Vec<_> = lock(&self.0).values().cloned().collect();
+        all.iter().for_each(|entries| visit(entries));
+    }
+}
 
 pub(super) struct Entries<K>(Mutex<HashMap<Arc<K>, Entry>>);
 

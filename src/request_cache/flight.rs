@@ -12,7 +12,10 @@ use futures_util::{
     future::{BoxFuture, Shared, WeakShared},
 };
 
-use crate::{Error, context::try_copy, support::sync::lock};
+use crate::{
+    Error,
+    support::{copy::try_copy, sync::lock},
+};
 
 pub(super) type Flight<T> = Shared<BoxFuture<'static, Outcome<T>>>;
 pub(super) type WeakFlight<T> = WeakShared<BoxFuture<'static, Outcome<T>>>;

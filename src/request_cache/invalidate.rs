@@ -12,7 +12,8 @@ use tower::{BoxError, Layer, Service};
 use super::RequestCacheLayer;
 use crate::{
     Error, RequestScope,
-    support::{Dispatch, always_ready, opaque_debug},
+    call::Dispatch,
+    support::{always_ready, opaque_debug},
 };
 
 /// Invalidates a cache entry on each call, from [`RequestCacheLayer::invalidate_layer`].

@@ -11,7 +11,8 @@ use tower::{BoxError, Service};
 use super::RequestCacheLayer;
 use crate::{
     Error, RequestScope,
-    support::{Dispatch, always_ready, opaque_debug},
+    call::Dispatch,
+    support::{always_ready, opaque_debug},
 };
 
 /// The service that [`RequestCacheLayer`] makes.

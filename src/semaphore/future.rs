@@ -1,5 +1,6 @@
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -7,10 +8,15 @@ use pin_project_lite::pin_project;
 use tokio::time::{Timeout, timeout};
 use tower::{BoxError, Service};
 
-use super::permits::{Permit, Permits, Waiter};
+use super::{
+    permit::Permit,
+    permits::{Permits, Waiter},
+};
 use crate::{
-    Error,
-    support::{Dispatch, Nanos, Striped, opaque_debug, watch_for_panic},
+    call::Dispatch,
+    context::{Queued, Report},
+    error::Error,
+    support::{Nanos, Timestamp, opaque_debug, watch_for_panic},
 };
 
 pin_project! {
@@ -31,13 +37,13 @@ opaque_debug!(SemaphoreBulkheadFuture<S, Req> where S: Service<Req>);
 
 struct Wait {
     waiter: Pin<Box<Timeout<Waiter>>>,
-    permits: Striped<Permits>,
+    permits: Arc<Permits>,
+    queued: Arc<Queued>,
 }
 
 impl Wait {
     #[cold]
-    fn begin(permits: &Striped<Permits>, max_wait: Option<Nanos>) -> Result<Box<Self>, Error> {
-        let max_wait = max_wait.unwrap_or_else(|| permits.max_wait.get());
+    fn begin(permits: &Arc<Permits>, max_wait: Nanos) -> Result<Box<Self>, Error> {
         let waiter = (max_wait > Nanos::ZERO)
             .then(|| Waiter::enqueue(permits))
             .flatten();
@@ -45,7 +51,20 @@ impl Wait {
         Ok(Box::new(Self {
             waiter: Box::pin(timeout(max_wait.into(), waiter)),
             permits: permits.clone(),
+            queued: Queued::new(),
         }))
+    }
+
+    #[cold]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Error>> {
+        self.queued.report();
+        let permit = ready!(self.waiter.as_mut().poll(cx)).map_err(|_| self.permits.rejection())?;
+        if let Err(refusal) = self.permits.admission.check_time_left() {
+            permit.unused();
+            return Poll::Ready(Err(refusal));
+        }
+        self.queued.end_wait(Timestamp::now());
+        Poll::Ready(Ok(permit))
     }
 }
 
@@ -56,22 +75,60 @@ where
 {
     #[inline(always)]
     pub(crate) fn start(
-        permits: &Striped<Permits>,
+        permits: &Arc<Permits>,
         max_wait: Option<Nanos>,
         service: &mut S,
         request: Req,
     ) -> Self {
-        let (permit, wait, call) =
-            match Permit::try_acquire(permits).ok_or_else(|| Wait::begin(permits, max_wait)) {
-                Ok(permit) => (permit, None, Dispatch::start(service, request)),
-                Err(Ok(wait)) => (
-                    Permit::NONE,
-                    Some(wait),
-                    Dispatch::queued(service.clone(), request),
-                ),
-                Err(Err(rejection)) => (Permit::NONE, None, Dispatch::failed(rejection)),
+        let max_wait = max_wait.unwrap_or_else(|| permits.max_wait.get());
+        if !permits.try_take() {
+            let (wait, call) = match Wait::begin(permits, max_wait) {
+                Ok(wait) => (Some(wait), Dispatch::queued(service.clone(), request)),
+                Err(rejection) => (None, Dispatch::failed(rejection)),
             };
-        Self { call, permit, wait }
+            let permit = Permit::NONE;
+            return Self { call, permit, wait };
+        }
+        let mut permit = Permit::new(permits.clone(), max_wait > Nanos::ZERO);
+        Report::clear();
+        let mut call = Dispatch::start(service, request);
+        if Report::is_waiting()
+            && let Err(refusal) = permit.check_upload()
+        {
+            call = Dispatch::failed(refusal);
+        }
+        Self {
+            call,
+            permit,
+            wait: None,
+        }
+    }
+}
+
+impl<S, Req> SemaphoreBulkheadFuture<S, Req>
+where
+    S: Service<Req>,
+    S::Error: Into<BoxError> + 'static,
+{
+    #[cold]
+    fn poll_wait(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Arc<Queued>>> {
+        let mut this = self.project();
+        let Some(wait) = this.wait else {
+            return Poll::Ready(None);
+        };
+        let admitted = ready!(wait.poll(cx)).and_then(|permit| {
+            *this.permit = permit;
+            Report::clear();
+            let _or_polled_next = watch_for_panic!(
+                this.call.as_mut().poll_called(cx),
+                *this.permit = Permit::NONE
+            );
+            this.permit.check_upload()
+        });
+        if let Err(refusal) = admitted {
+            this.call.set(Dispatch::failed(refusal));
+        }
+        Poll::Ready(this.wait.take().map(|wait| wait.queued))
     }
 }
 
@@ -83,19 +140,17 @@ where
     type Output = Result<S::Response, Error>;
 
     #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        if let Some(wait) = this.wait {
-            match ready!(wait.waiter.as_mut().poll(cx)) {
-                Ok(permit) => *this.permit = permit,
-                Err(_) => this.call.set(Dispatch::failed(wait.permits.rejection())),
-            }
-            *this.wait = None;
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let queued = match self.wait {
+            Some(_) => ready!(self.as_mut().poll_wait(cx)),
+            None => None,
+        };
+        let this = self.project();
+        let progress = watch_for_panic!(this.call.poll(cx), *this.permit = Permit::NONE);
+        if let Some(queued) = queued {
+            queued.report();
         }
-        let result = ready!(watch_for_panic!(
-            this.call.poll(cx),
-            *this.permit = Permit::NONE
-        ));
+        let result = ready!(progress);
         this.permit.finish(result.as_ref().err());
         Poll::Ready(result)
     }

@@ -1,4 +1,4 @@
-use std::{ops::RangeInclusive, time::Duration};
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use tower::Layer;
 
@@ -6,7 +6,7 @@ use super::{Permits, SemaphoreBulkhead};
 use crate::{
     InvalidSetting,
     settings::{Assignments, Resolved, Section, table},
-    support::{Nanos, Striped},
+    support::Nanos,
 };
 
 /// Admits a limited number of calls at once, and fails the rest with
@@ -29,7 +29,7 @@ use crate::{
 /// ```
 #[derive(Clone, Debug)]
 pub struct SemaphoreBulkheadLayer {
-    permits: Striped<Permits>,
+    permits: Arc<Permits>,
     /// In place of the wait that the permits are configured with.
     max_wait: Option<Nanos>,
 }
@@ -37,10 +37,10 @@ pub struct SemaphoreBulkheadLayer {
 impl SemaphoreBulkheadLayer {
     /// Admits `max_concurrent_requests` calls at once. Zero admits none.
     pub fn new(max_concurrent_requests: usize) -> Self {
-        Self::of(Striped::new(Permits::new(max_concurrent_requests)))
+        Self::of(Arc::new(Permits::bare(max_concurrent_requests)))
     }
 
-    pub(crate) fn of(permits: Striped<Permits>) -> Self {
+    pub(crate) fn of(permits: Arc<Permits>) -> Self {
         Self {
             permits,
             max_wait: None,
@@ -50,7 +50,7 @@ impl SemaphoreBulkheadLayer {
     /// Lets a call wait up to `max_wait` for a permit. By default it is rejected at once.
     ///
     /// Calls are admitted in order of arrival. At most 10,000 wait; any more are rejected. The wait
-    /// counts toward a timeout around this layer, so keep it well under that.
+    /// uses up a timeout around this layer, and a call that is left too little of that is rejected.
     #[must_use]
     pub fn max_wait(self, max_wait: Duration) -> Self {
         Self {

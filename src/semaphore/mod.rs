@@ -3,6 +3,7 @@
 mod adaptive;
 mod future;
 mod layer;
+mod permit;
 mod permits;
 mod service;
 

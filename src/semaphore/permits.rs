@@ -4,16 +4,18 @@ use std::{
     collections::BTreeMap,
     ops::RangeInclusive,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
-use super::adaptive::{Ending, Limit};
+use super::{adaptive::Limit, permit::Permit};
 use crate::{
-    Error, ErrorKind, Event,
-    error::Reason,
+    call::Admission,
+    error::{Error, Knob, Reason},
+    judge::ErrorKind,
     settings::{Resolved, table},
     support::{
-        AtomicNanos, Lease, Spare, Striped, Timestamp,
+        AtomicNanos,
         sync::{
             Mutex, MutexGuard,
             atomic::{AtomicUsize, Ordering},
@@ -32,7 +34,10 @@ const HAS_WAITERS: usize = 1 << (usize::BITS - 1);
 pub(crate) struct Permits {
     /// The number of permits out, and [`HAS_WAITERS`].
     state: AtomicUsize,
-    limit: Limit,
+    pub(super) limit: Limit,
+    pub(super) admission: Admission,
+    /// It belongs to no command, and so reads no settings.
+    is_bare: bool,
     pub(super) max_wait: AtomicNanos,
     queue: Mutex<Queue>,
 }
@@ -45,12 +50,22 @@ struct Queue {
 }
 
 impl Permits {
-    pub(crate) fn new(limit: usize) -> Self {
+    pub(super) fn bare(limit: usize) -> Self {
         Self {
+            admission: Admission::new(ErrorKind::SemaphoreRejected),
+            is_bare: true,
             state: AtomicUsize::new(0),
             limit: Limit::fixed(limit.min(HAS_WAITERS)),
             max_wait: AtomicNanos::new(table::MAX_WAIT.built_in()),
             queue: Mutex::default(),
+        }
+    }
+
+    /// It admits nothing until it is configured.
+    pub(crate) fn of_command() -> Self {
+        Self {
+            is_bare: false,
+            ..Self::bare(0)
         }
     }
 
@@ -80,6 +95,12 @@ impl Permits {
         self.serve_waiters(lock(&self.queue));
     }
 
+    /// Takes a permit, unless all are out or anyone waits.
+    #[inline]
+    pub(super) fn try_take(&self) -> bool {
+        self.take(usize::MAX)
+    }
+
     /// Takes a permit if the bits of the state in `mask` are below the limit.
     #[inline]
     fn take(&self, mask: usize) -> bool {
@@ -91,7 +112,7 @@ impl Permits {
     }
 
     #[inline]
-    fn release(&self) {
+    pub(super) fn release(&self) {
         if self.state.fetch_sub(1, Ordering::Release) & HAS_WAITERS != 0 {
             self.serve_waiters(lock(&self.queue));
         }
@@ -110,110 +131,36 @@ impl Permits {
         served.into_iter().for_each(Waker::wake);
     }
 
+    pub(super) fn knob(&self) -> Knob {
+        match self.limit.maximum() {
+            None if self.is_bare => Knob::Code("SemaphoreBulkheadLayer::new"),
+            _ if self.is_bare => Knob::Code("SemaphoreBulkheadLayer::adaptive_limit"),
+            None => Knob::Setting(&table::MAX_CONCURRENT),
+            Some(maximum) if self.limit() >= maximum => Knob::Setting(&table::ADAPTIVE_MAX),
+            Some(_) => Knob::Setting(&table::ADAPTIVE_MIN),
+        }
+    }
+
     #[cold]
     pub(super) fn rejection(&self) -> Error {
-        let limit = self.limit();
         let reason = Reason::Full {
-            limit,
+            limit: self.limit(),
             what: "calls are running",
-            setting: match self.limit.maximum() {
-                None => &table::MAX_CONCURRENT,
-                Some(maximum) if limit >= maximum => &table::ADAPTIVE_MAX,
-                Some(_) => &table::ADAPTIVE_MIN,
-            },
+            knob: self.knob(),
         };
-        Error::new(ErrorKind::SemaphoreRejected, reason)
-    }
-}
-
-thread_local!(static SPARE: Spare<Permits> = const { Spare::new(None) });
-
-/// The right to run, until it is returned or dropped.
-pub(super) struct Permit {
-    permits: Option<Lease<Permits>>,
-    /// `NEVER` unless an adaptive limit is to hear of the call.
-    started: Timestamp,
-}
-
-impl Permit {
-    pub(super) const NONE: Self = Self {
-        permits: None,
-        started: Timestamp::NEVER,
-    };
-
-    #[inline(always)]
-    fn new(permits: Lease<Permits>) -> Self {
-        let started = match permits.limit.maximum() {
-            Some(_) => Timestamp::now(),
-            None => Timestamp::NEVER,
-        };
-        Self {
-            permits: Some(permits),
-            started,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn try_acquire(permits: &Striped<Permits>) -> Option<Self> {
-        permits
-            .take(usize::MAX)
-            .then(|| Self::new(permits.lease_from(&SPARE)))
-    }
-
-    /// Returns the permit of a call that gave `error`, or a response.
-    #[inline(always)]
-    pub(super) fn finish(&mut self, error: Option<&Error>) {
-        // The caller's fault, such as a slow upload, says nothing of the backend's load.
-        if error.is_some_and(|error| error.kind() == ErrorKind::BadRequest) {
-            self.started = Timestamp::NEVER;
-        }
-        self.release(match error {
-            None => Ending::Success,
-            Some(error) if error.is_excused() => Ending::CutShort,
-            Some(_) => Ending::Failure,
-        });
-    }
-
-    #[cold]
-    fn abandon(&mut self) {
-        self.release(match Event::of_dropped(self.started) {
-            Event::Timeout => Ending::Failure,
-            _ => Ending::CutShort,
-        });
-    }
-
-    #[inline(always)]
-    fn release(&mut self, ending: Ending) {
-        let Some(permits) = self.permits.take() else {
-            return;
-        };
-        // Before the release, which then hands a higher limit to those who wait.
-        if self.started != Timestamp::NEVER {
-            permits.limit.record(self.started, ending, permits.in_use());
-        }
-        permits.release();
-        permits.give_back(&SPARE);
-    }
-}
-
-impl Drop for Permit {
-    #[inline]
-    fn drop(&mut self) {
-        if self.permits.is_some() {
-            self.abandon();
-        }
+        Error::refusal(ErrorKind::SemaphoreRejected, reason)
     }
 }
 
 /// A place in the queue, which becomes a [`Permit`].
 pub(super) struct Waiter {
-    permits: Option<Lease<Permits>>,
+    permits: Option<Arc<Permits>>,
     place: u64,
 }
 
 impl Waiter {
     /// `None` if the queue is full.
-    pub(super) fn enqueue(permits: &Striped<Permits>) -> Option<Self> {
+    pub(super) fn enqueue(permits: &Arc<Permits>) -> Option<Self> {
         let mut queue = lock(&permits.queue);
         if queue.waiters.len() >= MAX_WAITERS {
             return None;
@@ -225,7 +172,7 @@ impl Waiter {
         // A permit may have come back before the flag went up.
         permits.serve_waiters(queue);
         Some(Self {
-            permits: Some(permits.lease()),
+            permits: Some(permits.clone()),
             place,
         })
     }
@@ -240,7 +187,10 @@ impl Future for Waiter {
             waker.clone_from(cx.waker());
             return Poll::Pending;
         }
-        Poll::Ready(Permit::new(self.permits.take().expect("checked above")))
+        Poll::Ready(Permit::new(
+            self.permits.take().expect("checked above"),
+            true,
+        ))
     }
 }
 

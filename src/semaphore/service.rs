@@ -1,16 +1,18 @@
+use std::sync::Arc;
+
 use tower::{BoxError, Service};
 
 use super::{Permits, SemaphoreBulkheadFuture};
 use crate::{
     Error,
-    support::{Nanos, Striped, always_ready},
+    support::{Nanos, always_ready},
 };
 
 /// The service that [`SemaphoreBulkheadLayer`](crate::SemaphoreBulkheadLayer) makes.
 #[derive(Clone, Debug)]
 pub struct SemaphoreBulkhead<S> {
     pub(super) inner: S,
-    pub(super) permits: Striped<Permits>,
+    pub(super) permits: Arc<Permits>,
     pub(super) max_wait: Option<Nanos>,
 }
 

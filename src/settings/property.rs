@@ -158,7 +158,7 @@ impl fmt::Display for Property {
 /// A [`Property`] that code reads and writes as a `T`.
 #[derive(Debug)]
 pub(crate) struct Setting<T> {
-    pub(super) property: Property,
+    pub(crate) property: Property,
     pub(super) value: PhantomData<fn() -> T>,
 }
 

@@ -1,8 +1,7 @@
 //! tokio's time as plain integers, which fit in an atomic and cost nothing to add.
 
 use std::{
-    cell::Cell,
-    ops::{Add, Sub},
+    ops::{Add, Div, Sub},
     sync::{
         LazyLock,
         atomic::{AtomicI64, Ordering},
@@ -17,7 +16,8 @@ static EPOCH: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::n
 
 /// A length of time. All arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Nanos(pub(crate) i64);
+#[allow(unreachable_pub, reason = "named only by a sealed trait")]
+pub struct Nanos(pub(crate) i64);
 
 impl Nanos {
     pub(crate) const ZERO: Self = Self(0);
@@ -25,6 +25,39 @@ impl Nanos {
 
     pub(crate) const fn from_millis(millis: i64) -> Self {
         Self(millis * 1_000_000)
+    }
+
+    /// `None` for [`FOREVER`](Self::FOREVER).
+    #[inline]
+    pub(crate) fn finite(self) -> Option<Self> {
+        (self != Self::FOREVER).then_some(self)
+    }
+}
+
+impl Add for Nanos {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Sub for Nanos {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl Div<i64> for Nanos {
+    type Output = Self;
+
+    #[inline]
+    fn div(self, parts: i64) -> Self {
+        Self(self.0 / parts)
     }
 }
 
@@ -57,22 +90,6 @@ impl Timestamp {
             // The clock was paused before the epoch was taken.
             None => Self(-Nanos::from(epoch - now).0),
         }
-    }
-
-    /// `Self::now() < self`, but cheaper when asked of one moment again and again.
-    #[inline]
-    pub(crate) fn is_ahead(self) -> bool {
-        thread_local!(static LAST: Cell<Option<(Timestamp, Instant)>> = const { Cell::new(None) });
-        let instant = match LAST.get() {
-            Some((last, instant)) if last == self => instant,
-            _ if self == Self::LONG_AGO => return false,
-            _ => {
-                let instant = self.to_instant();
-                LAST.set(Some((self, instant)));
-                instant
-            }
-        };
-        Instant::now() < instant
     }
 
     #[inline]
@@ -125,6 +142,17 @@ impl AtomicNanos {
     #[inline]
     pub(crate) fn get(&self) -> Nanos {
         Nanos(self.0.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn raise_to(&self, length: Nanos) {
+        if length > self.get() {
+            self.0.fetch_max(length.0, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn take(&self) -> Nanos {
+        Nanos(self.0.swap(0, Ordering::Relaxed))
     }
 
     pub(crate) fn set(&self, length: Duration) {

@@ -1,24 +1,41 @@
 //! Cloning that can fail.
 //!
-//! An HTTP body is `Clone`, so that any layer accepts it, yet a live stream has no copy. Coherence
-//! rules out a trait with one impl for `Clone` and another for `http::Response<Body>`, so the
-//! body's `clone` reports here instead. That also reaches a body inside a user's own type.
+//! An HTTP body is `Clone`, so that any layer accepts it, yet a live stream has no independent copy.
+//! Coherence rules out a trait with one impl for `Clone` and another for `http::Response<Body>`, so
+//! the body's `clone` reports here instead. That also reaches a body inside a user's own type.
 
 use std::cell::Cell;
 
-use super::with_value;
+use super::OnDrop;
 
-thread_local!(static REFUSED: Cell<bool> = const { Cell::new(false) });
+// `None` unless `copy` is running.
+thread_local!(static FOUND: Cell<Option<Fidelity>> = const { Cell::new(None) });
+
+/// How far a clone can stand in for its original. Each is worse than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fidelity {
+    Full,
+    /// It is a request, such as a POST, that must not be sent if the original was.
+    NotRepeatable,
+    /// Part of it is a live stream.
+    Unusable,
+}
+
+pub(crate) fn copy<T: Clone>(value: &T) -> (T, Fidelity) {
+    let outer = FOUND.replace(Some(Fidelity::Full));
+    let _restore = OnDrop(|| FOUND.set(outer));
+    (value.clone(), FOUND.get().unwrap_or(Fidelity::Full))
+}
 
 /// A clone of `value`, unless some part of it could not be copied.
 pub(crate) fn try_copy<T: Clone>(value: &T) -> Option<T> {
-    with_value(&REFUSED, false, || {
-        Some(value.clone()).filter(|_| !REFUSED.get())
-    })
+    let (copy, fidelity) = copy(value);
+    (fidelity != Fidelity::Unusable).then_some(copy)
 }
 
-/// Called from a `clone` that has returned a stand-in.
+/// Called from a `clone`. Returns whether [`copy`] is listening.
 #[cfg(feature = "http")]
-pub(crate) fn refuse_copy() {
-    REFUSED.set(true);
+pub(crate) fn report(fidelity: Fidelity) -> bool {
+    FOUND.set(FOUND.get().map(|found| found.max(fidelity)));
+    FOUND.get().is_some()
 }

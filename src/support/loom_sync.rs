@@ -88,13 +88,13 @@ impl Condvar {
     }
 }
 
-pub(super) fn time_out_sleepers() {
+pub(crate) fn time_out_sleepers() {
     for sleeper in SLEEPERS.with_borrow(Vec::clone) {
         sleeper.timed_out.store(true, Relaxed);
         sleeper.signal.notify_one();
     }
 }
 
-pub(super) fn forget_sleepers() {
+pub(crate) fn forget_sleepers() {
     SLEEPERS.take();
 }

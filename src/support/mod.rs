@@ -1,19 +1,18 @@
 //! Small parts that several layers are built from.
 
 mod clock;
-mod dispatch;
-mod macros;
+pub(crate) mod copy;
 #[cfg(all(test, hystrix_loom))]
-mod models;
-mod striped;
+pub(crate) mod loom_sync;
+mod macros;
+mod places;
 pub(crate) mod sync;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
-pub(crate) use dispatch::Dispatch;
 pub(crate) use macros::{always_ready, opaque_debug, watch_for_panic};
-pub(crate) use striped::{Lease, STRIPES, Spare, Striped};
+pub(crate) use places::{Place, Places};
 
 /// Tells one cache, command or collapser from all others in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

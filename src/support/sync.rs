@@ -8,7 +8,7 @@ pub(crate) use std::{
 };
 
 #[cfg(all(test, hystrix_loom))]
-pub(crate) use super::models::sync::{Condvar, Mutex, MutexGuard, atomic, lock, thread};
+pub(crate) use super::loom_sync::{Condvar, Mutex, MutexGuard, atomic, lock, thread};
 
 /// Ignores poisoning: one caller's panic must not fail every later call.
 #[cfg(not(all(test, hystrix_loom)))]

@@ -33,7 +33,8 @@ impl ThreadPoolBuilder {
         self
     }
 
-    /// How many calls may wait for a thread. Their timeouts run while they wait.
+    /// How many calls may wait for a thread. Their timeouts run while they wait, and one that is
+    /// left less time than calls take is rejected.
     pub fn queue_size(mut self, calls: usize) -> Self {
         self.assignments
             .set(&table::MAX_QUEUE_SIZE, calls.try_into().unwrap_or(i64::MAX));

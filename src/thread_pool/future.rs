@@ -4,20 +4,16 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::{runtime::Handle, sync::oneshot};
+use tokio::{sync::oneshot, task::coop};
 use tower::{BoxError, Service};
 
 use super::{
     ThreadPool,
-    job::{ServiceJob, Work},
+    job::{Origin, ServiceJob},
     slots::JobId,
     workers::Workers,
 };
-use crate::{
-    Error,
-    context::{Cancellation, Carried},
-    support::opaque_debug,
-};
+use crate::{context::Queued, error::Error, support::opaque_debug};
 
 /// The future of a [`ThreadPoolBulkhead`](crate::types::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
@@ -31,7 +27,7 @@ struct Submitted<T> {
     reply: oneshot::Receiver<Result<T, Error>>,
     workers: Arc<Workers>,
     job: JobId,
-    cancellation: Arc<Cancellation>,
+    queued: Arc<Queued>,
 }
 
 impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
@@ -43,27 +39,18 @@ impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
     {
         let submit = || {
             let workers = pool.workers();
-            let runtime = Handle::try_current().map_err(Error::failure)?;
-            let cancellation = Arc::<Cancellation>::default();
-            let (service, context) = (service.clone(), Carried::capture());
-            let work = Work {
-                service,
-                request,
-                runtime,
-                context,
-                cancellation: cancellation.clone(),
-            };
-            let (sender, reply) = oneshot::channel();
-            let job = workers.submit(Box::new(ServiceJob {
-                work: Some(work),
+            let (queued, (sender, reply)) = (Queued::new(), oneshot::channel());
+            let job = ServiceJob {
+                work: Some((service.clone(), request, Origin::capture(queued.clone())?)),
                 result: None,
                 reply: sender,
-            }))?;
+            };
+            let job = workers.submit(Box::new(job), &queued)?;
             Ok(Submitted {
                 reply,
                 workers: workers.clone(),
                 job,
-                cancellation,
+                queued,
             })
         };
         Self {
@@ -77,9 +64,16 @@ impl<T> Future for ThreadPoolBulkheadFuture<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let result = match self.call.as_mut().expect("polled after completion") {
-            Ok(call) => ready!(Pin::new(&mut call.reply).poll(cx))
-                .unwrap_or_else(|lost| Err(Error::failure(lost))),
-            Err(refusal) => Err(refusal.clone()),
+            Ok(call) => {
+                call.queued.report();
+                ready!(Pin::new(&mut call.reply).poll(cx))
+                    .unwrap_or_else(|lost| Err(Error::failure(lost)))
+            }
+            Err(refusal) => {
+                // A caller that is refused again and again must still let other tasks run.
+                ready!(coop::poll_proceed(cx)).made_progress();
+                Err(refusal.clone())
+            }
         };
         self.call = None;
         Poll::Ready(result)
@@ -90,7 +84,7 @@ impl<T> Drop for ThreadPoolBulkheadFuture<T> {
     fn drop(&mut self) {
         if let Some(Ok(call)) = &self.call {
             // Before the reply closes, which is what wakes the thread to look at it.
-            call.cancellation.cancel();
+            call.queued.cancel();
             drop(call.workers.withdraw(call.job));
         }
     }

@@ -10,33 +10,51 @@ use std::{
 
 use tokio::{runtime::Handle, sync::oneshot};
 use tower::{BoxError, Service};
+use tracing::{Span, dispatcher};
 
+use super::workers::Workers;
 use crate::{
-    Error,
-    context::{Cancellation, Carried, Deadline},
-    support::Dispatch,
+    call::{Dispatch, check_deadline},
+    context::{CallContext, Deadline, Queued, Report, Stacked, TaskLocals},
+    error::Error,
+    support::{Nanos, Timestamp},
 };
 
 pub(super) trait Job: Send {
     /// Does the work and drops all that it held. It does not panic.
-    fn run(&mut self);
+    fn run(&mut self, workers: &Workers);
     /// Hands the result to the caller.
     fn deliver(self: Box<Self>);
 }
 
 pub(super) struct ServiceJob<S: Service<Req>, Req> {
-    pub(super) work: Option<Work<S, Req>>,
+    pub(super) work: Option<(S, Req, Origin)>,
     pub(super) result: Option<Result<S::Response, Error>>,
     pub(super) reply: oneshot::Sender<Result<S::Response, Error>>,
 }
 
-pub(super) struct Work<S, Req> {
-    pub(super) service: S,
-    pub(super) request: Req,
+/// What a call takes along from its caller's task.
+pub(super) struct Origin {
     /// The caller's, so that connections and timers made here outlive the pool.
-    pub(super) runtime: Handle,
-    pub(super) context: Carried,
-    pub(super) cancellation: Arc<Cancellation>,
+    runtime: Handle,
+    context: CallContext,
+    timeout_outside: Option<Stacked>,
+    span: Span,
+    task_locals: TaskLocals,
+    queued: Arc<Queued>,
+}
+
+impl Origin {
+    pub(super) fn capture(queued: Arc<Queued>) -> Result<Self, Error> {
+        Ok(Self {
+            runtime: Handle::try_current().map_err(Error::failure)?,
+            context: CallContext::current(),
+            timeout_outside: Stacked::outside(),
+            span: Span::current(),
+            task_locals: TaskLocals::capture(),
+            queued,
+        })
+    }
 }
 
 impl<S, Req> Job for ServiceJob<S, Req>
@@ -46,35 +64,43 @@ where
     S::Error: Into<BoxError> + 'static,
     Req: Send,
 {
-    fn run(&mut self) {
-        let Some(Work {
-            mut service,
-            request,
-            runtime,
-            context,
-            cancellation,
-        }) = self.work.take()
-        else {
+    fn run(&mut self, workers: &Workers) {
+        let Some((service, request, origin)) = self.work.take() else {
             return;
         };
-        let reply = &mut self.reply;
+        let Origin {
+            runtime,
+            mut context,
+            timeout_outside,
+            span,
+            task_locals,
+            queued,
+        } = origin;
         // First, since the deadline is on the runtime's clock.
         let _runtime = runtime.enter();
-        let runtime = &runtime;
-        let drive = move || {
-            // It expired in the queue, and its caller has been too busy to notice.
-            if let Err(error) = Deadline::check() {
-                return Some(Err(error));
-            }
-            // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
-            let mut call = pin!(Dispatch::start(&mut service, request));
-            runtime.block_on(poll_fn(|cx| match reply.poll_closed(cx) {
-                Poll::Ready(()) => Poll::Ready(None),
-                Poll::Pending => call.as_mut().poll(cx).map(Some),
-            }))
+        // An answer from a fallback on this thread needs time to get back.
+        context.deadline = context.deadline.with_margin();
+        let run = Run {
+            workers,
+            runtime: &runtime,
+            queued: &queued,
+            timeout_outside,
         };
-        self.result = catch_unwind(AssertUnwindSafe(|| {
-            cancellation.enter(|| context.enter(drive))
+        let reply = &mut self.reply;
+        self.result = catch_unwind(AssertUnwindSafe(move || {
+            // The span's subscriber may be the default on the caller's thread only.
+            let subscriber = span.with_subscriber(|(_, subscriber)| subscriber.clone());
+            let _subscriber = subscriber.as_ref().map(dispatcher::set_default);
+            let _span = span.entered();
+            let _job = run.queued.run_on_this_thread();
+            task_locals
+                .enter(move || context.enter(|| run.call(service, request, reply)))
+                .unwrap_or_else(|| {
+                    Err(Error::failure(
+                        "a hook of `carry_to_pools` did not run the call",
+                    ))
+                })
+                .transpose()
         }))
         .unwrap_or_else(|panic| Some(Err(Error::from_panic(&*panic))));
     }
@@ -83,6 +109,84 @@ where
         if let Some(result) = self.result {
             // It fails only if the caller has left.
             let _ = self.reply.send(result);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    workers: &'a Workers,
+    runtime: &'a Handle,
+    queued: &'a Arc<Queued>,
+    timeout_outside: Option<Stacked>,
+}
+
+impl Run<'_> {
+    /// `None` if the caller has left.
+    fn call<S, Req, Reply>(
+        self,
+        mut service: S,
+        request: Req,
+        reply: &mut oneshot::Sender<Reply>,
+    ) -> Result<Option<S::Response>, Error>
+    where
+        S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+    {
+        let (admission, started) = (&self.workers.admission, Timestamp::now());
+        if self.queued.is_waiting() {
+            admission.check_time_left()?;
+            self.queued.end_wait(started);
+        } else {
+            check_deadline()?;
+        }
+
+        Report::clear();
+        let stacked = self
+            .timeout_outside
+            .map(|it| Stacked::tell_inward(it.started));
+        // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
+        let mut call = pin!(Dispatch::start(&mut service, request));
+        drop(stacked);
+        if Report::is_waiting() {
+            self.workers.check_upload()?;
+        }
+
+        let deadline = Deadline::current();
+        let response = self.runtime.block_on(poll_fn(|cx| {
+            if reply.poll_closed(cx).is_ready() {
+                return Poll::Ready(Ok(None));
+            }
+            self.relay_report();
+            let _deadline = self.moved_by_upload(deadline).set();
+            let progress = call.as_mut().poll(cx);
+            self.relay_report();
+            progress.map_ok(Some)
+        }))?;
+        let (now, transfer) = (Timestamp::now(), self.queued.transfer.get());
+        let took = now - started - transfer.map(|it| it.excused(now)).unwrap_or_default();
+        if response.is_some() && took >= Nanos::ZERO {
+            admission.record_success(took);
+        }
+        Ok(response)
+    }
+
+    fn relay_report(self) {
+        if Report::is_waiting()
+            && let Some(transfer) = Report::take().transfer()
+        {
+            self.queued.transfer.get_or_init(|| transfer.clone());
+        }
+    }
+
+    /// The timeout outside stops for an upload, and cannot tell this thread.
+    fn moved_by_upload(self, deadline: Deadline) -> Deadline {
+        match self.queued.transfer.get() {
+            Some(transfer) if transfer.is_untimed => Deadline::NONE,
+            Some(transfer) => Deadline {
+                at: deadline.at + transfer.excused(Timestamp::now()),
+                ..deadline
+            },
+            None => deadline,
         }
     }
 }

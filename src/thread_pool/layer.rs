@@ -8,7 +8,7 @@ use super::{ThreadPool, ThreadPoolBulkhead};
 ///
 /// Put the timeout outside it: the caller then gets its answer on time even if the call blocks. The
 /// thread stays taken until the work really ends; see [`is_cancelled`](crate::is_cancelled). The
-/// request scope, the deadline and the `tracing` span go with the call.
+/// [`CallContext`](crate::CallContext) and the `tracing` span go with the call.
 ///
 /// ```
 /// use std::{thread, time::Duration};

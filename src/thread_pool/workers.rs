@@ -13,10 +13,12 @@ use super::{
     slots::{JobId, Slots},
 };
 use crate::{
-    Error, ErrorKind,
-    error::Reason,
+    call::Admission,
+    context::Queued,
+    error::{Error, Knob, Reason},
+    judge::ErrorKind,
     metrics::{COUNT_BUCKETS, Concurrency, Tally},
-    settings::{Resolved, table},
+    settings::{Property, Resolved, table},
     support::{
         Timestamp,
         sync::{Condvar, Mutex, MutexGuard, lock, thread},
@@ -28,6 +30,7 @@ const REJECTED: usize = 1;
 
 pub(super) struct Workers {
     pub(super) name: Arc<str>,
+    pub(super) admission: Admission,
     state: Mutex<State>,
     counts: Tally<2, COUNT_BUCKETS>,
     busy: Concurrency,
@@ -61,6 +64,7 @@ impl Workers {
         };
         Self {
             name,
+            admission: Admission::new(ErrorKind::ThreadPoolRejected),
             state: Mutex::new(state),
             counts: Tally::new(now, window),
             busy: Concurrency::new(now, window),
@@ -92,18 +96,20 @@ impl Workers {
         state.wake_all();
     }
 
-    pub(super) fn submit(self: &Arc<Self>, job: Box<dyn Job>) -> Result<JobId, Error> {
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        job: Box<dyn Job>,
+        queued: &Queued,
+    ) -> Result<JobId, Error> {
         let mut state = lock(&self.state);
+        if state.slots.running() + state.slots.startable() < state.slots.max_running {
+            queued.skip_wait();
+        }
         let id = match state.slots.admit(job) {
             Ok(id) => id,
             Err(job) => {
                 let (threads, queue) = (state.slots.max_running, state.slots.max_queued);
-                let has_maximum = threads > state.settings.get(&table::CORE_SIZE);
-                let size = if has_maximum {
-                    &table::MAXIMUM_SIZE
-                } else {
-                    &table::CORE_SIZE
-                };
+                let size = state.size_setting();
                 return Err(self.reject(
                     state,
                     Some(job),
@@ -139,7 +145,14 @@ impl Workers {
         drop(state);
         drop(job);
         self.counts.add(Timestamp::now(), REJECTED, 1);
-        Error::new(ErrorKind::ThreadPoolRejected, reason)
+        Error::refusal(ErrorKind::ThreadPoolRejected, reason)
+    }
+
+    pub(super) fn check_upload(&self) -> Result<(), Error> {
+        let state = lock(&self.state);
+        let (threads, knob) = (state.slots.max_running, Knob::Setting(state.size_setting()));
+        drop(state);
+        self.admission.check_upload(threads, knob)
     }
 
     /// Takes a job out of the queue, unless it has begun.
@@ -170,7 +183,7 @@ impl Workers {
             let now = Timestamp::now();
             self.busy.advance(now);
             self.busy.enter();
-            job.run();
+            job.run(self);
             let now = Timestamp::now();
             self.busy.advance(now);
             self.busy.leave();
@@ -235,6 +248,15 @@ impl Workers {
 }
 
 impl State {
+    /// The setting that gives the number of threads.
+    fn size_setting(&self) -> &'static Property {
+        if self.slots.max_running > self.settings.get(&table::CORE_SIZE) {
+            &table::MAXIMUM_SIZE
+        } else {
+            &table::CORE_SIZE
+        }
+    }
+
     /// Whether more jobs can start than there are idle threads awake to take them.
     fn lacks_a_thread(&self) -> bool {
         self.slots.startable() > self.threads - self.slots.running() - self.asleep.len()

@@ -4,8 +4,8 @@ use tower::{BoxError, Service};
 
 use super::TimeoutFuture;
 use crate::{
-    Error,
-    support::{always_ready, opaque_debug},
+    error::{Error, Knob},
+    support::{Nanos, always_ready, opaque_debug},
 };
 
 /// The service that [`TimeoutLayer`](crate::TimeoutLayer) makes.
@@ -36,7 +36,7 @@ where
     #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
         let timeout = self.timeout.choose(&request);
-        TimeoutFuture::start(timeout.into(), &mut self.inner, request)
+        TimeoutFuture::start(timeout, T::KNOB, &mut self.inner, request)
     }
 }
 
@@ -47,13 +47,15 @@ where
 )]
 #[allow(unreachable_pub, reason = "sealed: named only in bounds")]
 pub trait ChooseTimeout<Req> {
-    fn choose(&self, request: &Req) -> Duration;
+    const KNOB: &'static Knob = &Knob::Code("TimeoutLayer");
+
+    fn choose(&self, request: &Req) -> Nanos;
 }
 
 impl<Req> ChooseTimeout<Req> for Duration {
     #[inline]
-    fn choose(&self, _: &Req) -> Duration {
-        *self
+    fn choose(&self, _: &Req) -> Nanos {
+        (*self).into()
     }
 }
 
@@ -64,7 +66,7 @@ pub struct PerRequest<F>(pub(super) F);
 opaque_debug!(PerRequest<F>);
 
 impl<Req, F: Fn(&Req) -> Duration> ChooseTimeout<Req> for PerRequest<F> {
-    fn choose(&self, request: &Req) -> Duration {
-        (self.0)(request)
+    fn choose(&self, request: &Req) -> Nanos {
+        (self.0)(request).into()
     }
 }

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::{context::Deadline, settings::table, support::Timestamp};
+use crate::{
+    context::Deadline,
+    judge::margin,
+    support::{Nanos, Timestamp},
+};
 
 /// A header that holds the time left.
 #[derive(Clone)]
@@ -35,12 +39,9 @@ impl DeadlineHeader {
 
     /// The deadline that a request asks for. It is a little early, so that our timeout is seen and
     /// counted before the transport's own timer drops the call.
-    pub(super) fn adopt(&self, headers: &HeaderMap) -> Option<Deadline> {
-        let deadline = Deadline {
-            at: Timestamp::now() + self.read(headers)?.into(),
-            timeout: table::TIMEOUT.built_in().into(),
-        };
-        deadline.is_set().then(|| deadline.with_headroom())
+    pub(super) fn adopt(&self, headers: &HeaderMap) -> Option<Timestamp> {
+        let asked = Nanos::from(self.read(headers)?).finite()?;
+        Some(Timestamp::now() + (asked - margin(asked)))
     }
 
     /// Tells the peer of `deadline`, unless the request already asks for less.

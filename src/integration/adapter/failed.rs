@@ -2,13 +2,15 @@ use std::{
     error::Error as StdError,
     fmt,
     sync::{Arc, Mutex},
-    time::{Duration, SystemTime},
 };
 
-use http::{HeaderMap, Response, StatusCode, header::RETRY_AFTER};
+use http::{Response, StatusCode};
 
 use crate::{
-    Error, ErrorKind, context::try_copy, error::Reason, integration::Body, support::sync::lock,
+    error::{Error, Reason},
+    integration::body::Body,
+    judge::Ending,
+    support::{copy::try_copy, sync::lock},
 };
 
 /// The source of an [`Error`] that stands for a failing response, such as an HTTP 500.
@@ -37,17 +39,14 @@ impl FailedResponse {
         self.status
     }
 
-    pub(super) fn error(kind: ErrorKind, description: String, response: Response<Body>) -> Error {
-        let (is_live, delay) = (response.body().is_live(), retry_after(response.headers()));
+    pub(super) fn error(ending: Ending, description: String, response: Response<Body>) -> Error {
+        let is_live = response.body().is_live();
         let source = Arc::new(Self {
             status: response.status(),
             description,
             response: Mutex::new(Some(response)),
         });
-        let mut error = Error::new(kind, Reason::Source(source));
-        if let Some(delay) = delay {
-            error = error.with_retry_after(delay);
-        }
+        let error = Error::new(ending, Reason::Source(source));
         if is_live { error.single_use() } else { error }
     }
 
@@ -60,14 +59,6 @@ impl FailedResponse {
         });
         response.ok_or(error)
     }
-}
-
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    text.parse().map(Duration::from_secs).ok().or_else(|| {
-        let date = httpdate::parse_http_date(text).ok()?;
-        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
-    })
 }
 
 impl fmt::Display for FailedResponse {

@@ -4,15 +4,19 @@
 //! caller -> Top -> the user's stack -> Endpoint -> the inner service
 //! ```
 //!
-//! Both ends erase their types. That costs a few allocations beside a network call, and buys
-//! services that can be named in a struct and that compile inside `tokio::spawn` over any stack.
+//! Each end erases its type, for one box a call. That buys services that can be named in a struct
+//! and that compile inside `tokio::spawn` over any stack.
 
-mod call;
+mod attempt;
 mod deadline;
 mod endpoint;
+mod exchange;
 mod failed;
+mod intake;
 mod options;
+mod outcome;
 mod protocol;
+mod stream;
 mod top;
 
 use std::sync::Arc;
@@ -23,18 +27,19 @@ use tower::{BoxError, Layer, Service};
 
 pub(super) use deadline::DeadlineHeader;
 pub use endpoint::Endpoint;
+pub(super) use exchange::Exchange;
 pub use failed::FailedResponse;
-pub(super) use options::{Options, Side, Streaming, client_options, common_options};
-pub(super) use protocol::{Expiry, Protocol};
-pub(super) use top::{Exchange, Top};
+pub(super) use options::{Options, Side, Treatment, client_options, common_options};
+pub(super) use protocol::{Protocol, Shape};
+pub use top::AdapterFuture;
+pub(super) use top::Top;
 
-use super::Body;
-use crate::{Error, support::Dispatch};
+use super::body::Body;
+use crate::{call::Dispatch, error::Error};
 
-/// The future of an adapter's service.
-pub type AdapterFuture<T, E = Error> = BoxFuture<'static, Result<T, E>>;
-
-type Handler = Arc<dyn Fn(Request<Body>) -> AdapterFuture<Response<Body>> + Send + Sync>;
+pub(super) type Outcome = Result<Response<Body>, Error>;
+pub(super) type BoxedCall = BoxFuture<'static, Outcome>;
+type Handler = Box<dyn Fn(Request<Body>) -> BoxedCall + Send + Sync>;
 
 /// What an adapter takes: a [`Command`](crate::Command), one layer, or a `ServiceBuilder` of them.
 ///
@@ -60,7 +65,7 @@ where
 {
     fn wrap(&self, endpoint: Endpoint) -> Handler {
         let service = self.layer(endpoint);
-        Arc::new(move |request| Box::pin(Dispatch::start(&mut service.clone(), request)))
+        Box::new(move |request| Box::pin(Dispatch::start(&mut service.clone(), request)))
     }
 }
 
@@ -91,6 +96,10 @@ impl Adapter {
         B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         let endpoint = Endpoint::new(self.options.clone(), inner);
-        Top::new(self.options.clone(), self.stack.wrap(endpoint))
+        Top::new(
+            self.options.clone(),
+            self.stack.wrap(endpoint.clone()),
+            endpoint,
+        )
     }
 }

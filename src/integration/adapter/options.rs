@@ -9,20 +9,20 @@ use super::{DeadlineHeader, Protocol};
 use crate::integration::Body;
 
 const READ_AHEAD_LIMIT: usize = 1 << 20;
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Predicate<T> = Arc<dyn Fn(&T) -> bool + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Options {
-    pub(crate) protocol: &'static dyn Protocol,
+    pub(crate) protocol: Arc<dyn Protocol>,
     pub(crate) side: Side,
     pub(crate) is_failure: Predicate<Response<Body>>,
     pub(crate) is_bad_request: Predicate<BoxError>,
     pub(crate) deadline_header: Option<DeadlineHeader>,
     pub(crate) read_ahead_limit: usize,
-    pub(crate) idle_timeout: Duration,
-    streams: Vec<(Streaming, Predicate<Request<Body>>)>,
+    /// In place of the call's timeout.
+    pub(crate) idle_timeout: Option<Duration>,
+    declarations: Vec<(Treatment, Predicate<Request<Body>>)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,39 +31,42 @@ pub(crate) enum Side {
     Client,
 }
 
-/// Who streams in a call. Each is guarded less than the one before.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Streaming {
-    Nobody,
-    Server,
-    Client,
+/// What the user has declared of a call. Each is guarded less than the one before.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Treatment {
+    #[default]
+    Plain,
+    ServerStream,
+    ClientStream,
+    Exempt,
 }
 
 impl Options {
-    pub(crate) fn new(protocol: &'static dyn Protocol, side: Side) -> Self {
+    pub(crate) fn new(protocol: impl Protocol + 'static, side: Side) -> Self {
+        let protocol = Arc::new(protocol);
         Self {
-            protocol,
+            protocol: protocol.clone(),
             side,
-            is_failure: Arc::new(|response| protocol.is_failure(response)),
+            is_failure: Arc::new(move |response| protocol.is_failure(response)),
             is_bad_request: Arc::new(|_| false),
             deadline_header: None,
             read_ahead_limit: READ_AHEAD_LIMIT,
-            idle_timeout: IDLE_TIMEOUT,
-            streams: Vec::new(),
+            idle_timeout: None,
+            declarations: Vec::new(),
         }
     }
 
     pub(crate) fn declare(
         &mut self,
-        streaming: Streaming,
+        treatment: Treatment,
         matches: impl Fn(&Request<Body>) -> bool + Send + Sync + 'static,
     ) {
-        self.streams.push((streaming, Arc::new(matches)));
+        self.declarations.push((treatment, Arc::new(matches)));
     }
 
-    pub(crate) fn declare_path(&mut self, streaming: Streaming, declared: String) {
-        let protocol = self.protocol;
-        self.declare(streaming, move |request| {
+    pub(crate) fn declare_path(&mut self, treatment: Treatment, declared: String) {
+        let protocol = self.protocol.clone();
+        self.declare(treatment, move |request| {
             #[cfg(feature = "axum")]
             if let Some(route) = request.extensions().get::<axum::extract::MatchedPath>()
                 && route.as_str() == declared
@@ -74,26 +77,52 @@ impl Options {
         });
     }
 
-    pub(super) fn streaming(&self, request: &Request<Body>) -> Streaming {
-        let declared = self.streams.iter().filter(|(_, matches)| matches(request));
+    #[inline]
+    pub(super) fn treatment(&self, request: &Request<Body>) -> Treatment {
+        let declared = self
+            .declarations
+            .iter()
+            .filter(|(_, matches)| matches(request));
         declared
-            .map(|&(streaming, _)| streaming)
+            .map(|&(treatment, _)| treatment)
             .max()
-            .unwrap_or(Streaming::Nobody)
+            .unwrap_or_default()
     }
 }
 
 /// The methods of every adapter, which is a tuple struct with an `Adapter` first.
 macro_rules! common_options {
     () => {
-        /// Declares that the client streams to `path`, whether or not the server does too. Such a
-        /// call is admitted like any other and counted at the response's head, but is not timed.
+        /// Lets calls to `path` go past the stack: they are not limited, timed or counted.
+        ///
+        /// `path` is a URL's path, an axum route, or a gRPC method as `package.Service/Method`.
+        #[must_use]
+        pub fn exempt(mut self, path: impl Into<String>) -> Self {
+            let treatment = $crate::integration::adapter::Treatment::Exempt;
+            self.0.options().declare_path(treatment, path.into());
+            self
+        }
+
+        /// Like [`exempt`](Self::exempt), for the requests that `matches`.
+        #[must_use]
+        pub fn exempt_if(
+            mut self,
+            matches: impl Fn(&::http::Request<$crate::Body>) -> bool + Send + Sync + 'static,
+        ) -> Self {
+            let treatment = $crate::integration::adapter::Treatment::Exempt;
+            self.0.options().declare(treatment, matches);
+            self
+        }
+
+        /// Declares that the client's stream to `path` may stay quiet for longer than the timeout,
+        /// whether or not the server streams too. Such a call is admitted and counted like any
+        /// other, but only its caller's deadline limits it. One that keeps moving needs no declaring.
         ///
         /// `path` is a URL's path, an axum route, or a gRPC method as `package.Service/Method`.
         #[must_use]
         pub fn client_streaming(mut self, path: impl Into<String>) -> Self {
-            let streaming = $crate::integration::adapter::Streaming::Client;
-            self.0.options().declare_path(streaming, path.into());
+            let treatment = $crate::integration::adapter::Treatment::ClientStream;
+            self.0.options().declare_path(treatment, path.into());
             self
         }
 
@@ -103,12 +132,13 @@ macro_rules! common_options {
             mut self,
             matches: impl Fn(&::http::Request<$crate::Body>) -> bool + Send + Sync + 'static,
         ) -> Self {
-            let streaming = $crate::integration::adapter::Streaming::Client;
-            self.0.options().declare(streaming, matches);
+            let treatment = $crate::integration::adapter::Treatment::ClientStream;
+            self.0.options().declare(treatment, matches);
             self
         }
 
-        /// Makes the inner service's errors that `matches` bad requests instead of failures.
+        /// Treats an error of the inner service as the caller's fault when `matches` returns true.
+        /// It then gets no fallback and does not count against the circuit.
         #[must_use]
         pub fn bad_request_if(
             mut self,
@@ -123,14 +153,14 @@ macro_rules! common_options {
 /// The methods that only clients have.
 macro_rules! client_options {
     () => {
-        /// Declares that the server streams from `path`. Such a call is guarded up to the
-        /// response's head, and its body may then stay quiet for any time.
+        /// Declares that the server's stream from `path` may stay quiet for longer than the timeout.
+        /// Such a call is timed up to the response's head. One that keeps moving needs no declaring.
         ///
         /// `path` is a URL's path, or a gRPC method as `package.Service/Method`.
         #[must_use]
         pub fn server_streaming(mut self, path: impl Into<String>) -> Self {
-            let streaming = $crate::integration::adapter::Streaming::Server;
-            self.0.options().declare_path(streaming, path.into());
+            let treatment = $crate::integration::adapter::Treatment::ServerStream;
+            self.0.options().declare_path(treatment, path.into());
             self
         }
 
@@ -140,8 +170,8 @@ macro_rules! client_options {
             mut self,
             matches: impl Fn(&::http::Request<$crate::Body>) -> bool + Send + Sync + 'static,
         ) -> Self {
-            let streaming = $crate::integration::adapter::Streaming::Server;
-            self.0.options().declare(streaming, matches);
+            let treatment = $crate::integration::adapter::Treatment::ServerStream;
+            self.0.options().declare(treatment, matches);
             self
         }
 
@@ -152,10 +182,11 @@ macro_rules! client_options {
             self
         }
 
-        /// How long one read of a response past that limit may wait: 30 s by default.
+        /// How long a response may pause once it has been handed on as a stream. By default it is
+        /// the call's timeout, or 30 s if there is none.
         #[must_use]
         pub fn idle_timeout(mut self, timeout: ::std::time::Duration) -> Self {
-            self.0.options().idle_timeout = timeout;
+            self.0.options().idle_timeout = Some(timeout);
             self
         }
     };

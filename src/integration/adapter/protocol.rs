@@ -1,20 +1,34 @@
-use http::Response;
+use std::{io, time::Duration};
+
+use http::{HeaderMap, Response};
 use tower::BoxError;
 
-use crate::integration::Body;
+use crate::{integration::body::Body, judge::Ending};
 
-/// What HTTP and gRPC do differently.
+/// What HTTP and gRPC do differently. The provided methods are HTTP's.
 pub(crate) trait Protocol: Send + Sync {
     /// The default classifier.
     fn is_failure(&self, response: &Response<Body>) -> bool;
 
-    /// Whether a server's failing response says that the request was malformed.
-    fn blames_request(&self, _response: &Response<Body>) -> bool {
-        false
-    }
+    /// What led to a server's failing response, if that was not the handler itself.
+    fn cause(&self, response: &Response<Body>) -> Option<Ending>;
 
     /// The response's status, in words for an error.
     fn describe(&self, response: &Response<Body>) -> String;
+
+    /// Whether this is how a peer ends a call whose deadline has passed.
+    fn reports_timeout(&self, answer: Result<&Response<Body>, &BoxError>) -> bool;
+
+    /// Whether the response asks this caller to come back after a stated time.
+    fn is_pushback(&self, response: &Response<Body>) -> bool;
+
+    fn retry_after(&self, response: &Response<Body>) -> Option<Duration>;
+
+    /// Whether the request surely never reached the peer.
+    fn is_failure_to_connect(&self, error: &BoxError) -> bool;
+
+    /// Whether a request's `path` is the one that a user `declared`.
+    fn is_path(&self, declared: &str, path: &str) -> bool;
 
     /// Whether the head shows that the body may never end.
     fn is_stream(&self, response: &Response<Body>) -> bool;
@@ -22,20 +36,43 @@ pub(crate) trait Protocol: Send + Sync {
     /// Whether a body that looks like a stream is likely to be in memory.
     fn is_worth_settling(&self, body: &Body) -> bool;
 
-    /// Whether this is how a peer ends a call whose deadline has passed.
-    fn expiry(&self, outcome: Result<&Response<Body>, &BoxError>) -> Option<Expiry>;
-
-    /// Whether a request's `path` is the one that a user `declared`.
-    fn is_path(&self, declared: &str, path: &str) -> bool;
-
     /// What a timeout during read-ahead adds to its message.
     fn advice(&self) -> &'static str;
+
+    /// `None` if the protocol has no messages.
+    fn has_second_message(&self, _read: &[u8]) -> Option<bool> {
+        None
+    }
+
+    /// What the calls to `path` are, as far as a deadline that is sent would limit them.
+    fn expected_shape(&self, _path: &str) -> Option<Shape> {
+        Some(Shape::Unary)
+    }
+
+    fn learn_shape(&self, _path: &str, _response: &Response<Body>) {}
+
+    /// Whether the response's status is yet to come, in its trailers.
+    fn ends_in_status(&self, _response: &Response<Body>) -> bool {
+        false
+    }
+
+    /// A response that stands for a stream's end, for the classifier.
+    fn end_of_stream(&self, trailers: Option<HeaderMap>) -> Response<Body> {
+        Response::new(Body::without_length(<_>::default(), trailers))
+    }
+
+    /// The error that ends a stalled stream, as its reader would best understand it.
+    fn stall_error(&self, error: io::Error) -> BoxError {
+        error.into()
+    }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Expiry {
-    /// The peer says that time ran out, and the caller can be told just that.
-    Reported,
-    /// A timer of the transport's gave up in words that mean something else.
-    Disguised,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Unary,
+    #[cfg_attr(
+        not(feature = "tonic"),
+        allow(dead_code, reason = "only gRPC learns it")
+    )]
+    Stream,
 }

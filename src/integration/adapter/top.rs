@@ -2,68 +2,48 @@
 
 use std::{
     future::poll_fn,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
 };
 
-use futures_util::FutureExt;
-use http::{HeaderName, Request, Response, header::EXPECT};
+use http::Request;
 
-use super::{AdapterFuture, FailedResponse, Handler, Options, Side, Streaming};
+use super::{
+    BoxedCall, Endpoint, Exchange, FailedResponse, Handler, Options, Outcome, Side, Treatment,
+    exchange::Sender, intake,
+};
 use crate::{
-    Error,
-    context::{Deadline, Transfer, with_expired_deadline},
-    integration::{Body, body::Upload},
-    support::{Id, Timestamp},
+    context::{Deadline, Report},
+    error::Error,
+    integration::body::Body,
+    support::{Id, Timestamp, opaque_debug},
 };
 
 #[derive(Clone)]
 pub(crate) struct Top {
-    options: Arc<Options>,
-    stack: Handler,
+    shared: Arc<Shared>,
     sender: Sender,
 }
 
-/// What the top tells the layers below it. It travels in the request's extensions, since a shared
-/// or buffered call is not always run by its own caller.
-#[derive(Clone)]
-pub(crate) struct Exchange {
-    pub(super) transfer: Arc<Transfer>,
-    pub(super) upload: Option<Arc<Upload>>,
-    pub(super) streaming: Streaming,
-    pub(crate) sender: Sender,
+struct Shared {
     options: Arc<Options>,
-}
-
-impl Exchange {
-    pub(crate) fn deadline_header(&self) -> Option<&HeaderName> {
-        Some(&self.options.deadline_header.as_ref()?.name)
-    }
-}
-
-/// What a cache must know about whatever is below the stack.
-#[derive(Clone, Copy)]
-pub(crate) struct Sender {
-    /// Clients may add credentials of their own, so two of them never share an answer.
-    pub(crate) client: Option<Id>,
-    /// The call has inputs that are not in its request.
-    pub(crate) is_opaque: bool,
-    /// The call cannot go on without its caller.
-    pub(crate) is_borrowed: bool,
+    stack: Handler,
+    endpoint: Endpoint,
 }
 
 impl Top {
-    pub(super) fn new(options: Arc<Options>, stack: Handler) -> Self {
+    pub(super) fn new(options: Arc<Options>, stack: Handler, endpoint: Endpoint) -> Self {
         let sender = Sender {
             client: (options.side == Side::Client).then(Id::unique),
-            is_opaque: false,
-            is_borrowed: false,
+            ..Sender::default()
         };
-        Self {
+        let shared = Arc::new(Shared {
             options,
             stack,
-            sender,
-        }
+            endpoint,
+        });
+        Self { shared, sender }
     }
 
     /// The same stack, for one call that only its caller can drive.
@@ -75,85 +55,146 @@ impl Top {
         top
     }
 
-    /// Makes a request's body copyable if it is in memory. It leaves alone one whose sender waits
-    /// to be asked for it.
-    pub(crate) fn settled(&self, mut request: Request<Body>) -> Request<Body> {
-        if self.options.protocol.is_worth_settling(request.body())
-            && !request.headers().contains_key(EXPECT)
-        {
-            request.body_mut().settle();
-        }
-        request
-    }
-
-    /// Calls the stack. A failing response that no fallback replaced is given back as it came.
-    pub(crate) fn call(
+    /// Calls the stack. `finish` gets a failing response that no fallback replaced as it came.
+    #[inline]
+    pub(crate) fn call<T, E>(
         &self,
         request: Request<Body>,
-    ) -> impl Future<Output = Result<Response<Body>, Error>> + Send + use<> {
-        self.attempt(request)
-            .map(|result| result.or_else(FailedResponse::recover))
+        finish: fn(Outcome) -> Result<T, E>,
+    ) -> AdapterFuture<T, E> {
+        let call = self.begin(request);
+        // The layers around an adapter have no part in its bodies.
+        Report::clear();
+        AdapterFuture { call, finish }
     }
 
     /// Like [`call`](Self::call), but a failing response stays an error.
-    pub(crate) fn attempt(
-        &self,
-        mut request: Request<Body>,
-    ) -> impl Future<Output = Result<Response<Body>, Error>> + Send + use<> {
-        let streaming = self.options.streaming(&request);
-        let transfer = Transfer::new(streaming == Streaming::Client);
-        let exchange = Exchange {
-            upload: Upload::watch(request.body_mut(), &transfer),
-            transfer: transfer.clone(),
-            streaming,
-            sender: self.sender,
-            options: self.options.clone(),
-        };
-        request.extensions_mut().insert(exchange);
-
-        let header = self.options.deadline_header.as_ref();
-        let adopted = header.and_then(|header| header.adopt(request.headers()));
-        let deadline = move || {
-            let callers = Deadline::current();
-            adopted
-                .filter(|asked| asked.at < callers.at)
-                .unwrap_or(callers)
-        };
-        let call = Transfer::enter(Some(transfer.clone()), || {
-            deadline().enter(|| (self.stack)(request))
-        });
-        let mut running = Running {
-            call: Some(call),
-            adopted: adopted.map(|deadline| (deadline, Timestamp::now())),
-        };
-        let call = poll_fn(move |cx| deadline().enter(|| running.poll(cx)));
-        Transfer::around(Some(transfer), call)
+    pub(crate) fn attempt(&self, request: Request<Body>) -> impl Future<Output = Outcome> + use<> {
+        let mut call = self.call(request, |outcome| outcome);
+        poll_fn(move |cx| call.poll_stack(cx))
     }
-}
 
-/// A call through the stack. The peer's timer may start before ours, and then drops it just short
-/// of the deadline: that is an expiry, not a caller who left.
-struct Running {
-    call: Option<AdapterFuture<Response<Body>>>,
-    /// The request's deadline, and when it was read.
-    adopted: Option<(Deadline, Timestamp)>,
-}
-
-impl Running {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Response<Body>, Error>> {
-        self.call
-            .as_mut()
-            .expect("taken only by drop")
-            .poll_unpin(cx)
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Some((deadline, started)) = self.adopted
-            && deadline.is_near(started, Timestamp::now())
-        {
-            with_expired_deadline(Some(deadline), || self.call = None);
+    #[inline]
+    fn begin(&self, mut request: Request<Body>) -> BoxedCall {
+        let options = &self.shared.options;
+        let treatment = options.treatment(&request);
+        request.body_mut().is_once_only = !request.method().is_idempotent();
+        let is_plain = options.side == Side::Server
+            && treatment == Treatment::Plain
+            && options.deadline_header.is_none()
+            && !request.body().is_live();
+        if is_plain {
+            (self.shared.stack)(request)
+        } else {
+            self.prepare(request, treatment)
         }
+    }
+
+    fn prepare(&self, mut request: Request<Body>, treatment: Treatment) -> BoxedCall {
+        let options = &self.shared.options;
+        if treatment == Treatment::Exempt {
+            return self.shared.endpoint.bypass(request);
+        }
+        let may_read = request.body().is_live()
+            && treatment != Treatment::ClientStream
+            && !intake::awaits_invitation(&request);
+        let is_small = may_read && intake::is_worth_waiting(request.body(), options.side);
+        if is_small
+            || (may_read
+                && options.side == Side::Client
+                && options.protocol.is_worth_settling(request.body()))
+        {
+            request.body_mut().settle();
+        }
+        let must_wait = is_small && request.body().is_live();
+
+        let header = options.deadline_header.as_ref();
+        let asked = header.and_then(|header| header.adopt(request.headers()));
+        let exchange = Exchange {
+            sender: self.sender,
+            treatment,
+            deadline_header: header.map(|header| header.name.clone()),
+            has_callers_deadline: asked.is_some() || Deadline::current().is_set(),
+            quiet_since: None,
+        };
+        if !must_wait {
+            let call = with_deadline(asked, || self.shared.enter(request, exchange));
+            return match asked {
+                Some(_) => Box::pin(keeping_to(asked, call)),
+                None => call,
+            };
+        }
+        let shared = self.shared.clone();
+        Box::pin(keeping_to(asked, async move {
+            let quiet_since = intake::read(request.body_mut()).await;
+            shared
+                .enter(
+                    request,
+                    Exchange {
+                        quiet_since,
+                        ..exchange
+                    },
+                )
+                .await
+        }))
+    }
+}
+
+impl Shared {
+    fn enter(&self, mut request: Request<Body>, exchange: Exchange) -> BoxedCall {
+        let is_needed = self.options.side == Side::Client
+            || exchange.treatment != Treatment::Plain
+            || exchange.quiet_since.is_some()
+            // A cache leaves the deadline out of its key.
+            || (exchange.deadline_header.is_some() && request.method().is_safe());
+        if is_needed {
+            request.extensions_mut().insert(exchange);
+        }
+        (self.stack)(request)
+    }
+}
+
+fn with_deadline<R>(asked: Option<Timestamp>, work: impl FnOnce() -> R) -> R {
+    let _deadline = asked.map(|at| Deadline::current().by(at).set());
+    work()
+}
+
+async fn keeping_to(asked: Option<Timestamp>, call: impl Future<Output = Outcome>) -> Outcome {
+    let mut call = pin!(call);
+    poll_fn(|cx| with_deadline(asked, || call.as_mut().poll(cx))).await
+}
+
+/// The future of an adapter's service.
+#[must_use = "a future does nothing until it is awaited"]
+pub struct AdapterFuture<T, E = Error> {
+    call: BoxedCall,
+    finish: fn(Outcome) -> Result<T, E>,
+}
+
+opaque_debug!(AdapterFuture<T, E>);
+
+impl<T, E> AdapterFuture<T, E> {
+    #[inline]
+    fn poll_stack(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        let progress = self.call.as_mut().poll(cx);
+        Report::clear();
+        progress
+    }
+}
+
+impl<T, E> Future for AdapterFuture<T, E> {
+    type Output = Result<T, E>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_stack(cx).map(|outcome| {
+            (self.finish)(match outcome {
+                Ok(response) if response.body().is_doomed() => Err(Error::failure(
+                    "a layer answered with a clone of a stream that can no longer be read whole",
+                )),
+                Ok(response) => Ok(response),
+                Err(error) => FailedResponse::recover(error),
+            })
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! The one body type that a stack sees inside every adapter.
 
-mod idle;
 mod read;
+mod shared;
 mod upload;
 
 use std::{
@@ -19,16 +19,20 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use tower::BoxError;
 
-pub(super) use upload::Upload;
+use self::shared::Reader;
+use crate::support::{
+    copy::{self, Fidelity},
+    sync::lock,
+};
 
-use crate::{context::refuse_copy, support::sync::lock};
-
-type Stream = UnsyncBoxBody<Bytes, BoxError>;
+pub(super) type Stream = UnsyncBoxBody<Bytes, BoxError>;
+pub(super) type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
 
 /// The body of the requests and responses that a stack sees inside an adapter.
 ///
-/// It is either wholly in memory or a live stream. Only the first can be copied: the cache and the
-/// fallbacks never share or resend a stream, and a `clone` of one fails when it is read.
+/// It is either wholly in memory or a live stream. The cache, the fallbacks and the retry policy
+/// only ever copy the first. A `clone` of a stream shares it: each reads all of it, as long as it
+/// stays within 64 MiB of the one that is furthest ahead.
 ///
 /// ```
 /// use tower_hystrix::Body;
@@ -40,16 +44,21 @@ pub struct Body {
     /// What has been read and not yet passed on.
     data: Bytes,
     rest: Rest,
+    /// Whether the length was known from the start. If not, the framing must not change.
+    is_sized: bool,
+    /// It belongs to a request that may not be sent twice.
+    pub(super) is_once_only: bool,
 }
 
 enum Rest {
-    End {
-        trailers: Option<Box<HeaderMap>>,
-        /// Whether the length was known from the start. If not, the framing must not change.
-        sized: bool,
-    },
-    /// The lock only makes it `Sync`.
-    Stream(Mutex<Stream>),
+    End(Option<Box<HeaderMap>>),
+    /// The lock makes it `Sync`, and lets `clone` begin to share it.
+    Live(Mutex<Live>),
+}
+
+enum Live {
+    Own(Stream),
+    Shared(Box<Reader>),
 }
 
 impl Body {
@@ -65,13 +74,22 @@ impl Body {
         if body.is_end_stream() {
             return Self::empty();
         }
+        let is_sized = body.size_hint().exact().is_some();
+        Self::of(Bytes::new(), Rest::live(body), is_sized)
+    }
+
+    #[inline]
+    fn of(data: Bytes, rest: Rest, is_sized: bool) -> Self {
         Self {
-            data: Bytes::new(),
-            rest: Rest::stream(body),
+            data,
+            rest,
+            is_sized,
+            is_once_only: false,
         }
     }
 
     /// A body with no bytes.
+    #[inline]
     pub fn empty() -> Self {
         Bytes::new().into()
     }
@@ -84,53 +102,123 @@ impl Body {
     /// Its trailers, if it has any and is not a live stream.
     pub fn trailers(&self) -> Option<&HeaderMap> {
         match &self.rest {
-            Rest::End { trailers, .. } => trailers.as_deref(),
-            Rest::Stream(_) => None,
+            Rest::End(trailers) => trailers.as_deref(),
+            Rest::Live(_) => None,
         }
     }
 
-    #[cfg(feature = "tonic")]
-    pub(super) fn with_trailers(data: Bytes, trailers: HeaderMap) -> Self {
-        Self {
-            data,
-            rest: Rest::End {
-                trailers: Some(Box::new(trailers)),
-                sized: false,
-            },
-        }
+    /// A body in memory that does not tell its length.
+    pub(super) fn without_length(data: Bytes, trailers: Option<HeaderMap>) -> Self {
+        Self::of(data, Rest::End(trailers.map(Box::new)), false)
     }
 
+    #[inline]
     pub(super) fn whole(&self) -> Option<&Bytes> {
-        matches!(self.rest, Rest::End { .. }).then_some(&self.data)
+        matches!(self.rest, Rest::End(_)).then_some(&self.data)
     }
 
+    #[inline]
     pub(super) fn is_live(&self) -> bool {
         self.whole().is_none()
     }
 
+    /// What has been read of it so far.
+    pub(super) fn in_memory(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Whether it is a clone of a stream that it can no longer read whole.
+    #[inline]
+    pub(super) fn is_doomed(&self) -> bool {
+        let Rest::Live(live) = &self.rest else {
+            return false;
+        };
+        matches!(&*lock(live), Live::Shared(reader) if reader.is_doomed())
+    }
+
     /// Wraps what is still to come of a live body.
-    fn map_stream<B>(&mut self, wrap: impl FnOnce(Stream) -> B)
+    pub(super) fn map_stream<B>(&mut self, wrap: impl FnOnce(Stream) -> B)
     where
         B: HttpBody<Data = Bytes, Error = BoxError> + Send + 'static,
     {
-        if let Rest::Stream(stream) = &mut self.rest {
-            let stream = mem::take(&mut *lock(stream));
-            self.rest = Rest::stream(wrap(stream));
+        if let Rest::Live(live) = &mut self.rest {
+            let live = live.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let stream = match live.take() {
+                Live::Own(stream) => stream,
+                Live::Shared(reader) => reader.boxed_unsync(),
+            };
+            *live = Live::Own(wrap(stream).boxed_unsync());
         }
     }
 }
 
 impl Rest {
-    fn stream<B>(body: B) -> Self
+    fn live<B>(body: B) -> Self
     where
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        Self::Stream(Mutex::new(body.map_err(Into::into).boxed_unsync()))
+        Self::Live(Mutex::new(Live::Own(
+            body.map_err(unwrap_error).boxed_unsync(),
+        )))
     }
 
     fn failed(error: BoxError) -> Self {
         let frame = future::err::<Frame<Bytes>, _>(error);
-        Self::stream(StreamBody::new(stream::once(frame)))
+        Self::live(StreamBody::new(stream::once(frame)))
+    }
+}
+
+/// axum wraps a body's error at each conversion, and looks only two deep for its length limit's.
+fn unwrap_error(error: impl Into<BoxError>) -> BoxError {
+    let error = error.into();
+    #[cfg(feature = "axum")]
+    let error = error
+        .downcast()
+        .map_or_else(|other| other, |it: Box<axum::Error>| it.into_inner());
+    error
+}
+
+impl Live {
+    fn take(&mut self) -> Self {
+        mem::replace(self, Self::Own(Stream::default()))
+    }
+
+    fn body(&mut self) -> &mut (dyn HttpBody<Data = Bytes, Error = BoxError> + Unpin) {
+        match self {
+            Self::Own(stream) => stream,
+            Self::Shared(reader) => reader,
+        }
+    }
+
+    fn share(&mut self) -> Self {
+        let reader = match self.take() {
+            Self::Own(stream) => Box::new(Reader::of(stream)),
+            Self::Shared(reader) => reader,
+        };
+        *self = Self::Shared(reader.clone());
+        Self::Shared(reader)
+    }
+}
+
+impl Rest {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {
+        match self {
+            Self::End(trailers) => {
+                Poll::Ready(trailers.take().map(|map| Ok(Frame::trailers(*map))))
+            }
+            Self::Live(live) => {
+                let live = live.get_mut().unwrap_or_else(PoisonError::into_inner);
+                Pin::new(live.body()).poll_frame(cx)
+            }
+        }
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::End(trailers) => trailers.is_none(),
+            Self::Live(live) => lock(live).body().is_end_stream(),
+        }
     }
 }
 
@@ -138,69 +226,63 @@ impl HttpBody for Body {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    #[inline]
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
         if !self.data.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut self.data)))));
         }
-        match &mut self.rest {
-            Rest::End { trailers, .. } => {
-                Poll::Ready(trailers.take().map(|map| Ok(Frame::trailers(*map))))
-            }
-            Rest::Stream(stream) => {
-                Pin::new(stream.get_mut().unwrap_or_else(PoisonError::into_inner)).poll_frame(cx)
-            }
-        }
+        self.rest.poll_frame(cx)
     }
 
+    #[inline]
     fn is_end_stream(&self) -> bool {
-        self.data.is_empty()
-            && match &self.rest {
-                Rest::End { trailers, .. } => trailers.is_none(),
-                Rest::Stream(stream) => lock(stream).is_end_stream(),
-            }
+        self.data.is_empty() && self.rest.is_end_stream()
     }
 
+    #[inline]
     fn size_hint(&self) -> SizeHint {
-        let rest = match &self.rest {
-            Rest::End { sized: true, .. } => SizeHint::with_exact(0),
-            Rest::End { .. } => SizeHint::new(),
-            Rest::Stream(stream) => lock(stream).size_hint(),
-        };
         let read = self.data.len() as u64;
-        let mut hint = SizeHint::new();
-        hint.set_lower(rest.lower().saturating_add(read));
-        if let Some(upper) = rest.upper() {
-            hint.set_upper(upper.saturating_add(read));
+        match &self.rest {
+            Rest::End(_) if self.is_sized => SizeHint::with_exact(read),
+            Rest::End(_) => plus(SizeHint::new(), read),
+            Rest::Live(live) => plus(lock(live).body().size_hint(), read),
         }
-        hint
     }
+}
+
+fn plus(rest: SizeHint, bytes: u64) -> SizeHint {
+    let mut hint = SizeHint::new();
+    hint.set_lower(rest.lower().saturating_add(bytes));
+    if let Some(upper) = rest.upper() {
+        hint.set_upper(upper.saturating_add(bytes));
+    }
+    hint
 }
 
 impl Clone for Body {
     fn clone(&self) -> Self {
-        match &self.rest {
-            Rest::End { trailers, sized } => Self {
-                data: self.data.clone(),
-                rest: Rest::End {
-                    trailers: trailers.clone(),
-                    sized: *sized,
-                },
-            },
-            Rest::Stream(_) => {
-                refuse_copy();
-                Self {
-                    data: Bytes::new(),
-                    rest: Rest::failed("a streaming body cannot be copied".into()),
-                }
+        if self.is_once_only {
+            copy::report(Fidelity::NotRepeatable);
+        }
+        let rest = match &self.rest {
+            Rest::End(trailers) => Rest::End(trailers.clone()),
+            // Our own layers ask for a copy, and would rather do without than hold a stream's bytes.
+            Rest::Live(_) if copy::report(Fidelity::Unusable) => {
+                let gone = Rest::failed("a streaming body cannot be copied".into());
+                return Self::of(Bytes::new(), gone, false);
             }
+            Rest::Live(live) => Rest::Live(Mutex::new(lock(live).share())),
+        };
+        Self {
+            data: self.data.clone(),
+            rest,
+            ..*self
         }
     }
 }
 
 impl Default for Body {
+    #[inline]
     fn default() -> Self {
         Self::empty()
     }
@@ -209,11 +291,9 @@ impl Default for Body {
 macro_rules! body_from {
     ($($source:ty),+) => {$(
         impl From<$source> for Body {
+            #[inline]
             fn from(data: $source) -> Self {
-                Self {
-                    data: data.into(),
-                    rest: Rest::End { trailers: None, sized: true },
-                }
+                Self::of(data.into(), Rest::End(None), true)
             }
         }
     )+};

@@ -1,74 +1,86 @@
 //! Brings a stream into memory.
 
 use std::{
-    future::poll_fn,
     mem,
-    pin::Pin,
     task::{Context, Poll, Waker, ready},
 };
 
 use bytes::{Bytes, BytesMut};
-use http_body::{Body as _, Frame};
+use http_body::{Body as HttpBody, Frame};
 use tower::BoxError;
 
 use super::{Body, Rest};
 
 impl Body {
-    /// Reads to the end, or until more than `limit` bytes are in memory.
-    pub(crate) async fn read_ahead(&mut self, limit: usize) -> Result<(), BoxError> {
-        let sized = self.size_hint().exact().is_some();
-        let mut read = BytesMut::new();
-        while self.is_live() && read.len() <= limit {
-            if let Some(data) = poll_fn(|cx| self.poll_data(cx, sized)).await? {
-                read.extend_from_slice(&data);
-            }
+    /// Like [`new`](Self::new), but axum's usual body, one piece of memory, is taken with no box.
+    #[inline]
+    pub(crate) fn of_response<B>(body: B) -> Self
+    where
+        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        #[cfg(feature = "axum")]
+        let mut body = body;
+        #[cfg(feature = "axum")]
+        if let Some(axum) = (&mut body as &mut dyn std::any::Any).downcast_mut::<axum::body::Body>()
+            && axum.size_hint().exact().is_some_and(|length| length > 0)
+            && let Poll::Ready(Some(first)) =
+                std::pin::Pin::new(&mut *axum).poll_frame(&mut Context::from_waker(Waker::noop()))
+        {
+            return match first.map(Frame::into_data) {
+                Ok(Ok(data)) if axum.is_end_stream() => data.into(),
+                Ok(Ok(data)) => Self::of(data, Rest::live(body), true),
+                Ok(Err(frame)) => Self::without_length(Bytes::new(), frame.into_trailers().ok()),
+                Err(error) => Self::of(Bytes::new(), Rest::failed(error.into_inner()), false),
+            };
         }
-        read.extend_from_slice(&self.data);
-        self.data = read.freeze();
-        Ok(())
+        Self::new(body)
     }
 
     /// Finds out, without waiting, whether a stream is only one piece of memory in disguise.
     pub(crate) fn settle(&mut self) {
-        let sized = self.size_hint().exact().is_some();
         let mut cx = Context::from_waker(Waker::noop());
         // Once for the piece and once for the end.
         for _ in 0..2 {
-            if !self.is_live() {
-                return;
-            }
-            let earlier = mem::take(&mut self.data);
-            let mut data = Bytes::new();
-            match self.poll_data(&mut cx, sized) {
-                Poll::Ready(Ok(next)) => data = next.unwrap_or_default(),
-                Poll::Ready(Err(error)) => self.rest = Rest::failed(error),
-                Poll::Pending => {}
-            }
-            self.data = match (earlier.is_empty(), data.is_empty()) {
-                (true, _) => data,
-                (_, true) => earlier,
-                _ => [earlier, data].concat().into(),
-            };
-            if self.data.is_empty() {
+            if !self.is_live() || self.poll_more_or_keep_error(&mut cx) != Poll::Ready(true) {
                 return;
             }
         }
     }
 
-    /// The next bytes of a live body, which stops being live when its stream ends.
-    fn poll_data(
-        &mut self,
-        cx: &mut Context<'_>,
-        sized: bool,
-    ) -> Poll<Result<Option<Bytes>, BoxError>> {
-        let frame = ready!(Pin::new(&mut *self).poll_frame(cx)).transpose()?;
-        let (data, trailers) = match frame.map(Frame::into_data) {
-            Some(Ok(data)) if !self.is_end_stream() => return Poll::Ready(Ok(Some(data))),
-            Some(Ok(data)) => (Some(data), None),
-            Some(Err(frame)) => (None, frame.into_trailers().ok().map(Box::new)),
-            None => (None, None),
-        };
-        self.rest = Rest::End { trailers, sized };
-        Poll::Ready(Ok(data))
+    /// Reads one more frame of a live body, which stops being live when its stream ends.
+    pub(crate) fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        let frame = ready!(self.rest.poll_frame(cx)).transpose()?;
+        match frame.map(Frame::into_data) {
+            Some(Ok(data)) => {
+                self.append(data);
+                if self.rest.is_end_stream() {
+                    self.rest = Rest::End(None);
+                }
+            }
+            Some(Err(frame)) => self.rest = Rest::End(frame.into_trailers().ok().map(Box::new)),
+            None => self.rest = Rest::End(None),
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// The same, but an error gives `false`, and stays for the body's next reader.
+    pub(crate) fn poll_more_or_keep_error(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        let result = ready!(self.poll_more(cx));
+        Poll::Ready(
+            result
+                .map_err(|error| self.rest = Rest::failed(error))
+                .is_ok(),
+        )
+    }
+
+    fn append(&mut self, more: Bytes) {
+        if self.data.is_empty() {
+            self.data = more;
+        } else {
+            // This copies only the first piece: after that the buffer is ours alone.
+            let mut all = BytesMut::from(mem::take(&mut self.data));
+            all.extend_from_slice(&more);
+            self.data = all.freeze();
+        }
     }
 }

@@ -3,7 +3,10 @@ use http::{Request, Response};
 use http_body::Body as HttpBody;
 use tower::{BoxError, Layer, Service, util::MapRequest};
 
-use super::protocol::{grpc_options, options};
+use super::{
+    protocol::{grpc_options, options},
+    status,
+};
 use crate::{
     HttpClient,
     integration::{
@@ -15,11 +18,12 @@ use crate::{
 
 /// Puts a stack around a tonic `Channel`, for any generated client.
 ///
-/// A call is guarded up to its trailers, and sends the time that it has as `grpc-timeout`. A
-/// failing status reaches the caller as it came unless a fallback answers. An open circuit gives
-/// UNAVAILABLE, a full bulkhead RESOURCE_EXHAUSTED and a timeout DEADLINE_EXCEEDED.
+/// A unary call is guarded up to its trailers. A failing status reaches the caller as it came unless
+/// a fallback answers. An open circuit gives UNAVAILABLE, a full bulkhead RESOURCE_EXHAUSTED and a
+/// timeout DEADLINE_EXCEEDED. Once a method has shown itself to be unary, its calls send the time
+/// that they have as `grpc-timeout`.
 ///
-/// A stream looks like any other call from here, so declare it with
+/// Streams that keep moving pass as they are. Declare those that may stay quiet with
 /// [`server_streaming`](Self::server_streaming) or [`client_streaming`](Self::client_streaming).
 /// gRPC's health watch and reflection are declared already.
 ///
@@ -59,7 +63,8 @@ where
 
     fn layer(&self, inner: S) -> GrpcClient {
         let to_tonic = |request: Request<Body>| request.map(tonic::body::Body::new);
-        HttpClient(self.0.around(MapRequest::new(inner, to_tonic)))
+        let top = self.0.around(MapRequest::new(inner, to_tonic));
+        HttpClient(top, |outcome| outcome.map_err(status::for_client))
     }
 }
 

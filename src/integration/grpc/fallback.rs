@@ -5,7 +5,10 @@ use http::{HeaderMap, HeaderValue, Request, Response, header::CONTENT_TYPE};
 use prost::Message;
 use tower::BoxError;
 
-use super::{protocol::is_method, wire::STATUS};
+use super::{
+    protocol::is_method,
+    wire::{GRPC, STATUS},
+};
 use crate::{
     Error, FallbackLayer,
     fallback::{Limits, Strategy},
@@ -33,9 +36,8 @@ pub fn grpc_response(message: &impl Message) -> Response<Body> {
     frame.put_slice(&encoded);
 
     let trailers = HeaderMap::from_iter([(STATUS, HeaderValue::from_static("0"))]);
-    let mut response = Response::new(Body::with_trailers(frame.freeze(), trailers));
-    let content_type = HeaderValue::from_static("application/grpc");
-    response.headers_mut().insert(CONTENT_TYPE, content_type);
+    let mut response = Response::new(Body::without_length(frame.freeze(), Some(trailers)));
+    response.headers_mut().insert(CONTENT_TYPE, GRPC);
     response
 }
 

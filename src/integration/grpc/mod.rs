@@ -2,8 +2,11 @@
 
 mod client;
 mod fallback;
+mod handler;
 mod protocol;
 mod server;
+mod shapes;
+mod status;
 mod wire;
 
 pub use client::{GrpcClient, GrpcClientLayer};

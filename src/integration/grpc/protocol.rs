@@ -1,17 +1,27 @@
-use std::{error::Error as StdError, iter::successors};
+use std::{error::Error as StdError, io, iter::successors, sync::Arc, time::Duration};
 
-use http::{Response, StatusCode};
-use tonic::{Code, TimeoutExpired};
+use bytes::Bytes;
+use http::{HeaderMap, Response, StatusCode, header::CONTENT_TYPE};
+use tonic::{Code, ConnectError, Status, TimeoutExpired};
 use tower::BoxError;
 
-use super::wire::{code_of, timeout_header};
-use crate::integration::{
-    Body,
-    adapter::{Expiry, Options, Protocol, Side, Streaming},
+use super::{
+    handler::FromHandler,
+    shapes::Shapes,
+    wire::{GRPC, STATUS, code_of, first_message_end, is_grpc, metadata, timeout_header},
+};
+use crate::{
+    error::{Error, find},
+    integration::{
+        adapter::{Options, Protocol, Shape, Side, Treatment},
+        body::Body,
+        http::Http,
+    },
+    judge::Ending,
 };
 
 /// tonic answers a request that it cannot decode with a failing code, which would let any caller
-/// open the circuit. Only the message, here percent-encoded, tells that from a handler's failure.
+/// open the circuit. These are its messages then, percent-encoded.
 const UNDECODABLE: [&str; 6] = [
     "failed%20to%20decode%20Protobuf%20message",
     "protocol%20error:%20received%20message%20with",
@@ -21,21 +31,37 @@ const UNDECODABLE: [&str; 6] = [
     "More%20than%20one%20request%20message",
 ];
 
+const PUSHBACK: &str = "grpc-retry-pushback-ms";
+
 pub(super) fn options(side: Side) -> Options {
-    let mut options = Options::new(&Grpc, side);
+    let mut options = Options::new(
+        Grpc {
+            side,
+            shapes: Shapes::default(),
+        },
+        side,
+    );
     options.deadline_header = Some(timeout_header());
-    for (streaming, method) in [
-        (Streaming::Server, "grpc.health.v1.Health/Watch"),
+    for (treatment, method) in [
+        (Treatment::Plain, "grpc.health.v1.Health/Check"),
+        (Treatment::Plain, "grpc.health.v1.Health/List"),
+        (Treatment::ServerStream, "grpc.health.v1.Health/Watch"),
         (
-            Streaming::Client,
+            Treatment::ClientStream,
             "grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
         ),
         (
-            Streaming::Client,
+            Treatment::ClientStream,
             "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
         ),
     ] {
-        options.declare_path(streaming, method.to_owned());
+        // A busy server must not fail its own health check.
+        let treatment = if side == Side::Server {
+            Treatment::Exempt
+        } else {
+            treatment
+        };
+        options.declare_path(treatment, method.to_owned());
     }
     options
 }
@@ -46,13 +72,28 @@ pub(super) fn is_method(method: &str, path: &str) -> bool {
         .is_some_and(|prefix| prefix.ends_with('/'))
 }
 
-struct Grpc;
+/// A server may also have routes that are not gRPC. To a client, any answer has a code.
+pub(super) fn is_failure(
+    side: Side,
+    response: &Response<Body>,
+    fails: impl Fn(Code) -> bool,
+) -> bool {
+    if side == Side::Server && !is_grpc(response.headers()) {
+        return Http.is_failure(response);
+    }
+    code_of(response).is_some_and(fails)
+}
+
+struct Grpc {
+    side: Side,
+    shapes: Shapes,
+}
 
 impl Protocol for Grpc {
     fn is_failure(&self, response: &Response<Body>) -> bool {
-        matches!(
-            code_of(response),
-            Some(
+        is_failure(self.side, response, |code| {
+            matches!(
+                code,
                 Code::Unknown
                     | Code::DeadlineExceeded
                     | Code::ResourceExhausted
@@ -60,26 +101,63 @@ impl Protocol for Grpc {
                     | Code::Unavailable
                     | Code::DataLoss
             )
-        )
+        })
     }
 
-    fn blames_request(&self, response: &Response<Body>) -> bool {
-        let message = response
-            .headers()
-            .get("grpc-message")
-            .or_else(|| response.body().trailers()?.get("grpc-message"));
-        message.is_some_and(|message| {
-            UNDECODABLE
-                .iter()
-                .any(|start| message.as_bytes().starts_with(start.as_bytes()))
-        })
+    fn cause(&self, response: &Response<Body>) -> Option<Ending> {
+        let extensions = response.extensions();
+        if let Some(error) = extensions.get::<Status>().and_then(|it| find::<Error>(it)) {
+            return Some(error.ending_further_out());
+        }
+        // A handler may pass on the same words from a backend whose answer it could not decode.
+        let is_undecodable = metadata(response, "grpc-message").is_some_and(|message| {
+            UNDECODABLE.iter().any(|start| message.starts_with(start))
+                && !message.contains("while%20receiving%20response")
+                && extensions.get::<FromHandler>().is_none()
+        });
+        is_undecodable
+            .then_some(Ending::BadRequest)
+            .or_else(|| Http.cause(response))
     }
 
     fn describe(&self, response: &Response<Body>) -> String {
         match (response.status(), code_of(response)) {
             (StatusCode::OK, Some(code)) => format!("gRPC status {code:?}"),
-            (status, _) => format!("HTTP {status}"),
+            _ => Http.describe(response),
         }
+    }
+
+    /// tonic's timers say CANCELLED, and grpc-go's resets the stream with CANCEL.
+    fn reports_timeout(&self, answer: Result<&Response<Body>, &BoxError>) -> bool {
+        let is_expiry = |code| matches!(code, Code::DeadlineExceeded | Code::Cancelled);
+        match answer {
+            Ok(response) => code_of(response).is_some_and(is_expiry),
+            Err(error) => {
+                successors(Some(&**error as &dyn StdError), |&it| it.source()).any(|it| {
+                    it.is::<TimeoutExpired>()
+                        || it.downcast_ref().map(Status::code).is_some_and(is_expiry)
+                        || it.downcast_ref().and_then(h2::Error::reason) == Some(h2::Reason::CANCEL)
+                })
+            }
+        }
+    }
+
+    fn is_pushback(&self, response: &Response<Body>) -> bool {
+        code_of(response).is_some_and(|code| code != Code::Ok)
+            && (Http.is_pushback(response)
+                || metadata(response, PUSHBACK).is_some_and(|it| it.parse::<u64>().is_ok()))
+    }
+
+    /// A pushback that is negative or malformed means "do not retry".
+    fn retry_after(&self, response: &Response<Body>) -> Option<Duration> {
+        let parse = |millis: &str| millis.parse().map_or(Duration::MAX, Duration::from_millis);
+        metadata(response, PUSHBACK)
+            .map(parse)
+            .or_else(|| Http.retry_after(response))
+    }
+
+    fn is_failure_to_connect(&self, error: &BoxError) -> bool {
+        find::<ConnectError>(&**error).is_some() || Http.is_failure_to_connect(error)
     }
 
     fn is_stream(&self, _: &Response<Body>) -> bool {
@@ -91,16 +169,44 @@ impl Protocol for Grpc {
         true
     }
 
-    /// tonic's timers, in a channel and in a server, both say CANCELLED.
-    fn expiry(&self, outcome: Result<&Response<Body>, &BoxError>) -> Option<Expiry> {
-        match outcome.map(code_of) {
-            Ok(Some(Code::DeadlineExceeded)) => Some(Expiry::Reported),
-            Ok(Some(Code::Cancelled)) => Some(Expiry::Disguised),
-            Ok(_) => None,
-            Err(error) => successors(Some(&**error as &dyn StdError), |&error| error.source())
-                .any(|error| error.is::<TimeoutExpired>())
-                .then_some(Expiry::Disguised),
+    fn has_second_message(&self, read: &[u8]) -> Option<bool> {
+        Some(first_message_end(read).is_some_and(|end| read.len() > end))
+    }
+
+    fn expected_shape(&self, path: &str) -> Option<Shape> {
+        self.shapes.get(path)
+    }
+
+    fn learn_shape(&self, path: &str, response: &Response<Body>) {
+        let read = response.body().in_memory();
+        if is_grpc(response.headers()) && self.has_second_message(read) == Some(true) {
+            self.shapes.learn(path, Shape::Stream);
+        } else if code_of(response) == Some(Code::Ok) {
+            self.shapes.learn(
+                path,
+                if read.is_empty() {
+                    Shape::Stream
+                } else {
+                    Shape::Unary
+                },
+            );
         }
+    }
+
+    fn ends_in_status(&self, response: &Response<Body>) -> bool {
+        is_grpc(response.headers()) && !response.headers().contains_key(STATUS)
+    }
+
+    fn end_of_stream(&self, trailers: Option<HeaderMap>) -> Response<Body> {
+        let mut end = Response::new(Body::without_length(Bytes::new(), trailers));
+        end.headers_mut().insert(CONTENT_TYPE, GRPC);
+        end
+    }
+
+    fn stall_error(&self, error: io::Error) -> BoxError {
+        let mut status = Status::deadline_exceeded(error.to_string());
+        status.set_source(Arc::new(error));
+        status.into()
     }
 
     fn is_path(&self, declared: &str, path: &str) -> bool {
@@ -108,7 +214,7 @@ impl Protocol for Grpc {
     }
 
     fn advice(&self) -> &'static str {
-        "the response had begun, so if it is a stream, declare it with \
+        "the response had begun, so if it is a quiet stream, declare it with \
          `.server_streaming(\"package.Service/Method\")` on the `GrpcClientLayer`"
     }
 }
@@ -125,8 +231,9 @@ macro_rules! grpc_options {
             mut self,
             matches: impl Fn(::tonic::Code) -> bool + Send + Sync + 'static,
         ) -> Self {
+            let side = self.0.options().side;
             self.0.options().is_failure = ::std::sync::Arc::new(move |response| {
-                super::wire::code_of(response).is_some_and(&matches)
+                super::protocol::is_failure(side, response, &matches)
             });
             self
         }

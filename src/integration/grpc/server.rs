@@ -1,29 +1,32 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use http_body::Body as HttpBody;
-use tonic::{Code, Status};
-use tower::{BoxError, Layer, Service, ServiceExt};
+use tower::{BoxError, Layer, Service};
 
-use super::protocol::{grpc_options, options};
+use super::{
+    handler::Handler,
+    protocol::{grpc_options, options},
+    status,
+    wire::is_grpc,
+};
 use crate::{
-    Error,
     integration::{
-        Body,
-        adapter::{Adapter, AdapterFuture, HttpStack, Side, Top},
-        refusal::Refusal,
+        adapter::{Adapter, AdapterFuture, HttpStack, Outcome, Side, Top},
+        body::Body,
+        http::{response_of, without_body},
     },
     support::{always_ready, opaque_debug},
 };
 
 /// Puts a stack on a tonic server.
 ///
-/// A call is guarded up to its response's head, so a response stream is never cut, and keeps to its
+/// A call is timed up to its response's head, so a response stream is never cut, and keeps to its
 /// caller's `grpc-timeout`. A handler's failing status reaches the caller as it came unless a
 /// fallback answers. An open circuit gives UNAVAILABLE, a full bulkhead RESOURCE_EXHAUSTED and a
-/// timeout DEADLINE_EXCEEDED.
+/// timeout DEADLINE_EXCEEDED. Health checks and reflection are [exempt](Self::exempt), and what is
+/// not gRPC is treated as HTTP.
 ///
 /// ```
 /// use tower_hystrix::{GrpcServerLayer, Registry};
@@ -61,15 +64,7 @@ where
     type Service = GrpcServer;
 
     fn layer(&self, inner: S) -> GrpcServer {
-        let inner = inner
-            .map_request(|request: Request<Body>| request.map(tonic::body::Body::new))
-            .map_err(Into::<BoxError>::into)
-            .map_result(|result: Result<Response<B>, BoxError>| match result {
-                Ok(response) => Ok(response.map(Body::new)),
-                // Middleware answers with a status in this way.
-                Err(error) => error.downcast::<Status>().map(|status| status.into_http()),
-            });
-        GrpcServer(self.0.around(inner))
+        GrpcServer(self.0.around(Handler(inner)))
     }
 }
 
@@ -90,27 +85,17 @@ where
     always_ready!();
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        Box::pin(self.0.call(request.map(Body::new)).map(|result| {
-            Ok(match result {
-                Ok(response) => response.map(tonic::body::Body::new),
-                Err(error) => Status::from(error).into_http(),
-            })
-        }))
+        let finish: fn(Outcome) -> _ = if is_grpc(request.headers()) {
+            |outcome| to_tonic(outcome.unwrap_or_else(|error| status::for_peer(error).into_http()))
+        } else if request.method() == Method::HEAD {
+            |outcome| to_tonic(without_body(response_of(outcome)))
+        } else {
+            |outcome| to_tonic(response_of(outcome))
+        };
+        self.0.call(request.map(Body::new), finish)
     }
 }
 
-/// Lets a handler use `?`, with the answers of [`GrpcServerLayer`]: a code, and none of the
-/// error's text.
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        let refusal = Refusal::of(&error);
-        let code = match refusal {
-            Refusal::CircuitOpen { .. } => Code::Unavailable,
-            Refusal::Overloaded => Code::ResourceExhausted,
-            Refusal::TimedOut | Refusal::SlowUpload => Code::DeadlineExceeded,
-            Refusal::BadRequest => Code::InvalidArgument,
-            Refusal::Failed => Code::Internal,
-        };
-        Self::new(code, refusal.message())
-    }
+fn to_tonic(response: Response<Body>) -> Result<Response<tonic::body::Body>, Infallible> {
+    Ok(response.map(tonic::body::Body::new))
 }

@@ -3,13 +3,17 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use tonic::Code;
 
 use crate::integration::{Body, adapter::DeadlineHeader};
 
 pub(super) const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
+pub(super) const GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
+
+/// A flag for compression, and four bytes of length.
+const MESSAGE_HEAD: usize = 5;
 const MAX_DIGITS: usize = 8;
 const MAX_COUNT: u32 = 99_999_999;
 const UNITS: [(char, Duration); 6] = [
@@ -20,6 +24,31 @@ const UNITS: [(char, Duration); 6] = [
     ('M', Duration::from_mins(1)),
     ('H', Duration::from_hours(1)),
 ];
+
+/// Whether these are the headers of a gRPC message, and not of gRPC-Web or plain HTTP.
+pub(super) fn is_grpc(headers: &HeaderMap) -> bool {
+    let rest = headers
+        .get(CONTENT_TYPE)
+        .and_then(|it| it.as_bytes().strip_prefix(GRPC.as_bytes()));
+    matches!(rest, Some([] | [b'+' | b';', ..])) || headers.contains_key(STATUS)
+}
+
+/// Where the first message of a body ends, once its length has been read.
+pub(super) fn first_message_end(read: &[u8]) -> Option<usize> {
+    let [_is_compressed, length @ ..] = *read.first_chunk::<MESSAGE_HEAD>()?;
+    Some(MESSAGE_HEAD.saturating_add(u32::from_be_bytes(length) as usize))
+}
+
+/// A value from the headers, or else from the trailers.
+pub(super) fn metadata<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
+    let in_trailers = || response.body().trailers()?.get(name);
+    response
+        .headers()
+        .get(name)
+        .or_else(in_trailers)?
+        .to_str()
+        .ok()
+}
 
 /// The code that the caller will see, unless that is yet to come.
 pub(super) fn code_of(response: &Response<Body>) -> Option<Code> {
@@ -144,7 +173,7 @@ mod tests {
                 "grpc-status-details-bin",
                 HeaderValue::from_static("!not base64!"),
             );
-            let mut response = Response::new(Body::with_trailers("x".into(), map.clone()));
+            let mut response = Response::new(Body::without_length("x".into(), Some(map.clone())));
             assert_eq!(code_of(&response), Some(expected), "{text:?}");
 
             (*response.headers_mut(), *response.body_mut()) = (map, Body::empty());

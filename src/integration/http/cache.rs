@@ -9,13 +9,14 @@ use super::{
 };
 use crate::{
     Command, Error, RequestScope,
+    call::Dispatch,
     command::Bind,
     integration::{
         Body,
-        adapter::{AdapterFuture, Exchange},
+        adapter::{BoxedCall, Exchange},
     },
     request_cache::{Cache, InvalidateFuture, Write},
-    support::{Dispatch, always_ready, opaque_debug},
+    support::{always_ready, opaque_debug},
 };
 
 /// How long a call waits for an equal one that only its own caller can drive, and may have left
@@ -87,7 +88,7 @@ where
 {
     type Response = Response<Body>;
     type Error = Error;
-    type Future = AdapterFuture<Response<Body>>;
+    type Future = BoxedCall;
 
     always_ready!();
 

@@ -1,3 +1,5 @@
+use std::convert::identity;
+
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
@@ -8,7 +10,7 @@ use crate::{
     Error,
     integration::{
         Body,
-        adapter::{Adapter, AdapterFuture, HttpStack, Options, Side, Top, client_options},
+        adapter::{Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, client_options},
     },
     support::{always_ready, opaque_debug},
 };
@@ -39,7 +41,7 @@ opaque_debug!(HttpClientLayer);
 impl HttpClientLayer {
     /// Guards each call with `stack`.
     pub fn new(stack: impl HttpStack) -> Self {
-        Self(Adapter::new(stack, Options::new(&Http, Side::Client)))
+        Self(Adapter::new(stack, Options::new(Http, Side::Client)))
     }
 
     http_options!();
@@ -56,13 +58,13 @@ where
     type Service = HttpClient;
 
     fn layer(&self, inner: S) -> HttpClient {
-        HttpClient(self.0.around(inner))
+        HttpClient(self.0.around(inner), identity)
     }
 }
 
 /// The client that [`HttpClientLayer`] makes. Clones are cheap and share the stack.
 #[derive(Clone)]
-pub struct HttpClient(pub(crate) Top);
+pub struct HttpClient(pub(crate) Top, pub(crate) fn(Outcome) -> Outcome);
 
 opaque_debug!(HttpClient);
 
@@ -77,6 +79,6 @@ where
     always_ready!();
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        Box::pin(self.0.call(self.0.settled(request.map(Body::new))))
+        self.0.call(request.map(Body::new), self.1)
     }
 }

@@ -13,14 +13,13 @@ use http_body::Body as HttpBody;
 use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
-    Error, ErrorKind, FallbackLayer, HttpClient,
-    context::{Transfer, try_copy},
+    Error, FallbackLayer, HttpClient,
     fallback::{Limits, Strategy, ValueFallback},
-    integration::{
-        Body,
-        adapter::{AdapterFuture, Exchange},
+    integration::{Body, adapter::Exchange},
+    support::{
+        copy::{copy, try_copy},
+        opaque_debug,
     },
-    support::opaque_debug,
 };
 
 /// `te` is left, since gRPC needs it on every hop.
@@ -33,7 +32,7 @@ const HOP_BY_HOP: [&str; 6] = [
     "upgrade",
 ];
 
-type Answer = AdapterFuture<Response<Body>, BoxError>;
+type Answer = futures_util::future::BoxFuture<'static, Result<Response<Body>, BoxError>>;
 
 impl FallbackLayer<()> {
     /// Answers with a fixed HTTP response. For more headers, build one and use
@@ -123,7 +122,7 @@ where
     const IS_ASYNC: bool = true;
 
     fn keep(&self, request: &Request<Body>) -> Request<Body> {
-        request.clone()
+        copy(request).0
     }
 
     fn answer(&self, error: Error, mut request: Request<Body>, _: &Limits) -> Answer {
@@ -132,14 +131,14 @@ where
             None => self.path.path().to_owned(),
         };
         let service = self.service.clone();
-        Box::pin(Transfer::around(None, async move {
+        Box::pin(async move {
             *request.uri_mut() = target.parse()?;
             request.extensions_mut().insert(error);
             #[cfg(feature = "axum")]
             forget_route(&mut request).await;
             let response = service.oneshot(request).await.map_err(Into::into)?;
             Ok(response.map(Body::new))
-        }))
+        })
     }
 }
 
@@ -200,13 +199,13 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
     }
 
     fn answer(&self, error: Error, request: Self::Kept, _: &Limits) -> Answer {
-        let was_sent = matches!(error.kind(), ErrorKind::Failure | ErrorKind::Timeout);
+        let was_sent = error.was_sent();
         let Some(mut request) = request.filter(|it| !was_sent || it.method().is_idempotent())
         else {
             return Box::pin(ready(Err(error.into())));
         };
         let exchange = request.extensions().get::<Exchange>();
-        if exchange.is_some_and(|exchange| exchange.sender.client.is_none()) {
+        if exchange.is_none_or(|exchange| exchange.sender.client.is_none()) {
             prepare_for_next_hop(&mut request);
         }
         match self.rebase(request.uri()) {

@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     FallbackLayer,
-    context::try_copy,
     fallback::{LastGood, Update},
     integration::Body,
+    support::copy::try_copy,
 };
 
 /// What [`FallbackLayer::last_good_response`] makes.

@@ -19,3 +19,5 @@ pub use fallback::{ForwardFallback, UpstreamFallback};
 pub use last_good::LastGoodResponse;
 pub(super) use protocol::{Http, http_options};
 pub use server::{HttpServer, HttpServerLayer};
+#[cfg(feature = "tonic")]
+pub(super) use server::{response_of, without_body};

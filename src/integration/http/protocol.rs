@@ -1,10 +1,19 @@
-use http::{HeaderMap, HeaderName, Response, StatusCode, header::CONTENT_TYPE};
+use std::{
+    io,
+    time::{Duration, SystemTime},
+};
+
+use http::{
+    HeaderMap, HeaderName, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use http_body::Body as _;
 use tower::BoxError;
 
-use crate::integration::{
-    Body,
-    adapter::{Expiry, Protocol},
+use crate::{
+    error::find,
+    integration::{adapter::Protocol, body::Body},
+    judge::Ending,
 };
 
 const STREAMED_TYPES: [&str; 7] = [
@@ -33,6 +42,10 @@ pub(super) fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
         .flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
     items.any(|found| found.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
 }
+
+/// An extension of a response that was made from an `Error`: what that means to a guard around it.
+#[derive(Clone, Copy)]
+pub(super) struct Cause(pub(super) Ending);
 
 pub(crate) struct Http;
 
@@ -67,8 +80,33 @@ impl Protocol for Http {
         body.size_hint().exact().is_some()
     }
 
-    fn expiry(&self, outcome: Result<&Response<Body>, &BoxError>) -> Option<Expiry> {
-        (outcome.ok()?.status() == StatusCode::GATEWAY_TIMEOUT).then_some(Expiry::Reported)
+    fn cause(&self, response: &Response<Body>) -> Option<Ending> {
+        response.extensions().get().map(|&Cause(ending)| ending)
+    }
+
+    fn reports_timeout(&self, answer: Result<&Response<Body>, &BoxError>) -> bool {
+        answer.is_ok_and(|response| response.status() == StatusCode::GATEWAY_TIMEOUT)
+    }
+
+    fn is_pushback(&self, response: &Response<Body>) -> bool {
+        response.status() == StatusCode::TOO_MANY_REQUESTS && self.retry_after(response).is_some()
+    }
+
+    fn retry_after(&self, response: &Response<Body>) -> Option<Duration> {
+        let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+        text.parse().map(Duration::from_secs).ok().or_else(|| {
+            let date = httpdate::parse_http_date(text).ok()?;
+            Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+        })
+    }
+
+    fn is_failure_to_connect(&self, error: &BoxError) -> bool {
+        // reqwest may have been following a redirect, from a server that has acted.
+        #[cfg(feature = "reqwest")]
+        if find::<reqwest::Error>(&**error).is_some() {
+            return false;
+        }
+        find::<io::Error>(&**error).is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused)
     }
 
     fn is_path(&self, declared: &str, path: &str) -> bool {
@@ -76,7 +114,7 @@ impl Protocol for Http {
     }
 
     fn advice(&self) -> &'static str {
-        "the response had begun, so if it is a stream, declare it with \
+        "the response had begun, so if it is a quiet stream, declare it with \
          `.server_streaming(\"/its/path\")` on the adapter"
     }
 }

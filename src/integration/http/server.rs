@@ -1,20 +1,19 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
 use http::{
-    HeaderValue, Request, Response, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    HeaderValue, Method, Request, Response, StatusCode,
+    header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body::Body as HttpBody;
 use tower::{BoxError, Layer, Service};
 
-use super::{Http, http_options};
+use super::{Http, http_options, protocol::Cause};
 use crate::{
     Error,
     integration::{
         Body,
-        adapter::{Adapter, AdapterFuture, HttpStack, Options, Side, Top},
+        adapter::{Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top},
         refusal::Refusal,
     },
     support::{always_ready, opaque_debug},
@@ -22,7 +21,7 @@ use crate::{
 
 /// Puts a stack on an axum router or any other server of `http` types.
 ///
-/// A call is guarded up to its response's head, so streams and upgrades are never cut. A handler's
+/// A call is timed up to its response's head, so streams and upgrades are never cut. A handler's
 /// 5xx is a failure, and reaches the caller as it came unless a fallback answers. An open circuit
 /// or a full bulkhead gives 503 and a timeout 504, so the service never fails.
 ///
@@ -42,7 +41,7 @@ opaque_debug!(HttpServerLayer);
 impl HttpServerLayer {
     /// Guards each request with `stack`.
     pub fn new(stack: impl HttpStack) -> Self {
-        Self(Adapter::new(stack, Options::new(&Http, Side::Server)))
+        Self(Adapter::new(stack, Options::new(Http, Side::Server)))
     }
 
     http_options!();
@@ -79,21 +78,47 @@ where
     always_ready!();
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let call = self.0.call(request.map(Body::new));
-        Box::pin(call.map(|result| Ok(result.unwrap_or_else(|error| answer(&error)))))
+        let finish = match request.method() == Method::HEAD {
+            true => |outcome| Ok(without_body(response_of(outcome))),
+            false => |outcome| Ok(response_of(outcome)),
+        };
+        self.0.call(request.map(Body::new), finish)
     }
 }
 
+#[inline]
+pub(crate) fn response_of(outcome: Outcome) -> Response<Body> {
+    outcome.unwrap_or_else(|error| answer(&error))
+}
+
+/// The answer to a HEAD. Over HTTP/2 nothing else would keep its body from being sent.
+pub(crate) fn without_body(mut response: Response<Body>) -> Response<Body> {
+    let body = std::mem::replace(
+        response.body_mut(),
+        Body::without_length(Bytes::new(), None),
+    );
+    if let Some(length @ 1..) = body.size_hint().exact() {
+        response
+            .headers_mut()
+            .entry(CONTENT_LENGTH)
+            .or_insert(length.into());
+    }
+    response
+}
+
 fn answer(error: &Error) -> Response<Body> {
-    let refusal = Refusal::of(error);
+    let refusal = Refusal::logged(error);
     let mut response = Response::new(Body::from(refusal.message()));
     *response.status_mut() = match refusal {
         Refusal::CircuitOpen { .. } | Refusal::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
         Refusal::TimedOut => StatusCode::GATEWAY_TIMEOUT,
-        Refusal::SlowUpload => StatusCode::REQUEST_TIMEOUT,
+        Refusal::StalledUpload => StatusCode::REQUEST_TIMEOUT,
         Refusal::BadRequest => StatusCode::BAD_REQUEST,
         Refusal::Failed => StatusCode::INTERNAL_SERVER_ERROR,
     };
+    response
+        .extensions_mut()
+        .insert(Cause(error.ending_further_out()));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     if let Refusal::CircuitOpen {

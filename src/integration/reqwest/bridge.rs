@@ -14,7 +14,7 @@ use reqwest_middleware::Next;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{convert, middleware::ChainError};
-use crate::{Error, context::Deadline, integration::Body};
+use crate::{Error, context::CallContext, integration::Body};
 
 /// The way back to one call's chain, kept in its request's extensions.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub(super) struct Bridge(mpsc::Sender<Errand>);
 
 struct Errand {
     request: reqwest::Request,
-    deadline: Deadline,
+    context: CallContext,
     reply: oneshot::Sender<thread::Result<reqwest_middleware::Result<reqwest::Response>>>,
 }
 
@@ -36,7 +36,7 @@ pub(super) fn to<'a>(
     let serve = async move {
         while let Some(Errand {
             request,
-            deadline,
+            context,
             mut reply,
         }) = errands.recv().await
         {
@@ -44,7 +44,7 @@ pub(super) fn to<'a>(
             let mut run = pin!(AssertUnwindSafe(run).catch_unwind());
             let outcome = poll_fn(|cx| match reply.poll_closed(cx) {
                 Poll::Ready(()) => Poll::Ready(None),
-                Poll::Pending => deadline.enter(|| run.as_mut().poll(cx)).map(Some),
+                Poll::Pending => context.enter(|| run.as_mut().poll(cx)).map(Some),
             });
             if let Some(outcome) = outcome.await {
                 // It fails only if the stack has given up on the attempt.
@@ -65,7 +65,7 @@ pub(super) async fn send(mut request: Request<Body>) -> Result<Response<reqwest:
     let (reply, outcome) = oneshot::channel();
     let errand = Errand {
         request: convert::request_to_reqwest(request)?,
-        deadline: Deadline::current(),
+        context: CallContext::current(),
         reply,
     };
     // If this fails, so does the wait for the reply.

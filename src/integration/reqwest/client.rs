@@ -2,12 +2,12 @@ use futures_util::{TryFutureExt, future};
 use http::Request;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
-use super::convert;
+use super::convert::{self, ReqwestFuture};
 use crate::{
     Error, HttpClient,
     integration::{
         Body,
-        adapter::{Adapter, AdapterFuture, HttpStack, Options, Side, Top, client_options},
+        adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
         http::{Http, http_options},
     },
     support::{always_ready, opaque_debug},
@@ -37,7 +37,7 @@ opaque_debug!(ReqwestLayer);
 impl ReqwestLayer {
     /// Guards each call with `stack`.
     pub fn new(stack: impl HttpStack) -> Self {
-        Self(Adapter::new(stack, Options::new(&Http, Side::Client)))
+        Self(Adapter::new(stack, Options::new(Http, Side::Client)))
     }
 
     http_options!();
@@ -110,18 +110,18 @@ impl ReqwestClient {
 impl Service<reqwest::Request> for ReqwestClient {
     type Response = reqwest::Response;
     type Error = Error;
-    type Future = AdapterFuture<reqwest::Response>;
+    type Future = ReqwestFuture;
 
     always_ready!();
 
     fn call(&mut self, request: reqwest::Request) -> Self::Future {
-        Box::pin(convert::call(&self.0, request, |_| {}))
+        ReqwestFuture::start(&self.0, request, |_| {})
     }
 }
 
 /// The same client and stack, for requests and responses of `http` types.
 impl From<ReqwestClient> for HttpClient {
     fn from(client: ReqwestClient) -> Self {
-        Self(client.0)
+        Self(client.0, std::convert::identity)
     }
 }

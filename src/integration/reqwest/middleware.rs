@@ -10,7 +10,7 @@ use http::Extensions;
 use reqwest_middleware::{Middleware, Next};
 use tower::service_fn;
 
-use super::{bridge, convert};
+use super::{bridge, convert::ReqwestFuture};
 use crate::{
     Error,
     integration::{
@@ -45,7 +45,7 @@ opaque_debug!(ReqwestMiddleware);
 impl ReqwestMiddleware {
     /// Guards each call with `stack`.
     pub fn new(stack: impl HttpStack) -> Self {
-        let adapter = Adapter::new(stack, Options::new(&Http, Side::Client));
+        let adapter = Adapter::new(stack, Options::new(Http, Side::Client));
         Self(adapter, OnceLock::new())
     }
 
@@ -67,7 +67,7 @@ impl Middleware for ReqwestMiddleware {
         // Later middleware can make credentials out of extensions, which no key can compare.
         let top = top.borrowed(!extensions.is_empty());
         let (bridge, chain) = bridge::to(next, extensions);
-        let call = convert::call(&top, request, |request| {
+        let call = ReqwestFuture::start(&top, request, |request| {
             request.extensions_mut().insert(bridge);
         });
         let result = match select(pin!(call), pin!(chain)).await {

@@ -8,5 +8,6 @@ mod convert;
 mod middleware;
 
 pub use client::{ReqwestClient, ReqwestLayer};
+pub use convert::ReqwestFuture;
 #[cfg(feature = "reqwest-middleware")]
 pub use middleware::ReqwestMiddleware;

@@ -29,6 +29,9 @@ properties! { EXECUTION, execution_setters;
     /// The highest that an adaptive limit goes.
     Extra ADAPTIVE_MAX fn max_adaptive_limit: usize =
         "execution.isolation.semaphore.adaptive.maxLimit", at_least(1), Value::Number(1000);
+    /// How many response streams may be open at once. They hold no permit or thread.
+    Extra MAX_OPEN_STREAMS fn max_open_streams: usize =
+        "execution.streams.maxOpen", at_least(1), Value::Number(10_000);
     /// Whether the fallback is tried.
     Hystrix FALLBACK_ENABLED fn fallback_enabled: bool =
         "fallback.enabled", Kind::Flag, Value::Flag(true);

@@ -1,0 +1,91 @@
+//! The rules that both bulkheads apply to a call that has got its permit or thread.
+
+use std::sync::Mutex;
+
+use crate::{
+    context::{Deadline, Report},
+    error::{Error, Knob, Reason},
+    judge::{Ending, ErrorKind},
+    support::{Nanos, Places, Timestamp, sync::lock},
+};
+
+#[derive(Debug)]
+pub(crate) struct Admission {
+    /// The kind of this bulkhead's refusals.
+    kind: ErrorKind,
+    pace: Mutex<Option<Pace>>,
+    uploads: Places,
+}
+
+/// How long successes take: moving averages, weighted as TCP's for a round trip (RFC 6298).
+#[derive(Clone, Copy, Debug)]
+struct Pace {
+    mean: Nanos,
+    deviation: Nanos,
+}
+
+impl Admission {
+    pub(crate) fn new(kind: ErrorKind) -> Self {
+        Self {
+            kind,
+            pace: Mutex::default(),
+            uploads: Places::default(),
+        }
+    }
+
+    pub(crate) fn record_success(&self, took: Nanos) {
+        let mut pace = lock(&self.pace);
+        let Pace { mean, deviation } = pace.unwrap_or(Pace {
+            mean: took,
+            deviation: Nanos::ZERO,
+        });
+        let distance = took.max(mean) - took.min(mean);
+        *pace = Some(Pace {
+            mean: mean + (took - mean) / 8,
+            deviation: deviation + (distance - deviation) / 4,
+        });
+    }
+
+    /// Refuses a call that has queued for so long that it would only load the dependency.
+    pub(crate) fn check_time_left(&self) -> Result<(), Error> {
+        check_deadline()?;
+        let needed = lock(&self.pace).map(|it| it.mean + it.deviation + it.deviation);
+        match Deadline::current().left(Timestamp::now()).zip(needed) {
+            Some((left, needed)) if left < needed => {
+                let (left, needed) = (left.into(), needed.into());
+                Err(Error::refusal(self.kind, Reason::TooLate { left, needed }))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses the call that was just made if its request is still arriving, and such calls hold
+    /// half of `limit` already. An adapter does not begin a call before it is polled.
+    #[cold]
+    pub(crate) fn check_upload(&self, limit: usize, knob: Knob) -> Result<(), Error> {
+        let (mut report, limit) = (Report::EMPTY, limit.div_ceil(2));
+        report.listen();
+        let transfer = report.transfer();
+        if transfer.is_none_or(|it| it.seat_upload(|| self.uploads.take(limit))) {
+            return Ok(());
+        }
+        let what = "long uploads hold half of the bulkhead";
+        Err(Error::refusal(
+            self.kind,
+            Reason::Full { limit, what, knob },
+        ))
+    }
+}
+
+/// Fails if the running call's time is up, so that work that has waited does not start.
+pub(crate) fn check_deadline() -> Result<(), Error> {
+    match Deadline::current().left(Timestamp::now()) {
+        Some(left) if left <= Nanos::ZERO => {
+            let reason = Reason::CallersDeadline {
+                had: <_>::default(),
+            };
+            Err(Error::new(Ending::CallersDeadline, reason).sent(false))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,276 @@
+//! Ends a call at its own timeout or its caller's deadline, whichever comes first.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use tokio::{
+    task::{coop, unconstrained},
+    time::{Sleep, sleep_until},
+};
+
+use crate::{
+    context::{Deadline, Report, Stacked},
+    error::{Error, Knob, Reason},
+    judge::{Ending, STALL, Timing, margin},
+    support::{Nanos, Timestamp},
+};
+
+/// The most time that a call is given back after our own process has stood still.
+const MAX_GRACE: Nanos = Nanos::from_millis(1000);
+
+pin_project! {
+    pub(crate) struct Timer {
+        // Made at the first `Pending`: a call that is ready at once never needs it.
+        #[pin]
+        sleep: Option<Sleep>,
+        allowance: Allowance,
+    }
+}
+
+struct Allowance {
+    started: Timestamp,
+    timeout: Nanos,
+    knob: &'static Knob,
+    /// The moment that the sleep is set for.
+    wakes_at: Timestamp,
+    /// How long our process stood still, and the end of the time given back for that.
+    stall: Option<Box<(Nanos, Timestamp)>>,
+    /// The task's budget has run out once already in what was to be the last poll.
+    was_starved: bool,
+    report: Report,
+}
+
+impl Timer {
+    /// With a `timeout` of `FOREVER`, it keeps only to the caller's deadline.
+    #[inline]
+    pub(crate) fn start(timeout: Nanos, knob: &'static Knob) -> Self {
+        Self {
+            sleep: None,
+            allowance: Allowance {
+                started: Timestamp::now(),
+                timeout,
+                knob,
+                wakes_at: Timestamp::NEVER,
+                stall: None,
+                was_starved: false,
+                report: Report::EMPTY,
+            },
+        }
+    }
+
+    /// Fails if there is no time to start the call in.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let (this, callers) = (&self.allowance, Deadline::current());
+        if this.deadline(callers).at > this.started {
+            return Ok(());
+        }
+        Err(this.error(callers, this.started))
+    }
+
+    /// Comes before the inner `Service::call`, which runs while the guard lives.
+    #[inline]
+    pub(crate) fn before_call(&self) -> impl Sized + use<> {
+        let this = &self.allowance;
+        Report::clear();
+        (
+            this.deadline(Deadline::current()).set(),
+            Stacked::tell_inward(this.started),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn after_call(&mut self) {
+        let Allowance {
+            started, timeout, ..
+        } = self.allowance;
+        Stacked { started, timeout }.tell_outward();
+        self.allowance.report.listen();
+    }
+
+    /// Polls `call` under the deadline. The owner must drop the call if this gives an error.
+    #[inline]
+    pub(crate) fn poll<T>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        mut call: impl FnMut(&mut Context<'_>) -> Poll<Result<T, Error>>,
+    ) -> Poll<Result<T, Error>> {
+        let timer = self.project();
+        let (mut sleep, this) = (timer.sleep, timer.allowance);
+        let callers = Deadline::current();
+        loop {
+            // Known before the poll, so that a ready answer wins, and so that a timeout further in
+            // with the same deadline, and the fallback over it, get to answer first.
+            let is_due = sleep.as_ref().as_pin_ref().is_some_and(|sleep| {
+                let has_fired = sleep.is_elapsed();
+                (has_fired || callers.at <= this.wakes_at) && this.is_due(callers, has_fired)
+            });
+            if is_due {
+                let _unspent = ready!(coop::poll_proceed(cx));
+            }
+
+            Report::clear();
+            let deadline = this.deadline(callers).set();
+            let progress = call(cx);
+            drop(deadline);
+            this.report.listen();
+            if let Poll::Ready(result) = progress {
+                sleep.set(None);
+                return Poll::Ready(result.map_err(|error| this.review(callers, error)));
+            }
+
+            if is_due && let Some(error) = ready!(this.expire(callers, cx)) {
+                sleep.set(None);
+                return Poll::Ready(Err(error));
+            }
+            let ends_at = this.ends_at(callers);
+            if ends_at != this.wakes_at {
+                this.wakes_at = ends_at;
+                let is_set = ends_at != Timestamp::NEVER;
+                sleep.set(is_set.then(|| sleep_until(ends_at.to_instant())));
+            }
+            let Some(sleep) = sleep.as_mut().as_pin_mut() else {
+                return Poll::Pending;
+            };
+            // A call that uses up the task's budget must not starve its own timer.
+            ready!(Pin::new(&mut unconstrained(sleep)).poll(cx));
+        }
+    }
+}
+
+impl Allowance {
+    /// When the call's own time is up, as things stand.
+    #[inline]
+    fn own_deadline(&self) -> Timestamp {
+        let plain = self.started + self.timeout;
+        if self.timeout == Nanos::FOREVER {
+            Timestamp::NEVER
+        } else if self.report.is_empty() && self.stall.is_none() {
+            plain
+        } else {
+            self.moved_deadline(plain)
+        }
+    }
+
+    #[cold]
+    fn moved_deadline(&self, plain: Timestamp) -> Timestamp {
+        match self.report.transfer() {
+            Some(transfer) if transfer.is_untimed => Timestamp::NEVER,
+            Some(transfer) => self.after_grace(plain + transfer.excused(Timestamp::now())),
+            None => self.after_grace(plain),
+        }
+    }
+
+    fn after_grace(&self, moment: Timestamp) -> Timestamp {
+        self.stall
+            .as_deref()
+            .map_or(moment, |&(_, end)| moment.max(end))
+    }
+
+    /// What the calls inside must keep to.
+    #[inline]
+    fn deadline(&self, callers: Deadline) -> Deadline {
+        Deadline {
+            at: callers.at.min(self.own_deadline()),
+            timeout: self.timeout.finite().unwrap_or(callers.timeout),
+        }
+    }
+
+    /// When the wait for the caller's upload, if there is one, has been too long.
+    #[inline]
+    fn upload_stalls_at(&self) -> Option<Timestamp> {
+        let transfer = self.report.transfer().filter(|it| !it.is_untimed)?;
+        Some(self.after_grace(transfer.waiting_for_caller_since()? + self.timeout.finite()?))
+    }
+
+    #[inline]
+    fn ends_at(&self, callers: Deadline) -> Timestamp {
+        let deadline = self.deadline(callers).at;
+        self.upload_stalls_at()
+            .map_or(deadline, |at| at.min(deadline))
+    }
+
+    /// A caller's deadline is read off the clock: on several threads, its timer can wake the call
+    /// before ours for the same moment has fired.
+    #[cold]
+    fn is_due(&mut self, callers: Deadline, has_fired: bool) -> bool {
+        let now = Timestamp::now();
+        let late = now - self.wakes_at;
+        if late > STALL && self.stall.is_none() {
+            // The answer may be in a socket that no task has had the chance to read.
+            let grace = late.min(self.timeout).min(MAX_GRACE);
+            self.stall = Some(Box::new((late, now + grace)));
+        }
+        self.ends_at(callers)
+            <= if has_fired {
+                now.max(self.wakes_at)
+            } else {
+                now
+            }
+    }
+
+    /// `None` if the last poll has moved the deadline.
+    #[cold]
+    fn expire(&mut self, callers: Deadline, cx: &mut Context<'_>) -> Poll<Option<Error>> {
+        let now = Timestamp::now();
+        if self.ends_at(callers) > now.max(self.wakes_at) {
+            return Poll::Ready(None);
+        }
+        if !coop::has_budget_remaining() && !std::mem::replace(&mut self.was_starved, true) {
+            let _unspent = ready!(coop::poll_proceed(cx));
+        }
+        if self.upload_stalls_at().is_some_and(|at| at <= now) {
+            let (after, knob) = (self.timeout.into(), *self.knob);
+            let reason = Reason::StalledUpload { after, knob };
+            return Poll::Ready(Some(Error::new(Ending::UploadFailed, reason)));
+        }
+        Poll::Ready(Some(self.error(callers, now)))
+    }
+
+    #[cold]
+    fn error(&self, callers: Deadline, now: Timestamp) -> Error {
+        let left = callers.left(now);
+        let stalled = self.stall.as_deref().map_or(Nanos::ZERO, |&(late, _)| late);
+        let timing = Timing {
+            had: self.report.dependencys_time(self.started, now) - stalled,
+            timeout: self.timeout.finite(),
+            callers_timeout: callers.timeout.finite(),
+            left,
+            late: Nanos::ZERO - left.unwrap_or_default(),
+            is_queued: self.report.is_queued(),
+        };
+        let error = if callers.at < self.own_deadline() {
+            let had = (callers.at - self.started).into();
+            Error::new(Ending::CallersDeadline, Reason::CallersDeadline { had })
+        } else {
+            let reason = Reason::TimedOut {
+                after: self.timeout.into(),
+                knob: *self.knob,
+                advice: self
+                    .report
+                    .transfer()
+                    .and_then(|it| it.advice.get().copied()),
+            };
+            Error::new(Ending::TimedOut, reason)
+        };
+        error.with_timing(timing)
+    }
+
+    /// Calls further in keep to our deadline, so it can reach us as their error.
+    #[cold]
+    fn review(&self, callers: Deadline, error: Error) -> Error {
+        let (now, deadline) = (Timestamp::now(), self.deadline(callers));
+        if error.ending() != Ending::CallersDeadline || !deadline.is_set() {
+            error
+        } else if deadline.at - now <= margin(deadline.at - self.started) {
+            self.error(callers, now)
+        } else if deadline.at < callers.at {
+            error.with_ending(Ending::TimedOut)
+        } else {
+            error
+        }
+    }
+}

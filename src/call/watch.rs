@@ -1,0 +1,86 @@
+//! Gathers the times of a call, for a layer that will ask the judge about it.
+
+use crate::{
+    context::{Deadline, Report, Stacked},
+    judge::Timing,
+    support::{Nanos, Timestamp},
+};
+
+pub(crate) struct Watch {
+    pub(crate) started: Timestamp,
+    /// The call's own timeout.
+    timeout: Nanos,
+    /// That timeout is inside the watching layer, and not around it.
+    is_timed_inside: bool,
+    /// As of the last poll, since a drop can come from anywhere.
+    callers: Deadline,
+    pub(crate) report: Report,
+}
+
+impl Watch {
+    pub(crate) const IDLE: Self = Self {
+        started: Timestamp::NEVER,
+        timeout: Nanos::FOREVER,
+        is_timed_inside: false,
+        callers: Deadline::NONE,
+        report: Report::EMPTY,
+    };
+
+    /// Comes just before the inner service is called.
+    #[inline]
+    pub(crate) fn before_call() {
+        Stacked::NONE.tell_outward();
+        Report::clear();
+    }
+
+    /// Comes just after. `started` is given if the layer has read the clock itself.
+    #[inline]
+    pub(crate) fn after_call(started: Option<Timestamp>) -> Self {
+        let inside = Stacked::inside();
+        let started = started.or(inside.map(|inside| inside.started));
+        let own = inside.or_else(Stacked::outside);
+        let mut watch = Self {
+            started: started.unwrap_or_else(Timestamp::now),
+            timeout: own.map_or(Nanos::FOREVER, |own| own.timeout),
+            is_timed_inside: inside.is_some(),
+            ..Self::IDLE
+        };
+        watch.report.listen();
+        watch
+    }
+
+    #[inline]
+    pub(crate) fn before_poll() {
+        Report::clear();
+    }
+
+    #[inline]
+    pub(crate) fn after_poll(&mut self) {
+        self.report.listen();
+        self.callers = Deadline::current();
+    }
+
+    #[inline]
+    pub(crate) fn dependencys_time(&self, now: Timestamp) -> Nanos {
+        self.report.dependencys_time(self.started, now)
+    }
+
+    #[inline]
+    pub(crate) fn has_outlived_its_timeout(&self, had: Nanos) -> bool {
+        had > self.timeout
+    }
+
+    pub(crate) fn timing(&self, now: Timestamp) -> Timing {
+        let (had, left) = (self.dependencys_time(now), self.callers.left(now));
+        let past_own = self.is_timed_inside.then(|| had - self.timeout);
+        let past_callers = left.map(|left| Nanos::ZERO - left);
+        Timing {
+            had,
+            timeout: self.timeout.finite(),
+            callers_timeout: self.callers.timeout.finite(),
+            left,
+            late: past_own.max(past_callers).unwrap_or_default(),
+            is_queued: self.report.is_queued(),
+        }
+    }
+}

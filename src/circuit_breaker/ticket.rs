@@ -1,0 +1,151 @@
+//! An admitted call's duty to report to the breaker exactly once, however it ends.
+
+use std::sync::Arc;
+
+use super::{health::Outcome, machine::Pass, shared::Shared};
+use crate::{
+    call::Watch,
+    context::{Transfer, is_cancelled},
+    error::Error,
+    judge::{Ending, History, Lesson, Timing, Verdict, judge},
+    support::{Nanos, Timestamp},
+};
+
+pub(super) struct Ticket {
+    /// Taken by the report.
+    breaker: Option<Arc<Shared>>,
+    pass: Pass,
+    pub(super) watch: Watch,
+    /// It has been pending, and is among the breaker's running calls.
+    is_running: bool,
+}
+
+impl Ticket {
+    pub(super) const VOID: Self = Self {
+        breaker: None,
+        pass: Pass(0),
+        watch: Watch::IDLE,
+        is_running: false,
+    };
+
+    #[inline]
+    pub(super) fn new(breaker: Arc<Shared>, pass: Pass, watch: Watch) -> Self {
+        Self {
+            breaker: Some(breaker),
+            pass,
+            watch,
+            is_running: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn record_waiting(&mut self) {
+        let Some(breaker) = &self.breaker else { return };
+        if !std::mem::replace(&mut self.is_running, true) {
+            breaker.running.enter(self.watch.started);
+        }
+        if !self.watch.report.is_empty() {
+            breaker.follow_if_probe(self.pass, &self.watch.report);
+        }
+    }
+
+    #[inline]
+    fn finish(&mut self) -> Option<Arc<Shared>> {
+        let breaker = self.breaker.take()?;
+        if self.is_running {
+            breaker.running.leave(self.watch.started);
+        }
+        Some(breaker)
+    }
+
+    #[inline]
+    pub(super) fn record_success(&mut self) {
+        let Some(breaker) = self.finish() else { return };
+        let now = Timestamp::now();
+        let had = self.watch.dependencys_time(now);
+        let is_plain =
+            self.watch.report.stream().is_none() && !self.watch.has_outlived_its_timeout(had);
+        if !(is_plain && breaker.record_quick_success(now, self.pass, had)) {
+            self.record_other_success(breaker);
+        }
+    }
+
+    #[cold]
+    fn record_other_success(&self, breaker: Arc<Shared>) {
+        if is_cancelled() {
+            // Blocking code on a pool runs on, and nobody gets its answer.
+            self.record(&breaker, |timing, history| {
+                let late = Nanos::ZERO;
+                judge(Ending::CallerLeft, Timing { late, ..timing }, history)
+            });
+            return;
+        }
+        let pass = self
+            .record(&breaker, |timing, history| {
+                judge(Ending::Success, timing, history)
+            })
+            .1;
+        let stream = self.watch.report.stream();
+        if let Some((stream, pass)) = stream.zip(pass) {
+            follow_stream(stream, breaker, pass);
+        }
+    }
+
+    #[cold]
+    pub(super) fn record_error(&mut self, error: Error) -> Error {
+        let Some(breaker) = self.finish() else {
+            return error;
+        };
+        let (lesson, _) = self.record(&breaker, |timing, history| error.judge(timing, history));
+        error.named(&breaker.name).with_lesson(lesson)
+    }
+
+    #[cold]
+    pub(super) fn record_panic(&mut self) {
+        if let Some(breaker) = self.finish() {
+            breaker.record_panic(self.pass);
+        }
+    }
+
+    #[cold]
+    fn record_drop(&mut self) {
+        if let Some(breaker) = self.finish() {
+            self.record(&breaker, |timing, history| {
+                judge(Ending::CallerLeft, timing, history)
+            });
+        }
+    }
+
+    /// Also gives the pass that is valid afterwards, unless this call's was out of date.
+    fn record(
+        &self,
+        breaker: &Shared,
+        ask: impl FnOnce(Timing, Option<History>) -> Verdict,
+    ) -> (Lesson, Option<Pass>) {
+        let now = Timestamp::now();
+        let timing = self.watch.timing(now);
+        breaker.record(now, self.pass, |history| Outcome {
+            lesson: ask(timing, Some(history)).lesson,
+            started: self.watch.started,
+            had: timing.had,
+        })
+    }
+}
+
+/// A stream is a success as it begins, or a probe could last for hours. A bad end takes that back.
+fn follow_stream(stream: &Transfer, breaker: Arc<Shared>, pass: Pass) {
+    stream.on_stream_end(move |verdict| {
+        if matches!(verdict.lesson, Lesson::Failure | Lesson::Timeout) {
+            breaker.record_failed_stream(pass);
+        }
+    });
+}
+
+impl Drop for Ticket {
+    #[inline]
+    fn drop(&mut self) {
+        if self.breaker.is_some() {
+            self.record_drop();
+        }
+    }
+}

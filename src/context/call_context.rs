@@ -1,0 +1,136 @@
+use std::{
+    fmt, mem,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use pin_project_lite::pin_project;
+
+use super::{CURRENT, Counting, Deadline, RequestScope, Stacked};
+use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
+
+/// What a call passes on to the calls that it makes: its [`RequestScope`] and its deadline.
+///
+/// It reaches all that the call awaits, and a pool's thread, by itself. Carry it by hand into a
+/// spawned task or across a `Buffer`. The default has no scope and no deadline.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_hystrix::{CallContext, Registry, time_left};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), tower::BoxError> {
+/// let handler = async {
+///     let task = CallContext::current().run(async { time_left() });
+///     tokio::spawn(task).await
+/// };
+/// let left = Registry::new().command("page").run(handler).await?;
+/// assert_eq!(left, Some(Duration::from_secs(1)));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct CallContext {
+    pub(crate) scope: Option<RequestScope>,
+    pub(crate) deadline: Deadline,
+    /// Lets a command's layers count a call once, though a queue stands between them.
+    counting: Counting,
+}
+
+impl CallContext {
+    /// The context that the running code is in.
+    pub fn current() -> Self {
+        Self {
+            scope: RequestScope::current(),
+            deadline: Deadline::current(),
+            counting: Counting::current(),
+        }
+    }
+
+    /// The same, with a deadline at most `time_left` from now. Use it for a deadline that came by
+    /// a protocol with no adapter, such as a field of a queued message.
+    ///
+    /// It ends nothing by itself: the commands and timeouts that run in it keep to it.
+    ///
+    /// ```
+    /// use std::{future::pending, time::Duration};
+    /// use tower_hystrix::{CallContext, Error, ErrorKind, Registry};
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let call = Registry::new().command("users").run(pending::<Result<(), Error>>());
+    /// let context = CallContext::current().with_time_left(Duration::from_millis(200));
+    /// assert_eq!(context.run(call).await.unwrap_err().kind(), ErrorKind::Timeout);
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn with_time_left(mut self, time_left: Duration) -> Self {
+        if let Some(time_left) = Nanos::from(time_left).finite() {
+            self.deadline = self.deadline.by(Timestamp::now() + time_left);
+        }
+        self
+    }
+
+    /// Runs `future` in this context, and in no other, wherever it is polled.
+    pub fn run<F: Future>(self, future: F) -> InContext<F> {
+        InContext {
+            context: self,
+            future,
+        }
+    }
+
+    /// Runs `work` in this context, as on a thread of `spawn_blocking`.
+    pub fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _deadline = self.deadline.set();
+        let _counting = self.counting.set();
+        let _unstacked = Stacked::tell_inward(Timestamp::NEVER);
+        enter_scope(&mut self.scope.clone(), work)
+    }
+}
+
+/// Runs `work` in `scope`, which is lent to the thread for that long.
+pub(super) fn enter_scope<R>(scope: &mut Option<RequestScope>, work: impl FnOnce() -> R) -> R {
+    let mut swap = || CURRENT.with(|current| mem::swap(scope, &mut current.scope.borrow_mut()));
+    swap();
+    let _restore = OnDrop(swap);
+    work()
+}
+
+impl Default for CallContext {
+    fn default() -> Self {
+        Self {
+            scope: None,
+            deadline: Deadline::NONE,
+            counting: Counting::NOBODY,
+        }
+    }
+}
+
+impl fmt::Debug for CallContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time_left = self.deadline.left(Timestamp::now()).map(Duration::from);
+        f.debug_struct("CallContext")
+            .field("scope", &self.scope)
+            .field("time_left", &time_left)
+            .finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// The future of [`CallContext::run`].
+    #[must_use = "a future does nothing until it is awaited"]
+    pub struct InContext<F> {
+        context: CallContext,
+        #[pin]
+        future: F,
+    }
+}
+
+opaque_debug!(InContext<F>);
+
+impl<F: Future> Future for InContext<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.context.enter(|| this.future.poll(cx))
+    }
+}

@@ -1,0 +1,87 @@
+//! Takes users' own task-locals to a pool's thread.
+
+use std::sync::{Arc, LazyLock};
+
+use arc_swap::ArcSwap;
+
+use super::CallContext;
+
+/// Runs the work that it is given, with one captured value in place.
+type Enter = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
+
+#[derive(Clone)]
+struct Hook {
+    /// The addresses of its two functions.
+    identity: [usize; 2],
+    capture: Arc<dyn Fn() -> Option<Enter> + Send + Sync>,
+}
+
+static HOOKS: LazyLock<ArcSwap<Vec<Hook>>> = LazyLock::new(ArcSwap::default);
+
+impl CallContext {
+    /// Makes every thread pool in the process carry a task-local or thread-local of yours, as
+    /// Hystrix's `wrapCallable` does. Call it at start-up; the same pair is kept only once.
+    ///
+    /// `capture` runs on the caller's task. If it gives a value, `enter` gets that on the pool's
+    /// thread, and must call its second argument once, which runs the whole call.
+    ///
+    /// ```
+    /// use tower_hystrix::{CallContext, Error, Registry};
+    ///
+    /// tokio::task_local!(static TENANT: u32);
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+    /// CallContext::carry_to_pools(
+    ///     || TENANT.try_get().ok(),
+    ///     |tenant, call| TENANT.sync_scope(tenant, call),
+    /// );
+    ///
+    /// let call = Registry::new().command("disk").run_blocking(|| TENANT.try_get());
+    /// assert_eq!(TENANT.scope(7, call).await?, 7);
+    /// # Ok(()) }
+    /// ```
+    pub fn carry_to_pools<T: Send + 'static>(
+        capture: fn() -> Option<T>,
+        enter: fn(T, &mut dyn FnMut()),
+    ) {
+        let hook = Hook {
+            identity: [capture as usize, enter as usize],
+            capture: Arc::new(move || {
+                let value = capture()?;
+                Some(Box::new(move |work| enter(value, work)))
+            }),
+        };
+        HOOKS.rcu(|hooks| {
+            let others = hooks.iter().filter(|it| it.identity != hook.identity);
+            others.chain([&hook]).cloned().collect::<Vec<_>>()
+        });
+    }
+}
+
+/// What the hooks found on a caller's task.
+pub(crate) struct TaskLocals(Vec<Enter>);
+
+impl TaskLocals {
+    pub(crate) fn capture() -> Self {
+        let hooks = HOOKS.load();
+        Self(hooks.iter().filter_map(|hook| (hook.capture)()).collect())
+    }
+
+    /// `None` if a hook did not run `work`.
+    pub(crate) fn enter<R>(mut self, work: impl FnOnce() -> R) -> Option<R> {
+        let (mut work, mut result) = (Some(work), None);
+        self.nest(&mut || {
+            if let Some(work) = work.take() {
+                result = Some(work());
+            }
+        });
+        result
+    }
+
+    fn nest(&mut self, work: &mut dyn FnMut()) {
+        match self.0.pop() {
+            Some(enter) => enter(&mut || self.nest(work)),
+            None => work(),
+        }
+    }
+}

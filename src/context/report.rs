@@ -1,0 +1,182 @@
+//! What the inner layers of a call tell the outer ones.
+//!
+//! It only goes outward, so a side call, such as a filter's or a fallback's, never sees it.
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+};
+
+use super::{CURRENT, Transfer};
+use crate::support::{Nanos, OnDrop, Timestamp};
+
+/// Empty for a call that neither waits in a queue nor streams.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Report {
+    pub(crate) queued: Option<Arc<Queued>>,
+    pub(crate) transfer: Option<Arc<Transfer>>,
+}
+
+impl Report {
+    pub(crate) const EMPTY: Self = Self {
+        queued: None,
+        transfer: None,
+    };
+
+    /// Forgets what earlier calls have reported. A layer that listens does this before it calls or
+    /// polls the next.
+    #[inline]
+    pub(crate) fn clear() {
+        if Self::is_waiting() {
+            Self::take();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_waiting() -> bool {
+        CURRENT.with(|current| current.has_report.get())
+    }
+
+    /// Takes what has been reported, so that nothing further out sees it.
+    #[cold]
+    pub(crate) fn take() -> Self {
+        CURRENT.with(|current| {
+            current.has_report.set(false);
+            current.report.take()
+        })
+    }
+
+    /// Adds what has been reported since [`clear`](Self::clear).
+    #[inline]
+    pub(crate) fn listen(&mut self) {
+        if Self::is_waiting() {
+            self.add(Self::peek());
+        }
+    }
+
+    #[cold]
+    fn peek() -> Self {
+        CURRENT.with(|current| current.report.borrow().clone())
+    }
+
+    #[cold]
+    fn add(&mut self, newer: Self) {
+        self.queued = newer.queued.or(self.queued.take());
+        self.transfer = newer.transfer.or(self.transfer.take());
+    }
+
+    /// Tells the layers further out. It must come after the call or poll of those further in.
+    #[cold]
+    pub(crate) fn send(self) {
+        let mut all = Self::take();
+        all.add(self);
+        CURRENT.with(|current| {
+            current.report.replace(all);
+            current.has_report.set(true);
+        });
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queued.is_none() && self.transfer.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn transfer(&self) -> Option<&Arc<Transfer>> {
+        let relayed = || self.queued.as_ref()?.transfer.get();
+        self.transfer.as_ref().or_else(relayed)
+    }
+
+    /// The response, if it goes on after the call.
+    #[inline]
+    pub(crate) fn stream(&self) -> Option<&Arc<Transfer>> {
+        self.transfer().filter(|transfer| transfer.is_streaming())
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.queued.as_ref().is_some_and(|it| it.is_waiting())
+    }
+
+    /// The dependency's share of the time since `started`.
+    #[inline]
+    pub(crate) fn dependencys_time(&self, started: Timestamp, now: Timestamp) -> Nanos {
+        if self.is_empty() {
+            return now - started;
+        }
+        let queued = self.queued.as_ref().map(|queued| queued.waited(now));
+        let uploading = self.transfer().map(|transfer| transfer.excused(now));
+        (now - started - queued.unwrap_or_default() - uploading.unwrap_or_default())
+            .max(Nanos::ZERO)
+    }
+}
+
+/// A call that waits for a permit, or has gone to a pool.
+#[derive(Debug)]
+pub(crate) struct Queued {
+    since: Timestamp,
+    /// `NEVER` while it waits.
+    until: AtomicI64,
+    /// What was reported on the pool's thread.
+    pub(crate) transfer: OnceLock<Arc<Transfer>>,
+    is_cancelled: AtomicBool,
+}
+
+impl Queued {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            since: Timestamp::now(),
+            until: AtomicI64::new(Timestamp::NEVER.0),
+            transfer: OnceLock::new(),
+            is_cancelled: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn report(self: &Arc<Self>) {
+        let queued = Some(self.clone());
+        Report {
+            queued,
+            transfer: None,
+        }
+        .send();
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.until.load(Relaxed) == Timestamp::NEVER.0
+    }
+
+    pub(crate) fn end_wait(&self, now: Timestamp) {
+        self.until.store(now.0, Relaxed);
+    }
+
+    /// Records that there was room at once.
+    pub(crate) fn skip_wait(&self) {
+        self.end_wait(self.since);
+    }
+
+    fn waited(&self, now: Timestamp) -> Nanos {
+        now.min(Timestamp(self.until.load(Relaxed))) - self.since
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.is_cancelled.store(true, Relaxed);
+    }
+
+    /// Makes this the call that [`is_cancelled`] asks about, until the guard is dropped.
+    pub(crate) fn run_on_this_thread(self: &Arc<Self>) -> impl Sized + use<> {
+        let set = |job| drop(CURRENT.with(|current| current.job.replace(job)));
+        set(Some(self.clone()));
+        OnDrop(move || set(None))
+    }
+}
+
+/// Whether the call on this pool thread has timed out or lost its caller.
+///
+/// A thread cannot be interrupted, so long blocking code should ask between steps and return
+/// early. Outside a [`ThreadPool`](crate::ThreadPool) it is always `false`.
+pub fn is_cancelled() -> bool {
+    CURRENT.with(|current| {
+        let job = current.job.borrow();
+        job.as_ref()
+            .is_some_and(|job| job.is_cancelled.load(Relaxed))
+    })
+}

@@ -1,0 +1,240 @@
+//! One attempt at the inner service: how its request goes out, and how its response comes in.
+
+use std::{
+    future::poll_fn,
+    sync::{Arc, OnceLock},
+};
+
+use http::{Method, Request, Response, Uri, header::CONTENT_LENGTH};
+use http_body::Body as _;
+use tower::BoxError;
+
+use super::{Exchange, Options, Outcome, Shape, Side, Treatment, stream::Follow};
+use crate::{
+    context::{Deadline, Report, Transfer},
+    integration::body::Body,
+    support::{Nanos, Timestamp},
+};
+
+/// Data that comes this long after a response's first shows it to be a stream. A response that is
+/// merely on its way, a round trip at a time, is done sooner.
+const STREAM_PAUSE: Nanos = Nanos::from_millis(100);
+/// How long a stream may pause if the stack has no timeout.
+const PAUSE_WITHOUT_TIMEOUT: Nanos = Nanos::from_millis(30_000);
+
+pub(super) struct Attempt {
+    pub(super) options: Arc<Options>,
+    treatment: Treatment,
+    has_callers_deadline: bool,
+    is_head: bool,
+    /// Made when a body first needs it.
+    pub(super) transfer: OnceLock<Arc<Transfer>>,
+}
+
+/// What a client with a deadline header remembers of its request.
+pub(super) struct Notes {
+    uri: Uri,
+    /// When the request went out, if it had a deadline.
+    pub(super) deadline_sent_at: Option<Timestamp>,
+}
+
+impl Attempt {
+    #[inline]
+    pub(super) fn new(options: Arc<Options>, request: &mut Request<Body>) -> Self {
+        let exchange = request.extensions_mut().remove::<Exchange>();
+        let attempt = Self {
+            options,
+            treatment: exchange
+                .as_ref()
+                .map_or(Treatment::Plain, |it| it.treatment),
+            has_callers_deadline: exchange.as_ref().is_some_and(|it| it.has_callers_deadline),
+            is_head: request.method() == Method::HEAD,
+            transfer: OnceLock::new(),
+        };
+        if request.body().is_live() || attempt.treatment == Treatment::ClientStream {
+            attempt.watch_upload(request.body_mut(), exchange.and_then(|it| it.quiet_since));
+        }
+        attempt
+    }
+
+    fn watch_upload(&self, body: &mut Body, quiet_since: Option<Timestamp>) {
+        let is_untimed = self.treatment == Treatment::ClientStream;
+        let transfer = self
+            .transfer
+            .get_or_init(|| Transfer::of_upload(is_untimed, quiet_since));
+        match body.is_live() {
+            true => body.watch_upload(transfer),
+            false => transfer.end_upload(),
+        }
+        transfer.report();
+    }
+
+    /// Runs one poll of the attempt.
+    #[inline]
+    pub(super) fn enter<R>(&self, poll: impl FnOnce() -> R) -> R {
+        let is_untimed = self.treatment == Treatment::ClientStream;
+        let deadline =
+            (is_untimed && self.options.side == Side::Server).then(|| Deadline::NONE.set());
+        let progress = poll();
+        drop(deadline);
+        // What a handler's own calls wait for is its time.
+        Report::clear();
+        if let Some(transfer) = self.transfer.get() {
+            transfer.report();
+        }
+        progress
+    }
+
+    #[inline]
+    pub(super) fn prepare(&self, request: &mut Request<Body>) -> Option<Notes> {
+        let header = self.options.deadline_header.as_ref();
+        let header = header.filter(|_| self.options.side == Side::Client)?;
+        // The peer would hold a whole upload to it, and a gRPC server a whole response stream.
+        let is_unary = self.treatment == Treatment::Plain && !request.body().is_live();
+        let shape = self.options.protocol.expected_shape(request.uri().path());
+        if is_unary && shape.map_or(self.has_callers_deadline, |it| it == Shape::Unary) {
+            header.send(Deadline::current(), request.headers_mut());
+        }
+        Some(Notes {
+            uri: request.uri().clone(),
+            deadline_sent_at: request
+                .headers()
+                .contains_key(&header.name)
+                .then(Timestamp::now),
+        })
+    }
+
+    /// Whether the response may be quiet for any time, and is handed on at its head.
+    fn is_known_stream(&self, response: &Response<Body>) -> bool {
+        self.options.side == Side::Server
+            || self.treatment != Treatment::Plain
+            || self.options.protocol.is_stream(response)
+    }
+
+    #[inline]
+    pub(super) fn must_read_ahead(&self, response: &mut Response<Body>) -> bool {
+        if !response.body().is_live() {
+            return false;
+        }
+        if self.options.side == Side::Server
+            && self.options.protocol.is_worth_settling(response.body())
+        {
+            // A stream that starts here outlives the call and its deadline.
+            let _deadline = Deadline::NONE.set();
+            response.body_mut().settle();
+        }
+        // While both sides stream, each may be waiting for the other's next message.
+        let is_duplex = || self.transfer.get().is_some_and(|it| it.is_uploading());
+        !self.is_known_stream(response)
+            && length_of(response).map_or(!is_duplex(), |it| {
+                it <= self.options.read_ahead_limit as u64
+            })
+    }
+
+    /// Reads a client's response to its end, or until it shows itself to be a stream.
+    pub(super) async fn read_ahead(&self, response: &mut Response<Body>) -> Result<(), BoxError> {
+        let (protocol, is_sized) = (
+            self.options.protocol.as_ref(),
+            length_of(response).is_some(),
+        );
+        let (body, mut pause_ends) = (response.body_mut(), None);
+        while body.is_live() && body.in_memory().len() <= self.options.read_ahead_limit {
+            poll_fn(|cx| {
+                let progress = body.poll_more(cx);
+                if progress.is_pending() && !is_sized {
+                    let transfer = self.transfer.get_or_init(Arc::default);
+                    transfer.advice.get_or_init(|| protocol.advice());
+                }
+                progress
+            })
+            .await?;
+            if is_sized || !body.is_live() || body.in_memory().is_empty() {
+                continue;
+            }
+            let is_stream = protocol
+                .has_second_message(body.in_memory())
+                .unwrap_or_else(|| {
+                    let (now, timeout) = (Timestamp::now(), Deadline::current().timeout);
+                    now >= *pause_ends.get_or_insert(now + STREAM_PAUSE.min(timeout / 4))
+                });
+            if is_stream {
+                body.settle();
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn conclude(
+        &self,
+        answer: Result<Response<Body>, BoxError>,
+        notes: Option<Notes>,
+    ) -> Outcome {
+        let sent_at = notes.as_ref().and_then(|notes| notes.deadline_sent_at);
+        let mut response = match answer {
+            Ok(response) => response,
+            Err(error) => return Err(self.classify_error(error, sent_at)),
+        };
+        if let Some(notes) = notes {
+            self.options
+                .protocol
+                .learn_shape(notes.uri.path(), &response);
+        }
+        let ending = self.classify_response(&response, sent_at);
+        if response.body().is_live() && !self.is_head {
+            self.follow(&mut response, ending.is_none(), sent_at.is_some());
+        }
+        match ending {
+            None => Ok(response),
+            Some(ending) => Err(self.failed(ending, response)),
+        }
+    }
+
+    /// Limits the pauses of a response that is still to come and, if `is_counted`, reports its end.
+    fn follow(&self, response: &mut Response<Body>, is_counted: bool, has_deadline: bool) {
+        let transfer = self.transfer.get_or_init(Arc::default).clone();
+        if is_counted {
+            transfer.open_stream();
+        }
+        let max_pause = (!self.is_known_stream(response)).then(|| {
+            let timeout = Deadline::current().timeout.finite();
+            let chosen = self.options.idle_timeout.map(Nanos::from);
+            chosen.or(timeout).unwrap_or(PAUSE_WITHOUT_TIMEOUT)
+        });
+        let read = response.body().in_memory().len() as u64;
+        let follow = Follow {
+            options: self.options.clone(),
+            transfer,
+            max_pause,
+            bytes_left: length_of(response).map(|length| length.saturating_sub(read)),
+            ends_in_status: self.options.protocol.ends_in_status(response),
+            has_deadline,
+        };
+        response
+            .body_mut()
+            .map_stream(|stream| follow.around(stream));
+    }
+}
+
+impl Drop for Attempt {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(transfer) = self.transfer.get() {
+            transfer.free_upload_places();
+        }
+    }
+}
+
+fn length_of(response: &Response<Body>) -> Option<u64> {
+    let stated = || {
+        response
+            .headers()
+            .get(CONTENT_LENGTH)?
+            .to_str()
+            .ok()?
+            .parse()
+            .ok()
+    };
+    response.body().size_hint().exact().or_else(stated)
+}

@@ -1,0 +1,36 @@
+//! What the top of an adapter tells the layers below it.
+
+use http::HeaderName;
+
+use super::Treatment;
+use crate::support::{Id, Timestamp};
+
+/// It travels in the request's extensions, since a shared or buffered call is not always run by its
+/// own caller. A server adds it only if it has something to say.
+#[derive(Clone, Default)]
+pub(crate) struct Exchange {
+    pub(crate) sender: Sender,
+    pub(super) treatment: Treatment,
+    pub(super) deadline_header: Option<HeaderName>,
+    /// There was a deadline before the stack's own timeout added one.
+    pub(super) has_callers_deadline: bool,
+    /// Since when the request's body has sent nothing, if the top has waited for it.
+    pub(super) quiet_since: Option<Timestamp>,
+}
+
+impl Exchange {
+    pub(crate) fn deadline_header(&self) -> Option<&HeaderName> {
+        self.deadline_header.as_ref()
+    }
+}
+
+/// What a cache must know about whatever is below the stack.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sender {
+    /// Clients may add credentials of their own, so two of them never share an answer.
+    pub(crate) client: Option<Id>,
+    /// The call has inputs that are not in its request.
+    pub(crate) is_opaque: bool,
+    /// The call cannot go on without its caller.
+    pub(crate) is_borrowed: bool,
+}

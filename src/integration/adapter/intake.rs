@@ -1,0 +1,51 @@
+//! Reads a small request body before its call is admitted. A slow caller then holds no permit, and
+//! a fallback or a retry can have the body too.
+
+use std::future::poll_fn;
+
+use http::{Request, header::EXPECT};
+use http_body::Body as _;
+use tokio::time::timeout_at;
+
+use super::Side;
+use crate::{
+    context::Deadline,
+    integration::body::Body,
+    support::{Nanos, Timestamp},
+};
+
+const MAX_BYTES: usize = 64 << 10;
+/// How long a body of known length may pause. After that it is an upload like any other.
+const MAX_PAUSE: Nanos = Nanos::from_millis(1000);
+/// How long a server gives a body of unknown length, as every gRPC message is, to end.
+const MAX_UNSIZED_WAIT: Nanos = Nanos::from_millis(25);
+
+/// Whether the request's sender waits to be asked for its body, which reading would do.
+pub(super) fn awaits_invitation(request: &Request<Body>) -> bool {
+    request.headers().contains_key(EXPECT)
+}
+
+pub(super) fn is_worth_waiting(body: &Body, side: Side) -> bool {
+    let length = body.size_hint().exact();
+    body.is_live() && length.map_or(side == Side::Server, |length| length <= MAX_BYTES as u64)
+}
+
+/// Gives the moment since which the body has sent nothing, if that is why it stopped.
+pub(super) async fn read(body: &mut Body) -> Option<Timestamp> {
+    let (began, is_sized) = (Timestamp::now(), body.size_hint().exact().is_some());
+    while body.is_live() && body.in_memory().len() <= MAX_BYTES {
+        let now = Timestamp::now();
+        let patience = if is_sized {
+            now + MAX_PAUSE
+        } else {
+            began + MAX_UNSIZED_WAIT
+        };
+        let until = patience.min(Deadline::current().at).to_instant();
+        match timeout_at(until, poll_fn(|cx| body.poll_more_or_keep_error(cx))).await {
+            Ok(true) => {}
+            Ok(false) => break,
+            Err(_) => return Some(now),
+        }
+    }
+    None
+}

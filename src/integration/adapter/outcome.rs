@@ -1,0 +1,117 @@
+//! Says how an attempt ended, in the terms that the judge knows.
+
+use http::Response;
+use tower::BoxError;
+
+use super::{FailedResponse, Options, Side, attempt::Attempt};
+use crate::{
+    context::Deadline,
+    error::{Error, Reason},
+    integration::body::Body,
+    judge::{Ending, ErrorKind, Timing, judge},
+    support::Timestamp,
+};
+
+impl Attempt {
+    /// `None` for a response that the stack is to take as a success.
+    #[inline]
+    pub(super) fn classify_response(
+        &self,
+        response: &Response<Body>,
+        deadline_sent_at: Option<Timestamp>,
+    ) -> Option<Ending> {
+        let (options, is_failure) = (&*self.options, (self.options.is_failure)(response));
+        if options.side == Side::Client {
+            if options.protocol.reports_timeout(Ok(response)) && is_our_deadline(deadline_sent_at) {
+                return Some(Ending::CallersDeadline);
+            }
+            if options.protocol.is_pushback(response) {
+                return Some(Ending::Pushback { is_failure });
+            }
+        }
+        is_failure.then(|| match self.is_upload_broken() {
+            true => Ending::UploadFailed,
+            false => options.ending_of_failing(response),
+        })
+    }
+
+    #[cold]
+    pub(super) fn failed(&self, ending: Ending, response: Response<Body>) -> Error {
+        let protocol = &self.options.protocol;
+        // A timer that gave up in words that mean something else, such as CANCELLED.
+        if ending == Ending::CallersDeadline && !protocol.is_failure(&response) {
+            let had = Deadline::current()
+                .timeout
+                .finite()
+                .unwrap_or_default()
+                .into();
+            return Error::new(ending, Reason::CallersDeadline { had });
+        }
+        let (description, delay) = (
+            protocol.describe(&response),
+            protocol.retry_after(&response),
+        );
+        let error = FailedResponse::error(ending, description, response);
+        delay.into_iter().fold(error, Error::with_retry_after)
+    }
+
+    #[cold]
+    pub(super) fn classify_error(
+        &self,
+        error: BoxError,
+        deadline_sent_at: Option<Timestamp>,
+    ) -> Error {
+        let options = &self.options;
+        let is_client = options.side == Side::Client;
+        let is_expiry = is_clients_own_timeout(&error)
+            || (options.protocol.reports_timeout(Err(&error)) && is_our_deadline(deadline_sent_at));
+        let ending = if self.is_upload_broken() {
+            Some(Ending::UploadFailed)
+        } else if (options.is_bad_request)(&error) {
+            Some(Ending::BadRequest)
+        } else {
+            (is_client && is_expiry).then_some(Ending::CallersDeadline)
+        };
+        let was_sent = !(is_client && options.protocol.is_failure_to_connect(&error));
+        let error = Error::from(error).sent(was_sent);
+        ending.into_iter().fold(error, Error::with_ending)
+    }
+
+    fn is_upload_broken(&self) -> bool {
+        self.transfer
+            .get()
+            .is_some_and(|transfer| transfer.is_upload_broken())
+    }
+}
+
+impl Options {
+    /// A server can tell more of a failing response than its client can.
+    pub(super) fn ending_of_failing(&self, response: &Response<Body>) -> Ending {
+        let cause = (self.side == Side::Server).then(|| self.protocol.cause(response));
+        cause.flatten().unwrap_or(Ending::Failure)
+    }
+}
+
+/// Whether a peer's timeout only reports the deadline that we sent it.
+fn is_our_deadline(sent_at: Option<Timestamp>) -> bool {
+    sent_at.is_some_and(|sent_at| {
+        let (now, deadline) = (Timestamp::now(), Deadline::current());
+        let timing = Timing {
+            had: now - sent_at,
+            timeout: deadline.timeout.finite(),
+            left: deadline.left(now),
+            ..Timing::UNKNOWN
+        };
+        judge(Ending::ReportedTimeout, timing, None).kind == Some(ErrorKind::Timeout)
+    })
+}
+
+/// A time limit that the caller gave to reqwest. Failing to connect in time is the dependency's.
+pub(super) fn is_clients_own_timeout(error: &BoxError) -> bool {
+    #[cfg(feature = "reqwest")]
+    if let Some(error) = crate::error::find::<reqwest::Error>(&**error) {
+        return error.is_timeout() && !error.is_connect();
+    }
+    let _ = error;
+    false
+}

@@ -1,0 +1,191 @@
+//! Follows a response that goes on after its call has returned: limits its pauses, and says how it
+//! ended.
+
+use std::{
+    io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, Response};
+use http_body::{Body as HttpBody, SizeHint};
+use pin_project_lite::pin_project;
+use tokio::time::{Sleep, sleep_until};
+use tower::BoxError;
+
+use super::{Options, outcome::is_clients_own_timeout};
+use crate::{
+    context::Transfer,
+    integration::body::{Body, NextFrame, Stream},
+    judge::{Ending, STALL, Timing, judge},
+    support::{Nanos, Timestamp},
+};
+
+pub(super) struct Follow {
+    pub(super) options: Arc<Options>,
+    pub(super) transfer: Arc<Transfer>,
+    pub(super) max_pause: Option<Nanos>,
+    /// hyper does not ask for the end of a body once it has all the bytes.
+    pub(super) bytes_left: Option<u64>,
+    /// Its trailers say whether it failed.
+    pub(super) ends_in_status: bool,
+    /// The request told the peer of a deadline.
+    pub(super) has_deadline: bool,
+}
+
+pin_project! {
+    pub(super) struct Followed {
+        stream: Stream,
+        follow: Follow,
+        // Set only while a read is waiting, so a slow reader is never cut off.
+        #[pin]
+        sleep: Option<Sleep>,
+        pause_ends: Timestamp,
+        has_had_grace: bool,
+    }
+}
+
+impl Follow {
+    pub(super) fn around(self, stream: Stream) -> Followed {
+        Followed {
+            stream,
+            follow: self,
+            sleep: None,
+            pause_ends: Timestamp::NEVER,
+            has_had_grace: false,
+        }
+    }
+
+    fn end(&self, ending: Ending) {
+        // Only a stall was given any time to answer in.
+        let pause = self.max_pause.filter(|_| ending == Ending::TimedOut);
+        let timing = Timing {
+            had: pause.unwrap_or_default(),
+            timeout: pause,
+            ..Timing::UNKNOWN
+        };
+        self.transfer.end_stream(judge(ending, timing, None));
+    }
+
+    /// How the stream has ended, if `frame` is its last.
+    fn ending(&mut self, frame: &NextFrame, is_last: bool) -> Option<Ending> {
+        let ending = match frame {
+            None => self.ending_in(None),
+            Some(Ok(frame)) => match frame.data_ref() {
+                Some(data) => {
+                    self.bytes_left = self
+                        .bytes_left
+                        .map(|left| left.saturating_sub(data.len() as u64));
+                    let is_whole = self.bytes_left == Some(0) && !self.ends_in_status;
+                    (is_last || is_whole).then(|| self.ending_in(None))?
+                }
+                None => self.ending_in(frame.trailers_ref()),
+            },
+            Some(Err(error)) if self.is_deadline(Err(error)) || is_clients_own_timeout(error) => {
+                Ending::CallersDeadline
+            }
+            Some(Err(error)) if (self.options.is_bad_request)(error) => Ending::BadRequest,
+            Some(Err(_)) => Ending::Failure,
+        };
+        let is_callers = ending == Ending::Failure && self.transfer.is_upload_broken();
+        Some(if is_callers {
+            Ending::UploadFailed
+        } else {
+            ending
+        })
+    }
+
+    fn ending_in(&self, trailers: Option<&HeaderMap>) -> Ending {
+        if !self.ends_in_status {
+            return Ending::Success;
+        }
+        let end = self.options.protocol.end_of_stream(trailers.cloned());
+        if self.is_deadline(Ok(&end)) {
+            Ending::CallersDeadline
+        } else if (self.options.is_failure)(&end) {
+            self.options.ending_of_failing(&end)
+        } else {
+            Ending::Success
+        }
+    }
+
+    fn is_deadline(&self, end: Result<&Response<Body>, &BoxError>) -> bool {
+        self.has_deadline && self.options.protocol.reports_timeout(end)
+    }
+
+    fn stalled(&self, after: Duration) -> BoxError {
+        let waits_for_caller = self.transfer.waiting_for_caller_since().is_some();
+        self.end(if waits_for_caller {
+            Ending::UploadFailed
+        } else {
+            Ending::TimedOut
+        });
+        let message = format!(
+            "the response body sent nothing for {after:?}; set the adapter's `idle_timeout`, or \
+             declare the call with `server_streaming`"
+        );
+        // reqwest's `is_timeout` looks for this kind.
+        let error = io::Error::new(io::ErrorKind::TimedOut, message);
+        self.options.protocol.stall_error(error)
+    }
+}
+
+impl Drop for Follow {
+    fn drop(&mut self) {
+        let is_whole = self.bytes_left == Some(0) && !self.ends_in_status;
+        self.end(if is_whole {
+            Ending::Success
+        } else {
+            Ending::CallerLeft
+        });
+    }
+}
+
+impl HttpBody for Followed {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
+        let mut this = self.project();
+        if let Poll::Ready(frame) = Pin::new(&mut *this.stream).poll_frame(cx) {
+            this.sleep.set(None);
+            *this.has_had_grace = false;
+            if let Some(ending) = this.follow.ending(&frame, this.stream.is_end_stream()) {
+                this.follow.end(ending);
+            }
+            return Poll::Ready(frame);
+        }
+        let Some(max_pause) = this.follow.max_pause else {
+            return Poll::Pending;
+        };
+        loop {
+            let mut quiet_since = Timestamp::now();
+            if let Some(sleep) = this.sleep.as_mut().as_pin_mut() {
+                ready!(sleep.poll(cx));
+                // If our own process stood still, the next bytes may be in the socket.
+                let is_late = Timestamp::now() - *this.pause_ends > STALL;
+                if !is_late || std::mem::replace(this.has_had_grace, true) {
+                    // A response may be quiet while its request is still moving.
+                    match this.follow.transfer.upload_last_moved() {
+                        Some(moved) if moved + max_pause > *this.pause_ends => quiet_since = moved,
+                        _ => return Poll::Ready(Some(Err(this.follow.stalled(max_pause.into())))),
+                    }
+                }
+            }
+            *this.pause_ends = quiet_since + max_pause;
+            this.sleep
+                .set(Some(sleep_until(this.pause_ends.to_instant())));
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.stream.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.stream.size_hint()
+    }
+}

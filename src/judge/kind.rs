@@ -1,0 +1,21 @@
+/// What happened to a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The inner service returned an error, or panicked on a pool's thread.
+    Failure,
+    /// The caller was at fault, not the dependency.
+    BadRequest,
+    /// The call's time ran out, or its caller's did.
+    Timeout,
+    /// The circuit was open, so the call was not made.
+    ShortCircuited,
+    /// The semaphore was full, so the call was not made. A response that would pass the limit on
+    /// open streams also has this kind.
+    SemaphoreRejected,
+    /// The thread pool and its queue were full, so the call was not made.
+    ThreadPoolRejected,
+    /// Too many async fallbacks were running. Only a
+    /// [`fallback_error`](crate::Error::fallback_error) has this kind.
+    FallbackRejected,
+}

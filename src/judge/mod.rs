@@ -1,0 +1,197 @@
+//! Decides what the end of a call means. Layers and adapters only gather the facts, and ask here.
+
+mod kind;
+#[cfg(test)]
+mod tests;
+
+pub use kind::ErrorKind;
+
+use crate::support::Nanos;
+
+/// No call is overdue sooner, however quick the dependency usually is.
+const SOONEST_OVERDUE: Nanos = Nanos::from_millis(50);
+/// A call is overdue after this long if there is no success to compare it with.
+const OVERDUE_WITHOUT_SUCCESS: Nanos = Nanos::from_millis(500);
+/// The most that one step of a chain keeps back from a deadline, for its answer to get out.
+const MAX_MARGIN: Nanos = Nanos::from_millis(10);
+/// How early a peer may give up on a deadline that we sent: the margins of five steps.
+const MAX_PEER_MARGIN: Nanos = Nanos::from_millis(50);
+/// A timer that fires later than this shows that our own process stood still.
+pub(crate) const STALL: Nanos = Nanos::from_millis(20);
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    not(feature = "http"),
+    allow(dead_code, reason = "some come only from adapters")
+)]
+pub(crate) enum Ending {
+    Success,
+    /// An error, a panic or a failing response.
+    Failure,
+    BadRequest,
+    /// The caller's request body broke off or stalled.
+    UploadFailed,
+    /// The dependency asked us to slow down. The user's rule may call that answer a failure.
+    Pushback {
+        is_failure: bool,
+    },
+    /// The dependency says that it ran out of time, and we had sent it a deadline.
+    ReportedTimeout,
+    /// The call's own timeout ended the wait.
+    TimedOut,
+    /// A time limit that the caller chose ended the wait.
+    CallersDeadline,
+    /// The call was dropped.
+    CallerLeft,
+    /// One of the call's own layers refused it.
+    Refused(ErrorKind),
+    /// Another command or breaker, nested in this call, refused a call of its own.
+    RefusedFurtherIn,
+}
+
+/// The times of a call, as it ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    /// The dependency's time: the call's, less its waits for our queue and the caller's upload.
+    pub(crate) had: Nanos,
+    /// The call's own timeout.
+    pub(crate) timeout: Option<Nanos>,
+    /// The nearest timeout further out.
+    pub(crate) callers_timeout: Option<Nanos>,
+    /// How long the caller's deadline still had to run.
+    pub(crate) left: Option<Nanos>,
+    /// How long ago one of our timers should have ended the call.
+    pub(crate) late: Nanos,
+    /// It was still waiting for a permit or a thread.
+    pub(crate) is_queued: bool,
+}
+
+impl Timing {
+    /// For an ending that speaks for itself.
+    pub(crate) const UNKNOWN: Self = Self {
+        had: Nanos::ZERO,
+        timeout: None,
+        callers_timeout: None,
+        left: None,
+        late: Nanos::ZERO,
+        is_queued: false,
+    };
+}
+
+/// What a breaker knows of its dependency's successes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct History {
+    /// The slowest in the window or, if that holds none, of the last ones that it held.
+    pub(crate) slowest_success: Option<Nanos>,
+    pub(crate) window_has_success: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Verdict {
+    /// What the caller gets: `None` for a response, and for a caller who has left.
+    pub(crate) kind: Option<ErrorKind>,
+    pub(crate) lesson: Lesson,
+}
+
+/// What the breaker learns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lesson {
+    Success,
+    /// An error: the dependency gave a failing answer.
+    Failure,
+    /// An error: it had its whole timeout, and gave no answer.
+    Timeout,
+    /// An error, unless a later success shows that the call was given up too soon.
+    Overdue,
+    /// Our bulkhead was full, which is an error only while all the calls that fill it hang.
+    Full,
+    /// Nothing: time ran out too early to blame the dependency.
+    CutShort,
+    Nothing,
+}
+
+/// With no `history`, no call is overdue. The kind never depends on it.
+#[inline]
+pub(crate) fn judge(ending: Ending, timing: Timing, history: Option<History>) -> Verdict {
+    use ErrorKind::{BadRequest, Failure, ShortCircuited, Timeout};
+
+    let unanswered = || lesson_of_silence(timing, history);
+    let (kind, lesson) = match ending {
+        Ending::Success => (None, Lesson::Success),
+        Ending::BadRequest | Ending::UploadFailed => (Some(BadRequest), Lesson::Nothing),
+        Ending::Pushback { is_failure: false } => (Some(BadRequest), Lesson::Nothing),
+        Ending::Pushback { is_failure: true } => (Some(Failure), Lesson::Nothing),
+        Ending::Refused(ShortCircuited) => (Some(ShortCircuited), Lesson::Nothing),
+        Ending::Refused(kind) => (Some(kind), Lesson::Full),
+        Ending::RefusedFurtherIn => (Some(Failure), Lesson::Nothing),
+
+        // A dependency that is given the deadline, as by `time_left`, fails when that passes.
+        Ending::Failure if timing.is_at_deadline() => (Some(Failure), unanswered()),
+        Ending::ReportedTimeout if timing.explains_reported_timeout() => {
+            (Some(Timeout), unanswered())
+        }
+        Ending::Failure | Ending::ReportedTimeout => (Some(Failure), Lesson::Failure),
+
+        Ending::TimedOut | Ending::CallersDeadline => (Some(Timeout), unanswered()),
+        Ending::CallerLeft => match unanswered() {
+            Lesson::Full | Lesson::CutShort if !timing.is_at_deadline() => (None, Lesson::Nothing),
+            lesson => (None, lesson),
+        },
+    };
+    Verdict { kind, lesson }
+}
+
+/// What it means that the dependency gave no answer, whoever ended the wait.
+fn lesson_of_silence(timing: Timing, history: Option<History>) -> Lesson {
+    // A breaker inside a timeout starts its clock a moment after it.
+    let is_whole = |timeout: Nanos| timing.had >= timeout - timeout / 100;
+    if timing.late > STALL {
+        Lesson::CutShort
+    } else if timing.is_queued {
+        Lesson::Full
+    } else if timing.timeout.is_some_and(is_whole) {
+        Lesson::Timeout
+    } else if history.is_some_and(|history| timing.is_overdue(history)) {
+        Lesson::Overdue
+    } else {
+        Lesson::CutShort
+    }
+}
+
+/// When a call is overdue, given a success that took `success`.
+pub(crate) fn overdue_beside(success: Nanos) -> Nanos {
+    (success + success).max(SOONEST_OVERDUE)
+}
+
+/// The end of a span of time that counts as its deadline.
+pub(crate) fn margin(span: Nanos) -> Nanos {
+    (span / 10).clamp(Nanos::ZERO, MAX_MARGIN)
+}
+
+impl Timing {
+    fn half_the_timeout(self) -> Nanos {
+        let timeout = self.timeout.or(self.callers_timeout);
+        timeout.map_or(OVERDUE_WITHOUT_SUCCESS, |timeout| timeout / 2)
+    }
+
+    fn is_overdue(self, history: History) -> bool {
+        let without_success = OVERDUE_WITHOUT_SUCCESS.min(self.half_the_timeout());
+        let slowest = history.slowest_success;
+        slowest.is_some_and(|slowest| self.had >= overdue_beside(slowest))
+            || (!history.window_has_success && self.had >= without_success)
+    }
+
+    fn is_at_deadline(self) -> bool {
+        self.left
+            .is_some_and(|left| left <= margin(self.had + left))
+    }
+
+    /// Whether the deadline that we sent had nearly passed, or was short enough to refuse at once.
+    fn explains_reported_timeout(self) -> bool {
+        self.left.is_some_and(|left| {
+            let sent = self.had + left;
+            left <= MAX_PEER_MARGIN.min(sent / 2) || sent < self.half_the_timeout()
+        })
+    }
+}
