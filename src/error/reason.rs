@@ -41,6 +41,12 @@ pub(crate) enum Reason {
         /// The setting that gives the number of threads.
         size: &'static Property,
     },
+    /// The pool has room, but keeps it for the other keys of a keyed layer.
+    PoolShareTaken {
+        pool: Arc<str>,
+        threads: usize,
+        size: &'static Property,
+    },
 }
 
 impl fmt::Display for Reason {
@@ -112,6 +118,16 @@ impl fmt::Display for Reason {
                  or {} to allow more",
                 pool.escape_debug(),
                 *table::MAX_QUEUE_SIZE,
+            ),
+            Self::PoolShareTaken {
+                pool,
+                threads,
+                size,
+            } => write!(
+                f,
+                "was rejected: its key holds its share of the {threads} threads of pool `{}`, and \
+                 the rest are kept for other keys; raise {size} to allow more",
+                pool.escape_debug(),
             ),
         }
     }

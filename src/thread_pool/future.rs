@@ -54,11 +54,14 @@ impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
                 cancellation: cancellation.clone(),
             };
             let (sender, reply) = oneshot::channel();
-            let job = workers.submit(Box::new(ServiceJob {
-                work: Some(work),
-                result: None,
-                reply: sender,
-            }))?;
+            let job = workers.submit(
+                pool.key(),
+                Box::new(ServiceJob {
+                    work: Some(work),
+                    result: None,
+                    reply: sender,
+                }),
+            )?;
             Ok(Submitted {
                 reply,
                 workers: workers.clone(),

@@ -6,7 +6,7 @@ use std::{
 use super::{ThreadPoolBuilder, workers::Workers};
 use crate::{
     settings::{Assignments, InvalidSetting, Resolved, Section, SettingSnapshot},
-    support::sync::lock,
+    support::{Id, sync::lock},
 };
 
 /// Threads that guarded calls run on. Clones share them, and so may any number of layers.
@@ -26,7 +26,11 @@ use crate::{
 /// # Ok::<_, tower_hystrix::InvalidSetting>(())
 /// ```
 #[derive(Clone)]
-pub struct ThreadPool(Arc<Owner>);
+pub struct ThreadPool {
+    owner: Arc<Owner>,
+    /// The key whose share of the pool this handle's calls are held to.
+    key: Option<Id>,
+}
 
 /// Apart from [`Workers`], which the threads themselves keep alive.
 struct Owner {
@@ -47,14 +51,25 @@ impl ThreadPool {
     }
 
     pub(crate) fn new(name: Arc<str>, code: Assignments, settings: Resolved) -> Self {
-        Self(Arc::new(Owner {
+        let owner = Arc::new(Owner {
             workers: Arc::new(Workers::new(name, settings)),
             code: Mutex::new(code),
-        }))
+        });
+        Self { owner, key: None }
+    }
+
+    /// The same pool, of which calls through this handle get only `key`'s share.
+    pub(crate) fn share_of(self, key: Id) -> Self {
+        let key = Some(key);
+        Self { key, ..self }
+    }
+
+    pub(super) fn key(&self) -> Option<Id> {
+        self.key
     }
 
     pub(super) fn workers(&self) -> &Arc<Workers> {
-        &self.0.workers
+        &self.owner.workers
     }
 
     pub(crate) fn configure(&self, settings: Resolved) {
@@ -76,7 +91,7 @@ impl ThreadPool {
         change: impl FnOnce(ThreadPoolBuilder) -> ThreadPoolBuilder,
     ) -> Result<(), InvalidSetting> {
         let changes = change(Self::builder(self.name())).assignments;
-        let mut code = lock(&self.0.code);
+        let mut code = lock(&self.owner.code);
         let merged = code.merged(&changes);
         self.configure(Resolved::from_code(
             Section::ThreadPool,

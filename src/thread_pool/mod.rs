@@ -6,6 +6,7 @@ mod handle;
 mod job;
 mod layer;
 mod service;
+mod shares;
 mod slots;
 mod workers;
 

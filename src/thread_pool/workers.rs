@@ -18,7 +18,7 @@ use crate::{
     metrics::{COUNT_BUCKETS, Concurrency, Tally},
     settings::{Resolved, table},
     support::{
-        Timestamp,
+        Id, Timestamp,
         sync::{Condvar, Mutex, MutexGuard, lock, thread},
     },
 };
@@ -77,12 +77,24 @@ impl Workers {
             return;
         }
         state.keep_alive = settings.get(&table::KEEP_ALIVE);
-        state.slots.max_running = settings.threads();
-        state.slots.max_queued = settings.queue_size();
+        state
+            .slots
+            .resize(settings.threads(), settings.queue_size());
         state.settings = settings;
         state.wake_all();
-        // Jobs that get no new thread keep their place for the threads that there are.
-        while state.lacks_a_thread() && self.spawn(&mut state).is_ok() {}
+        self.find_threads(&mut state);
+    }
+
+    /// Wakes or starts a thread for each job that has got a slot.
+    fn find_threads(self: &Arc<Self>, state: &mut State) {
+        while state.lacks_a_thread() {
+            if let Some(sleeper) = state.asleep.pop() {
+                sleeper.notify_one();
+            } else if self.spawn(state).is_err() {
+                // The jobs keep their place for the threads that there are.
+                return;
+            }
+        }
     }
 
     /// Lets the threads finish what was admitted, and then end.
@@ -92,28 +104,17 @@ impl Workers {
         state.wake_all();
     }
 
-    pub(super) fn submit(self: &Arc<Self>, job: Box<dyn Job>) -> Result<JobId, Error> {
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        key: Option<Id>,
+        job: Box<dyn Job>,
+    ) -> Result<JobId, Error> {
         let mut state = lock(&self.state);
-        let id = match state.slots.admit(job) {
+        let id = match state.slots.admit(key, job) {
             Ok(id) => id,
             Err(job) => {
-                let (threads, queue) = (state.slots.max_running, state.slots.max_queued);
-                let has_maximum = threads > state.settings.get(&table::CORE_SIZE);
-                let size = if has_maximum {
-                    &table::MAXIMUM_SIZE
-                } else {
-                    &table::CORE_SIZE
-                };
-                return Err(self.reject(
-                    state,
-                    Some(job),
-                    Reason::PoolFull {
-                        pool: self.name.clone(),
-                        threads,
-                        queue,
-                        size,
-                    },
-                ));
+                let reason = self.why_refused(&state);
+                return Err(self.reject(state, Some(job), reason));
             }
         };
         if !state.lacks_a_thread() {
@@ -127,6 +128,31 @@ impl Workers {
             return Err(self.reject(state, job, Reason::Source(Arc::new(error))));
         }
         Ok(id)
+    }
+
+    fn why_refused(&self, state: &State) -> Reason {
+        let (threads, queue) = (state.slots.max_running(), state.slots.max_queued());
+        let has_maximum = threads > state.settings.get(&table::CORE_SIZE);
+        let size = if has_maximum {
+            &table::MAXIMUM_SIZE
+        } else {
+            &table::CORE_SIZE
+        };
+        let pool = self.name.clone();
+        if state.slots.is_full() {
+            Reason::PoolFull {
+                pool,
+                threads,
+                queue,
+                size,
+            }
+        } else {
+            Reason::PoolShareTaken {
+                pool,
+                threads,
+                size,
+            }
+        }
     }
 
     fn reject(
@@ -143,8 +169,11 @@ impl Workers {
     }
 
     /// Takes a job out of the queue, unless it has begun.
-    pub(super) fn withdraw(&self, id: JobId) -> Option<Box<dyn Job>> {
-        lock(&self.state).slots.withdraw(id)
+    pub(super) fn withdraw(self: &Arc<Self>, id: JobId) -> Option<Box<dyn Job>> {
+        let mut state = lock(&self.state);
+        let job = state.slots.withdraw(id);
+        self.find_threads(&mut state);
+        job
     }
 
     fn spawn(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
@@ -164,9 +193,9 @@ impl Workers {
         Ok(())
     }
 
-    fn work(&self) {
+    fn work(self: &Arc<Self>) {
         let signal = Arc::new(Condvar::new());
-        while let Some(mut job) = self.next_job(&signal) {
+        while let Some((key, mut job)) = self.next_job(&signal) {
             let now = Timestamp::now();
             self.busy.advance(now);
             self.busy.enter();
@@ -176,21 +205,23 @@ impl Workers {
             self.busy.leave();
             self.counts.add(now, EXECUTED, 1);
             // The slot is free before the caller can see the result and call again.
-            lock(&self.state).slots.finish();
+            lock(&self.state).slots.finish(key);
             // If the caller has left, this drops the response, and that may panic too.
             let _ = catch_unwind(AssertUnwindSafe(|| job.deliver()));
         }
     }
 
     /// `None` when this thread is to retire.
-    fn next_job(&self, signal: &Arc<Condvar>) -> Option<Box<dyn Job>> {
+    fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<(Option<Id>, Box<dyn Job>)> {
         let mut state = lock(&self.state);
         let mut has_idled = false;
         loop {
             if let Some(job) = state.slots.start() {
+                // One call's end can raise the shares of several keys.
+                self.find_threads(&mut state);
                 return Some(job);
             }
-            if has_idled || state.closed || state.threads > state.slots.max_running {
+            if has_idled || state.closed || state.threads > state.slots.max_running() {
                 state.threads -= 1;
                 return None;
             }
@@ -223,8 +254,8 @@ impl Workers {
             queued: state.slots.queued(),
             threads: state.threads,
             most_threads: state.most_threads,
-            maximum_size: state.slots.max_running,
-            queue_size: state.slots.max_queued,
+            maximum_size: state.slots.max_running(),
+            queue_size: state.slots.max_queued(),
             rolling_executed: counts.rolling[EXECUTED],
             rolling_rejected: counts.rolling[REJECTED],
             total_executed: counts.total[EXECUTED],
