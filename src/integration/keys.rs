@@ -3,9 +3,11 @@
 use http::{Request, header::HOST, uri::Authority};
 
 use super::Body;
+#[cfg(feature = "axum")]
+use super::route_key::RouteKey;
 
 /// The key of all requests that have none, so that a caller cannot make up keys with them.
-const UNKNOWN: &str = "unknown";
+pub(super) const UNKNOWN: &str = "unknown";
 
 /// Keys a request by the axum route that it matched, such as `/users/{id}`.
 ///
@@ -22,9 +24,8 @@ const UNKNOWN: &str = "unknown";
 ///     .layer(HttpServerLayer::new(Registry::new().keyed("api", by_route)));
 /// ```
 #[cfg(feature = "axum")]
-pub fn by_route(request: &Request<Body>) -> String {
-    let route = request.extensions().get::<axum::extract::MatchedPath>();
-    route.map_or(UNKNOWN, |route| route.as_str()).to_owned()
+pub fn by_route(request: &Request<Body>) -> RouteKey {
+    RouteKey::new(request.extensions().get().cloned())
 }
 
 /// Keys a gRPC call by its method, such as `grpc.health.v1.Health/Check`.

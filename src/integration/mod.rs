@@ -9,6 +9,8 @@ mod keys;
 mod refusal;
 #[cfg(feature = "reqwest")]
 mod reqwest;
+#[cfg(feature = "axum")]
+mod route_key;
 
 #[cfg(feature = "tonic")]
 pub use self::grpc::{GrpcClient, GrpcClientLayer, GrpcServerLayer, grpc_response};
@@ -32,6 +34,8 @@ pub(crate) mod types {
     pub use super::grpc::{GrpcMessageFallback, GrpcServer};
     #[cfg(feature = "last-good")]
     pub use super::http::LastGoodResponse;
+    #[cfg(feature = "axum")]
+    pub use super::route_key::RouteKey;
     pub use super::{
         adapter::{AdapterFuture, Endpoint},
         http::{ForwardFallback, HttpCache, HttpServer, UpstreamFallback},
