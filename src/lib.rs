@@ -19,6 +19,7 @@ mod integration;
 #[cfg(all(doctest, feature = "full"))]
 mod manual;
 mod metrics;
+mod registry;
 mod request_cache;
 mod semaphore;
 mod settings;
@@ -38,9 +39,7 @@ pub use collapser::{
 };
 #[cfg(feature = "retry")]
 pub use command::RetryPolicy;
-pub use command::{
-    Command, CommandLayer, CommandSettings, CommandSnapshot, KeyedLayer, Registry, Run, Snapshot,
-};
+pub use command::{Command, CommandLayer, CommandSettings, CommandSnapshot, Run};
 #[cfg(feature = "config")]
 pub use config::{Config, ConfigError, ConfigFormat, ConfigWatcher, Diagnostic, Severity};
 pub use context::{RequestScope, RequestScopeLayer, is_cancelled, time_left};
@@ -50,6 +49,7 @@ pub use export::MetricsPublisher;
 pub use fallback::FallbackLayer;
 #[cfg(feature = "http")]
 pub use integration::*;
+pub use registry::{KeyedLayer, Registry, Snapshot};
 pub use request_cache::RequestCacheLayer;
 pub use semaphore::SemaphoreBulkheadLayer;
 pub use settings::{InvalidSetting, Isolation, SettingSnapshot};

@@ -13,7 +13,7 @@ pub use crate::{
     circuit_breaker::{CircuitBreakerFuture, CircuitBreakerService, CircuitGate},
     command::{
         Borrowed, Boundary, BoundaryFuture, Bulkhead, BulkheadFuture, CommandBreakerLayer,
-        CommandBulkheadLayer, CommandService, CommandTimeoutLayer, Keyed, LiveTimeout, Metered,
+        CommandBulkheadLayer, CommandService, CommandTimeoutLayer, LiveTimeout, Metered,
         MeteredFuture, Owned,
     },
     context::RequestScopeService,
@@ -21,6 +21,7 @@ pub use crate::{
         AsyncFnFallback, Fallback, FallbackFuture, FnFallback, Keep, KeepNothing, ServiceFallback,
         ValueFallback,
     },
+    registry::Keyed,
     request_cache::{
         Invalidate, InvalidateFuture, InvalidateLayer, RequestCache, RequestCacheFuture,
     },

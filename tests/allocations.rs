@@ -84,4 +84,34 @@ async fn a_successful_call_allocates_nothing() {
     assert_eq!(allocations(run).await, 0, "run");
     let run_borrowed = async |pends| command.run_borrowed(backend(pends)).await;
     assert_eq!(allocations(run_borrowed).await, 0, "run_borrowed");
+
+    let keyed = Registry::new().keyed("shard", |pends: &bool| *pends);
+    let service = ServiceBuilder::new()
+        .layer(keyed.fallback(FallbackLayer::value(0)))
+        .service_fn(backend);
+    assert_eq!(allocations_of(service).await, [0, 0], "a keyed layer");
+
+    #[cfg(feature = "axum")]
+    {
+        let request = routed_request().await;
+        let mut service = ServiceBuilder::new()
+            .layer(Registry::new().keyed("api", |_: &bool| by_route(&request)))
+            .service_fn(backend);
+        let call = async |pends| service.call(pends).await;
+        assert_eq!(allocations(call).await, 0, "by_route");
+    }
+}
+
+/// A request as it leaves axum's router.
+#[cfg(feature = "axum")]
+async fn routed_request() -> http::Request<Body> {
+    use axum::{Extension, Router, extract::MatchedPath, routing::get};
+
+    let router = Router::new().route("/{id}", get(async |path: MatchedPath| Extension(path)));
+    let request = http::Request::get("/7").body(String::new()).unwrap();
+    let (response, _) = router.oneshot(request).await.unwrap().into_parts();
+    let mut request = http::Request::new(Body::empty());
+    *request.extensions_mut() = response.extensions;
+    assert_eq!(by_route(&request), "/{id}");
+    request
 }

@@ -49,6 +49,11 @@ impl CircuitBreaker {
         self.shared.configure(settings);
     }
 
+    /// Whether a user holds another handle or a subscription, or has forced it by hand.
+    pub(crate) fn is_claimed(&self) -> bool {
+        self.shared.has_clones() || self.shared.is_watched_or_forced_by_hand()
+    }
+
     /// The name that it was built with.
     pub fn name(&self) -> &str {
         &self.shared.name

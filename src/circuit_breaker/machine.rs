@@ -70,7 +70,7 @@ pub(super) struct Machine {
     pub(super) health: Health,
     config: Config,
     /// Set through the handle. It outranks the settings, so that a reload does not undo it.
-    forced_by_hand: Option<Force>,
+    pub(super) forced_by_hand: Option<Force>,
     phase: Phase,
     /// The newest pass. It changes with each change of state and with each probe.
     pass: u64,

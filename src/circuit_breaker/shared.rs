@@ -188,6 +188,13 @@ impl Shared {
             .subscribe()
     }
 
+    pub(super) fn is_watched_or_forced_by_hand(&self) -> bool {
+        let locked = lock(&self.locked);
+        let subscribers = locked.subscribers.as_ref();
+        locked.machine.forced_by_hand.is_some()
+            || subscribers.is_some_and(|sender| sender.receiver_count() > 0)
+    }
+
     pub(super) fn end_subscriptions(&self) {
         lock(&self.locked).subscribers = None;
     }

@@ -3,24 +3,25 @@ use std::{hash::Hash, sync::Arc, time::Duration};
 use tower::BoxError;
 
 use super::{
-    BatchResults, Collapser,
+    BatchResults, Collapser, Collapsers,
     batcher::{Batcher, ShardFn},
     handle::Inner,
 };
 use crate::{
-    Command, InvalidSetting, Registry,
+    command::Command,
     request_cache::Cache,
-    settings::{Assignments, table},
+    settings::{Assignments, InvalidSetting, table},
     support::{Id, opaque_debug},
 };
 
-/// Sets up a [`Collapser`] of keys `K`, with shards `S`. It comes from [`Registry::collapser`].
+/// Sets up a [`Collapser`] of keys `K`, with shards `S`. It comes from
+/// [`Registry::collapser`](crate::Registry::collapser).
 ///
 /// A setting made here outranks the configuration's `default` key, and is outranked by the
 /// collapser's own key.
 #[must_use]
 pub struct CollapserBuilder<K, S = ()> {
-    registry: Registry,
+    collapsers: Arc<Collapsers>,
     key: Arc<str>,
     assignments: Assignments,
     global: bool,
@@ -30,12 +31,11 @@ pub struct CollapserBuilder<K, S = ()> {
 
 opaque_debug!(CollapserBuilder<K, S>);
 
-impl Registry {
-    /// Begins a [`Collapser`], whose settings and metrics go by `key`.
-    pub fn collapser<K>(&self, key: impl AsRef<str>) -> CollapserBuilder<K> {
-        CollapserBuilder {
-            registry: self.clone(),
-            key: key.as_ref().into(),
+impl<K> CollapserBuilder<K> {
+    pub(crate) fn new(collapsers: Arc<Collapsers>, key: Arc<str>) -> Self {
+        Self {
+            collapsers,
+            key,
             assignments: Assignments::default(),
             global: false,
             cached: false,
@@ -70,7 +70,7 @@ impl<K, S> CollapserBuilder<K, S> {
         shard_of: impl Fn(&K) -> T + Send + Sync + 'static,
     ) -> CollapserBuilder<K, T> {
         CollapserBuilder {
-            registry: self.registry,
+            collapsers: self.collapsers,
             key: self.key,
             assignments: self.assignments,
             global: self.global,
@@ -100,7 +100,7 @@ impl<K, S> CollapserBuilder<K, S> {
         F: Fn(Vec<K>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<BatchResults<K, V>, BoxError>> + Send + 'static,
     {
-        let state = self.registry.collapser_state(self.key, &self.assignments)?;
+        let state = self.collapsers.state(self.key, &self.assignments)?;
         let batcher = Arc::new(Batcher {
             id: Id::unique(),
             state: state.clone(),

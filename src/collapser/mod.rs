@@ -3,6 +3,7 @@
 mod batch;
 mod batcher;
 mod builder;
+mod directory;
 mod handle;
 mod queue;
 mod results;
@@ -10,10 +11,11 @@ mod snapshot;
 mod state;
 
 pub use builder::CollapserBuilder;
+pub(crate) use directory::Collapsers;
 pub use handle::Collapser;
 pub use results::{BatchResults, MissingResult};
 pub use snapshot::{BatchSizes, CollapserCounts, CollapserSnapshot};
-pub(crate) use state::CollapserState;
+use state::CollapserState;
 
 pub(crate) mod types {
     pub use super::handle::CollapserFuture;

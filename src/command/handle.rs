@@ -1,26 +1,25 @@
 use std::{
     fmt,
     sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering, fence},
     },
     time::Duration,
 };
 
 use arc_swap::ArcSwap;
 
-use super::{
-    CommandSettings,
-    catalog::{Catalog, SharedCatalog},
-};
+use super::{Catalog, Code, CommandSettings, KeyedSettings};
 use crate::{
-    CircuitBreaker, RequestScope, ThreadPool,
+    circuit_breaker::CircuitBreaker,
+    context::RequestScope,
     fallback::Limits,
     metrics::Recorder,
     request_cache::Cache,
     semaphore::Permits,
     settings::{InvalidSetting, Isolation, Resolved, ResolvedCommand, table},
-    support::{AtomicNanos, Striped},
+    support::{AtomicNanos, Striped, Timestamp, sync::lock},
+    thread_pool::ThreadPool,
 };
 
 /// A named dependency: one breaker, one bulkhead, live settings and metrics. Clones share them all.
@@ -55,47 +54,50 @@ pub(super) struct Inner {
     pub(super) timeout: AtomicNanos,
     pub(super) uses_pool: AtomicBool,
     pub(super) current: ArcSwap<Current>,
-    /// A keyed layer has dropped it from its registry.
-    pub(super) evicted: AtomicBool,
+    /// Held to replace `current` and store it into the layers.
+    applying: Mutex<()>,
     #[cfg(feature = "retry")]
     pub(super) retry_budget: OnceLock<super::retry::RetryBudget>,
-    catalog: Arc<SharedCatalog>,
+    catalog: Arc<Catalog>,
 }
 
 /// One version of a command's settings.
 pub(super) struct Current {
-    pub(super) code: CommandSettings,
+    pub(super) code: Code,
     pub(super) settings: Resolved,
     pub(super) pool_key: Arc<str>,
+    shares_pool: bool,
     /// Under `SEMAPHORE`, only a blocking call needs it.
     pool: OnceLock<ThreadPool>,
 }
 
 impl Current {
-    fn new(catalog: &mut Catalog, code: CommandSettings, resolved: ResolvedCommand) -> Arc<Self> {
-        let ResolvedCommand { settings, pool_key } = resolved;
-        let pool = match settings.get(&table::ISOLATION) {
-            Isolation::Thread => catalog.pool(&pool_key).into(),
-            Isolation::Semaphore => OnceLock::new(),
-        };
-        Arc::new(Self {
+    fn new(key: &Arc<str>, catalog: &Catalog, code: Code) -> Self {
+        let ResolvedCommand {
+            settings,
+            pool_key,
+            shares_pool,
+        } = catalog.ranking().command(key, &code);
+        Self {
             code,
             settings,
             pool_key,
-            pool,
-        })
+            shares_pool,
+            pool: OnceLock::new(),
+        }
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.code == other.code
+            && self.settings == other.settings
+            && self.shares_pool == other.shares_pool
     }
 }
 
 impl Command {
-    pub(super) fn new(
-        key: Arc<str>,
-        shared_catalog: Arc<SharedCatalog>,
-        catalog: &mut Catalog,
-        code: CommandSettings,
-        resolved: ResolvedCommand,
-    ) -> Self {
-        let current = Current::new(catalog, code, resolved);
+    /// `code` has been checked.
+    pub(crate) fn new(key: Arc<str>, catalog: Arc<Catalog>, code: Code) -> Self {
+        let current = Arc::new(Current::new(&key, &catalog, code));
         let recorder = Striped::new(Recorder::new(key.clone(), &current.settings));
         let cache_enabled = Arc::<AtomicBool>::default();
         let command = Self(Arc::new(Inner {
@@ -108,10 +110,10 @@ impl Command {
             timeout: AtomicNanos::default(),
             uses_pool: AtomicBool::new(false),
             current: ArcSwap::new(current.clone()),
-            evicted: AtomicBool::new(false),
+            applying: Mutex::new(()),
             #[cfg(feature = "retry")]
             retry_budget: OnceLock::new(),
-            catalog: shared_catalog,
+            catalog,
         }));
         command.configure_layers(&current.settings);
         command
@@ -122,7 +124,7 @@ impl Command {
         self.name()
     }
 
-    pub(super) fn name(&self) -> &Arc<str> {
+    pub(crate) fn name(&self) -> &Arc<str> {
         &self.0.recorder.name
     }
 
@@ -141,7 +143,22 @@ impl Command {
         change: impl FnOnce(CommandSettings) -> CommandSettings,
     ) -> Result<(), InvalidSetting> {
         let changes = change(CommandSettings::default());
-        self.merge(&mut self.0.catalog.lock(), changes)
+        let changed = |code: &Code| Code {
+            own: code.own.merged(&changes),
+            keyed: code.keyed.clone(),
+        };
+        // Callers repeat `command_with` for each request, and must not wait for a reload.
+        let code = self.code();
+        if changed(&code) == code {
+            return Ok(());
+        }
+        let catalog = &self.0.catalog;
+        let _change = catalog.begin_change();
+        catalog
+            .ranking()
+            .check_command(self.name(), &changed(&self.code()))?;
+        self.apply(changed);
+        Ok(())
     }
 
     /// Forgets, in the current scope, the result of the call with this
@@ -152,38 +169,68 @@ impl Command {
             .invalidate(RequestScope::current().as_ref(), &cache_key.to_string());
     }
 
-    pub(super) fn merge(
-        &self,
-        catalog: &mut Catalog,
-        changes: CommandSettings,
-    ) -> Result<(), InvalidSetting> {
-        let code = self.code().merged(&changes);
-        let resolved = catalog.ranking.checked_command(self.name(), &code)?;
-        self.apply(catalog, code, resolved);
-        Ok(())
-    }
-
     pub(crate) fn recorder(&self) -> &Recorder {
         &self.0.recorder
     }
 
-    pub(super) fn is_evicted(&self) -> bool {
-        self.0.evicted.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn code(&self) -> CommandSettings {
+    pub(crate) fn code(&self) -> Code {
         self.0.current.load().code.clone()
     }
 
-    pub(super) fn apply(
-        &self,
-        catalog: &mut Catalog,
-        code: CommandSettings,
-        resolved: ResolvedCommand,
-    ) {
-        let current = Current::new(catalog, code, resolved);
-        self.0.current.store(current.clone());
-        self.configure_layers(&current.settings);
+    /// Makes it a key of a keyed layer. Where two layers set one thing, the first holds.
+    pub(crate) fn join(&self, keyed: &Arc<KeyedSettings>) {
+        if self.0.current.load().code.keyed.as_ref() == Some(keyed) {
+            return;
+        }
+        let under = |first: &Arc<KeyedSettings>| {
+            Arc::new(KeyedSettings {
+                group: first.group.clone(),
+                settings: keyed.settings.merged(&first.settings),
+            })
+        };
+        self.apply(|code| Code {
+            own: code.own.clone(),
+            keyed: Some(code.keyed.as_ref().map_or_else(|| keyed.clone(), under)),
+        });
+    }
+
+    /// Takes up the ranking that is now in force.
+    pub(crate) fn refresh(&self) {
+        self.apply(Code::clone);
+    }
+
+    /// Reads the code and the ranking under the lock, so the last to apply has the newest of both.
+    fn apply(&self, change: impl FnOnce(&Code) -> Code) {
+        let _applying = lock(&self.0.applying);
+        let before = self.0.current.load_full();
+        let current = Arc::new(Current::new(
+            self.name(),
+            &self.0.catalog,
+            change(&before.code),
+        ));
+        if !current.is_same_as(&before) {
+            self.0.current.store(current.clone());
+            self.configure_layers(&current.settings);
+        }
+    }
+
+    /// Whether anything holds a handle beside this one.
+    pub(crate) fn has_clones(&self) -> bool {
+        let has_clones = Arc::strong_count(&self.0) > 1;
+        // What was done through a handle before it was dropped must be seen from here on.
+        fence(Ordering::Acquire);
+        has_clones
+    }
+
+    /// Whether a user has given it settings of its own, or holds, watches or forces its breaker.
+    pub(crate) fn is_claimed(&self) -> bool {
+        self.0.current.load().code.own != CommandSettings::default() || self.0.breaker.is_claimed()
+    }
+
+    /// Whether no call is running, and none ended in the rolling window.
+    pub(crate) fn is_idle(&self, now: Timestamp) -> bool {
+        let recorder = &self.0.recorder;
+        !recorder.is_leased() && recorder.counts(now).0.calls() == 0
     }
 
     fn configure_layers(&self, settings: &Resolved) {
@@ -202,18 +249,21 @@ impl Command {
         } else {
             Duration::MAX
         });
-        inner.uses_pool.store(
-            settings.get(&table::ISOLATION) == Isolation::Thread,
-            Ordering::Release,
-        );
+        let uses_pool = settings.get(&table::ISOLATION) == Isolation::Thread;
+        if uses_pool {
+            // So that the pool is in the metrics before its first call.
+            self.pool();
+        }
+        inner.uses_pool.store(uses_pool, Ordering::Release);
     }
 
     pub(super) fn pool(&self) -> ThreadPool {
         let current = self.0.current.load();
-        current
-            .pool
-            .get_or_init(|| self.0.catalog.lock().pool(&current.pool_key))
-            .clone()
+        let find = || match self.0.catalog.pool(&current.pool_key) {
+            pool if current.shares_pool => pool.share_of(self.0.recorder.id),
+            pool => pool,
+        };
+        current.pool.get_or_init(find).clone()
     }
 }
 

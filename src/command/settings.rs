@@ -36,10 +36,40 @@ impl CommandSettings {
     table::last_good_setters!();
 
     /// These settings, with `newer` ones on top.
-    pub(super) fn merged(&self, newer: &Self) -> Self {
+    pub(crate) fn merged(&self, newer: &Self) -> Self {
         Self {
             assignments: self.assignments.merged(&newer.assignments),
             group: newer.group.as_ref().or(self.group.as_ref()).cloned(),
         }
+    }
+}
+
+/// What a keyed layer gives each of its keys.
+#[derive(Debug, PartialEq)]
+pub(crate) struct KeyedSettings {
+    /// What the command keys begin with.
+    pub(crate) group: Arc<str>,
+    pub(crate) settings: CommandSettings,
+}
+
+/// All that code says of one command. The two parts rank differently, so they are kept apart.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Code {
+    pub(crate) own: CommandSettings,
+    pub(crate) keyed: Option<Arc<KeyedSettings>>,
+}
+
+impl Code {
+    pub(crate) fn of_key(keyed: &Arc<KeyedSettings>) -> Self {
+        Self {
+            own: CommandSettings::default(),
+            keyed: Some(keyed.clone()),
+        }
+    }
+
+    /// The group key, unless it is the command key.
+    pub(super) fn group(&self) -> Option<&Arc<str>> {
+        let of_layer = || self.keyed.as_ref()?.settings.group.as_ref();
+        self.own.group.as_ref().or_else(of_layer)
     }
 }

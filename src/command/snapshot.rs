@@ -1,25 +1,14 @@
-//! Plain copies of a registry's figures.
+//! A plain copy of a command's figures.
 
 use std::sync::Arc;
 
 use super::Command;
 use crate::{
-    CircuitSnapshot, CollapserSnapshot, EventCounts, Latencies, ThreadPoolSnapshot,
+    circuit_breaker::CircuitSnapshot,
+    metrics::{EventCounts, Latencies},
     settings::{Isolation, Resolved, SettingSnapshot, table},
     support::Timestamp,
 };
-
-/// A [`Registry`](crate::Registry) at one moment.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Snapshot {
-    /// Its commands.
-    pub commands: Vec<CommandSnapshot>,
-    /// The pools that its commands use.
-    pub thread_pools: Vec<ThreadPoolSnapshot>,
-    /// Its collapsers.
-    pub collapsers: Vec<CollapserSnapshot>,
-}
 
 /// A [`Command`] at one moment.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +56,7 @@ impl Command {
         let (rolling, total) = inner.recorder.counts(now);
         CommandSnapshot {
             key: self.name().clone(),
-            group: current.code.group.as_ref().unwrap_or(self.name()).clone(),
+            group: current.code.group().unwrap_or(self.name()).clone(),
             thread_pool: current.pool_key.clone(),
             isolation: current.settings.get(&table::ISOLATION),
             circuit: inner.breaker.snapshot(),

@@ -6,7 +6,8 @@ use super::{
     given::{Given, Owner},
 };
 use crate::settings::{
-    Assignments, DEFAULT_KEY, Isolation, Properties, Property, Resolved, Section, table,
+    Assignments, CommandCode, DEFAULT_KEY, Isolation, Properties, Property, Resolved, Section,
+    group_in_key, loose_key, table,
 };
 
 /// One key's settings, with the lines behind them.
@@ -25,7 +26,18 @@ impl View<'_> {
 
     fn entry(&self, property: &Property) -> Option<&Entry> {
         let inherited = || self.given.entry(self.default, property);
-        self.own(property).or_else(inherited)
+        let of_group = || self.of_group(property);
+        self.own(property).or_else(of_group).or_else(inherited)
+    }
+
+    fn of_group(&self, property: &Property) -> Option<&Entry> {
+        let Owner::Key(section @ Section::Command, key) = self.owner else {
+            return None;
+        };
+        let group = group_in_key(key)?;
+        let entry = |owner| self.given.entry(&owner, property);
+        entry(Owner::Key(*section, group.into()))
+            .or_else(|| entry(Owner::Loose(*section, loose_key(group))))
     }
 
     /// The property's name and value, for a message.
@@ -86,7 +98,7 @@ impl View<'_> {
         } else if is(&table::TIMEOUT) && !settings.get(&table::TIMEOUT_ENABLED) {
             let switch = self.show(&table::TIMEOUT_ENABLED);
             return note(format!("has no effect while {switch} turns timeouts off"));
-        } else if property.name.starts_with("execution.isolation.semaphore.") && self.uses_pool() {
+        } else if property.is_of_semaphore() && self.uses_pool() {
             let (strategy, source) = (
                 table::ISOLATION.name,
                 settings.assignment(&table::ISOLATION).source,
@@ -193,14 +205,22 @@ fn find_cancelled(section: Section, views: &[View<'_>], found: &mut Vec<Diagnost
     }
 }
 
-/// A key's settings if code sets nothing, not even a command's group.
+/// A command's group, as far as its key tells.
+pub(super) fn likely_group(command_key: &str) -> &str {
+    group_in_key(command_key).unwrap_or(command_key)
+}
+
+/// A key's settings if code sets nothing.
 pub(super) fn without_code(properties: &Properties, section: Section, key: &str) -> Resolved {
     let code = Assignments::default();
     match section {
         Section::Command => {
-            properties
-                .resolve_command(key, &key.into(), &code, |_| None)
-                .settings
+            let code = CommandCode {
+                group: &likely_group(key).into(),
+                keyed: None,
+                own: &code,
+            };
+            properties.resolve_command(key, &code, |_| None).settings
         }
         _ => properties.resolve(section, key, &code),
     }

@@ -19,7 +19,7 @@ of them can change while the service runs. A property marked † is one that Hys
 and times are whole, and at most {MAX_TIME_UNITS}; a time's unit is in its name.
 
 A key's own property outranks code, code outranks the key `default`, and that outranks the default
-given here.
+given here. The keys of a keyed layer also [rank their group](commands.md#ranking-and-live-changes).
 "
     );
     for section in Section::ALL {

@@ -1,10 +1,6 @@
 //! Putting a configuration in force.
 
-use std::{
-    collections::BTreeSet,
-    path::Path,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeSet, path::Path};
 
 use super::{
     Config, ConfigError, Diagnostic, LOG, Severity,
@@ -15,13 +11,9 @@ use super::{
     sources::Files,
 };
 use crate::{
-    Registry,
-    settings::{Properties, Section, loose_key},
-    support::sync::lock,
+    registry::Registry,
+    settings::{Section, group_in_key, loose_key},
 };
-
-/// Held while new properties are made from those in force, so that an alert cannot undo a load.
-static REPLACING: Mutex<()> = Mutex::new(());
 
 impl Registry {
     /// A registry with the settings of one file. Its warnings are logged.
@@ -69,13 +61,20 @@ impl Registry {
     /// The configured keys that nothing has asked for so far, such as `hystrix.command.my-service`.
     ///
     /// A key that is not the one in the code is no error, and its settings do nothing. Call this
-    /// once the application has made its commands.
+    /// once the application has made its commands and keyed layers.
     pub fn unused_keys(&self) -> Vec<String> {
         let (properties, snapshot) = (self.properties(), self.snapshot());
+        let keyed = self.keyed_settings();
         let mut unused = Vec::new();
         for section in Section::ALL {
             let used: BTreeSet<&str> = match section {
-                Section::Command => snapshot.commands.iter().map(|c| &*c.key).collect(),
+                Section::Command => {
+                    let keys = snapshot.commands.iter().map(|c| &*c.key);
+                    let groups = keys.clone().filter_map(group_in_key);
+                    keys.chain(groups)
+                        .chain(keyed.iter().map(|k| &*k.group))
+                        .collect()
+                }
                 Section::ThreadPool => snapshot.thread_pools.iter().map(|p| &*p.name).collect(),
                 Section::Collapser => snapshot.collapsers.iter().map(|c| &*c.key).collect(),
             };
@@ -117,7 +116,6 @@ impl Registry {
     }
 
     fn put_in_force(&self, report: ConfigReport) -> Result<ConfigReport, ConfigError> {
-        let _replacing = lock(&REPLACING);
         let before = self.properties();
         let gave_settings = |file: &&Place| before.sources.contains(&file.source);
         if let Some(emptied) = report.blank.iter().find(gave_settings) {
@@ -134,16 +132,6 @@ impl Registry {
             })?;
         Ok(report)
     }
-
-    /// Puts `alerts` before the dashboard's warnings, until the next alert or good load.
-    pub(super) fn alert(&self, alerts: Vec<String>) {
-        let _replacing = lock(&REPLACING);
-        let mut properties = Properties::clone(&self.properties());
-        let replaced = ..std::mem::replace(&mut properties.alerts, alerts.len());
-        properties.warnings.splice(replaced, alerts);
-        // The settings are those in force, so they cannot be refused.
-        self.set_properties(Arc::new(properties)).ok();
-    }
 }
 
 #[cfg(test)]
@@ -154,7 +142,7 @@ mod tests {
 
     fn load(registry: &Registry, pairs: &[(&str, &str)]) -> Vec<String> {
         registry.load(&Config::new().pairs(pairs.to_vec())).ok();
-        registry.properties().warnings.clone()
+        [registry.alerts(), registry.properties().warnings.clone()].concat()
     }
 
     #[test]
@@ -172,6 +160,14 @@ mod tests {
     }
 
     #[test]
+    fn an_alert_leaves_the_settings_untouched() {
+        let registry = Registry::new();
+        let before = registry.properties();
+        assert_eq!(load(&registry, &[(SIZE, "one")]).len(), 1);
+        assert!(std::sync::Arc::ptr_eq(&before, &registry.properties()));
+    }
+
+    #[test]
     fn the_dashboard_is_given_only_the_first_warnings() {
         let pairs = (0..150).map(|n| (format!("hystrix.nonsense{n}"), 1));
         let registry = Registry::new();
@@ -183,8 +179,8 @@ mod tests {
     fn the_dashboard_shows_a_dropped_watcher_and_not_a_stopped_one() {
         let registry = Registry::new();
         registry.watch(Config::new()).unwrap().stop();
-        assert_eq!(registry.properties().warnings, [""; 0]);
+        assert_eq!(registry.alerts(), [""; 0]);
         drop(registry.watch(Config::new()).unwrap());
-        assert!(registry.properties().warnings[0].contains("ConfigWatcher was dropped"));
+        assert!(registry.alerts()[0].contains("ConfigWatcher was dropped"));
     }
 }

@@ -2,15 +2,21 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Diagnostic, diagnostic::printable, entry::Place, interplay::without_code};
+use super::{
+    Diagnostic,
+    diagnostic::printable,
+    entry::Place,
+    interplay::{likely_group, without_code},
+};
 use crate::settings::{
     Assignment, DEFAULT_KEY, Isolation, Kind, Properties, Resolved, Section, Standing, Value,
-    loose_key, table,
+    group_in_key, loose_key, table,
 };
 
 /// A configuration that loads: its warnings and notes, and the value that it gives each property.
 ///
-/// It knows nothing of settings in code, and takes a command's group to be its key.
+/// It knows nothing of settings in code, and takes a command's group to be its key, or what
+/// comes before the `#` of a keyed layer's key.
 #[derive(Clone, Debug)]
 pub struct ConfigReport {
     pub(super) properties: Arc<Properties>,
@@ -111,9 +117,14 @@ impl ConfigReport {
             return format!("SEMAPHORE isolation: {limit} calls run at once, and more {rest}.");
         }
         let chosen = settings.get(&table::THREAD_POOL_KEY);
-        let key = chosen.as_deref().unwrap_or(command);
+        let key = chosen.as_deref().unwrap_or(likely_group(command));
         let pool = without_code(&self.properties, Section::ThreadPool, key);
         let (key, threads, queue) = (printable(key), pool.threads(), pool.queue_size());
+        if group_in_key(command).is_some() {
+            return format!(
+                "THREAD isolation on the pool `{key}`: {threads} calls run at once, {queue} wait, and more are rejected. Keys that share a pool each get a part of it."
+            );
+        }
         let caveat = if chosen.is_some() {
             ""
         } else {

@@ -17,7 +17,7 @@ use super::{
     Config, ConfigError, Diagnostic, LOG, entry::Place, report::ConfigReport, sources::Files,
     stillness::Stillness,
 };
-use crate::{Registry, support::sync::lock};
+use crate::{registry::Registry, support::sync::lock};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 

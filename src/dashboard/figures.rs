@@ -30,11 +30,13 @@ impl Figures {
         let (snapshot, properties) = (registry.snapshot(), registry.properties());
         let commands = snapshot.commands.iter();
         let changes = commands.flat_map(|command| &command.circuit.recent_changes);
+        let alerts = registry.alerts();
+        let warnings = [&alerts[..], &properties.warnings].concat();
         let overview = object! {
             "time": unix_millis(SystemTime::now()),
             "interval": millis(interval(registry)),
-            "warnings": properties.warnings.as_slice(),
-            "configurationIsStale": properties.alerts > 0,
+            "warnings": warnings.as_slice(),
+            "configurationIsStale": !alerts.is_empty(),
             "changes": newest_first(changes),
             "commands": list(&snapshot.commands, command),
             "pools": list(&snapshot.thread_pools, pool),

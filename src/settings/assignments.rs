@@ -2,15 +2,15 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{InvalidSetting, Property, Setting, Value, property::SettingType};
+use super::{InvalidSetting, Isolation, Property, Setting, Value, property::SettingType};
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     BuiltIn,
     Code,
-    /// An isolation strategy that nobody set, picked because this source configures a pool.
-    Implied(Arc<Source>),
+    /// An isolation strategy that nobody set, picked because this source configures its bulkhead.
+    Implied(Isolation, Arc<Source>),
     /// A place in the configuration, such as `application.yml:12`.
     Configuration(Arc<str>),
 }
@@ -20,7 +20,10 @@ impl fmt::Display for Source {
         f.write_str(match self {
             Self::BuiltIn => "built-in",
             Self::Code => "code",
-            Self::Implied(cause) => {
+            Self::Implied(Isolation::Semaphore, cause) => {
+                return write!(f, "implied by a semaphore setting in {cause}");
+            }
+            Self::Implied(Isolation::Thread, cause) => {
                 return write!(f, "implied by a thread-pool setting in {cause}");
             }
             Self::Configuration(place) => place,
@@ -66,6 +69,10 @@ impl Assignments {
             merged.assign(property, value, source);
         }
         merged
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Assignment> {
+        self.0.iter()
     }
 
     pub(crate) fn get(&self, property: &Property) -> Option<&Assignment> {

@@ -10,6 +10,8 @@
 
 mod assignments;
 mod invalid;
+mod isolation;
+mod keys;
 mod properties;
 mod property;
 mod resolved;
@@ -17,7 +19,8 @@ pub(crate) mod table;
 
 pub(crate) use assignments::{Assignment, Assignments, Source};
 pub use invalid::InvalidSetting;
-pub(crate) use properties::{DEFAULT_KEY, Properties, ResolvedCommand, loose_key};
+pub(crate) use keys::{DEFAULT_KEY, group_in_key, key_in_group, loose_key};
+pub(crate) use properties::{CommandCode, Naming, Properties, ResolvedCommand};
 pub use property::{Isolation, Section};
 pub(crate) use property::{Kind, Property, Setting, SettingType, Standing, Value};
 pub(crate) use resolved::Resolved;

@@ -2,16 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Assignments, Isolation, Resolved, Section, table};
-
-/// The key whose properties apply to every key of its section.
-pub(crate) const DEFAULT_KEY: &str = "default";
-
-/// What is left of a key in an environment variable's name: its letters, as capitals, and digits.
-pub(crate) fn loose_key(key: &str) -> String {
-    let kept = key.chars().filter(|c| c.is_alphanumeric());
-    kept.flat_map(char::to_uppercase).collect()
-}
+use super::{
+    Assignments, DEFAULT_KEY, Resolved, Section, group_in_key,
+    isolation::{self, Reach},
+    key_in_group, loose_key, table,
+};
 
 /// What the configuration says, free of the files that said it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,10 +18,17 @@ pub(crate) struct Properties {
     pub(crate) stream: Assignments,
     /// What loading warned about, for the dashboard.
     pub(crate) warnings: Vec<String>,
-    /// How many of the first `warnings` tell of trouble since the load, such as a failed reload.
-    pub(crate) alerts: usize,
     /// The names of the sources that gave the settings.
     pub(crate) sources: Vec<Arc<str>>,
+}
+
+/// What code says of a command.
+pub(crate) struct CommandCode<'a> {
+    /// The pool key, unless a setting gives another.
+    pub(crate) group: &'a Arc<str>,
+    /// The group and the settings of the keyed layer that it is a key of.
+    pub(crate) keyed: Option<(&'a str, &'a Assignments)>,
+    pub(crate) own: &'a Assignments,
 }
 
 /// A command's settings, with the pool that they lead to.
@@ -34,42 +36,116 @@ pub(crate) struct Properties {
 pub(crate) struct ResolvedCommand {
     pub(crate) settings: Resolved,
     pub(crate) pool_key: Arc<str>,
+    /// It is a key of a keyed layer, and has not been given a pool for itself.
+    pub(crate) shares_pool: bool,
+}
+
+/// How the configuration names a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Naming {
+    None,
+    /// By an environment variable alone, which fits many spellings.
+    Loose,
+    Exact,
 }
 
 impl Properties {
-    /// Built-in < `default` property < code < the key's own property.
-    pub(crate) fn resolve(&self, section: Section, key: &str, code: &Assignments) -> Resolved {
-        let configured = |key| self.keys.get(&section)?.get(key);
-        let own = configured(key).or_else(|| self.loose_keys.get(&section)?.get(&loose_key(key)));
-        Resolved::new(
-            section,
-            [configured(DEFAULT_KEY), Some(code), own]
-                .into_iter()
-                .flatten(),
-        )
+    fn exact(&self, section: Section, key: &str) -> Option<&Assignments> {
+        self.keys.get(&section)?.get(key)
     }
 
-    /// Resolves a command and, if no strategy is set, gives it the isolation that was configured.
+    /// The properties of `key` itself. `group` is the one that a command key begins with.
+    fn own(&self, section: Section, key: &str, group: Option<&str>) -> Option<&Assignments> {
+        self.exact(section, key).or_else(|| {
+            let (variables, loose) = (self.loose_keys.get(&section)?, loose_key(key));
+            // `api#/` has the same letters as `api`, and that variable is the group's.
+            let is_the_groups = || group.is_some_and(|group| loose_key(group) == loose);
+            variables.get(&loose).filter(|_| !is_the_groups())
+        })
+    }
+
+    /// A pool's or a collapser's settings: built-in < `default` < code < the key's own property.
+    pub(crate) fn resolve(&self, section: Section, key: &str, code: &Assignments) -> Resolved {
+        let (default, own) = (
+            self.exact(section, DEFAULT_KEY),
+            self.own(section, key, None),
+        );
+        Resolved::new(section, [default, Some(code), own].into_iter().flatten())
+    }
+
+    /// A command's settings. The more specific level wins, and within one the configuration does.
     pub(crate) fn resolve_command<'a>(
         &self,
         key: &str,
-        group: &Arc<str>,
-        code: &Assignments,
+        code: &CommandCode<'_>,
         pool_code: impl FnOnce(&str) -> Option<&'a Assignments>,
     ) -> ResolvedCommand {
-        let mut settings = self.resolve(Section::Command, key, code);
+        let section = Section::Command;
+        let (keyed_group, keyed_code) = code.keyed.unzip();
+        let group = keyed_group.or_else(|| group_in_key(key));
+        let named_group = group.filter(|group| *group != DEFAULT_KEY);
+        let levels = [
+            (Reach::Default, self.exact(section, DEFAULT_KEY)),
+            (Reach::Group, keyed_code),
+            (
+                Reach::Group,
+                named_group.and_then(|it| self.own(section, it, None)),
+            ),
+            (Reach::Own, Some(code.own)),
+            (Reach::Own, self.own(section, key, group)),
+        ];
+        let mut settings = Resolved::new(section, levels.iter().filter_map(|level| level.1));
         let chosen_pool = settings.get(&table::THREAD_POOL_KEY);
-        let pool_key = chosen_pool.clone().unwrap_or_else(|| group.clone());
+        let pool_key = chosen_pool.unwrap_or_else(|| code.group.clone());
+
         if !settings.is_assigned(&table::ISOLATION) {
-            let no_code = Assignments::default();
-            let pool_code = pool_code(&pool_key).unwrap_or(&no_code);
-            let pool = self.resolve(Section::ThreadPool, &pool_key, pool_code);
-            let choice = chosen_pool.map(|_| settings.assignment(&table::THREAD_POOL_KEY).source);
-            if let Some(cause) = choice.or_else(|| pool.any_source()) {
-                settings.imply(&table::ISOLATION, Isolation::Thread, cause);
+            let section = Section::ThreadPool;
+            let reach = if &*pool_key == key {
+                Reach::Own
+            } else {
+                Reach::Group
+            };
+            let pool_levels = [
+                (Reach::Default, self.exact(section, DEFAULT_KEY)),
+                (reach, pool_code(&pool_key)),
+                (reach, self.own(section, &pool_key, None)),
+            ];
+            if let Some((isolation, cause)) = isolation::implied(&levels, &pool_levels) {
+                settings.imply_isolation(isolation, cause);
             }
         }
-        ResolvedCommand { settings, pool_key }
+        let choice = isolation::most_specific(&levels, |it| it == &*table::THREAD_POOL_KEY);
+        ResolvedCommand {
+            settings,
+            pool_key,
+            shares_pool: code.keyed.is_some() && !matches!(choice, Some((Reach::Own, _))),
+        }
+    }
+
+    /// How the configuration names one key of `group`, apart from the group as a whole.
+    pub(crate) fn naming(&self, command_key: &str, group: &str) -> Naming {
+        if self.exact(Section::Command, command_key).is_some() {
+            Naming::Exact
+        } else if self
+            .own(Section::Command, command_key, Some(group))
+            .is_some()
+        {
+            Naming::Loose
+        } else {
+            Naming::None
+        }
+    }
+
+    /// A command key for each key of `group` that is named, exactly or loosely.
+    pub(crate) fn keys_in_group(&self, group: &str) -> impl Iterator<Item = String> {
+        let (prefix, loose_prefix) = (key_in_group(group, ""), loose_key(group));
+        let exact = self.named_keys(Section::Command);
+        let exact = exact.filter(move |key| key.starts_with(&prefix));
+        let loose = self.loosely_named_keys(Section::Command);
+        let loose = loose.filter_map(move |key| key.strip_prefix(&loose_prefix));
+        exact
+            .map(str::to_owned)
+            .chain(loose.map(|key| key_in_group(group, key)))
     }
 
     /// The keys of `section` that are spelt out, but for `default`.

@@ -110,6 +110,11 @@ pub(crate) enum Standing {
 }
 
 impl Property {
+    /// Whether it configures a command's semaphore.
+    pub(crate) fn is_of_semaphore(&self) -> bool {
+        self.name.starts_with("execution.isolation.semaphore.")
+    }
+
     /// Says what the property expects, if `value` is not that.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
         match (self.kind, value) {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Assignments, InvalidSetting, Property, Section, Setting, Source,
+    Assignments, InvalidSetting, Isolation, Property, Section, Setting, Source,
     assignments::Assignment,
     property::{SettingType, Standing},
     table,
@@ -61,22 +61,10 @@ impl Resolved {
         self.assigned.get(property).is_some()
     }
 
-    /// The source of some value that someone set, and that has an effect.
-    pub(super) fn any_source(&self) -> Option<Source> {
-        let mut effective = self
-            .iter()
-            .filter(|held| held.property.standing != Standing::Moot);
-        effective.find_map(|held| (held.source != Source::BuiltIn).then_some(held.source))
-    }
-
-    pub(super) fn imply<T: SettingType>(
-        &mut self,
-        setting: &'static Setting<T>,
-        value: T,
-        cause: Source,
-    ) {
+    pub(super) fn imply_isolation(&mut self, isolation: Isolation, cause: Source) {
+        let source = Source::Implied(isolation, cause.into());
         self.assigned
-            .assign(setting, value.into_value(), Source::Implied(cause.into()));
+            .assign(&table::ISOLATION, isolation.into_value(), source);
     }
 
     pub(crate) fn assignment(&self, property: &'static Property) -> Assignment {

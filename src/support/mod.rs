@@ -5,6 +5,7 @@ mod dispatch;
 mod macros;
 #[cfg(all(test, hystrix_loom))]
 mod models;
+mod read_mostly;
 mod striped;
 pub(crate) mod sync;
 
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
 pub(crate) use dispatch::Dispatch;
 pub(crate) use macros::{always_ready, opaque_debug, watch_for_panic};
+pub(crate) use read_mostly::ReadMostlyMap;
 pub(crate) use striped::{Lease, STRIPES, Spare, Striped};
 
 /// Tells one cache, command or collapser from all others in the process.

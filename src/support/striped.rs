@@ -64,6 +64,10 @@ impl<T> Striped<T> {
         }))
     }
 
+    pub(crate) fn has_clones(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Whether any call holds it.
     pub(crate) fn is_leased(&self) -> bool {
         self.0

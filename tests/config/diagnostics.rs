@@ -315,9 +315,7 @@ fn what_means_nothing_here_is_a_note() {
         assert_one(&config, Note, 2, words);
         assert_clean(&config);
     }
-    let implied = lines(&format!(
-        "command.a.{LIMIT}=50\nthreadpool.default.coreSize=3"
-    ));
+    let implied = lines(&format!("command.a.{LIMIT}=50\nthreadpool.a.coreSize=3"));
     assert_one(
         &implied,
         Note,

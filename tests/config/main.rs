@@ -4,6 +4,8 @@
 mod diagnostics;
 mod formats;
 mod generated;
+mod isolation;
+mod keyed;
 mod limits;
 mod live;
 mod placeholders;
@@ -12,4 +14,5 @@ mod secrets;
 mod support;
 #[cfg(feature = "cli")]
 mod tool;
+mod waiting;
 mod watch;

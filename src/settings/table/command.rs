@@ -4,8 +4,8 @@ use super::{MILLIS, MILLIS_OR_ZERO, at_least, millis};
 use crate::settings::{Isolation, Kind, Value};
 
 properties! { EXECUTION, execution_setters;
-    /// Which bulkhead guards the calls. If it is not set, a command uses its pool when any
-    /// thread-pool setting or pool key applies to it, and its semaphore otherwise.
+    /// Which bulkhead guards the calls. If it is not set, a command uses its pool when a
+    /// thread-pool setting or pool key applies to it and no semaphore setting is more specific.
     Hystrix ISOLATION fn isolation: Isolation =
         "execution.isolation.strategy", Kind::Isolation, Value::Isolation(Isolation::Semaphore);
     /// How long a call may take, queueing included, under either isolation.

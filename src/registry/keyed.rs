@@ -5,24 +5,30 @@ use std::{fmt::Display, sync::Arc};
 use tower::{Layer, Service, layer::util::Identity};
 
 use super::{
-    Bind, CommandLayer, CommandSettings, Registry,
-    key_table::{Family, KeyTable},
+    Registry,
+    key_table::{Family, KeyTable, Member},
+    key_text::KeyText,
 };
 use crate::{
-    Error, FallbackLayer, InvalidSetting,
+    command::{Bind, Command, CommandService, CommandSettings, KeyedSettings},
+    error::Error,
+    fallback::FallbackLayer,
+    settings::InvalidSetting,
     support::{always_ready, opaque_debug},
 };
 
 const DEFAULT_MAX_KEYS: usize = 1000;
 
-/// Guards each request with the [`Command`](crate::Command) of its key, from
+/// Guards each request with the [`Command`] of its key, from
 /// [`Registry::keyed`].
 ///
-/// Each key has its own breaker, semaphore and metrics, under the command key `<group>#<key>`. On
-/// threads, all share the group's pool unless one is given its own.
+/// Each key has its own breaker, semaphore and metrics, under the command key `<group>#<key>`. The
+/// properties of the command key `<group>` apply to them all. On threads they share the group's
+/// pool, and each can hold three quarters of the threads that the others leave.
 ///
-/// Keys are capped. At the cap, closed commands with no call in their rolling window make room.
-/// If there are none, new keys share one command, `<group>#overflow`, as do keys over 512 bytes.
+/// Keys are capped. At the cap, those with no call in their rolling window make room. If there are
+/// none, new keys share one command, `<group>#overflow`, as do keys over 512 bytes. A key that you
+/// configure, force or hold a handle to always has its own command, and keeps it.
 ///
 /// ```
 /// use tower::{ServiceBuilder, ServiceExt};
@@ -44,7 +50,9 @@ pub struct KeyedLayer<K, F = Identity, C = Identity> {
     key: K,
     fallback: F,
     cache: C,
-    table: Arc<KeyTable<CommandLayer<F, C>>>,
+    /// For each key, the fallback and the cache as bound to its command. A `CommandLayer` would
+    /// hold a handle to the command, and so keep it from being evicted.
+    table: Arc<KeyTable<(F, C)>>,
 }
 
 opaque_debug!(KeyedLayer<K, F, C>);
@@ -58,10 +66,11 @@ impl Registry {
     {
         let group = group.into();
         let settings = CommandSettings::default().group(group.clone());
+        let keyed = Arc::new(KeyedSettings { group, settings });
+        self.add_keyed(&keyed);
         let family = Family {
             registry: self.clone(),
-            group,
-            settings,
+            keyed,
             max_keys: DEFAULT_MAX_KEYS,
         };
         KeyedLayer::new(key, Identity::new(), Identity::new(), family)
@@ -88,12 +97,19 @@ impl<K, F, C> KeyedLayer<K, F, C> {
         settings: impl FnOnce(CommandSettings) -> CommandSettings,
     ) -> Result<Self, InvalidSetting> {
         let mut family = self.table.family.clone();
-        family.settings = settings(family.settings);
-        family.registry.check(&family.group, &family.settings)?;
+        family.keyed = Arc::new(KeyedSettings {
+            group: family.keyed.group.clone(),
+            settings: settings(family.keyed.settings.clone()),
+        });
+        let registry = &self.table.family.registry;
+        let _change = registry.0.catalog.begin_change();
+        registry.0.catalog.ranking().check_keyed(&family.keyed)?;
+        registry.add_keyed(&family.keyed);
         Ok(Self::new(self.key, self.fallback, self.cache, family))
     }
 
-    /// How many keys get a command of their own: 1,000 by default.
+    /// How many keys get a command of their own: 1,000 by default. Those that you configure or
+    /// make in code before their first call come on top.
     #[must_use]
     pub fn max_keys(self, max_keys: usize) -> Self {
         Self::new(
@@ -109,14 +125,16 @@ impl<K, F, C> KeyedLayer<K, F, C> {
 }
 
 impl<K, C> KeyedLayer<K, Identity, C> {
-    /// Adds a fallback to every key's command, as [`CommandLayer::fallback`] does.
+    /// Adds a fallback to every key's command, as
+    /// [`CommandLayer::fallback`](crate::CommandLayer::fallback) does.
     pub fn fallback<F>(self, fallback: FallbackLayer<F>) -> KeyedLayer<K, FallbackLayer<F>, C> {
         KeyedLayer::new(self.key, fallback, self.cache, self.table.family.clone())
     }
 }
 
 impl<K, F> KeyedLayer<K, F, Identity> {
-    /// Adds a request cache to every key's command, as [`CommandLayer::cache`] does.
+    /// Adds a request cache to every key's command, as
+    /// [`CommandLayer::cache`](crate::CommandLayer::cache) does.
     pub fn cache<C: Bind>(self, cache: C) -> KeyedLayer<K, F, C> {
         KeyedLayer::new(self.key, self.fallback, cache, self.table.family.clone())
     }
@@ -147,9 +165,8 @@ where
     S: Clone,
     K: Fn(&Req) -> Key,
     Key: Display,
-    F: Bind,
-    C: Bind,
-    CommandLayer<F, C>: Layer<S, Service = Guarded>,
+    F: Bind + Layer<CommandService<S>>,
+    C: Bind + Layer<F::Service, Service = Guarded>,
     Guarded: Service<Req, Error = Error>,
 {
     type Response = Guarded::Response;
@@ -165,12 +182,18 @@ where
             cache,
             table,
         } = &self.layer;
-        let member = table.get(key(&request).to_string(), |command| CommandLayer {
-            command: command.clone(),
-            fallback: fallback.bind_to(command),
-            cache: cache.bind_to(command),
-        });
+        let guard = |member: &Member<(F, C)>| {
+            let (fallback, cache) = &member.layers;
+            let guarded = Layer::layer(member.command(), self.inner.clone());
+            cache.layer(fallback.layer(guarded))
+        };
+        let bind = |command: &Command| (fallback.bind_to(command), cache.bind_to(command));
+
+        let mut text = KeyText::new();
+        let key = text.spell(key(&request));
+        let known = key.and_then(|key| table.read(key, guard));
+        let mut guarded = known.unwrap_or_else(|| guard(&table.admit(key, &bind)));
         // A command's layers are always ready.
-        member.layer.layer(self.inner.clone()).call(request)
+        guarded.call(request)
     }
 }

@@ -1,0 +1,63 @@
+//! A registry's configuration and its pools' code, and the settings that they lead to.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::settings::{Code, KeyedSettings};
+use crate::settings::{
+    Assignments, CommandCode, InvalidSetting, Properties, Resolved, ResolvedCommand, Section,
+};
+
+/// Everything that decides a setting, but for a command's or a collapser's own code.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ranking {
+    pub(crate) properties: Arc<Properties>,
+    pub(crate) pool_code: BTreeMap<Arc<str>, Assignments>,
+}
+
+impl Ranking {
+    pub(super) fn command(&self, key: &Arc<str>, code: &Code) -> ResolvedCommand {
+        let keyed = code.keyed.as_deref();
+        let code = CommandCode {
+            group: code.group().unwrap_or(key),
+            keyed: keyed.map(|keyed| (&*keyed.group, &keyed.settings.assignments)),
+            own: &code.own.assignments,
+        };
+        self.properties
+            .resolve_command(key, &code, |pool| self.pool_code.get(pool))
+    }
+
+    /// Checks `code` even where the configuration outranks it, since a reload can uncover it.
+    pub(crate) fn check_command(&self, key: &Arc<str>, code: &Code) -> Result<(), InvalidSetting> {
+        code.own.assignments.check(key)?;
+        self.command(key, code).settings.checked(key).map(drop)
+    }
+
+    /// Checks every key that a keyed layer may make, since a call has no way to refuse one.
+    pub(crate) fn check_keyed(&self, keyed: &Arc<KeyedSettings>) -> Result<(), InvalidSetting> {
+        keyed.settings.assignments.check(&keyed.group)?;
+        let code = Code::of_key(keyed);
+        // The group's own name stands for all the keys that the configuration does not name.
+        self.check_command(&keyed.group, &code)?;
+        let mut named = self.properties.keys_in_group(&keyed.group);
+        named.try_for_each(|key| self.check_command(&key.into(), &code))
+    }
+
+    pub(crate) fn checked_collapser(
+        &self,
+        key: &str,
+        code: &Assignments,
+    ) -> Result<Resolved, InvalidSetting> {
+        code.check(key)?;
+        let resolved = self.properties.resolve(Section::Collapser, key, code);
+        resolved.checked(key)
+    }
+
+    pub(crate) fn pool(&self, key: &str) -> Resolved {
+        let no_code = Assignments::default();
+        self.properties.resolve(
+            Section::ThreadPool,
+            key,
+            self.pool_code.get(key).unwrap_or(&no_code),
+        )
+    }
+}

@@ -1,0 +1,131 @@
+//! A registry's commands by key: found with no lock, made on first use, and evicted.
+
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering, fence},
+};
+
+use crate::{
+    command::{Catalog, Code, Command},
+    support::{ReadMostlyMap, sync::lock},
+};
+
+/// It leaves out those that keyed layers make, since each layer has a limit of its own.
+pub(super) const MAX_COMMANDS: usize = 10_000;
+
+/// A command's place in its registry.
+///
+/// The crate keeps these and no clones of the command, so any clone shows that a user holds it.
+pub(super) struct Entry {
+    pub(super) command: Command,
+    counts_toward_limit: bool,
+    is_evicted: AtomicBool,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn is_evicted(&self) -> bool {
+        self.is_evicted.load(Ordering::Relaxed)
+    }
+
+    /// A handle, which keeps the command from being evicted. `None` if it comes too late.
+    fn hold(&self) -> Option<Command> {
+        let command = self.command.clone();
+        // With the fence in `evict_if`: either that sees this clone, or this sees its flag.
+        fence(Ordering::SeqCst);
+        (!self.is_evicted()).then_some(command)
+    }
+}
+
+/// What to do about a new command when the registry has [`MAX_COMMANDS`].
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Limit {
+    Obey,
+    Exempt,
+}
+
+pub(super) struct Commands {
+    catalog: Arc<Catalog>,
+    entries: ReadMostlyMap<Arc<Entry>>,
+    /// How many count toward the limit. Its lock is held to make or evict one command.
+    counted: Mutex<usize>,
+}
+
+impl Commands {
+    pub(super) fn new(catalog: Arc<Catalog>) -> Self {
+        Self {
+            catalog,
+            entries: ReadMostlyMap::default(),
+            counted: Mutex::new(0),
+        }
+    }
+
+    pub(super) fn find(&self, key: &str) -> Option<Command> {
+        self.entries.read(key.as_bytes(), |entry| entry.hold())
+    }
+
+    /// The entry of `key`, made with `code` if there is none, and a handle that keeps it there.
+    /// `None` if the limit forbids that.
+    pub(super) fn find_or_make(
+        &self,
+        key: &str,
+        code: Code,
+        limit: Limit,
+    ) -> Option<(Arc<Entry>, Command)> {
+        let mut counted = lock(&self.counted);
+        let entry = match self.entries.get(key) {
+            Some(entry) => entry,
+            None if limit == Limit::Obey && *counted >= MAX_COMMANDS => return None,
+            None => {
+                let key = Arc::<str>::from(key);
+                let entry = Arc::new(Entry {
+                    command: Command::new(key.clone(), self.catalog.clone(), code),
+                    counts_toward_limit: limit == Limit::Obey,
+                    is_evicted: AtomicBool::new(false),
+                });
+                *counted += usize::from(entry.counts_toward_limit);
+                self.entries.insert(key, entry.clone());
+                entry
+            }
+        };
+        let command = entry.command.clone();
+        Some((entry, command))
+    }
+
+    /// Removes the command if no user holds it and it `is_spare`.
+    pub(super) fn evict_if(&self, entry: &Entry, is_spare: impl Fn(&Command) -> bool) {
+        // In this order, since a user can change the command just before dropping the handle.
+        let can_go = || !entry.command.has_clones() && is_spare(&entry.command);
+        if !can_go() {
+            return;
+        }
+        let mut counted = lock(&self.counted);
+        if entry.is_evicted.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        // A user may have found it meanwhile. From here on, one who does waits for the lock.
+        fence(Ordering::SeqCst);
+        if can_go() {
+            *counted -= usize::from(entry.counts_toward_limit);
+            self.entries.remove(entry.command.key());
+        } else {
+            entry.is_evicted.store(false, Ordering::Relaxed);
+        }
+    }
+
+    /// In order of key.
+    pub(super) fn all(&self) -> Vec<Arc<Entry>> {
+        let mut entries = self.entries.values();
+        entries.sort_unstable_by(|a, b| a.command.key().cmp(b.command.key()));
+        entries
+    }
+
+    /// Brings every command up to the ranking that has just been published.
+    pub(super) fn refresh(&self) {
+        // A command that is being made from the old ranking must be in the map before it is read.
+        drop(lock(&self.counted));
+        for entry in self.all() {
+            entry.command.refresh();
+        }
+    }
+}

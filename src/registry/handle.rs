@@ -1,0 +1,206 @@
+use std::sync::{Arc, Mutex, Weak};
+
+use super::commands::{Commands, Limit, MAX_COMMANDS};
+use crate::{
+    collapser::{CollapserBuilder, Collapsers},
+    command::{Catalog, Code, Command, CommandSettings, KeyedSettings, Ranking},
+    settings::InvalidSetting,
+    support::{opaque_debug, sync::lock},
+    thread_pool::{ThreadPool, ThreadPoolBuilder},
+};
+
+/// The command that all keys past [`MAX_COMMANDS`] share.
+const OVERFLOW_KEY: &str = "overflow";
+
+/// An application's commands, thread pools and collapsers, by key. Clones share them.
+///
+/// ```
+/// use tower_hystrix::{Isolation, Registry};
+///
+/// let registry = Registry::new();
+/// registry.configure_thread_pool("accounts", |pool| pool.core_size(4))?;
+/// let users = registry.command_with("users", |users| users.group("accounts"))?;
+///
+/// // A command whose pool is configured runs on it, unless told otherwise.
+/// assert_eq!(users.snapshot().isolation, Isolation::Thread);
+/// assert_eq!(registry.command("ads").snapshot().isolation, Isolation::Semaphore);
+/// # Ok::<_, tower_hystrix::InvalidSetting>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Registry(pub(super) Arc<Inner>);
+
+opaque_debug!(Registry);
+
+pub(super) struct Inner {
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) commands: Commands,
+    pub(super) collapsers: Arc<Collapsers>,
+    /// The settings of the keyed layers that are alive.
+    keyed: Mutex<Vec<Weak<KeyedSettings>>>,
+    /// Trouble since the last good load, such as a failed reload.
+    #[cfg(any(feature = "config", feature = "dashboard"))]
+    alerts: Mutex<Vec<String>>,
+}
+
+impl Default for Inner {
+    fn default() -> Self {
+        let catalog = Arc::<Catalog>::default();
+        Self {
+            commands: Commands::new(catalog.clone()),
+            collapsers: Arc::new(Collapsers::new(catalog.clone())),
+            catalog,
+            keyed: Mutex::default(),
+            #[cfg(any(feature = "config", feature = "dashboard"))]
+            alerts: Mutex::default(),
+        }
+    }
+}
+
+impl Registry {
+    /// A registry with no configuration: every setting is Hystrix's default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The command with this key, which is made on first use.
+    ///
+    /// A registry holds 10,000 commands. Any more keys share one command, `overflow`.
+    pub fn command(&self, key: impl AsRef<str>) -> Command {
+        let commands = &self.0.commands;
+        let get = |key, limit| {
+            let make = || Some(commands.find_or_make(key, Code::default(), limit)?.1);
+            commands.find(key).or_else(make)
+        };
+        get(key.as_ref(), Limit::Obey)
+            .or_else(|| get(OVERFLOW_KEY, Limit::Exempt))
+            .expect("no limit applies")
+    }
+
+    /// The command with this key, with the settings that `settings` sets.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of its range, or the registry is full.
+    pub fn command_with(
+        &self,
+        key: impl AsRef<str>,
+        settings: impl FnOnce(CommandSettings) -> CommandSettings,
+    ) -> Result<Command, InvalidSetting> {
+        let (key, own) = (key.as_ref(), settings(CommandSettings::default()));
+        let command = match self.0.commands.find(key) {
+            Some(command) => command,
+            None => self.make_command(key, own.clone())?,
+        };
+        // Even if none was found: a call may have made it meanwhile, without these settings.
+        command.update(|_| own)?;
+        Ok(command)
+    }
+
+    fn make_command(&self, key: &str, own: CommandSettings) -> Result<Command, InvalidSetting> {
+        let code = Code { own, keyed: None };
+        let _change = self.0.catalog.begin_change();
+        self.0.catalog.ranking().check_command(&key.into(), &code)?;
+        let made = self.0.commands.find_or_make(key, code, Limit::Obey);
+        made.map(|(_, command)| command).ok_or_else(|| {
+            let problem = format!("a registry holds at most {MAX_COMMANDS} commands");
+            InvalidSetting::of_key(key, problem)
+        })
+    }
+
+    /// Changes the settings that `change` sets for the pool with this key, now or once it is used.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of its range. The pool is then as it was.
+    pub fn configure_thread_pool(
+        &self,
+        key: impl AsRef<str>,
+        change: impl FnOnce(ThreadPoolBuilder) -> ThreadPoolBuilder,
+    ) -> Result<(), InvalidSetting> {
+        let key = key.as_ref();
+        let changes = change(ThreadPool::builder(key)).assignments;
+        changes.check(key)?;
+        self.rerank(|ranking| {
+            let code = ranking.pool_code.entry(key.into()).or_default();
+            *code = code.merged(&changes);
+        })
+    }
+
+    /// Begins a [`Collapser`](crate::Collapser), whose settings and metrics go by `key`.
+    pub fn collapser<K>(&self, key: impl AsRef<str>) -> CollapserBuilder<K> {
+        CollapserBuilder::new(self.0.collapsers.clone(), key.as_ref().into())
+    }
+
+    /// Has later changes checked against a keyed layer's settings, for as long as those live.
+    pub(super) fn add_keyed(&self, keyed: &Arc<KeyedSettings>) {
+        let mut all = lock(&self.0.keyed);
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Arc::downgrade(keyed));
+    }
+
+    pub(crate) fn keyed_settings(&self) -> Vec<Arc<KeyedSettings>> {
+        lock(&self.0.keyed)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
+    }
+
+    #[cfg(any(feature = "config", feature = "dashboard"))]
+    pub(crate) fn properties(&self) -> Arc<crate::settings::Properties> {
+        self.0.catalog.ranking().properties.clone()
+    }
+
+    /// Replaces the configuration, and ends the alerts. `properties` must be valid by themselves,
+    /// for any key.
+    #[cfg(feature = "config")]
+    pub(crate) fn set_properties(
+        &self,
+        properties: Arc<crate::settings::Properties>,
+    ) -> Result<(), InvalidSetting> {
+        self.rerank(|ranking| ranking.properties = properties)?;
+        self.alert(Vec::new());
+        Ok(())
+    }
+
+    #[cfg(any(feature = "dashboard", all(test, feature = "config")))]
+    pub(crate) fn alerts(&self) -> Vec<String> {
+        lock(&self.0.alerts).clone()
+    }
+
+    /// Shows `alerts` on the dashboard, until the next alert or good load.
+    #[cfg(feature = "config")]
+    pub(crate) fn alert(&self, alerts: Vec<String>) {
+        *lock(&self.0.alerts) = alerts;
+    }
+
+    /// Applies `change` to every command, pool and collapser or, if any would be invalid, to none.
+    ///
+    /// Calls go on making commands meanwhile. Those have no code but a keyed layer's, so checking
+    /// the layers covers them.
+    fn rerank(&self, change: impl FnOnce(&mut Ranking)) -> Result<(), InvalidSetting> {
+        let Inner {
+            catalog,
+            commands,
+            collapsers,
+            ..
+        } = &*self.0;
+        let _change = catalog.begin_change();
+        let mut ranking = Ranking::clone(&catalog.ranking());
+        change(&mut ranking);
+
+        for key in ranking.pool_code.keys() {
+            ranking.pool(key).checked(key)?;
+        }
+        for keyed in self.keyed_settings() {
+            ranking.check_keyed(&keyed)?;
+        }
+        for entry in commands.all() {
+            ranking.check_command(entry.command.name(), &entry.command.code())?;
+        }
+        // The last step that can fail, and the first that changes anything.
+        collapsers.rerank(&ranking)?;
+        catalog.publish(&Arc::new(ranking));
+        commands.refresh();
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! The keys of one keyed layer: which get a command of their own, and which make room.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicI64, Ordering},
+    },
+};
+
+use super::{
+    Registry,
+    commands::{Entry, Limit},
+};
+use crate::{
+    command::{Code, Command, KeyedSettings},
+    settings::{Naming, key_in_group, loose_key},
+    support::{Nanos, ReadMostlyMap, Timestamp, sync::lock},
+};
+
+const OVERFLOW_KEY: &str = "overflow";
+/// Looking for idle commands visits them all, so a flood of new keys must not do it on each call.
+const SWEEP_INTERVAL: Nanos = Nanos::from_millis(1000);
+/// An environment variable names a key in any case and punctuation, and a client can make up such
+/// spellings without end. Past this many they share one command, under the same settings.
+const MAX_SPELLINGS: usize = 16;
+
+/// What the keys of one layer have in common.
+#[derive(Clone)]
+pub(super) struct Family {
+    pub(super) registry: Registry,
+    pub(super) keyed: Arc<KeyedSettings>,
+    pub(super) max_keys: usize,
+}
+
+/// A key's command, and the layers `L` that were bound to it.
+pub(super) struct Member<L> {
+    key: Arc<str>,
+    entry: Arc<Entry>,
+    place: Place,
+    pub(super) layers: L,
+}
+
+impl<L> Member<L> {
+    #[inline]
+    pub(super) fn command(&self) -> &Command {
+        &self.entry.command
+    }
+}
+
+/// Which limit a key counts toward.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Place {
+    /// Only requests have named it: `max_keys`.
+    Ordinary,
+    /// It is one spelling of this loose key: [`MAX_SPELLINGS`].
+    Spelling(String),
+    /// The configuration spells it out, or the registry had its command already. Both are limited.
+    Reserved,
+}
+
+pub(super) struct KeyTable<L> {
+    pub(super) family: Family,
+    members: ReadMostlyMap<Arc<Member<L>>>,
+    overflow: OnceLock<Arc<Member<L>>>,
+    /// No ordinary key can be added before this moment, so those that overflow need no lock.
+    full_until: AtomicI64,
+    /// Held to add or remove members.
+    ledger: Mutex<Ledger>,
+}
+
+struct Ledger {
+    members: usize,
+    taken: HashMap<Place, usize>,
+    next_sweep: Timestamp,
+}
+
+impl<L> KeyTable<L> {
+    pub(super) fn new(family: Family) -> Self {
+        let ledger = Ledger {
+            members: 0,
+            taken: HashMap::new(),
+            next_sweep: Timestamp::LONG_AGO,
+        };
+        Self {
+            family,
+            members: ReadMostlyMap::default(),
+            overflow: OnceLock::new(),
+            full_until: AtomicI64::new(Timestamp::LONG_AGO.0),
+            ledger: Mutex::new(ledger),
+        }
+    }
+
+    /// Lends the member of `key` to `read`, with no lock and no allocation.
+    #[inline]
+    pub(super) fn read<R>(&self, key: &[u8], read: impl FnOnce(&Member<L>) -> R) -> Option<R> {
+        // Another layer of the same group may have evicted its command.
+        let unless_evicted =
+            |member: &Arc<Member<L>>| (!member.entry.is_evicted()).then(|| read(member));
+        self.members.read(key, unless_evicted)
+    }
+
+    /// The member for a key that [`read`](Self::read) did not find. `None` is a key too long.
+    #[cold]
+    pub(super) fn admit(&self, key: Option<&[u8]>, bind: &dyn Fn(&Command) -> L) -> Arc<Member<L>> {
+        let key = key.and_then(|key| str::from_utf8(key).ok());
+        let key = key.filter(|key| *key != OVERFLOW_KEY);
+        let own = key.and_then(|key| self.add(key, self.place_of(key), bind));
+        own.unwrap_or_else(|| {
+            let warn_and_make = || {
+                let (group, max_keys) = (&*self.family.keyed.group, self.family.max_keys);
+                tracing::warn!(target: "tower_hystrix::command", ?group, max_keys, "keys past the limit share one command");
+                self.make(OVERFLOW_KEY, Place::Reserved, bind)
+            };
+            self.overflow.get_or_init(warn_and_make).clone()
+        })
+    }
+
+    fn naming(&self, command_key: &str) -> Naming {
+        let ranking = self.family.registry.0.catalog.ranking();
+        let group = &self.family.keyed.group;
+        ranking.properties.naming(command_key, group)
+    }
+
+    fn place_of(&self, key: &str) -> Place {
+        let command_key = key_in_group(&self.family.keyed.group, key);
+        let commands = &self.family.registry.0.commands;
+        match self.naming(&command_key) {
+            _ if commands.find(&command_key).is_some() => Place::Reserved,
+            Naming::Exact => Place::Reserved,
+            Naming::Loose => Place::Spelling(loose_key(key)),
+            Naming::None => Place::Ordinary,
+        }
+    }
+
+    fn add(&self, key: &str, place: Place, bind: &dyn Fn(&Command) -> L) -> Option<Arc<Member<L>>> {
+        let now = Timestamp::now();
+        if place == Place::Ordinary && now.0 < self.full_until.load(Ordering::Acquire) {
+            // The last place may just have gone to this very key.
+            return self.members.get(key).filter(|it| !it.entry.is_evicted());
+        }
+        let mut ledger = lock(&self.ledger);
+        match self.members.get(key) {
+            Some(member) if !member.entry.is_evicted() => return Some(member),
+            Some(stale) => self.remove(&mut ledger, &stale),
+            None => {}
+        }
+        if ledger.members >= self.family.max_keys && now >= ledger.next_sweep {
+            self.sweep(&mut ledger, now);
+        }
+        let taken = ledger.taken.get(&place).copied().unwrap_or(0);
+        match place {
+            Place::Ordinary if taken >= self.family.max_keys => {
+                self.full_until
+                    .store(ledger.next_sweep.0, Ordering::Release);
+                None
+            }
+            Place::Spelling(shared_key) if taken >= MAX_SPELLINGS => {
+                drop(ledger);
+                self.add(&shared_key, Place::Reserved, bind)
+            }
+            place => {
+                let member = self.make(key, place.clone(), bind);
+                ledger.members += 1;
+                *ledger.taken.entry(place).or_default() += 1;
+                self.members.insert(member.key.clone(), member.clone());
+                Some(member)
+            }
+        }
+    }
+
+    fn make(&self, key: &str, place: Place, bind: &dyn Fn(&Command) -> L) -> Arc<Member<L>> {
+        let Family {
+            registry, keyed, ..
+        } = &self.family;
+        let (entry, command) = (registry.0.commands)
+            .find_or_make(
+                &key_in_group(&keyed.group, key),
+                Code::of_key(keyed),
+                Limit::Exempt,
+            )
+            .expect("no limit applies");
+        command.join(keyed);
+        Arc::new(Member {
+            key: key.into(),
+            layers: bind(&command),
+            entry,
+            place,
+        })
+    }
+
+    fn remove(&self, ledger: &mut Ledger, member: &Member<L>) {
+        self.members.remove(&member.key);
+        self.full_until
+            .store(Timestamp::LONG_AGO.0, Ordering::Release);
+        ledger.members -= 1;
+        if let Some(taken) = ledger.taken.get_mut(&member.place) {
+            *taken -= 1;
+        }
+    }
+
+    /// Evicts the keys that are idle, open or not, and that no user has claimed in any way.
+    fn sweep(&self, ledger: &mut Ledger, now: Timestamp) {
+        ledger.next_sweep = now + SWEEP_INTERVAL;
+        let is_spare = |command: &Command| {
+            command.is_idle(now)
+                && !command.is_claimed()
+                && self.naming(command.key()) == Naming::None
+        };
+        let commands = &self.family.registry.0.commands;
+        for member in self.members.values() {
+            commands.evict_if(&member.entry, is_spare);
+            if member.entry.is_evicted() {
+                self.remove(ledger, &member);
+            }
+        }
+        ledger.taken.retain(|_, taken| *taken > 0);
+    }
+}

@@ -1,0 +1,13 @@
+//! An application's commands, pools and collapsers by key, and the layer that makes a command for
+//! each key of its requests.
+
+mod commands;
+mod handle;
+mod key_table;
+mod key_text;
+mod keyed;
+mod snapshot;
+
+pub use handle::Registry;
+pub use keyed::{Keyed, KeyedLayer};
+pub use snapshot::Snapshot;
