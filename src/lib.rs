@@ -23,6 +23,7 @@ mod manual;
 mod metrics;
 #[cfg(all(test, hystrix_loom))]
 mod models;
+mod registry;
 mod request_cache;
 mod semaphore;
 mod settings;
@@ -42,9 +43,7 @@ pub use collapser::{
 };
 #[cfg(feature = "retry")]
 pub use command::RetryPolicy;
-pub use command::{
-    Command, CommandLayer, CommandSettings, CommandSnapshot, KeyedLayer, Registry, Run, Snapshot,
-};
+pub use command::{Command, CommandLayer, CommandSettings, CommandSnapshot, Run};
 #[cfg(feature = "config")]
 pub use config::{Config, ConfigError, ConfigFormat, ConfigWatcher, Diagnostic, Severity};
 pub use context::{CallContext, RequestScope, RequestScopeLayer, is_cancelled, time_left};
@@ -55,6 +54,7 @@ pub use fallback::FallbackLayer;
 #[cfg(feature = "http")]
 pub use integration::*;
 pub use judge::ErrorKind;
+pub use registry::{KeyedLayer, Registry, Snapshot};
 pub use request_cache::RequestCacheLayer;
 pub use semaphore::SemaphoreBulkheadLayer;
 pub use settings::{InvalidSetting, Isolation, SettingSnapshot};

@@ -53,6 +53,11 @@ impl CircuitBreaker {
         self.shared.history()
     }
 
+    /// Whether a user holds another handle or a subscription, or has forced it by hand.
+    pub(crate) fn is_claimed(&self) -> bool {
+        Arc::strong_count(&self.shared) > 1 || self.shared.is_watched_or_forced_by_hand()
+    }
+
     /// The name that it was built with.
     pub fn name(&self) -> &str {
         &self.shared.name

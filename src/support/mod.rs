@@ -6,6 +6,7 @@ pub(crate) mod copy;
 pub(crate) mod loom_sync;
 mod macros;
 mod places;
+mod read_mostly;
 pub(crate) mod sync;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
 pub(crate) use macros::{always_ready, opaque_debug, watch_for_panic};
 pub(crate) use places::{Place, Places};
+pub(crate) use read_mostly::ReadMostlyMap;
 
 /// Tells one cache, command or collapser from all others in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -45,7 +45,7 @@ impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
                 result: None,
                 reply: sender,
             };
-            let job = workers.submit(Box::new(job), &queued)?;
+            let job = workers.submit(pool.key(), Box::new(job), &queued)?;
             Ok(Submitted {
                 reply,
                 workers: workers.clone(),
