@@ -1,8 +1,10 @@
 //! A fixed response, a local route and a second upstream.
 
+use std::future::ready;
+
 use axum::{Extension, Router, extract::Request, routing::any};
 use http::StatusCode;
-use tower::Layer;
+use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::*;
 
 use crate::support::*;
@@ -219,4 +221,97 @@ async fn a_server_sends_a_second_upstream_the_whole_path_and_nothing_of_the_firs
             [None, None]
         );
     }
+}
+
+/// What a server whose handler always fails gives for `request`, with a backup under `/public`.
+async fn through_backup(
+    request: http::request::Builder,
+    backup: impl Fn(http::Request<Body>) -> http::response::Builder + Clone + Send + Sync + 'static,
+) -> http::Response<axum::body::Body> {
+    let backup = service_fn(move |request| ready(backup(request).body(Body::empty())));
+    let client = HttpClientLayer::new(command(Isolation::Semaphore)).layer(backup);
+    let fallback = FallbackLayer::upstream("http://backup/public".parse().unwrap(), client);
+    let app = Router::new().fallback(any(StatusCode::BAD_GATEWAY));
+    let app = app.layer(HttpServerLayer::new(fallback));
+    let Ok(response) = app.oneshot(request.body(Body::empty()).unwrap()).await;
+    response
+}
+
+#[tokio::test]
+async fn no_request_leaves_a_second_upstreams_base_path() {
+    let get = |target| {
+        through_backup(http::Request::get(target), |request| {
+            http::Response::builder().header("x-target", request.uri().to_string())
+        })
+    };
+    for target in [
+        "/files/../../admin",
+        "/files/%2e%2e/%2E%2E/admin",
+        "/.%2e/admin",
+        "/..",
+        "/..%2fadmin",
+        "/..\\admin",
+        "/files%5c..%5C..%5cadmin",
+        "/..;x=1/admin",
+        "/..%3b/admin",
+        "/%252e%252e/admin",
+        "/%2525252525252e%2525252525252e/admin",
+        "/..%20/admin",
+        "/.%09./admin",
+        "/..%00x/admin",
+        "/..%3f",
+        "*",
+    ] {
+        assert_eq!(get(target).await.status(), 502, "{target}");
+    }
+    for target in [
+        "/",
+        "/a..b/..c/.d/./e",
+        "/a%2Fb%25;v=1",
+        "//other/a",
+        "/a?up=../..",
+    ] {
+        let expected = format!("http://backup/public{target}");
+        assert_eq!(get(target).await.headers()["x-target"], expected);
+    }
+}
+
+#[tokio::test]
+async fn nothing_of_the_second_hop_comes_back_to_a_servers_caller() {
+    let response = through_backup(http::Request::get("/"), |_| {
+        http::Response::builder()
+            .version(http::Version::HTTP_10)
+            .header("connection", &b"close, \xff, X-Hop"[..])
+            .header("x-hop", "1")
+            .header("keep-alive", "timeout=5")
+            .header("proxy-authenticate", "Basic")
+            .header("upgrade", "h2c")
+            .header("transfer-encoding", "chunked")
+            .header("content-length", "7")
+            .header("x-kept", "1")
+    });
+    let response = response.await;
+    assert_eq!(response.version(), http::Version::HTTP_11);
+    assert_eq!(
+        format!("{:?}", response.headers()),
+        r#"{"x-kept": "1", "content-length": "0"}"#
+    );
+}
+
+#[tokio::test]
+async fn a_second_upstream_is_offered_trailers_and_no_transfer_coding() {
+    for (sent, passed) in [("gzip, trailers", r#"Some("trailers")"#), ("gzip", "None")] {
+        let request = http::Request::get("/").header("te", sent);
+        let response = through_backup(request.header("connection", "te"), |request| {
+            http::Response::builder().header("x-te", format!("{:?}", request.headers().get("te")))
+        });
+        assert_eq!(response.await.headers()["x-te"], passed);
+    }
+}
+
+#[tokio::test]
+async fn a_second_upstreams_answer_to_a_head_gains_no_length() {
+    let response = through_backup(http::Request::head("/"), |_| http::Response::builder()).await;
+    assert_eq!(response.status(), 200);
+    assert_eq!(response.headers().get("content-length"), None);
 }

@@ -1,37 +1,17 @@
-//! A fixed response, a local route or a second upstream in place of a failed call.
-
-use std::future::ready;
+//! A fixed response or a local route in place of a failed call.
 
 use bytes::Bytes;
-use futures_util::TryFutureExt;
-use http::{
-    HeaderValue, Request, Response, StatusCode, Uri, Version,
-    header::{CONNECTION, CONTENT_TYPE, HOST},
-    uri::PathAndQuery,
-};
+use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE, uri::PathAndQuery};
 use http_body::Body as HttpBody;
 use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
-    Error, ErrorKind, FallbackLayer, HttpClient,
-    context::{Transfer, try_copy},
-    fallback::{Limits, Strategy, ValueFallback},
-    integration::{
-        Body,
-        adapter::{AdapterFuture, Exchange},
-    },
+    context::Transfer,
+    error::Error,
+    fallback::{FallbackLayer, Limits, Strategy, ValueFallback},
+    integration::{adapter::AdapterFuture, body::Body},
     support::opaque_debug,
 };
-
-/// `te` is left, since gRPC needs it on every hop.
-const HOP_BY_HOP: [&str; 6] = [
-    "connection",
-    "keep-alive",
-    "proxy-authorization",
-    "proxy-connection",
-    "transfer-encoding",
-    "upgrade",
-];
 
 type Answer = AdapterFuture<Response<Body>, BoxError>;
 
@@ -82,25 +62,6 @@ impl FallbackLayer<()> {
         let path = PathAndQuery::from_static(path);
         FallbackLayer::of(ForwardFallback { path, service })
     }
-
-    /// Sends the request to a second upstream, through `client`: an [`HttpClient`] or a
-    /// `ReqwestClient` with a stack of its own.
-    ///
-    /// `base` gives the scheme and host, and any path in it goes before the request's. The headers
-    /// are kept, credentials included. It declines a request whose body was streamed, and a POST
-    /// or PATCH unless an open circuit or a full bulkhead kept it from the first upstream.
-    ///
-    /// ```
-    /// use tower_hystrix::{FallbackLayer, HttpClient};
-    ///
-    /// # fn example(backup: HttpClient) -> Result<(), tower::BoxError> {
-    /// let fallback = FallbackLayer::upstream("http://backup:8080".parse()?, backup);
-    /// # Ok(()) }
-    /// ```
-    pub fn upstream(base: Uri, client: impl Into<HttpClient>) -> FallbackLayer<UpstreamFallback> {
-        let client = client.into();
-        FallbackLayer::of(UpstreamFallback { base, client })
-    }
 }
 
 /// What [`FallbackLayer::forward`] was given.
@@ -147,6 +108,8 @@ where
 /// parameters, whose type is private: only those of a route that has none can replace them.
 #[cfg(feature = "axum")]
 async fn forget_route(request: &mut Request<Body>) {
+    use std::future::ready;
+
     use axum::{
         Router,
         extract::{MatchedPath, OriginalUri},
@@ -165,72 +128,4 @@ async fn forget_route(request: &mut Request<Body>) {
     let extensions = request.extensions_mut();
     extensions.extend(blank.await.clone());
     extensions.remove::<MatchedPath>();
-}
-
-/// What [`FallbackLayer::upstream`] was given.
-pub struct UpstreamFallback {
-    base: Uri,
-    client: HttpClient,
-}
-
-opaque_debug!(UpstreamFallback);
-
-impl UpstreamFallback {
-    fn rebase(&self, uri: &Uri) -> Result<Uri, BoxError> {
-        let (Some(scheme), Some(authority)) = (self.base.scheme(), self.base.authority()) else {
-            return Err("the second upstream's URL needs a scheme and a host".into());
-        };
-        let prefix = self.base.path().trim_end_matches('/');
-        let query = uri.query().map(|query| format!("?{query}"));
-        let builder = Uri::builder()
-            .scheme(scheme.clone())
-            .authority(authority.clone());
-        let target = format!("{prefix}{}{}", uri.path(), query.unwrap_or_default());
-        Ok(builder.path_and_query(target).build()?)
-    }
-}
-
-impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
-    type Kept = Option<Request<Body>>;
-    type Future = Answer;
-    const IS_ASYNC: bool = true;
-
-    fn keep(&self, request: &Request<Body>) -> Self::Kept {
-        try_copy(request)
-    }
-
-    fn answer(&self, error: Error, request: Self::Kept, _: &Limits) -> Answer {
-        let was_sent = matches!(error.kind(), ErrorKind::Failure | ErrorKind::Timeout);
-        let Some(mut request) = request.filter(|it| !was_sent || it.method().is_idempotent())
-        else {
-            return Box::pin(ready(Err(error.into())));
-        };
-        let exchange = request.extensions().get::<Exchange>();
-        if exchange.is_some_and(|exchange| exchange.sender.client.is_none()) {
-            prepare_for_next_hop(&mut request);
-        }
-        match self.rebase(request.uri()) {
-            Ok(uri) => *request.uri_mut() = uri,
-            Err(error) => return Box::pin(ready(Err(error))),
-        }
-        request.headers_mut().remove(HOST);
-        Box::pin(self.client.0.attempt(request).err_into())
-    }
-}
-
-/// Takes from a request that a server received all that belongs to the way it came.
-fn prepare_for_next_hop(request: &mut Request<Body>) {
-    *request.version_mut() = Version::default();
-    #[cfg(feature = "axum")]
-    if let Some(axum::extract::OriginalUri(whole)) = request.extensions_mut().remove() {
-        *request.uri_mut() = whole;
-    }
-    let headers = request.headers_mut();
-    let lists: Vec<_> = headers.get_all(CONNECTION).iter().cloned().collect();
-    let listed = lists
-        .iter()
-        .flat_map(|list| list.to_str().unwrap_or_default().split(','));
-    for name in listed.chain(HOP_BY_HOP) {
-        headers.remove(name.trim());
-    }
 }

@@ -4,18 +4,21 @@ mod cache;
 mod cache_key;
 mod client;
 mod fallback;
+mod hop;
 #[cfg(feature = "last-good")]
 mod last_good;
 mod protocol;
 mod server;
+mod upstream;
 
 pub use cache::{HttpCache, HttpCacheLayer};
 pub use cache_key::HttpCacheKey;
 #[cfg(feature = "reqwest")]
 pub(super) use cache_key::OwnTimeout;
 pub use client::{HttpClient, HttpClientLayer};
-pub use fallback::{ForwardFallback, UpstreamFallback};
+pub use fallback::ForwardFallback;
 #[cfg(feature = "last-good")]
 pub use last_good::LastGoodResponse;
 pub(super) use protocol::{Http, http_options};
 pub use server::{HttpServer, HttpServerLayer};
+pub use upstream::UpstreamFallback;
