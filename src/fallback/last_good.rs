@@ -3,10 +3,6 @@
 use std::{
     future::{Ready, ready},
     hash::Hash,
-    sync::{
-        Mutex, MutexGuard,
-        atomic::{AtomicU64, Ordering},
-    },
     time::Duration,
 };
 
@@ -14,13 +10,9 @@ use tower::BoxError;
 
 use super::{
     FallbackLayer, Limits, Strategy,
-    store::{Store, Stored, Turn},
+    store::{Store, Turn},
 };
-use crate::{
-    Error, Event,
-    context::try_copy,
-    support::{Timestamp, opaque_debug, sync::lock},
-};
+use crate::{context::try_copy, error::Error, support::opaque_debug};
 
 impl FallbackLayer<()> {
     /// Answers with the most recent response for the same key, and declines if there is none.
@@ -60,9 +52,7 @@ impl FallbackLayer<()> {
         K: Hash + Eq,
         Res: Clone,
     {
-        FallbackLayer::of(LastGood::new(key, mark_stale, |_, response| {
-            try_copy(response).map_or(Update::Remove, |copy| Update::Store(copy, 0))
-        }))
+        FallbackLayer::of(LastGood::new(key, mark_stale))
     }
 }
 
@@ -80,41 +70,20 @@ impl<F, M, K, Res> FallbackLayer<LastGood<F, M, K, Res>> {
     }
 }
 
-/// What a response means for the store.
-pub(crate) enum Update<Res> {
-    /// A copy, with its bytes as far as they are known.
-    Store(Res, usize),
-    /// It must not be served again, and still outdates the one before it.
-    Remove,
-    /// It says nothing of what was asked for.
-    #[cfg(feature = "http")]
-    Ignore,
-}
-
 /// The store of [`FallbackLayer::last_good`].
 pub struct LastGood<F, M, K, Res> {
-    key: F,
-    mark_stale: M,
-    update: fn(&K, &Res) -> Update<Res>,
-    next_turn: AtomicU64,
-    store: Mutex<Store<K, Res>>,
+    pub(crate) key: F,
+    /// What makes an answer of a stored response.
+    pub(crate) rules: M,
+    pub(crate) store: Store<K, Res>,
 }
 
 opaque_debug!(LastGood<F, M, K, Res>);
 
 impl<F, M, K: Hash + Eq, Res> LastGood<F, M, K, Res> {
-    pub(crate) fn new(key: F, mark_stale: M, update: fn(&K, &Res) -> Update<Res>) -> Self {
-        Self {
-            key,
-            mark_stale,
-            update,
-            next_turn: AtomicU64::new(0),
-            store: Mutex::new(Store::new()),
-        }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Store<K, Res>> {
-        lock(&self.store)
+    pub(crate) fn new(key: F, rules: M) -> Self {
+        let store = Store::new();
+        Self { key, rules, store }
     }
 }
 
@@ -130,44 +99,20 @@ where
     const IS_ASYNC: bool = false;
 
     fn keep(&self, request: &Req) -> Self::Kept {
-        Some((
-            (self.key)(request)?,
-            self.next_turn.fetch_add(1, Ordering::Relaxed),
-        ))
+        Some(((self.key)(request)?, self.store.next_turn()))
     }
 
     fn observe(&self, kept: Self::Kept, response: &Res, limits: &Limits) {
         let Some((key, turn)) = kept else { return };
-        let update = (self.update)(&key, response);
-        let mut store = self.lock();
-        let at = Timestamp::now();
-        match update {
-            Update::Store(response, bytes) => store.insert(
-                key,
-                Stored {
-                    response,
-                    at,
-                    turn,
-                    bytes,
-                },
-            ),
-            Update::Remove => store.remove(&key, turn),
-            #[cfg(feature = "http")]
-            Update::Ignore => {}
-        }
-        store.trim(at, limits);
+        let copy = try_copy(response).map(|copy| (copy, 0));
+        self.store.update(key, turn, copy, limits);
     }
 
     fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
-        let mut store = self.lock();
-        let now = Timestamp::now();
-        store.trim(now, limits);
-        let Some(stored) = kept.and_then(|(key, _)| store.get(&key)) else {
+        let Some((key, _)) = kept else {
             return ready(Err(error.into()));
         };
-        let (response, age) = (stored.response.clone(), now - stored.at);
-        drop(store);
-        limits.record(&error, Event::FallbackStale);
-        ready(Ok((self.mark_stale)(response, age.into())))
+        let mark_stale = |response, age| Some((self.rules)(response, age));
+        ready(self.store.answer(&key, error, limits, mark_stale))
     }
 }

@@ -14,11 +14,11 @@ mod strategy;
 pub use future::FallbackFuture;
 #[cfg(feature = "last-good")]
 pub use last_good::LastGood;
-#[cfg(all(feature = "last-good", feature = "http"))]
-pub(crate) use last_good::Update;
 pub use layer::{FallbackLayer, Keep};
 pub(crate) use limits::{Limits, Standby};
 pub(crate) use recovery::Recovery;
 pub use service::Fallback;
+#[cfg(all(feature = "last-good", feature = "http"))]
+pub(crate) use store::Turn;
 pub(crate) use strategy::Strategy;
 pub use strategy::{AsyncFnFallback, FnFallback, KeepNothing, ServiceFallback, ValueFallback};

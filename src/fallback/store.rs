@@ -3,14 +3,22 @@
 use std::{
     hash::{BuildHasher, Hash, RandomState},
     num::NonZeroUsize,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
 };
 
 use lru::LruCache;
+use tower::BoxError;
 
 use super::Limits;
 use crate::{
+    error::Error,
+    metrics::Event,
     settings::table,
-    support::{Nanos, Timestamp},
+    support::{Nanos, Timestamp, sync::lock},
 };
 
 /// The most that responses of known size may weigh together.
@@ -18,9 +26,72 @@ const MAX_BYTES: usize = 64 << 20;
 const REMEMBERED_REMOVALS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
 /// A call's place in the order in which calls began.
-pub(super) type Turn = u64;
+pub(crate) type Turn = u64;
 
-pub(super) struct Store<K, Res> {
+pub(crate) struct Store<K, Res> {
+    next_turn: AtomicU64,
+    entries: Mutex<Entries<K, Res>>,
+}
+
+impl<K: Hash + Eq, Res> Store<K, Res> {
+    pub(super) fn new() -> Self {
+        Self {
+            next_turn: AtomicU64::new(0),
+            entries: Mutex::new(Entries::new()),
+        }
+    }
+
+    pub(crate) fn next_turn(&self) -> Turn {
+        self.next_turn.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Takes a call's response, with its bytes as far as they are known. `None` is one that must
+    /// not be served again, and still outdates the one before it.
+    pub(crate) fn update(&self, key: K, turn: Turn, new: Option<(Res, usize)>, limits: &Limits) {
+        let mut entries = lock(&self.entries);
+        let at = Timestamp::now();
+        match new {
+            Some((response, bytes)) => entries.insert(
+                key,
+                Stored {
+                    response,
+                    at,
+                    turn,
+                    bytes,
+                },
+            ),
+            None => entries.remove(&key, turn),
+        }
+        entries.trim(at, limits);
+    }
+
+    /// What `prepare` makes of the response for `key` and its time in the store, or else `error`.
+    pub(crate) fn answer<T>(
+        &self,
+        key: &K,
+        error: Error,
+        limits: &Limits,
+        prepare: impl FnOnce(Res, Duration) -> Option<T>,
+    ) -> Result<T, BoxError>
+    where
+        Res: Clone,
+    {
+        let mut entries = lock(&self.entries);
+        let now = Timestamp::now();
+        entries.trim(now, limits);
+        let found = entries
+            .get(key)
+            .map(|it| (it.response.clone(), now - it.at));
+        drop(entries);
+        let Some(answer) = found.and_then(|(response, age)| prepare(response, age.into())) else {
+            return Err(error.into());
+        };
+        limits.record(&error, Event::FallbackStale);
+        Ok(answer)
+    }
+}
+
+struct Entries<K, Res> {
     /// Reading does not reorder it, so the least recently used entry is the oldest.
     entries: LruCache<K, Stored<Res>>,
     bytes: usize,
@@ -29,15 +100,15 @@ pub(super) struct Store<K, Res> {
     hasher: RandomState,
 }
 
-pub(super) struct Stored<Res> {
-    pub(super) response: Res,
-    pub(super) at: Timestamp,
-    pub(super) turn: Turn,
-    pub(super) bytes: usize,
+struct Stored<Res> {
+    response: Res,
+    at: Timestamp,
+    turn: Turn,
+    bytes: usize,
 }
 
-impl<K: Hash + Eq, Res> Store<K, Res> {
-    pub(super) fn new() -> Self {
+impl<K: Hash + Eq, Res> Entries<K, Res> {
+    fn new() -> Self {
         Self {
             entries: LruCache::unbounded(),
             bytes: 0,
@@ -46,12 +117,12 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
         }
     }
 
-    pub(super) fn get(&self, key: &K) -> Option<&Stored<Res>> {
+    fn get(&self, key: &K) -> Option<&Stored<Res>> {
         self.entries.peek(key)
     }
 
     /// Stores `new`, unless a call that began later has spoken for `key`.
-    pub(super) fn insert(&mut self, key: K, new: Stored<Res>) {
+    fn insert(&mut self, key: K, new: Stored<Res>) {
         let removed = self.removals.peek(&self.hasher.hash_one(&key)).copied();
         if self.get(&key).map(|held| held.turn).max(removed) > Some(new.turn) {
             return;
@@ -60,7 +131,7 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
         self.bytes -= self.entries.put(key, new).map_or(0, |old| old.bytes);
     }
 
-    pub(super) fn remove(&mut self, key: &K, turn: Turn) {
+    fn remove(&mut self, key: &K, turn: Turn) {
         self.bytes -= self.entries.pop(key).map_or(0, |old| old.bytes);
         let latest = self
             .removals
@@ -68,7 +139,7 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
         *latest = turn.max(*latest);
     }
 
-    pub(super) fn trim(&mut self, now: Timestamp, limits: &Limits) {
+    fn trim(&mut self, now: Timestamp, limits: &Limits) {
         let max_age = Nanos::from(limits.value(&table::LAST_GOOD_MAX_AGE, |values| values.max_age));
         let max_entries = limits.value(&table::LAST_GOOD_MAX_ENTRIES, |values| values.max_stored);
         while let Some((_, oldest)) = self.entries.peek_lru()

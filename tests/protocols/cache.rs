@@ -307,3 +307,49 @@ async fn requests_with_different_timeouts_of_their_own_do_not_share() {
     .await;
     assert_eq!(script.hits(), 3);
 }
+
+#[tokio::test]
+async fn a_response_that_forbids_reuse_goes_to_one_caller() {
+    for (via, command) in every_client() {
+        let ((server, script), client) = (upstream().await, cached(via, &command));
+        for (header, calls) in [
+            ("cache-control=no-store", 3),
+            ("cache-control=no-cache", 3),
+            ("cache-control=max-age=0,must-revalidate", 3),
+            ("vary=*", 3),
+            ("vary=accept,X-Request-Id", 3),
+            ("vary=accept", 1),
+            ("cache-control=max-age=3600", 1),
+            ("cache-control=private,s-maxage=0,proxy-revalidate", 1),
+        ] {
+            let (url, before) = (server.url(&format!("/status/200?{header}")), script.hits());
+            in_scope(async {
+                tokio::join!(client.text(url.clone()), client.text(url.clone()));
+                client.text(url).await;
+            })
+            .await;
+            assert_eq!(script.hits() - before, calls, "{header}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_limits_its_answers_age_skips_the_cache() {
+    let (server, script) = upstream().await;
+    let client = cached(Via::Reqwest, &command(Isolation::Semaphore));
+    for (name, value) in [
+        ("cache-control", "max-age=0"),
+        ("cache-control", "min-fresh=5"),
+        ("pragma", "no-cache"),
+    ] {
+        let before = script.hits();
+        in_scope(async {
+            for _ in 0..2 {
+                let request = plain().get(server.url("/hit")).header(name, value);
+                client.send(request.build().unwrap()).await.unwrap();
+            }
+        })
+        .await;
+        assert_eq!(script.hits() - before, 2, "{value}");
+    }
+}

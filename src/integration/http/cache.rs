@@ -1,15 +1,19 @@
 use std::time::Duration;
 
-use http::{Request, Response, header::CACHE_CONTROL};
+use futures_util::TryFutureExt;
+use http::{Request, Response, header::VARY};
 use tower::{BoxError, Layer, Service};
 
 use super::{
-    cache_key::{HttpCacheKey, Resource},
-    protocol::{is_passing_refusal, lists},
+    cache_control::CacheControl,
+    cache_key::{HttpCacheKey, Resource, is_left_out},
+    hop::listed_names,
+    protocol::is_passing_refusal,
 };
 use crate::{
     Command, Error, RequestScope,
     command::Bind,
+    context::refuse_copy,
     integration::{
         Body,
         adapter::{AdapterFuture, Exchange},
@@ -25,9 +29,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Within one [`RequestScope`], makes identical HTTP reads share one call. It goes first in a
 /// client adapter's stack, or to [`CommandLayer::cache`](crate::CommandLayer::cache).
 ///
-/// Requests share only if their [`HttpCacheKey`]s are equal, and never with `Cache-Control:
-/// no-cache` or `no-store`. A POST, PUT, PATCH or DELETE invalidates its path. A response that was
-/// not read to its end goes to one caller, and the others make their own calls.
+/// Requests share only if their [`HttpCacheKey`]s are equal, and never if their `Cache-Control`
+/// asks for a fresh answer. A POST, PUT, PATCH or DELETE invalidates its path. A response that
+/// forbids reuse, or was not read to its end, goes to one caller, and the others make their own
+/// calls.
 ///
 /// ```
 /// use tower_hystrix::{HttpCacheLayer, HttpClientLayer, Registry};
@@ -110,10 +115,10 @@ where
         let exchange = request.extensions().get::<Exchange>();
         let is_borrowed = exchange.is_some_and(|exchange| exchange.sender.is_borrowed);
         let scope = RequestScope::current();
-        let call = Dispatch::deferred(self.inner.clone(), request);
+        let call = Dispatch::deferred(self.inner.clone(), request).map_ok(Shared);
         Box::pin(async move {
             let scope = RequestScope::current().or(scope);
-            let response = if is_borrowed {
+            let Shared(response) = if is_borrowed {
                 cache.share_borrowed(key.clone(), PATIENCE, call).await?
             } else {
                 cache.share(scope.clone(), key.clone(), call).await?
@@ -127,6 +132,21 @@ where
 }
 
 fn wants_fresh(request: &Request<Body>) -> bool {
-    let says = |directive| lists(request.headers(), CACHE_CONTROL, directive);
-    says("no-cache") || says("no-store")
+    CacheControl::of(request.headers()).has_any(&["no-cache", "no-store", "max-age", "min-fresh"])
+}
+
+/// A response that has no copy, and so goes to one caller, if its origin forbids reuse.
+struct Shared(Response<Body>);
+
+impl Clone for Shared {
+    fn clone(&self) -> Self {
+        let headers = self.0.headers();
+        // The cache keeps no ages, so it cannot tell when `must-revalidate` begins to apply.
+        if CacheControl::of(headers).has_any(&["no-store", "no-cache", "must-revalidate"])
+            || listed_names(headers, VARY).any(|name| name == "*" || is_left_out(&name))
+        {
+            refuse_copy();
+        }
+        Self(self.0.clone())
+    }
 }

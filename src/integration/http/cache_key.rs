@@ -6,8 +6,11 @@ use std::{
 use http::{
     HeaderName, Method, Request,
     header::{HOST, UPGRADE},
+    uri::Authority,
 };
+use percent_encoding::percent_decode_str;
 
+use super::hop::whole_uri;
 use crate::{
     integration::{Body, adapter::Exchange},
     support::Id,
@@ -83,9 +86,7 @@ impl HttpCacheKey {
         }
 
         let deadline_header = exchange.and_then(Exchange::deadline_header);
-        let matters = |name: &HeaderName| {
-            !TRACING_HEADERS.contains(&name.as_str()) && Some(name) != deadline_header
-        };
+        let matters = |name: &HeaderName| !is_left_out(name) && Some(name) != deadline_header;
         let mut headers: Vec<_> = request
             .headers()
             .iter()
@@ -132,16 +133,21 @@ impl fmt::Debug for HttpCacheKey {
 }
 
 /// What a write changes: a host and a path, whoever reads it and with whatever query.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Resource(Box<str>);
 
 impl Resource {
     pub(super) fn of(request: &Request<Body>) -> Self {
-        let uri = request.uri();
-        let host = uri
-            .host()
-            .or_else(|| request.headers().get(HOST)?.to_str().ok());
-        let host = host.unwrap_or_default().to_ascii_lowercase();
-        Self(format!("{host}{}", uri.path()).into())
+        let uri = whole_uri(request);
+        let from_header = || Authority::try_from(request.headers().get(HOST)?.as_bytes()).ok();
+        let authority = uri.authority().cloned().or_else(from_header);
+        let host = authority.as_ref().map_or("", Authority::host);
+        let path = percent_decode_str(uri.path()).decode_utf8_lossy();
+        Self((host.to_ascii_lowercase() + &path).into())
     }
+}
+
+/// Whether requests with equal keys may differ in the header `name`.
+pub(super) fn is_left_out(name: &HeaderName) -> bool {
+    TRACING_HEADERS.contains(&name.as_str())
 }

@@ -1,26 +1,46 @@
-//! A last-good fallback that knows which HTTP responses may be served again.
+//! A last-good fallback that keeps to HTTP's rules for caches.
 
-use std::{any::Any, hash::Hash, time::Duration};
-
-use http::{
-    HeaderValue, Request, Response,
-    header::{AGE, CACHE_CONTROL, SET_COOKIE, VARY},
+use std::{
+    any::Any,
+    future::{Ready, ready},
+    hash::Hash,
+    sync::Arc,
 };
+
+use http::{Method, Request, Response};
+use tower::BoxError;
 
 use super::{
-    HttpCacheKey,
-    protocol::{is_passing_refusal, lists},
+    cache_key::{HttpCacheKey, Resource},
+    editions::Editions,
+    protocol::is_passing_refusal,
+    stored_response::{Read, StoredResponse},
 };
 use crate::{
-    FallbackLayer,
-    context::try_copy,
-    fallback::{LastGood, Update},
-    integration::Body,
+    error::Error,
+    fallback::{FallbackLayer, LastGood, Limits, Strategy, Turn},
+    integration::{adapter::Exchange, body::Body},
+    support::opaque_debug,
 };
 
 /// What [`FallbackLayer::last_good_response`] makes.
-pub type LastGoodResponse<F, K> =
-    LastGood<F, fn(Response<Body>, Duration) -> Response<Body>, K, Response<Body>>;
+pub type LastGoodResponse<F, K> = LastGood<F, HttpRules, K, Arc<StoredResponse>>;
+
+/// Stands where a typed last-good fallback has the closure that marks its answers.
+#[allow(unreachable_pub, reason = "named only in a type alias")]
+pub struct HttpRules(Editions);
+
+/// A call that bears on the store.
+#[allow(unreachable_pub, reason = "named only by a sealed trait")]
+pub struct Call<K>(Access<K>);
+
+enum Access<K> {
+    Read(K, Turn, Read),
+    Write(Resource),
+}
+
+opaque_debug!(HttpRules);
+opaque_debug!(Call<K>);
 
 impl FallbackLayer<()> {
     /// [`last_good`](Self::last_good) for an adapter's stack. A stale answer has the headers
@@ -29,9 +49,10 @@ impl FallbackLayer<()> {
     /// [`HttpCacheKey::of`] is the key to give: it tells users apart by any header and by the URL.
     /// If a user is known only by a request extension or a TLS certificate, add that to it.
     ///
-    /// It stores a 2xx whose body was read whole, up to 64 MiB in all, unless the response sets a
-    /// cookie or says `no-store` or `vary: *`. Any other response but a 408 or a 429 removes the
-    /// one before it.
+    /// It stores whole answers to GET and HEAD, up to 64 MiB in all, and keeps to the rules of
+    /// RFC 9111 and RFC 5861 for a shared cache. So it never gives a response that is `private`,
+    /// `no-store` or `no-cache`, one that is older than its directives or the request's allow, or
+    /// one whose path has been written to since.
     ///
     /// ```
     /// use tower_hystrix::{FallbackLayer, HttpCacheKey, HttpClientLayer, Registry};
@@ -44,58 +65,64 @@ impl FallbackLayer<()> {
         F: Fn(&Request<Body>) -> Option<K>,
         K: Hash + Eq + 'static,
     {
-        FallbackLayer::of(LastGood::new(key, mark_stale as fn(_, _) -> _, update))
+        FallbackLayer::of(LastGood::new(key, HttpRules(Editions::default())))
     }
 }
 
-fn update<K: 'static>(key: &K, response: &Response<Body>) -> Update<Response<Body>> {
-    if is_passing_refusal(response) {
-        return Update::Ignore;
-    }
-    copy_to_store(key, response).map_or(Update::Remove, |(copy, bytes)| Update::Store(copy, bytes))
-}
+impl<F, K> Strategy<Request<Body>, Response<Body>> for LastGoodResponse<F, K>
+where
+    F: Fn(&Request<Body>) -> Option<K>,
+    K: Hash + Eq + 'static,
+{
+    type Kept = Option<Call<K>>;
+    type Future = Ready<Result<Response<Body>, BoxError>>;
+    const IS_ASYNC: bool = false;
 
-fn copy_to_store<K: 'static>(
-    key: &K,
-    response: &Response<Body>,
-) -> Option<(Response<Body>, usize)> {
-    let headers = response.headers();
-    // Two callers with no session yet have equal keys, and must not be given the same one.
-    let is_for_one_caller = headers.contains_key(SET_COOKIE)
-        || lists(headers, CACHE_CONTROL, "no-store")
-        || lists(headers, VARY, "*");
-    if !response.status().is_success() || is_for_one_caller {
-        return None;
+    fn keep(&self, request: &Request<Body>) -> Self::Kept {
+        if !request.method().is_safe() {
+            return Some(Call(Access::Write(Resource::of(request))));
+        }
+        let exchange = request.extensions().get::<Exchange>();
+        let is_opaque = exchange.is_some_and(|exchange| exchange.sender.is_opaque);
+        if is_opaque || !matches!(*request.method(), Method::GET | Method::HEAD) {
+            return None;
+        }
+        let key = (self.key)(request)?;
+        let read = Read::begin(request, self.rules.0.current(&Resource::of(request)));
+        Some(Call(Access::Read(key, self.store.next_turn(), read)))
     }
-    let (mut copy, body) = (try_copy(response)?, response.body().as_bytes()?);
 
-    // Shared bytes would keep their connection's whole read buffer alive.
-    let mut bytes = body.len()
-        + (key as &dyn Any)
-            .downcast_ref()
-            .map_or(0, HttpCacheKey::size);
-    for (name, value) in copy.headers_mut() {
-        bytes += name.as_str().len() + value.len();
-        *value = HeaderValue::from_bytes(value.as_bytes()).ok()?;
+    fn observe(&self, kept: Self::Kept, response: &Response<Body>, limits: &Limits) {
+        let Some(Call(access)) = kept else { return };
+        match access {
+            Access::Write(resource) if response.status().as_u16() < 400 => {
+                self.rules.0.outdate(&resource);
+            }
+            Access::Read(key, turn, read)
+                if !is_passing_refusal(response) && !read.is_outdated() =>
+            {
+                let key_size = (&key as &dyn Any)
+                    .downcast_ref()
+                    .map_or(0, HttpCacheKey::size);
+                let stored = StoredResponse::new(read, response).map(|stored| {
+                    let bytes = key_size + stored.size();
+                    (Arc::new(stored), bytes)
+                });
+                self.store.update(key, turn, stored, limits);
+            }
+            _ => {}
+        }
     }
-    if response.body().trailers().is_none() {
-        *copy.body_mut() = body.to_vec().into();
-    }
-    Some((copy, bytes))
-}
 
-fn mark_stale(mut response: Response<Body>, age: Duration) -> Response<Body> {
-    let headers = response.headers_mut();
-    let age_on_arrival = headers
-        .get(AGE)
-        .and_then(|age| age.to_str().ok()?.parse().ok());
-    headers.insert(
-        AGE,
-        age.as_secs()
-            .saturating_add(age_on_arrival.unwrap_or(0))
-            .into(),
-    );
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    headers.insert("x-fallback", HeaderValue::from_static("stale"));
-    response
+    fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
+        let Some(Call(Access::Read(key, _, read))) = kept else {
+            return ready(Err(error.into()));
+        };
+        ready(
+            self.store
+                .answer(&key, error, limits, |stored, stored_for| {
+                    stored.answer(&read, stored_for)
+                }),
+        )
+    }
 }

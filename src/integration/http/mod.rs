@@ -1,14 +1,21 @@
 //! Adapters, a cache and fallbacks for any service of `http` types.
 
 mod cache;
+mod cache_control;
 mod cache_key;
 mod client;
+#[cfg(feature = "last-good")]
+mod editions;
 mod fallback;
+#[cfg(feature = "last-good")]
+mod freshness;
 mod hop;
 #[cfg(feature = "last-good")]
 mod last_good;
 mod protocol;
 mod server;
+#[cfg(feature = "last-good")]
+mod stored_response;
 mod upstream;
 
 pub use cache::{HttpCache, HttpCacheLayer};
