@@ -34,9 +34,9 @@ impl Gateway {
             forwarding::parse_upstream(&format!("http://{}/base", upstream.local_addr().unwrap()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(
-            axum::serve(listener, proxy::router(&command, url.unwrap()).unwrap()).into_future(),
-        );
+        let router = proxy::router(&command, url.unwrap()).unwrap();
+        let service = router.into_make_service_with_connect_info::<SocketAddr>();
+        tokio::spawn(axum::serve(listener, service).into_future());
         Self {
             address,
             upstream,
@@ -78,6 +78,16 @@ impl Gateway {
     }
 }
 
+fn header<'a>(message: &'a str, name: &str) -> Vec<&'a str> {
+    let value = |line: &'a str| line.strip_prefix(name)?.strip_prefix(": ");
+    message.lines().filter_map(value).collect()
+}
+
+fn http2() -> reqwest::Client {
+    let builder = reqwest::Client::builder().http2_prior_knowledge();
+    builder.no_proxy().build().unwrap()
+}
+
 #[track_caller]
 fn assert_fallback(response: &str, cause: &str) {
     assert!(response.starts_with("HTTP/1.1 503"), "{response}");
@@ -85,6 +95,8 @@ fn assert_fallback(response: &str, cause: &str) {
         response.contains(&format!("x-fallback: {cause}\r\n")),
         "{response}"
     );
+    assert_eq!(header(response, "content-type"), ["text/plain"]);
+    assert_eq!(header(response, "retry-after").len(), 1, "{response}");
 }
 
 #[tokio::test]
@@ -172,7 +184,7 @@ async fn no_request_chooses_the_host_or_leaves_the_base_path() {
             request.starts_with(&format!("GET {path} HTTP/1.1\r\n")),
             "{request}"
         );
-        assert!(request.contains(&format!("host: {own}\r\n")), "{request}");
+        assert_eq!(header(&request, "host"), [own.to_string()]);
     }
     let tunnel = format!("CONNECT {other}");
     for start in [
@@ -239,4 +251,92 @@ async fn each_refusal_names_its_cause() {
         &gateway.send("GET /", "\r\n").await.unwrap(),
         "short-circuited",
     );
+}
+
+#[tokio::test]
+async fn the_upstream_learns_who_called_and_no_caller_can_forge_that() {
+    let gateway = Gateway::start().await;
+    let forged = "host: shop.test:81\r\nconnection: x-forwarded-for\r\nx-forwarded-for: forged\r\n\
+        x-forwarded-host: forged\r\nx-forwarded-proto: forged\r\nx-forwarded-port: forged\r\n\
+        forwarded: for=forged\r\nx-real-ip: forged\r\n";
+    let (request, _) = gateway.exchange("GET /", forged, OK).await;
+    assert_eq!(header(&request, "x-forwarded-for"), ["127.0.0.1"]);
+    assert_eq!(header(&request, "x-forwarded-host"), ["shop.test:81"]);
+    assert_eq!(header(&request, "x-forwarded-proto"), ["http"]);
+    assert!(!request.contains("forged"), "{request}");
+}
+
+#[tokio::test]
+async fn an_http2_request_arrives_with_its_host_and_one_cookie_header() {
+    let gateway = Gateway::start().await;
+    let call = http2().get(format!("http://{}/", gateway.address));
+    let call = call.header("cookie", "a=1").header("cookie", "b=2").send();
+    let (_, (request, _)) = tokio::join!(call, gateway.answer("\r\n\r\n", OK));
+    let host = gateway.address.to_string();
+    assert_eq!(header(&request, "x-forwarded-host"), [host]);
+    assert_eq!(header(&request, "cookie"), ["a=1; b=2"]);
+}
+
+#[tokio::test]
+async fn redirects_lead_back_to_the_gateway() {
+    let gateway = Gateway::start().await;
+    let own = gateway.upstream.local_addr().unwrap();
+    for (given, passed) in [
+        (&*format!("http://{own}/base/a/?b=1#c"), "/a/?b=1#c"),
+        (&format!("//{own}/base"), "/"),
+        ("/base/a", "/a"),
+        ("next", "/dir/next"),
+        ("http://shop.test/base/a", "/a"),
+        ("/base//other.test/a", "/.//other.test/a"),
+        ("/basement", "/basement"),
+        ("https://shop.test/base/a", "https://shop.test/base/a"),
+        ("http://other.test/base/a", "http://other.test/base/a"),
+    ] {
+        let headers = format!("location: {given}\r\ncontent-location: {given}\r\n");
+        let answer = OK.replace("200 OK\r\n", &format!("302 Found\r\n{headers}"));
+        let (_, response) = gateway
+            .exchange("GET /dir/page", "host: shop.test\r\n", &answer)
+            .await;
+        assert_eq!(header(&response, "location"), [passed]);
+        assert_eq!(header(&response, "content-location"), [passed]);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_without_a_body_gains_no_length() {
+    let gateway = Gateway::start().await;
+    for (method, status) in [("HEAD", "200 OK"), ("GET", "304 Not Modified")] {
+        let answer = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n");
+        let (_, response) = gateway.exchange(&format!("{method} /"), "", &answer).await;
+        assert!(!response.contains("content-length"), "{response}");
+
+        let url = format!("http://{}/", gateway.address);
+        let call = http2().request(method.parse().unwrap(), url).send();
+        let (response, _) = tokio::join!(call, gateway.answer("\r\n\r\n", &answer));
+        assert_eq!(response.unwrap().headers().get("content-length"), None);
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_to_a_head_has_no_body() {
+    let gateway = Gateway::start().await;
+    gateway.command.circuit_breaker().force_open();
+    let response = gateway.send("HEAD /", "\r\n").await.unwrap();
+    assert_fallback(&response, "short-circuited");
+    assert!(response.ends_with("\r\n\r\n"), "{response}");
+
+    for path in ["/", "/a"] {
+        let call = http2().head(format!("http://{}{path}", gateway.address));
+        let response = call.send().await.unwrap();
+        assert_eq!(response.status(), 503);
+        assert_eq!(response.bytes().await.unwrap(), "");
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_passes_on_the_upstreams_retry_after() {
+    let gateway = Gateway::start().await;
+    let answer = OK.replace("200 OK", "503 Busy\r\nretry-after: 30");
+    let (_, response) = gateway.exchange("GET /", "", &answer).await;
+    assert_eq!(header(&response, "retry-after"), ["30"]);
 }

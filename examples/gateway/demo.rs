@@ -11,6 +11,8 @@ use tokio::{
 use tower::BoxError;
 use tower_hystrix::{Command, Event};
 
+use crate::Server;
+
 const CALLS_PER_SECOND: u32 = 20;
 
 /// Each phase: its name, its seconds, and the upstream's delay and answer.
@@ -43,6 +45,7 @@ const COLUMNS: [(&str, &[Event]); 6] = [
 pub struct Upstream {
     pub url: Url,
     phase: watch::Sender<Phase>,
+    _server: Server,
 }
 
 impl Upstream {
@@ -53,16 +56,17 @@ impl Upstream {
             sleep(delay).await;
             (status, name)
         });
-        let address = crate::serve("127.0.0.1:0", router).await?;
+        let server = Server::start("127.0.0.1:0", router).await?;
         Ok(Self {
-            url: format!("http://{address}").parse()?,
+            url: format!("http://{}", server.address).parse()?,
             phase,
+            _server: server,
         })
     }
 
     /// Plays the phases, and prints what the command counted in each second.
     pub async fn play(
-        self,
+        &self,
         proxy: SocketAddr,
         command: &Command,
         forever: bool,

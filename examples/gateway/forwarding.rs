@@ -1,12 +1,21 @@
 //! What any reverse proxy must do to a message, guarded or not.
 
+use std::net::IpAddr;
+
 use axum::{
     body::HttpBody,
     extract::Request,
-    http::{HeaderMap, HeaderValue, Method, Response, Version, header},
+    http::{
+        HeaderMap, HeaderValue, Method, Response, Version,
+        header::{self, InvalidHeaderValue},
+        request::Parts,
+    },
 };
+use http_body_util::BodyExt;
 use reqwest::Url;
 use tower_hystrix::{Body, Error};
+
+pub const FORWARDED_HOST: &str = "x-forwarded-host";
 
 /// Headers that speak of one connection, not of the message.
 const HOP_BY_HOP: [&str; 9] = [
@@ -34,7 +43,7 @@ pub fn parse_upstream(text: &str) -> Result<Url, &'static str> {
 }
 
 /// Only the path and query come from the caller, so no request can choose the host.
-pub fn request(request: Request, mut url: Url) -> Result<reqwest::Request, Error> {
+pub fn request(request: Request, caller: IpAddr, mut url: Url) -> Result<reqwest::Request, Error> {
     let (mut head, body) = request.into_parts();
     if head.method == Method::CONNECT {
         return Err(Error::bad_request("a reverse proxy opens no tunnels"));
@@ -49,7 +58,8 @@ pub fn request(request: Request, mut url: Url) -> Result<reqwest::Request, Error
     url.set_query(head.uri.query());
 
     drop_hop_by_hop(&mut head.headers);
-    head.headers.remove(header::HOST);
+    name_caller(&mut head, caller).map_err(Error::bad_request)?;
+    join_cookies(&mut head.headers).map_err(Error::bad_request)?;
     if body.size_hint().exact().is_none() {
         // Without it, a `GET` would lose a body of unknown length.
         head.headers.insert(
@@ -64,6 +74,45 @@ pub fn request(request: Request, mut url: Url) -> Result<reqwest::Request, Error
     Ok(request)
 }
 
+/// Anyone can send such headers, so what came is replaced, not added to.
+fn name_caller(head: &mut Parts, caller: IpAddr) -> Result<(), InvalidHeaderValue> {
+    let headers = &mut head.headers;
+    let claims = headers.keys().filter(|name| {
+        let name = name.as_str();
+        name.starts_with("x-forwarded-") || matches!(name, "forwarded" | "x-real-ip")
+    });
+    for name in claims.cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    let in_target = head
+        .uri
+        .authority()
+        .map(|it| it.as_str().parse())
+        .transpose()?;
+    if let Some(host) = in_target.or(headers.remove(header::HOST)) {
+        headers.insert(FORWARDED_HOST, host);
+    }
+    headers.insert(
+        "x-forwarded-for",
+        caller.to_canonical().to_string().parse()?,
+    );
+    headers.insert("x-forwarded-proto", HeaderValue::from_static("http"));
+    Ok(())
+}
+
+/// HTTP/2 sends cookies one by one, and HTTP/1.1 allows only one header of them.
+fn join_cookies(headers: &mut HeaderMap) -> Result<(), InvalidHeaderValue> {
+    let cookies: Vec<_> = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .map(HeaderValue::as_bytes)
+        .collect();
+    if cookies.len() > 1 {
+        headers.insert(header::COOKIE, cookies.join(&b"; "[..]).try_into()?);
+    }
+    Ok(())
+}
+
 /// Many servers decode a path before they resolve it, and some end a segment at a `;`.
 fn climbs_once_decoded(path: &str) -> bool {
     let path = path.to_ascii_lowercase().replace("%2e", ".");
@@ -71,11 +120,60 @@ fn climbs_once_decoded(path: &str) -> bool {
     path.split(['/', ';']).any(|segment| segment == "..")
 }
 
-pub fn response(response: reqwest::Response) -> Response<reqwest::Body> {
+pub fn response(
+    response: reqwest::Response,
+    upstream: &Url,
+    own_host: Option<HeaderValue>,
+) -> Response<axum::body::Body> {
+    let asked = response.url().clone();
     let mut response = Response::from(response);
-    drop_hop_by_hop(response.headers_mut());
     *response.version_mut() = Version::default();
-    response
+    let headers = response.headers_mut();
+    drop_hop_by_hop(headers);
+    for name in [header::LOCATION, header::CONTENT_LOCATION] {
+        let target = headers
+            .get(&name)
+            .and_then(|it| asked.join(it.to_str().ok()?).ok());
+        if let Some(path) = target.and_then(|it| own_path(&it, upstream, own_host.as_ref())) {
+            headers.insert(name, path);
+        }
+    }
+    response.map(|body| match body.is_end_stream() {
+        // This hides its size, or axum would tell a HEAD or a 304 that the resource is empty.
+        true => axum::body::Body::new(body.map_frame(|frame| frame)),
+        false => axum::body::Body::new(body),
+    })
+}
+
+/// Where the gateway serves `target`, which the upstream may give under its own name or ours.
+fn own_path(target: &Url, upstream: &Url, own_host: Option<&HeaderValue>) -> Option<HeaderValue> {
+    let own = own_host.and_then(|host| Url::parse(&format!("http://{}", host.to_str().ok()?)).ok());
+    if !own
+        .iter()
+        .chain([upstream])
+        .any(|it| it.origin() == target.origin())
+    {
+        return None;
+    }
+    let path = match target
+        .path()
+        .strip_prefix(upstream.path().trim_end_matches('/'))?
+    {
+        "" => "/",
+        // A browser would take what follows for a host.
+        path if path.starts_with("//") => &format!("/.{path}"),
+        path if path.starts_with('/') => path,
+        _ => return None,
+    };
+    let query = target
+        .query()
+        .map(|it| format!("?{it}"))
+        .unwrap_or_default();
+    let fragment = target
+        .fragment()
+        .map(|it| format!("#{it}"))
+        .unwrap_or_default();
+    format!("{path}{query}{fragment}").parse().ok()
 }
 
 fn drop_hop_by_hop(headers: &mut HeaderMap) {

@@ -6,6 +6,7 @@
 mod demo;
 mod forwarding;
 mod proxy;
+mod signals;
 
 use std::{
     io::{self, IsTerminal},
@@ -16,8 +17,9 @@ use std::{
 
 use axum::{Router, routing::get, serve::ListenerExt};
 use clap::Parser;
+use futures_util::FutureExt;
 use reqwest::Url;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::oneshot, task::JoinHandle};
 use tower::BoxError;
 use tower_hystrix::{Config, Registry};
 
@@ -70,14 +72,23 @@ async fn run(options: Options) -> Result<(), BoxError> {
             .await
             .map(|demo| (demo.url.clone(), Some(demo)))?,
     };
-    let proxy = serve(&options.listen, proxy::router(&command, upstream)?).await?;
-    let admin = serve(&options.admin, admin(registry)).await?;
-    println!("proxy: http://{proxy}");
-    println!("dashboard: http://{admin}/");
+    let mut signals = signals::Signals::listen()?;
+    let proxy = Server::start(&options.listen, proxy::router(&command, upstream)?).await?;
+    let admin = Server::start(&options.admin, admin(registry)).await?;
+    println!("proxy: http://{}", proxy.address);
+    println!("dashboard: http://{}/", admin.address);
 
-    match demo {
-        Some(demo) => demo.play(proxy, &command, options.forever).await?,
-        None => std::future::pending().await,
+    match &demo {
+        Some(demo) => tokio::select! {
+            played = demo.play(proxy.address, &command, options.forever) => played?,
+            () = signals.next() => {}
+        },
+        None => signals.next().await,
+    }
+    tracing::info!("stopping once the open requests have ended");
+    tokio::select! {
+        finished = proxy.finish() => finished?,
+        () = signals.next() => return Err("stopped with requests still open".into()),
     }
     if let Some(watcher) = watcher {
         watcher.stop();
@@ -90,14 +101,35 @@ fn admin(registry: Registry) -> Router {
     dashboard.route("/metrics", get(async move || registry.prometheus_text()))
 }
 
-/// Serves `router` in the background, and says where.
-async fn serve(address: &str, router: Router) -> Result<SocketAddr, BoxError> {
-    let listener = TcpListener::bind(address)
-        .await
-        .map_err(|error| format!("cannot listen on {address}: {error}"))?;
-    let address = listener.local_addr()?;
-    // A streamed body comes in small writes, which must not wait for each other.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    tokio::spawn(axum::serve(listener, router.into_make_service()).into_future());
-    Ok(address)
+/// Serves a router in the background, and takes connections until it is dropped.
+struct Server {
+    address: SocketAddr,
+    task: JoinHandle<io::Result<()>>,
+    keep_listening: oneshot::Sender<()>,
+}
+
+impl Server {
+    async fn start(address: &str, router: Router) -> Result<Self, BoxError> {
+        let listener = TcpListener::bind(address)
+            .await
+            .map_err(|error| format!("cannot listen on {address}: {error}"))?;
+        let address = listener.local_addr()?;
+        // A streamed body comes in small writes, which must not wait for each other.
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let service = router.into_make_service_with_connect_info::<SocketAddr>();
+        let (keep_listening, dropped) = oneshot::channel();
+        let server = axum::serve(listener, service).with_graceful_shutdown(dropped.map(drop));
+        let task = tokio::spawn(server.into_future());
+        Ok(Self {
+            address,
+            task,
+            keep_listening,
+        })
+    }
+
+    /// Takes no more connections, and waits for the requests that are open.
+    async fn finish(self) -> Result<(), BoxError> {
+        drop(self.keep_listening);
+        Ok(self.task.await??)
+    }
 }
