@@ -1,13 +1,16 @@
 //! Real gateways under a real Prometheus: `cargo test --all-features --test fleet -- --ignored`.
 #![cfg(feature = "full")]
 
+#[path = "../support/programs.rs"]
 mod programs;
+mod prometheus;
 
 use std::time::Duration;
 
 use axum::{Router, http::StatusCode, routing::get};
 use metrics_exporter_prometheus::PrometheusBuilder;
-use programs::{Gateway, Prometheus, client, promtool};
+use programs::{Gateway, client};
+use prometheus::{Prometheus, promtool};
 use serde_json::Value;
 use tokio::{net::TcpListener, time::sleep};
 use tower_hystrix::{Error, Registry};
