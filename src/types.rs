@@ -1,6 +1,5 @@
 //! The services, futures and helpers that the layers return. Code needs them only to name a type.
 
-pub use crate::collapser::types::*;
 #[cfg(feature = "retry")]
 pub use crate::command::IdempotentMethods;
 #[cfg(feature = "config")]
@@ -11,6 +10,7 @@ pub use crate::fallback::LastGood;
 pub use crate::integration::types::*;
 pub use crate::{
     circuit_breaker::{CircuitBreakerFuture, CircuitBreakerService, CircuitGate},
+    collapser::types::*,
     command::{
         Borrowed, Boundary, BoundaryFuture, Bulkhead, BulkheadFuture, CommandBreakerLayer,
         CommandBulkheadLayer, CommandService, CommandTimeoutLayer, LiveTimeout, Metered,

@@ -1,7 +1,7 @@
 use tower::{BoxError, Service};
 
 use super::{CircuitBreaker, CircuitBreakerFuture};
-use crate::{Error, support::always_ready};
+use crate::{error::Error, support::always_ready};
 
 /// The service that [`CircuitBreakerLayer`](crate::CircuitBreakerLayer) makes.
 #[derive(Clone, Debug)]

@@ -29,8 +29,11 @@ use super::{
     queue::{Open, Queue, Ticket},
 };
 use crate::{
-    Command, Error, Event, RequestScope,
     call::Timer,
+    command::Command,
+    context::RequestScope,
+    error::Error,
+    metrics::Event,
     support::{Id, Nanos, Timestamp, sync::lock},
 };
 

@@ -14,7 +14,8 @@ use tower::Service;
 
 use super::{CollapserSnapshot, CollapserState, batcher::LookUp};
 use crate::{
-    Error, RequestScope,
+    context::RequestScope,
+    error::Error,
     request_cache::Cache,
     support::{always_ready, opaque_debug},
 };

@@ -13,7 +13,7 @@ use super::{
     batch::{Answer, Batch, Turn},
 };
 use crate::{
-    Error,
+    error::Error,
     support::{Nanos, Timestamp},
 };
 

@@ -2,7 +2,7 @@ use std::{collections::HashMap, error, fmt, hash::Hash};
 
 use tower::BoxError;
 
-use crate::{Error, support::opaque_debug};
+use crate::{error::Error, support::opaque_debug};
 
 /// What a [`Collapser`](crate::Collapser)'s batch function returns: a value or an error for each
 /// key.

@@ -9,8 +9,8 @@ use arc_swap::ArcSwap;
 
 use super::{BatchSizes, CollapserCounts, CollapserSnapshot};
 use crate::{
-    Error, ErrorKind,
-    error::{Knob, Reason},
+    error::{Error, Knob, Reason},
+    judge::ErrorKind,
     metrics::{COUNT_BUCKETS, Histogram, Tally},
     settings::{Resolved, table},
     support::{Nanos, Timestamp},

@@ -3,7 +3,10 @@ use std::hash::Hash;
 use tower::layer::util::Identity;
 
 use super::Command;
-use crate::{FallbackLayer, RequestCacheLayer, request_cache::Cache};
+use crate::{
+    fallback::FallbackLayer,
+    request_cache::{Cache, RequestCacheLayer},
+};
 
 /// A layer that can follow a command's settings and feed its metrics.
 #[diagnostic::on_unimplemented(message = "a command cannot take `{Self}` as its request cache")]

@@ -12,7 +12,7 @@ use tower::{BoxError, Service};
 
 use super::Command;
 use crate::{
-    Error,
+    error::Error,
     semaphore::SemaphoreBulkheadFuture,
     support::{always_ready, opaque_debug},
     thread_pool::ThreadPoolBulkheadFuture,

@@ -4,9 +4,9 @@ use tower::Layer;
 
 use super::{Bind, Boundary, Bulkhead, Command, Metered};
 use crate::{
-    CircuitBreakerLayer, FallbackLayer,
-    circuit_breaker::CircuitBreakerService,
+    circuit_breaker::{CircuitBreakerLayer, CircuitBreakerService},
     error::Knob,
+    fallback::FallbackLayer,
     metrics::Parts,
     settings::table,
     support::Nanos,

@@ -14,7 +14,8 @@ use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
 use super::Command;
 use crate::{
-    Error, SemaphoreBulkheadLayer, ThreadPoolBulkheadLayer, fallback::WithFallback, settings::table,
+    error::Error, fallback::WithFallback, semaphore::SemaphoreBulkheadLayer, settings::table,
+    thread_pool::ThreadPoolBulkheadLayer,
 };
 
 impl Command {

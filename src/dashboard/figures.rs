@@ -13,8 +13,13 @@ use super::{
     latest::interval,
 };
 use crate::{
-    CollapserSnapshot, CommandSnapshot, Event, EventCounts, Isolation, Registry, SettingSnapshot,
-    Snapshot, StateChange, ThreadPoolSnapshot, settings::table,
+    circuit_breaker::StateChange,
+    collapser::CollapserSnapshot,
+    command::CommandSnapshot,
+    metrics::{Event, EventCounts},
+    registry::{Registry, Snapshot},
+    settings::{Isolation, SettingSnapshot, table},
+    thread_pool::ThreadPoolSnapshot,
 };
 
 const RECENT_CHANGES: usize = 30;

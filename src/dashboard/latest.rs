@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::Mutex, task::spawn_blocking};
 
-use crate::{Registry, settings::table, support::Timestamp};
+use crate::{registry::Registry, settings::table, support::Timestamp};
 
 pub(super) struct Latest<T> {
     registry: Registry,

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::json::{millis, object, unix_millis};
 use crate::{
-    CircuitState, CollapserSnapshot, CommandSnapshot, Event, Registry, ThreadPoolSnapshot,
-    settings::table,
+    circuit_breaker::CircuitState, collapser::CollapserSnapshot, command::CommandSnapshot,
+    metrics::Event, registry::Registry, settings::table, thread_pool::ThreadPoolSnapshot,
 };
 
 const PERCENTILES: [f64; 9] = [0.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 100.0];

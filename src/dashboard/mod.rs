@@ -15,7 +15,7 @@ use std::{future, sync::Arc};
 use axum::{Router, routing::get};
 
 use self::{page::Page, stream::Feed};
-use crate::Registry;
+use crate::registry::Registry;
 
 impl Registry {
     /// A router with the dashboard at `/`, and Hystrix's own feed at `/hystrix.stream`.

@@ -16,7 +16,7 @@ use http::{
 };
 
 use super::{figures::Figures, latest::Latest};
-use crate::Registry;
+use crate::registry::Registry;
 
 const HTML: &str = include_str!("assets/index.html");
 const STYLE: &str = include_str!("assets/style.css");

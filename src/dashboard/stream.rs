@@ -28,7 +28,7 @@ use super::{
     seats::{Seat, Seats},
 };
 use crate::{
-    Registry,
+    registry::Registry,
     settings::table,
     support::{Nanos, Timestamp, sync::lock},
 };

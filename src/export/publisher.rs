@@ -14,7 +14,7 @@ use super::{
     series::{Label, Series, Subject, subjects},
 };
 use crate::{
-    Registry,
+    registry::Registry,
     support::{Id, sync::lock},
 };
 

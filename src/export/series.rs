@@ -4,8 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use super::families::{self, Family};
 use crate::{
-    CircuitState, CollapserSnapshot, CommandSnapshot, Event, Snapshot, ThreadPoolSnapshot,
-    settings::table, support::Id,
+    circuit_breaker::CircuitState, collapser::CollapserSnapshot, command::CommandSnapshot,
+    metrics::Event, registry::Snapshot, settings::table, support::Id,
+    thread_pool::ThreadPoolSnapshot,
 };
 
 /// The same in every process, since only equal buckets add up across a fleet.

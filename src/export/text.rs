@@ -9,7 +9,7 @@ use super::{
     families::{Family, Kind},
     series::{Label, Series, subjects},
 };
-use crate::Registry;
+use crate::registry::Registry;
 
 impl Registry {
     /// Every figure in Prometheus's text format, to answer a scrape with. It needs no recorder, and

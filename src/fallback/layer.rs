@@ -9,7 +9,7 @@ use super::{
     AsyncFnFallback, Fallback, FnFallback, KeepNothing, Limits, ServiceFallback, ValueFallback,
     limits::Values, service::Shared,
 };
-use crate::{Error, support::opaque_debug};
+use crate::{error::Error, support::opaque_debug};
 
 /// Answers in place of a call that failed, timed out or was refused. Bad requests get no fallback.
 ///

@@ -4,7 +4,7 @@ use tower::{BoxError, Service};
 
 use super::{FallbackFuture, Limits, Strategy};
 use crate::{
-    Error,
+    error::Error,
     support::{Id, always_ready, opaque_debug},
 };
 

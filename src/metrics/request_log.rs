@@ -9,7 +9,7 @@ use std::{
 
 use super::Event;
 use crate::{
-    RequestScope,
+    context::RequestScope,
     support::{Id, Timestamp, sync::lock},
 };
 

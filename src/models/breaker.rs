@@ -5,9 +5,13 @@ use tower::{Layer, Service, service_fn};
 
 use super::{advance, check, finish, spawn};
 use crate::{
-    CircuitBreaker, CircuitBreakerLayer,
-    CircuitState::{self, Closed, HalfOpen, Open},
-    Error, ErrorKind, StateChange,
+    circuit_breaker::{
+        CircuitBreaker, CircuitBreakerLayer,
+        CircuitState::{self, Closed, HalfOpen, Open},
+        StateChange,
+    },
+    error::Error,
+    judge::ErrorKind,
 };
 
 const SLEEP: Duration = Duration::from_secs(5);

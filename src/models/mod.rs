@@ -15,7 +15,7 @@ use std::{
 use futures_util::FutureExt;
 use loom::{sync::Notify, thread};
 
-use crate::{Error, ErrorKind};
+use crate::{error::Error, judge::ErrorKind};
 
 /// How often one schedule may interrupt a running thread. Each more multiplies the time.
 const PREEMPTIONS: usize = 3;

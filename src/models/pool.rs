@@ -5,9 +5,12 @@ use std::future::ready;
 use tower::{Layer, Service, service_fn};
 
 use super::{check, finish, spawn};
-use crate::support::loom_sync::time_out_sleepers;
 use crate::{
-    Error, ErrorKind, ThreadPool, ThreadPoolBulkheadLayer, types::ThreadPoolBulkheadFuture,
+    error::Error,
+    judge::ErrorKind,
+    support::loom_sync::time_out_sleepers,
+    thread_pool::{ThreadPool, ThreadPoolBulkheadLayer},
+    types::ThreadPoolBulkheadFuture,
 };
 
 fn pool(threads: usize, queue: usize) -> ThreadPool {

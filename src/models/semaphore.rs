@@ -5,8 +5,9 @@ use tower::{Layer, Service, service_fn};
 
 use super::{check, finish, spawn};
 use crate::{
-    Error, ErrorKind, SemaphoreBulkheadLayer,
-    semaphore::Permits,
+    error::Error,
+    judge::ErrorKind,
+    semaphore::{Permits, SemaphoreBulkheadLayer},
     settings::{Assignments, Resolved, Section, table},
 };
 

@@ -11,7 +11,8 @@ use futures_util::FutureExt;
 
 use super::flight::{Flight, Leader, Outcome, WeakFlight};
 use crate::{
-    Error, RequestScope,
+    context::RequestScope,
+    error::Error,
     support::{Id, sync::lock},
 };
 

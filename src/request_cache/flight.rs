@@ -13,7 +13,7 @@ use futures_util::{
 };
 
 use crate::{
-    Error,
+    error::Error,
     support::{copy::try_copy, sync::lock},
 };
 

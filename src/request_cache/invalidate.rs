@@ -11,8 +11,9 @@ use tower::{BoxError, Layer, Service};
 
 use super::RequestCacheLayer;
 use crate::{
-    Error, RequestScope,
     call::Dispatch,
+    context::RequestScope,
+    error::Error,
     support::{always_ready, opaque_debug},
 };
 

@@ -3,7 +3,7 @@ use std::hash::Hash;
 use tower::Layer;
 
 use super::{Cache, InvalidateLayer, RequestCache};
-use crate::{RequestScope, support::opaque_debug};
+use crate::{context::RequestScope, support::opaque_debug};
 
 /// Within one [`RequestScope`], makes calls with equal keys share one execution.
 ///

@@ -10,8 +10,9 @@ use tower::{BoxError, Service};
 
 use super::RequestCacheLayer;
 use crate::{
-    Error, RequestScope,
     call::Dispatch,
+    context::RequestScope,
+    error::Error,
     support::{always_ready, opaque_debug},
 };
 

@@ -4,8 +4,7 @@ use tower::Layer;
 
 use super::{Permits, SemaphoreBulkhead};
 use crate::{
-    InvalidSetting,
-    settings::{Assignments, Resolved, Section, table},
+    settings::{Assignments, InvalidSetting, Resolved, Section, table},
     support::Nanos,
 };
 

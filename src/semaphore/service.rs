@@ -4,7 +4,7 @@ use tower::{BoxError, Service};
 
 use super::{Permits, SemaphoreBulkheadFuture};
 use crate::{
-    Error,
+    error::Error,
     support::{Nanos, always_ready},
 };
 

@@ -36,4 +36,6 @@ macro_rules! watch_for_panic {
     }};
 }
 
-pub(crate) use {always_ready, opaque_debug, watch_for_panic};
+pub(crate) use always_ready;
+pub(crate) use opaque_debug;
+pub(crate) use watch_for_panic;

@@ -1,7 +1,7 @@
 use tower::{BoxError, Service};
 
 use super::{ThreadPool, ThreadPoolBulkheadFuture};
-use crate::{Error, support::always_ready};
+use crate::{error::Error, support::always_ready};
 
 /// The service that [`ThreadPoolBulkheadLayer`](crate::ThreadPoolBulkheadLayer) makes.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use http::{Request, Response};
 use tower::BoxError;
 
 use super::{DeadlineHeader, Protocol};
-use crate::integration::Body;
+use crate::integration::body::Body;
 
 const READ_AHEAD_LIMIT: usize = 1 << 20;
 
@@ -192,4 +192,5 @@ macro_rules! client_options {
     };
 }
 
-pub(crate) use {client_options, common_options};
+pub(crate) use client_options;
+pub(crate) use common_options;

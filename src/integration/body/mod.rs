@@ -71,11 +71,13 @@ impl Body {
         if let Some(ours) = (&mut body as &mut dyn Any).downcast_mut::<Self>() {
             return mem::take(ours);
         }
-        if body.is_end_stream() {
-            return Self::empty();
-        }
         let is_sized = body.size_hint().exact().is_some();
-        Self::of(Bytes::new(), Rest::live(body), is_sized)
+        let rest = if body.is_end_stream() {
+            Rest::End(None)
+        } else {
+            Rest::live(body)
+        };
+        Self::of(Bytes::new(), rest, is_sized)
     }
 
     #[inline]

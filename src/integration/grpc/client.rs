@@ -8,10 +8,10 @@ use super::{
     status,
 };
 use crate::{
-    HttpClient,
     integration::{
-        Body,
         adapter::{Adapter, HttpStack, Side, client_options},
+        body::Body,
+        http::HttpClient,
     },
     support::opaque_debug,
 };

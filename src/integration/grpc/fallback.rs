@@ -10,9 +10,9 @@ use super::{
     wire::{GRPC, STATUS},
 };
 use crate::{
-    Error, FallbackLayer,
-    fallback::{Limits, Strategy},
-    integration::Body,
+    error::Error,
+    fallback::{FallbackLayer, Limits, Strategy},
+    integration::body::Body,
 };
 
 /// A successful gRPC response that holds `message`, for a fallback's closure to return.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use tonic::Code;
 
-use crate::integration::{Body, adapter::DeadlineHeader};
+use crate::integration::{adapter::DeadlineHeader, body::Body};
 
 pub(super) const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 

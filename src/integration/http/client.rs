@@ -7,10 +7,10 @@ use tower::{BoxError, Layer, Service};
 
 use super::{Http, http_options};
 use crate::{
-    Error,
+    error::Error,
     integration::{
-        Body,
         adapter::{Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, client_options},
+        body::Body,
     },
     support::{always_ready, opaque_debug},
 };

@@ -1,23 +1,33 @@
 //! Adapters, a cache and fallbacks for any service of `http` types.
 
 mod cache;
+mod cache_control;
 mod cache_key;
 mod client;
+#[cfg(feature = "last-good")]
+mod editions;
 mod fallback;
+#[cfg(feature = "last-good")]
+mod freshness;
+mod hop;
 #[cfg(feature = "last-good")]
 mod last_good;
 mod protocol;
 mod server;
+#[cfg(feature = "last-good")]
+mod stored_response;
+mod upstream;
 
 pub use cache::{HttpCache, HttpCacheLayer};
 pub use cache_key::HttpCacheKey;
 #[cfg(feature = "reqwest")]
 pub(super) use cache_key::OwnTimeout;
 pub use client::{HttpClient, HttpClientLayer};
-pub use fallback::{ForwardFallback, UpstreamFallback};
+pub use fallback::ForwardFallback;
 #[cfg(feature = "last-good")]
 pub use last_good::LastGoodResponse;
 pub(super) use protocol::{Http, http_options};
 pub use server::{HttpServer, HttpServerLayer};
 #[cfg(feature = "tonic")]
 pub(super) use server::{response_of, without_body};
+pub use upstream::UpstreamFallback;

@@ -10,10 +10,10 @@ use tower::{BoxError, Layer, Service};
 
 use super::{Http, http_options, protocol::Cause};
 use crate::{
-    Error,
+    error::Error,
     integration::{
-        Body,
         adapter::{Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top},
+        body::Body,
         refusal::Refusal,
     },
     support::{always_ready, opaque_debug},

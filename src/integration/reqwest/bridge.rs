@@ -14,7 +14,7 @@ use reqwest_middleware::Next;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{convert, middleware::ChainError};
-use crate::{Error, context::CallContext, integration::Body};
+use crate::{context::CallContext, error::Error, integration::body::Body};
 
 /// The way back to one call's chain, kept in its request's extensions.
 #[derive(Clone)]

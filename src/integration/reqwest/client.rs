@@ -4,11 +4,11 @@ use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
 use super::convert::{self, ReqwestFuture};
 use crate::{
-    Error, HttpClient,
+    error::Error,
     integration::{
-        Body,
         adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
-        http::{Http, http_options},
+        body::Body,
+        http::{Http, HttpClient, http_options},
     },
     support::{always_ready, opaque_debug},
 };

@@ -12,10 +12,10 @@ use http_body::Body as _;
 use reqwest::{ResponseBuilderExt, Url};
 
 use crate::{
-    Error,
+    error::Error,
     integration::{
-        Body,
         adapter::{AdapterFuture, Top},
+        body::Body,
         http::OwnTimeout,
     },
     support::opaque_debug,

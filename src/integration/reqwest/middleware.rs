@@ -12,7 +12,7 @@ use tower::service_fn;
 
 use super::{bridge, convert::ReqwestFuture};
 use crate::{
-    Error,
+    error::Error,
     integration::{
         adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
         http::{Http, http_options},
