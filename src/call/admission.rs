@@ -17,11 +17,39 @@ pub(crate) struct Admission {
     uploads: Places,
 }
 
-/// How long successes take: moving averages, weighted as TCP's for a round trip (RFC 6298).
+/// How long calls take: moving averages, weighted as TCP's for a round trip (RFC 6298).
 #[derive(Clone, Copy, Debug)]
 struct Pace {
     mean: Nanos,
     deviation: Nanos,
+    /// Sinks slowly toward the calls that follow it.
+    slowest: Nanos,
+}
+
+impl Pace {
+    fn with(pace: Option<Self>, took: Nanos) -> Self {
+        let Self {
+            mean,
+            deviation,
+            slowest,
+        } = pace.unwrap_or(Self {
+            mean: took,
+            deviation: Nanos::ZERO,
+            slowest: took,
+        });
+        let distance = took.max(mean) - took.min(mean);
+        Self {
+            mean: mean + (took - mean) / 8,
+            deviation: deviation + (distance - deviation) / 4,
+            slowest: took.max(slowest + (took - slowest) / 32),
+        }
+    }
+
+    /// A time that nearly all calls end within.
+    fn enough(self) -> Nanos {
+        self.slowest
+            .min(self.mean + self.deviation + self.deviation)
+    }
 }
 
 impl Admission {
@@ -34,22 +62,26 @@ impl Admission {
     }
 
     pub(crate) fn record_success(&self, took: Nanos) {
+        // One that outlived its deadline shows a stall, or is of no use to anyone.
+        if check_deadline().is_ok() {
+            let mut pace = lock(&self.pace);
+            *pace = Some(Pace::with(*pace, took));
+        }
+    }
+
+    /// Such a call would have taken longer than it `had`. Without these, the queue of a hung
+    /// dependency would give each call too little time to show that it hangs.
+    pub(crate) fn record_unanswered(&self, had: Nanos) {
         let mut pace = lock(&self.pace);
-        let Pace { mean, deviation } = pace.unwrap_or(Pace {
-            mean: took,
-            deviation: Nanos::ZERO,
-        });
-        let distance = took.max(mean) - took.min(mean);
-        *pace = Some(Pace {
-            mean: mean + (took - mean) / 8,
-            deviation: deviation + (distance - deviation) / 4,
-        });
+        if pace.is_none_or(|pace| had > pace.mean) {
+            *pace = Some(Pace::with(*pace, had));
+        }
     }
 
     /// Refuses a call that has queued for so long that it would only load the dependency.
     pub(crate) fn check_time_left(&self) -> Result<(), Error> {
         check_deadline()?;
-        let needed = lock(&self.pace).map(|it| it.mean + it.deviation + it.deviation);
+        let needed = lock(&self.pace).map(Pace::enough);
         match Deadline::current().left(Timestamp::now()).zip(needed) {
             Some((left, needed)) if left < needed => {
                 let (left, needed) = (left.into(), needed.into());

@@ -37,8 +37,8 @@ impl Watch {
     #[inline]
     pub(crate) fn after_call(started: Option<Timestamp>) -> Self {
         let inside = Stacked::inside();
-        let started = started.or(inside.map(|inside| inside.started));
         let own = inside.or_else(Stacked::outside);
+        let started = started.or(own.map(|own| own.started));
         let mut watch = Self {
             started: started.unwrap_or_else(Timestamp::now),
             timeout: own.map_or(Nanos::FOREVER, |own| own.timeout),

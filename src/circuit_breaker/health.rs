@@ -95,7 +95,7 @@ pub(super) struct Health {
     longest_overdue: Nanos,
     /// How many of the overdue calls in the totals were given up too soon, as it turned out.
     pardoned: u64,
-    /// When the call that failed last had begun.
+    /// When the last error began, of those that took less than a whole timeout.
     last_error_started: Timestamp,
 }
 
@@ -155,10 +155,10 @@ impl Health {
     pub(super) fn add_successes(&mut self, successes: u64, slowest: Nanos) {
         // Another thread may have given its time before its count.
         self.totals.slowest = self.totals.slowest.max(slowest);
-        if overdue_beside(slowest) > self.longest_overdue {
-            self.pardoned = self.totals.overdue;
-        }
         if successes > 0 {
+            if overdue_beside(slowest) > self.longest_overdue {
+                self.pardoned = self.totals.overdue;
+            }
             self.totals.successes += successes;
             self.consecutive_failures = 0;
             self.last_slowest = Some(self.totals.slowest);
@@ -190,7 +190,7 @@ impl Health {
         if lesson != Lesson::Success {
             self.consecutive_failures = self.consecutive_failures.saturating_add(1);
         }
-        if !matches!(lesson, Lesson::Success | Lesson::Full) {
+        if matches!(lesson, Lesson::Failure | Lesson::Overdue) {
             self.last_error_started = started;
         }
         self.totals.timeouts += u64::from(lesson == Lesson::Timeout);
@@ -207,7 +207,10 @@ impl Health {
     /// it all hang: those alone might never reach the volume threshold.
     fn counts_rejections(&self, now: Timestamp, running: &RunningCalls) -> bool {
         let counts = self.counts();
-        let all_were_overdue = || counts.overdue >= running.begun_by(now, now).max(1);
+        let all_were_overdue = || {
+            counts.overdue >= running.begun_by(now, now).max(1)
+                && running.begun_by(self.last_error_started, now) == 0
+        };
         self.rules.count_rejections
             || (counts.successes == 0 && (counts.timeouts > 0 || all_were_overdue()))
     }
@@ -219,34 +222,37 @@ impl Health {
         now: Timestamp,
         running: &RunningCalls,
     ) -> Option<ChangeCause> {
-        let (counts, in_a_row) = (self.counts(), self.rules.consecutive_failures);
-        let has_volume = counts.calls() >= self.rules.volume.into();
-        let undecided = || running.begun_by(self.last_error_started, now);
-        if has_volume
-            && self.high_rate(0).is_some()
-            && let Some(cause) = self.high_rate(undecided())
-        {
-            return Some(cause);
+        let (mut counts, in_a_row) = (self.counts(), self.rules.consecutive_failures);
+        let is_long_run = in_a_row > 0 && self.consecutive_failures >= in_a_row;
+        if !is_long_run && self.high_rate(counts, 0).is_none() {
+            return None;
         }
-        let is_long_run = in_a_row > 0
-            && self.consecutive_failures >= in_a_row
-            && (counts.successes > 0 || u64::from(self.consecutive_failures) >= undecided());
-        is_long_run.then_some(ChangeCause::ConsecutiveFailures)
+        let undecided = running.begun_by(self.last_error_started, now);
+        let mut run = u64::from(self.consecutive_failures);
+        if undecided > 0 && counts.timeouts == 0 {
+            // A more patient caller is still waiting, and its success would pardon these.
+            counts.errors -= counts.overdue;
+            run = run.saturating_sub(counts.overdue);
+        }
+        let has_volume = counts.calls() >= self.rules.volume.into();
+        let is_long_run =
+            is_long_run && run >= in_a_row.into() && (counts.successes > 0 || run >= undecided);
+        let by_rate = self.high_rate(counts, undecided).filter(|_| has_volume);
+        by_rate.or(is_long_run.then_some(ChangeCause::ConsecutiveFailures))
     }
 
-    fn high_rate(&self, undecided: u64) -> Option<ChangeCause> {
-        let (counts, rules) = (self.counts(), &self.rules);
+    fn high_rate(&self, counts: Counts, undecided: u64) -> Option<ChangeCause> {
         let reaches = |part: u64, whole: u64, percentage: u32| {
             part > 0 && part * 100 >= whole * u64::from(percentage)
         };
         if reaches(
             counts.errors,
             counts.calls() + undecided,
-            rules.error_percentage,
+            self.rules.error_percentage,
         ) {
             Some(ChangeCause::ErrorRate)
         } else {
-            reaches(counts.slow, counts.calls(), rules.slow_percentage)
+            reaches(counts.slow, counts.calls(), self.rules.slow_percentage)
                 .then_some(ChangeCause::SlowCallRate)
         }
     }
@@ -254,7 +260,7 @@ impl Health {
     /// Until when no number of quick successes can break a rule: they only lower the rates, and
     /// nothing leaves the window before its bucket ends.
     pub(super) fn safe_until(&self) -> Timestamp {
-        match self.high_rate(0) {
+        match self.high_rate(self.counts(), 0) {
             None => self.window.bucket_end(),
             Some(_) => Timestamp::LONG_AGO,
         }

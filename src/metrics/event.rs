@@ -76,7 +76,7 @@ impl Event {
     pub(crate) fn of(Verdict { kind, lesson }: Verdict) -> Self {
         match (kind, lesson) {
             (_, Lesson::Success) => Self::Success,
-            (_, Lesson::Timeout | Lesson::Overdue) => Self::Timeout,
+            (None | Some(ErrorKind::Timeout), Lesson::Timeout | Lesson::Overdue) => Self::Timeout,
             (Some(ErrorKind::BadRequest), _) => Self::BadRequest,
             (Some(ErrorKind::ShortCircuited), _) => Self::ShortCircuited,
             (Some(ErrorKind::SemaphoreRejected), _) => Self::SemaphoreRejected,

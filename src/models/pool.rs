@@ -9,8 +9,8 @@ use crate::{
     error::Error,
     judge::ErrorKind,
     support::loom_sync::time_out_sleepers,
+    thread_pool::ThreadPoolBulkheadFuture,
     thread_pool::{ThreadPool, ThreadPoolBulkheadLayer},
-    types::ThreadPoolBulkheadFuture,
 };
 
 fn pool(threads: usize, queue: usize) -> ThreadPool {

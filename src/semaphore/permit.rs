@@ -92,6 +92,11 @@ impl Permit {
             (Lesson::CutShort, _) | (Lesson::Nothing, None) => Sample::CutShort,
             _ => Sample::Failure,
         };
+        if ending == Ending::CallerLeft || verdict.kind == Some(ErrorKind::Timeout) {
+            permits
+                .admission
+                .record_unanswered(timing.had.min(self.timeout));
+        }
         if permits.limit.maximum().is_some() {
             permits.limit.record(self.started, sample, permits.in_use());
         }

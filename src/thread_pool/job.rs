@@ -38,7 +38,7 @@ pub(super) struct Origin {
     /// The caller's, so that connections and timers made here outlive the pool.
     runtime: Handle,
     context: CallContext,
-    timeout_outside: Option<Stacked>,
+    has_timeout_outside: bool,
     span: Span,
     task_locals: TaskLocals,
     queued: Arc<Queued>,
@@ -49,7 +49,7 @@ impl Origin {
         Ok(Self {
             runtime: Handle::try_current().map_err(Error::failure)?,
             context: CallContext::current(),
-            timeout_outside: Stacked::outside(),
+            has_timeout_outside: Stacked::outside().is_some(),
             span: Span::current(),
             task_locals: TaskLocals::capture(),
             queued,
@@ -71,7 +71,7 @@ where
         let Origin {
             runtime,
             mut context,
-            timeout_outside,
+            has_timeout_outside,
             span,
             task_locals,
             queued,
@@ -84,7 +84,7 @@ where
             workers,
             runtime: &runtime,
             queued: &queued,
-            timeout_outside,
+            has_timeout_outside,
         };
         let reply = &mut self.reply;
         self.result = catch_unwind(AssertUnwindSafe(move || {
@@ -118,7 +118,7 @@ struct Run<'a> {
     workers: &'a Workers,
     runtime: &'a Handle,
     queued: &'a Arc<Queued>,
-    timeout_outside: Option<Stacked>,
+    has_timeout_outside: bool,
 }
 
 impl Run<'_> {
@@ -142,8 +142,8 @@ impl Run<'_> {
 
         Report::clear();
         let stacked = self
-            .timeout_outside
-            .map(|it| Stacked::tell_inward(it.started));
+            .has_timeout_outside
+            .then(|| Stacked::tell_inward(started));
         // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
         let mut call = pin!(Dispatch::start(&mut service, request));
         drop(stacked);
@@ -164,8 +164,11 @@ impl Run<'_> {
         }))?;
         let (now, transfer) = (Timestamp::now(), self.queued.transfer.get());
         let took = now - started - transfer.map(|it| it.excused(now)).unwrap_or_default();
-        if response.is_some() && took >= Nanos::ZERO {
-            admission.record_success(took);
+        let _deadline = self.moved_by_upload(deadline).set();
+        match response {
+            _ if took < Nanos::ZERO => {}
+            Some(_) => admission.record_success(took),
+            None => admission.record_unanswered(took.min(deadline.timeout)),
         }
         Ok(response)
     }

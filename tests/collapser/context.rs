@@ -114,7 +114,7 @@ async fn callers_and_batches_can_be_on_pools() {
 
 #[tokio::test(start_paused = true)]
 async fn a_last_callers_timeout_is_judged_by_the_commands_own() {
-    for (own, event) in [(1000, Event::DeadlineExceeded), (60, Event::Timeout)] {
+    for (own, event) in [(1000, Event::Cancelled), (60, Event::Timeout)] {
         let f = Fixture::plain();
         f.command.update(|it| it.timeout(ms(own))).unwrap();
         let lookup = TimeoutLayer::new(ms(50)).layer(f.collapser.clone());

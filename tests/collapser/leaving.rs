@@ -81,5 +81,5 @@ async fn a_timeout_spent_waiting_for_the_batch_does_not_blame_the_backend() {
     lookup.oneshot(1).await.unwrap_err();
     sleep(ms(1)).await;
     assert_eq!(f.count(Event::Timeout), 0);
-    assert_eq!(f.count(Event::DeadlineExceeded), 1);
+    assert_eq!(f.count(Event::Cancelled), 1);
 }

@@ -132,13 +132,19 @@ async fn old_successes_stop_diluting_errors() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn callers_who_leave_are_not_counted() {
-    let breaker = touchy();
-    let service = over_semaphore(&breaker, 1000, 100);
-    let calls: Vec<_> = (0..100).map(|_| start(&service, hangs())).collect();
-    advance(ms(999)).await;
-    drop(calls);
-    assert_eq!((breaker.state(), health(&breaker)), (Closed, (0, 0)));
+async fn callers_who_leave_count_only_once_the_call_is_overdue() {
+    for (after, state) in [(499, Closed), (500, Open)] {
+        let breaker = touchy();
+        let service = over_semaphore(&breaker, 1000, 100);
+        let calls: Vec<_> = (0..100).map(|_| start(&service, hangs())).collect();
+        advance(ms(after)).await;
+        drop(calls);
+        let counted = if state == Open { 100 } else { 0 };
+        assert_eq!(
+            (breaker.state(), health(&breaker)),
+            (state, (counted, counted))
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -223,7 +223,7 @@ async fn a_nested_commands_error_is_a_plain_failure_unless_it_is_a_bad_request()
         assert_wraps(SemaphoreRejected).await;
         inner.circuit_breaker().force_open();
         assert_wraps(ShortCircuited).await;
-        assert_eq!(health(outer.circuit_breaker()), (2, 2));
+        assert_eq!(health(outer.circuit_breaker()), (0, 0));
     }
 }
 

@@ -95,7 +95,7 @@ async fn a_deadline_stays_with_its_own_call() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_inherited_deadline_counts_only_after_half_the_calls_own_timeout() {
+async fn with_no_success_an_inherited_deadline_counts_only_after_half_the_calls_own_timeout() {
     for (allowed, event, counts) in [
         (1, Event::DeadlineExceeded, (0, 0)),
         (499, Event::DeadlineExceeded, (0, 0)),
@@ -182,7 +182,7 @@ async fn an_inner_fallback_still_answers() {
             backend.behind(users.layer().fallback(FallbackLayer::value(SPARE))),
             300,
         ),
-        (backend.behind(users.layer().fallback(quick)), 295),
+        (backend.behind(users.layer().fallback(quick)), 230),
     ] {
         let (chain, began) = (within(300, within(2000, service)), Instant::now());
         assert_eq!(
@@ -376,5 +376,5 @@ async fn an_async_fallback_does_not_hide_a_deadline_that_its_call_is_awaited_und
     let mut service = fallback.layer(service_fn(|()| async { Ok::<_, Error>(time_left()) }));
     let made_outside = service.call(());
     let left = command(|it| it).run_borrowed(made_outside).await;
-    assert_eq!(left.unwrap(), Some(ms(1000)));
+    assert_eq!(left.unwrap(), Some(ms(750)));
 }

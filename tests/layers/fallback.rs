@@ -119,7 +119,10 @@ async fn an_async_fallback_has_its_own_timeout() {
             (Failure, Timeout)
         );
         assert_eq!(began.elapsed(), ms(100 + timeout));
-        assert!(error.to_string().contains("fallback_timeout"), "{error}");
+        assert!(
+            error.to_string().contains("FallbackLayer::timeout"),
+            "{error}"
+        );
     }
 }
 

@@ -331,7 +331,7 @@ async fn to4_a_timeout_drops_async_work_but_not_blocking_work() {
     let (blocks, release) = blocking();
     let calls = [case.start(takes(2000)), case.start(blocks)];
     case.backend.until_running(2).await;
-    advance(ms(500)).await;
+    advance(ms(100)).await;
     for call in calls {
         assert_eq!(call.await.brief(), Err(Timeout));
     }

@@ -3,6 +3,7 @@
 mod circuit_breaker;
 mod circuit_gate;
 mod command;
+mod context;
 mod contract;
 mod deadlines;
 mod errors;

@@ -197,6 +197,19 @@ async fn time_in_our_queue_is_not_the_dependencys() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_queue_does_not_hide_a_hung_dependency() {
+    for has_succeeded in [false, true] {
+        let users = command(|it| it.max_wait(ms(5000)));
+        let service = guarded(&users);
+        if has_succeeded {
+            call(&service, takes(5)).await.unwrap();
+        }
+        traffic(1000, 4, |_| call(&service, hangs())).await;
+        assert!(has_opened(&users));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pool_refuses_a_queued_call_that_is_too_late_to_finish() {
     let _clock = hold_clock();
     let registry = Registry::new();

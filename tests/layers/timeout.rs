@@ -84,7 +84,7 @@ async fn a_call_that_uses_up_the_tasks_budget_still_times_out() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_breaker_on_either_side_counts_expiry_but_not_a_caller_who_left() {
+async fn a_breaker_on_either_side_counts_expiry_but_not_a_caller_who_left_early() {
     let _clock = hold_clock();
     for isolation in [Isolation::Semaphore, Isolation::Thread] {
         for order in orders(&[Part::Breaker, Part::Timeout, Part::Bulkhead]) {
@@ -92,10 +92,10 @@ async fn a_breaker_on_either_side_counts_expiry_but_not_a_caller_who_left() {
             let service = single_layers(&command, &order, &backend);
             let (left, expires) = (start(&service, hangs()), start(&service, hangs()));
             backend.until_running(2).await;
-            advance(ms(900)).await;
+            advance(ms(400)).await;
             drop(left);
             backend.until_running(1).await;
-            advance(ms(100)).await;
+            advance(ms(600)).await;
             assert_eq!(expires.await.brief(), Err(Timeout));
             backend.until_running(0).await;
             eventually(|| health(command.circuit_breaker()).0 > 0).await;

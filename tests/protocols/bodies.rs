@@ -169,17 +169,24 @@ async fn a_stream_is_declared_by_path_or_by_request() {
 }
 
 #[tokio::test]
-async fn a_length_over_the_limit_passes_at_the_head_under_the_idle_timeout() {
+async fn a_length_over_the_limit_passes_at_the_head_and_a_stall_is_cut_and_counted() {
     let (server, _) = upstream().await;
     for (via, command) in every_client() {
         let url = server.url(&format!("/parts?content-length={}", MIB + 1));
-        let mut response = Client::new(via, command).get(url).await.unwrap();
+        let mut response = Client::new(via, command.clone()).get(url).await.unwrap();
         assert_eq!(response.content_length(), Some(MIB as u64 + 1));
         assert_eq!(response.chunk().await.unwrap().unwrap(), "first ");
 
         assert!(response.chunk().now_or_never().is_none());
-        jump(Duration::from_secs(30)).await;
+        jump(TIMEOUT).await;
         assert!(response.chunk().await.unwrap_err().is_timeout());
+        assert_eq!(
+            (
+                count(&command, Event::Timeout),
+                count(&command, Event::Success)
+            ),
+            (1, 0)
+        );
     }
 }
 
@@ -253,14 +260,4 @@ async fn a_gigabyte_and_a_long_event_stream_pass_a_gateway_under_back_pressure()
         }
         assert_eq!(received, length);
     }
-}
-
-#[tokio::test]
-async fn only_a_body_in_memory_has_a_copy() {
-    let whole = Body::from("hello");
-    assert_eq!(whole.clone().collect().await.unwrap().to_bytes(), "hello");
-
-    let live = Body::new(axum::body::Body::from("hello"));
-    assert!(live.clone().collect().await.is_err());
-    assert_eq!(live.collect().await.unwrap().to_bytes(), "hello");
 }

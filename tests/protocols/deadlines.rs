@@ -36,6 +36,12 @@ async fn a_grpc_client_sends_the_time_left_and_never_lengthens_the_users() {
     for isolation in ISOLATIONS {
         let caller = Caller::guarded(GrpcClientLayer::new(command(isolation)), &server);
         caller.unary("hello").await.unwrap();
+        assert_eq!(
+            script.last_header("grpc-timeout"),
+            None,
+            "it may be a stream"
+        );
+        caller.unary("hello").await.unwrap();
         assert!((TIMEOUT / 2..=TIMEOUT).contains(&sent_timeout(&script)));
         caller
             .clone()
@@ -92,7 +98,8 @@ async fn answered_early(code: Code, early: u64) -> (Command, Code) {
         Ok::<_, Error>(Status::new(code, "Timeout expired").into_http::<Body>())
     });
     let caller = Caller::over(GrpcClientLayer::new(command.clone()).layer(peer));
-    (command, caller.unary("hello").await.unwrap_err().code())
+    let call = caller.call(UNARY, within(DAY, "hello"));
+    (command, call.await.unwrap_err().code())
 }
 
 #[tokio::test(start_paused = true)]
@@ -168,7 +175,7 @@ async fn a_grpc_servers_fallback_answers_before_tonics_timer() {
     script.arrived.wait().await;
     jump(TIMEOUT / 10).await;
     assert_eq!(call.await.unwrap().unwrap(), "guest");
-    assert_eq!(count(&command, Event::DeadlineExceeded), 1);
+    assert_eq!(count(&command, Event::Timeout), 1);
 }
 
 /// An HTTP service that asks a hung gRPC one, and has a fallback for it.
@@ -188,7 +195,7 @@ async fn chain(isolation: Isolation) -> (Server, Server, Script, [Command; 2]) {
 #[tokio::test]
 async fn a_deadline_crosses_two_hops_and_an_inner_fallback_still_answers() {
     let (server, _back, script, [front, middle]) = chain(Isolation::Semaphore).await;
-    for (given, blamed) in [(TIMEOUT / 4, 0), (TIMEOUT * 3 / 4, 1)] {
+    for (given, blamed) in [(TIMEOUT / 4, 1), (TIMEOUT * 3 / 4, 2)] {
         let request = plain()
             .get(server.url("/"))
             .header(HEADER, given.as_millis().to_string());
@@ -308,13 +315,14 @@ async fn a_peer_that_refuses_a_short_deadline_at_once_is_not_blamed() {
 
 /// The second kind of caller has started its timer first, and hangs up before ours fires.
 #[tokio::test(start_paused = true)]
-async fn an_adopted_deadline_is_judged_by_the_commands_own_timeout() {
+async fn an_adopted_deadline_counts_once_the_call_is_overdue() {
     let ms = Duration::from_millis;
     for (own, asked, leaves_after, event) in [
         (300, 200, 999, Event::Timeout),
         (300, 100, 999, Event::DeadlineExceeded),
         (300, 200, 180, Event::Timeout),
-        (2000, 800, 780, Event::DeadlineExceeded),
+        (2000, 800, 780, Event::Timeout),
+        (2000, 400, 385, Event::DeadlineExceeded),
         (300, 200, 100, Event::Cancelled),
     ] {
         let command = Registry::new()
@@ -329,6 +337,36 @@ async fn an_adopted_deadline_is_judged_by_the_commands_own_timeout() {
         assert_eq!(
             command.snapshot().circuit.errors,
             u64::from(event == Event::Timeout)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_method_that_has_streamed_is_sent_no_deadline_of_ours() {
+    let (server, script) = grpc_upstream(None).await;
+    let caller = Caller::guarded(GrpcClientLayer::new(command(Isolation::Semaphore)), &server);
+    for is_sent in [true, false] {
+        script.go_on.raise();
+        let context = CallContext::current().with_time_left(DAY);
+        context.run(caller.stream("second")).await.unwrap();
+        assert_eq!(script.last_header("grpc-timeout").is_some(), is_sent);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_at_the_deadline_is_a_timeout() {
+    for (after, event) in [(995, Event::Timeout), (600, Event::Failure)] {
+        let command = Registry::new().command("test");
+        let peer = tower::service_fn(move |_| async move {
+            tokio::time::sleep(Duration::from_millis(after)).await;
+            Err::<http::Response<Body>, _>(h2::Error::from(h2::Reason::CANCEL))
+        });
+        let caller = Caller::over(GrpcClientLayer::new(command.clone()).layer(peer));
+        let status = caller.call(UNARY, within(DAY, "hello")).await.unwrap_err();
+        assert_eq!(count(&command, event), 1);
+        assert_eq!(
+            status.code() == Code::DeadlineExceeded,
+            event == Event::Timeout
         );
     }
 }

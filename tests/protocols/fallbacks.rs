@@ -73,7 +73,7 @@ async fn a_client_forwards_to_a_local_route() {
 }
 
 #[tokio::test]
-async fn a_server_forwards_to_a_local_route_and_a_streamed_body_is_not_passed_off_as_empty() {
+async fn a_local_route_gets_a_small_body_and_a_streamed_one_is_not_passed_off_as_empty() {
     let command = command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let stack = command
@@ -85,12 +85,23 @@ async fn a_server_forwards_to_a_local_route_and_a_streamed_body_is_not_passed_of
             .layer(HttpServerLayer::new(stack)),
     )
     .await;
-    let request = plain()
-        .post(server.url("/status/200"))
-        .header("x-user", "ann")
-        .body("hi");
-    let text = request.send().await.unwrap().text().await.unwrap();
-    assert_eq!(text, r#"ShortCircuited POST /sorry "ann" None"#);
+    for (body, seen) in [
+        ("hi".into(), r#"Some(b"hi")"#),
+        ("x".repeat(70_000), "None"),
+    ] {
+        let request = plain()
+            .post(server.url("/status/200"))
+            .header("x-user", "ann");
+        let text = request
+            .body(body)
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap();
+        assert_eq!(text, format!(r#"ShortCircuited POST /sorry "ann" {seen}"#));
+    }
 }
 
 fn with_backup(via: Via, primary: &Command, base: String) -> Client {
@@ -314,4 +325,46 @@ async fn a_second_upstreams_answer_to_a_head_gains_no_length() {
     let response = through_backup(http::Request::head("/"), |_| http::Response::builder()).await;
     assert_eq!(response.status(), 200);
     assert_eq!(response.headers().get("content-length"), None);
+}
+
+#[tokio::test]
+async fn a_service_fallback_repeats_only_what_is_idempotent_or_was_never_sent() {
+    let (server, script) = upstream().await;
+    for (via, command) in every_client() {
+        let spare =
+            tower::service_fn(async |_| Ok::<_, Error>(http::Response::new("spare".into())));
+        let client = Client::new(via, command.layer().fallback(FallbackLayer::service(spare)));
+        let status = async |method, path| {
+            let call = client.send(request(method, server.url(path)));
+            call.await
+                .map(|it| it.status().as_u16())
+                .map_err(|it| it.kind())
+        };
+        assert_eq!(status("PUT", "/status/502").await, Ok(200));
+        assert_eq!(status("POST", "/status/502").await, Ok(502));
+        let expire = async {
+            script.arrived.wait().await;
+            jump(TIMEOUT).await;
+        };
+        assert_eq!(
+            tokio::join!(status("POST", "/hang"), expire).0,
+            Err(ErrorKind::Timeout)
+        );
+        command.circuit_breaker().force_open();
+        assert_eq!(status("POST", "/status/502").await, Ok(200));
+    }
+}
+
+#[tokio::test]
+async fn a_handler_that_passes_on_a_refusal_may_have_acted_and_is_not_run_again() {
+    let users = command(Isolation::Semaphore);
+    users.circuit_breaker().force_open();
+    let handler = tower::service_fn(move |_| {
+        users.run(std::future::pending::<Result<http::Response<Body>, Error>>())
+    });
+    let spare = tower::service_fn(async |_| Ok::<_, Error>(http::Response::new("spare".into())));
+    let server = HttpServerLayer::new(FallbackLayer::service(spare)).layer(handler);
+    let request = http::Request::post("/").body(Body::empty()).unwrap();
+    let response = tower::ServiceExt::oneshot(server, request).await.unwrap();
+    assert_eq!(response.status(), 503);
 }

@@ -230,13 +230,9 @@ async fn declared_streams_outlive_the_timeout_quiet_ones_too() {
             "ab"
         );
         assert_eq!(chat.await.unwrap().unwrap().unwrap(), "b");
-        assert_eq!(
-            (
-                count(&on_client, Event::Success),
-                count(&on_server, Event::Success)
-            ),
-            (3, 3)
-        );
+        until(|| count(&on_server, Event::Success) == 3).await;
+        let on_client_so_far = on_client.snapshot().circuit;
+        assert_eq!((on_client_so_far.calls, on_client_so_far.errors), (3, 0));
 
         on_client.circuit_breaker().force_open();
         let refused = caller.open(CHAT, messages().1).await.unwrap_err();
@@ -322,7 +318,7 @@ async fn a_servers_fallback_answers_with_a_message() {
 }
 
 #[tokio::test]
-async fn a_unary_call_of_any_size_can_be_resent_to_a_second_channel() {
+async fn a_unary_call_of_any_size_that_never_connected_goes_to_a_second_channel() {
     let ((_socket, dead), (backup, script)) = (dead_port(), grpc_upstream(None).await);
     let backup = GrpcClientLayer::new(command(Isolation::Semaphore)).layer(channel(&backup.base));
     let stack = command(Isolation::Thread)
@@ -339,7 +335,17 @@ async fn a_unary_call_of_any_size_can_be_resent_to_a_second_channel() {
 #[tokio::test]
 async fn a_server_passes_on_a_middlewares_status_but_no_other_errors_text() {
     use tower::ServiceExt;
-    let errors: [(fn() -> tower::BoxError, _, _); 2] = [
+    let errors: [(fn() -> tower::BoxError, _, _); 4] = [
+        (
+            || Error::failure(Status::permission_denied("not you")).into(),
+            Code::PermissionDenied,
+            "not you",
+        ),
+        (
+            || tower::load_shed::error::Overloaded::new().into(),
+            Code::ResourceExhausted,
+            "too many requests are running",
+        ),
         (
             || Status::unauthenticated("who?").into(),
             Code::Unauthenticated,
@@ -413,4 +419,178 @@ async fn a_response_that_stalls_past_the_limit_is_deadline_exceeded() {
         stream.message().await.unwrap_err().code(),
         Code::DeadlineExceeded
     );
+}
+
+#[tokio::test]
+async fn a_call_that_was_sent_does_not_go_to_a_second_channel() {
+    let ((first, _), (backup, script)) = (grpc_upstream(None).await, grpc_upstream(None).await);
+    let backup = GrpcClientLayer::new(command(Isolation::Semaphore)).layer(channel(&backup.base));
+    let stack = command(Isolation::Semaphore)
+        .layer()
+        .fallback(FallbackLayer::service(backup));
+    let caller = Caller::guarded(GrpcClientLayer::new(stack), &first);
+    assert_unchanged(
+        &caller.unary("fail 14").await.unwrap_err(),
+        Code::Unavailable,
+    );
+    assert_eq!(script.hits(), 0);
+}
+
+#[tokio::test]
+async fn an_undeclared_stream_is_handed_on_at_its_second_message_and_its_end_counts() {
+    let message = |text: &str| {
+        grpc_response(&text.to_owned())
+            .into_body()
+            .as_bytes()
+            .unwrap()
+            .to_vec()
+    };
+    for (status, event) in [
+        ("0", Event::Success),
+        ("5", Event::Success),
+        ("14", Event::Failure),
+    ] {
+        let (frames, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+        let body = futures_util::stream::poll_fn(move |cx| {
+            receiver.poll_recv(cx).map(|it| it.map(Ok::<_, Error>))
+        });
+        let answer =
+            grpc_response(&String::new()).map(|_| Body::new(http_body_util::StreamBody::new(body)));
+        let answer = std::sync::Arc::new(std::sync::Mutex::new(Some(answer)));
+        let server = serve_raw(move || ready(answer.lock().unwrap().take().unwrap())).await;
+        let command = command(Isolation::Semaphore);
+        let caller = Caller::guarded(GrpcClientLayer::new(command.clone()), &server);
+
+        for text in ["one", "two"] {
+            frames
+                .send(http_body::Frame::data(message(text).into()))
+                .unwrap();
+        }
+        let mut stream = caller.stream("").await.unwrap();
+        assert_eq!(
+            (
+                command.snapshot().open_streams,
+                command.snapshot().total.calls()
+            ),
+            (1, 0)
+        );
+        let trailers = [("grpc-status".parse().unwrap(), status.parse().unwrap())];
+        frames
+            .send(http_body::Frame::trailers(trailers.into_iter().collect()))
+            .unwrap();
+        while let Ok(Some(_)) = stream.message().await {}
+        let end = command.snapshot();
+        assert_eq!(
+            (end.open_streams, end.total[event], end.total.calls()),
+            (0, 1, 1)
+        );
+        assert_eq!(
+            (end.circuit.calls, end.circuit.errors),
+            (1, u64::from(event == Event::Failure))
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_undeclared_conversation_gets_each_reply_before_it_sends_again() {
+    for (command, caller, _, _server) in each_side(Isolation::Semaphore).await {
+        let (sender, messages) = messages();
+        let mut chat = caller.open(CHAT, messages).await.unwrap();
+        assert_eq!(chat.message().await.unwrap().unwrap(), "a");
+        sender.send("b".to_owned()).unwrap();
+        assert_eq!(chat.message().await.unwrap().unwrap(), "b");
+        drop(sender);
+        assert_eq!(chat.message().await.unwrap(), None);
+        assert_eq!(count(&command, Event::Success), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_aborts_a_declared_upload_has_failed() {
+    let script = Script::default();
+    let held = script.clone();
+    let server = serve_raw(move || {
+        let held = held.clone();
+        async move {
+            held.hold().await;
+            Status::unavailable("going down").into_http()
+        }
+    })
+    .await;
+    let command = command(Isolation::Semaphore);
+    let layer = GrpcClientLayer::new(command.clone()).client_streaming(COLLECT);
+    let (_sender, messages) = messages();
+    let call = tokio::spawn(Caller::guarded(layer, &server).open(COLLECT, messages));
+    script.arrived.wait().await;
+    jump(TIMEOUT).await;
+    script.go_on.raise();
+    assert_eq!(call.await.unwrap().unwrap_err().code(), Code::Unavailable);
+    assert_eq!(command.snapshot().circuit.errors, 1);
+}
+
+#[tokio::test]
+async fn what_is_not_grpc_is_judged_and_refused_as_http() {
+    let (command, script) = (command(Isolation::Semaphore), Script::default());
+    let server = serve_grpc(
+        script.router().into(),
+        Some(GrpcServerLayer::new(command.clone())),
+    )
+    .await;
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .http2_prior_knowledge()
+        .build()
+        .unwrap();
+    let status = async |path| client.get(server.url(path)).send().await.unwrap().status();
+    for _ in 0..VOLUME {
+        assert_eq!(status("/status/200").await, 200);
+    }
+    assert_eq!(count(&command, Event::Success), VOLUME);
+    for _ in 0..VOLUME {
+        assert_eq!(status("/status/500").await, 500);
+    }
+    assert_eq!(status("/status/200").await, 503);
+}
+
+#[tokio::test]
+async fn health_checks_and_exempt_methods_pass_an_open_circuit() {
+    let command = command(Isolation::Semaphore);
+    command.circuit_breaker().force_open();
+    let (_reporter, health) = tonic_health::server::health_reporter();
+    let routes = Script::default().grpc_routes().add_service(health);
+    let server = serve_grpc(
+        routes,
+        Some(GrpcServerLayer::new(command.clone()).exempt(UNARY)),
+    )
+    .await;
+
+    let mut client = HealthClient::new(channel(&server.base));
+    client.check(HealthCheckRequest::default()).await.unwrap();
+    client.watch(HealthCheckRequest::default()).await.unwrap();
+    let caller = Caller::guarded(
+        GrpcClientLayer::new(command.clone()).exempt("test.Script/Unary"),
+        &server,
+    );
+    assert_eq!(caller.unary("hello").await.unwrap(), "hello");
+    assert_eq!(command.snapshot().total.calls(), 0);
+    assert_eq!(
+        Caller::plain(&server).stream("").await.unwrap_err().code(),
+        Code::Unavailable
+    );
+}
+
+#[tokio::test]
+async fn a_backends_answer_that_cannot_be_decoded_is_no_bad_request() {
+    let html = http::Response::builder()
+        .status(502)
+        .body(Body::from("<html>Bad Gateway</html>"));
+    let not_a_string = grpc_response(&7_u32);
+    for answer in [html.unwrap(), not_a_string] {
+        let backend = serve_raw(move || ready(answer.clone())).await;
+        let (command, backend_caller) = (command(Isolation::Semaphore), Caller::plain(&backend));
+        let relay = unary_route(move || backend_caller.unary("hello"));
+        let server = serve_grpc(relay, Some(GrpcServerLayer::new(command.clone()))).await;
+        Caller::plain(&server).unary("hello").await.unwrap_err();
+        assert_eq!(command.snapshot().circuit.errors, 1);
+    }
 }

@@ -235,3 +235,18 @@ where
     let service = service_fn(move |_| futures_util::FutureExt::map(answer(), Ok::<_, Infallible>));
     serve(Router::new().fallback_service(service)).await
 }
+
+/// A server's one unary method, which `handler` answers.
+pub fn unary_route<F>(handler: impl Fn() -> F + Clone + Send + Sync + 'static) -> Routes
+where
+    F: Future<Output = Result<String, Status>> + Send + 'static,
+{
+    let unary = move |call: axum::extract::Request| async move {
+        let reply =
+            move |_: Request<String>| futures_util::TryFutureExt::map_ok(handler(), Response::new);
+        Grpc::new(Codec::default())
+            .unary(service_fn(reply), call)
+            .await
+    };
+    Router::new().route(UNARY, post(unary)).into()
+}

@@ -186,3 +186,46 @@ async fn a_plain_hyper_server_answers_errors_without_their_text() {
         assert_eq!(command.snapshot().circuit.errors, 1);
     }
 }
+
+#[tokio::test]
+async fn an_answer_to_head_has_no_body_over_http2() {
+    let command = command(Isolation::Semaphore);
+    command.circuit_breaker().force_open();
+    let fixed = FallbackLayer::response(StatusCode::OK, "text/plain", "sorry");
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .http2_prior_knowledge()
+        .build()
+        .unwrap();
+    for ((server, _), status, length) in [
+        (guarded(command.clone()).await, 503, "19"),
+        (guarded(command.layer().fallback(fixed)).await, 200, "5"),
+    ] {
+        let response = client.head(server.url("/hit")).send().await.unwrap();
+        assert_eq!(
+            (
+                response.status().as_u16(),
+                &response.headers()["content-length"]
+            ),
+            (status, &length.parse().unwrap())
+        );
+        assert_eq!(response.bytes().await.unwrap(), "");
+    }
+}
+
+#[tokio::test]
+async fn a_path_a_route_or_a_request_can_be_exempt() {
+    let command = command(Isolation::Semaphore);
+    command.circuit_breaker().force_open();
+    let guard = HttpServerLayer::new(command.clone())
+        .exempt("/hit")
+        .exempt("/status/{code}");
+    let server = serve(Script::default().router().layer(guard)).await;
+    let client = ReqwestLayer::new(command.clone()).exempt_if(|request| request.method() == "GET");
+    let client = client.layer(plain());
+    for (path, status) in [("/hit", 200), ("/status/500", 500), ("/echo", 503)] {
+        let response = client.send(plain().get(server.url(path))).await.unwrap();
+        assert_eq!(response.status(), status);
+    }
+    assert_eq!(command.snapshot().total.calls(), 1);
+}

@@ -116,9 +116,9 @@ async fn a_deadline_is_sent_from_behind_a_buffer() {
     let stack = ServiceBuilder::new()
         .layer(TimeoutLayer::new(TIMEOUT))
         .buffer(4);
-    Caller::guarded(GrpcClientLayer::new(stack), &server)
-        .unary("hello")
-        .await
-        .unwrap();
+    let caller = Caller::guarded(GrpcClientLayer::new(stack), &server);
+    for _once_known_to_be_unary in 0..2 {
+        caller.unary("hello").await.unwrap();
+    }
     assert!(script.last_header("grpc-timeout").is_some());
 }

@@ -1,13 +1,12 @@
 //! A caller's slow or broken request body is not the dependency's fault, and hides none of its own.
 
-use std::{io, time::Duration};
+use std::io;
 
 use axum::{Router, body::Body as AxumBody, routing::post};
-use futures_util::{FutureExt, StreamExt};
+use futures_util::StreamExt;
 use http::StatusCode;
 use http_body_util::BodyExt;
-use tokio::time::sleep;
-use tower::{Layer, ServiceExt, service_fn};
+use tower::Layer;
 use tower_hystrix::*;
 
 use crate::support::*;
@@ -78,7 +77,7 @@ async fn slow_uploaders_cannot_open_a_servers_circuit() {
 }
 
 #[tokio::test]
-async fn an_upstream_that_gives_up_on_a_slow_upload_is_not_blamed() {
+async fn an_upstream_that_fails_during_a_slow_upload_counts() {
     let script = Script::default();
     let server = serve(readers(&script)).await;
     for (via, command) in every_client() {
@@ -89,7 +88,7 @@ async fn an_upstream_that_gives_up_on_a_slow_upload_is_not_blamed() {
         jump(TIMEOUT / 10).await;
         script.go_on.raise();
         assert_eq!(call.await.unwrap().unwrap().status(), 500);
-        assert_eq!(count(&command, Event::BadRequest), 1);
+        assert_eq!(count(&command, Event::Failure), 1);
     }
 }
 
@@ -171,57 +170,6 @@ async fn an_upstream_that_stops_reading_a_ready_upload_still_counts() {
     }
 }
 
-/// How a default command counts a handler that reads `chunks` of an upload which sends ten, one
-/// each `pace` ms, then works for `work` ms inside a command of its own, and answers 500.
-async fn verdict(pace: u64, chunks: usize, work: u64) -> Event {
-    let registry = Registry::new();
-    let (command, nested) = (registry.command("server"), registry.command("nested"));
-    let handler = service_fn(move |request: http::Request<Body>| {
-        let nested = nested.clone();
-        async move {
-            request
-                .into_body()
-                .into_data_stream()
-                .take(chunks)
-                .count()
-                .await;
-            let work = sleep(Duration::from_millis(work)).map(Ok::<_, Error>);
-            let _ = nested.run(work).await;
-            http::Response::builder().status(500).body(Body::empty())
-        }
-    });
-    let upload = futures_util::stream::iter(0..10).then(move |_| async move {
-        sleep(Duration::from_millis(pace)).await;
-        io::Result::Ok("x")
-    });
-    let request = http::Request::new(AxumBody::from_stream(upload));
-    HttpServerLayer::new(command.clone())
-        .layer(handler)
-        .oneshot(request)
-        .await
-        .unwrap();
-    let outcomes = [Event::Failure, Event::Timeout, Event::BadRequest];
-    outcomes
-        .into_iter()
-        .find(|&event| count(&command, event) == 1)
-        .unwrap()
-}
-
-#[tokio::test(start_paused = true)]
-async fn blame_goes_to_whoever_held_the_call_up() {
-    const ALL: usize = usize::MAX;
-    // Refused at the start of a normal upload, and given up on in the middle of a slow one.
-    assert_eq!(verdict(5, 2, 0).await, Event::Failure);
-    assert_eq!(verdict(90, 5, 0).await, Event::BadRequest);
-    // It stopped reading, and failed much later.
-    assert_eq!(verdict(60, 2, 500).await, Event::Failure);
-    // It had the whole request and time to spare.
-    assert_eq!(verdict(70, ALL, 10).await, Event::Failure);
-    assert_eq!(verdict(5, ALL, 5000).await, Event::Failure);
-    // The upload left it too little time.
-    assert_eq!(verdict(95, ALL, 100).await, Event::BadRequest);
-}
-
 #[tokio::test]
 async fn a_declared_upload_outlives_the_timeout_at_both_ends() {
     for isolation in ISOLATIONS {
@@ -245,16 +193,14 @@ async fn a_declared_upload_outlives_the_timeout_at_both_ends() {
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn an_upload_that_takes_what_a_slow_handler_needs_is_to_blame() {
-    for (delay, work, event) in [(430, 650, Event::BadRequest), (50, 2000, Event::Timeout)] {
-        let command = Registry::new().command("api");
-        let handler = async move |_: bytes::Bytes| sleep(Duration::from_millis(work)).await;
-        let server =
-            HttpServerLayer::new(command.clone()).layer(Router::new().route("/", post(handler)));
-        let late = sleep(Duration::from_millis(delay)).map(|()| io::Result::Ok("late"));
-        let request = http::Request::post("/").body(AxumBody::from_stream(late.into_stream()));
-        server.oneshot(request.unwrap()).await.unwrap();
-        assert_eq!(count(&command, event), 1);
-    }
+#[tokio::test]
+async fn a_body_over_a_limit_outside_the_guard_is_413() {
+    let limit = axum::middleware::map_request(async |request: axum::extract::Request| {
+        request.map(|body| AxumBody::new(http_body_util::Limited::new(body, 4)))
+    });
+    let guard = HttpServerLayer::new(command(Isolation::Semaphore));
+    let server = serve(Script::default().router().layer(guard).layer(limit)).await;
+    let (_sender, body) = upload();
+    let response = plain().post(server.url("/echo")).body(body).send().await;
+    assert_eq!(response.unwrap().status(), 413);
 }

@@ -2,12 +2,10 @@
 
 use std::{collections::BTreeMap, task::Poll};
 
-use CircuitState::{Closed, HalfOpen, Open};
-use tower_hystrix::{CircuitState, ErrorKind, Event};
+use tower_hystrix::{ErrorKind, Event};
 
+use super::circuit::{Circuit, Counted, Limit, Times};
 use crate::support::{Ending, Part, SPARE};
-
-const BUCKETS: u64 = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
@@ -26,135 +24,64 @@ pub(super) enum Answer {
     Panic,
 }
 
-impl Answer {
-    fn event(self) -> Event {
-        match self {
-            Self::Response(_) => Event::Success,
-            Self::Error(ErrorKind::BadRequest) => Event::BadRequest,
-            Self::Error(ErrorKind::Timeout) => Event::Timeout,
-            Self::Error(ErrorKind::ShortCircuited) => Event::ShortCircuited,
-            Self::Error(ErrorKind::SemaphoreRejected) => Event::SemaphoreRejected,
-            Self::Error(_) | Self::Panic => Event::Failure,
-        }
-    }
-}
-
-pub(super) struct Circuit {
-    pub(super) state: CircuitState,
-    forced: Option<CircuitState>,
-    /// How many changes of state there have been.
-    changes: u32,
-    changed_at: u64,
-    /// When the buckets began, and each counted call's end.
-    closed_at: u64,
-    counted: Vec<(u64, Event)>,
-    /// The newest probe's request and start, while it runs.
-    probe: Option<(usize, u64)>,
-}
-
-impl Circuit {
-    fn enter(&mut self, now: u64, state: CircuitState) {
-        (self.state, self.changes, self.changed_at, self.probe) =
-            (state, self.changes + 1, now, None);
-        if state == Closed {
-            (self.closed_at, self.counted) = (now, Vec::new());
-        }
-    }
-
-    pub(super) fn force(&mut self, now: u64, forced: Option<CircuitState>) {
-        let released = (self.forced == Some(Open)).then_some(Closed);
-        if let Some(state) = forced.or(released).filter(|&state| state != self.state) {
-            self.enter(now, state);
-        }
-        self.forced = forced;
-    }
-
-    fn admit(&mut self, now: u64, settings: Settings, request: usize) -> bool {
-        let waiting_since = match self.state {
-            Closed => return true,
-            Open => Some(self.changed_at),
-            HalfOpen => self.probe.map(|(_, since)| since),
-        };
-        if self.forced.is_some() || waiting_since.is_some_and(|since| now < since + settings.sleep)
-        {
-            return false;
-        }
-        if self.state == Open {
-            self.enter(now, HalfOpen);
-        }
-        self.probe = Some((request, now));
-        true
-    }
-
-    fn count(&self, now: u64, settings: Settings, matches: fn(Event) -> bool) -> u64 {
-        let bucket = |time| (time - self.closed_at) / (settings.window / BUCKETS);
-        let counts = |&&(time, event): &&_| bucket(now) - bucket(time) < BUCKETS && matches(event);
-        self.counted.iter().filter(counts).count() as u64
-    }
-
-    fn health(&self, now: u64, settings: Settings) -> (u64, u64) {
-        let errors = self.count(now, settings, |event| event != Event::Success);
-        (self.count(now, settings, |_| true), errors)
-    }
-
-    fn record(&mut self, now: u64, settings: Settings, request: usize, event: Event) {
-        let is_verdict = matches!(event, Event::Success | Event::Failure | Event::Timeout);
-        if self.state == HalfOpen {
-            self.probe.take_if(|(probe, _)| *probe == request);
-            if event == Event::Success {
-                self.enter(now, Closed);
-                self.counted.push((now, event));
-            } else if is_verdict {
-                self.enter(now, Open);
-            }
-            return;
-        }
-        let all_hang = self.count(now, settings, |event| event == Event::Timeout) > 0
-            && self.count(now, settings, |event| event == Event::Success) == 0;
-        if is_verdict || (event == Event::SemaphoreRejected && all_hang) {
-            self.counted.push((now, event));
-            let (calls, errors) = self.health(now, settings);
-            let is_high = errors * 100 >= calls * u64::from(settings.percentage);
-            if self.forced.is_none() && calls >= settings.volume.into() && is_high {
-                self.enter(now, Open);
-            }
-        }
-    }
+/// How a call ended, as it passes a layer on its way out.
+#[derive(Clone, Copy)]
+enum Exit {
+    Answered(Answer),
+    Dropped,
 }
 
 /// A layer that a call is inside.
 #[derive(Clone, Copy)]
 enum Frame {
     /// Where a command counts the call: outside its first breaker, timeout or bulkhead.
-    Meter,
+    Meter(Times),
     Fallback,
     Breaker {
         request: usize,
         changes: u32,
+        times: Times,
     },
-    Timeout {
-        deadline: u64,
-    },
+    Timeout(Limit),
     Permit,
 }
 
 #[derive(Clone, Copy)]
 enum Awaits {
-    Backend { request: usize, number: u32 },
-    Flight { index: usize, is_hit: bool },
+    Backend {
+        request: usize,
+        number: u32,
+    },
+    Flight {
+        index: usize,
+        follower: Option<Follower>,
+    },
     Nothing(Answer),
+}
+
+/// A caller that shares another's flight, and may yet make a call of its own.
+#[derive(Clone, Copy)]
+struct Follower {
+    request: usize,
+    depth: usize,
+    joined: u64,
+    limit: Option<Limit>,
 }
 
 /// A call's way down through the layers, as far as the cache or the backend.
 struct Descent {
     frames: Vec<Frame>,
     awaits: Awaits,
+    /// What the breaker has made of the error that is on its way out.
+    verdict: Option<Event>,
 }
 
 /// The part of a call below the cache, which callers share.
 struct Flight {
     descent: Option<Descent>,
     answer: Poll<Answer>,
+    /// What the breaker in the flight made of its error.
+    verdict: Option<Event>,
     callers: usize,
 }
 
@@ -178,15 +105,7 @@ impl Model {
         Self {
             now: 0,
             settings,
-            circuit: Circuit {
-                state: Closed,
-                forced: None,
-                changes: 0,
-                changed_at: 0,
-                closed_at: 0,
-                counted: Vec::new(),
-                probe: None,
-            },
+            circuit: Circuit::new(),
             permits: 0,
             executions: 0,
             events: BTreeMap::new(),
@@ -212,7 +131,7 @@ impl Model {
     }
 
     pub(super) fn call(&mut self, key: Option<u32>, ending: Option<Ending>) {
-        let descent = self.descend(0, self.endings.len(), key);
+        let descent = self.descend(0, self.endings.len(), key, None);
         self.endings.push(ending);
         self.callers.push(Some(descent));
     }
@@ -223,7 +142,7 @@ impl Model {
 
     pub(super) fn leave(&mut self, caller: usize) {
         if let Some(mut descent) = self.callers[caller].take() {
-            self.abandon(&mut descent, 0, Event::Cancelled);
+            self.abandon(&mut descent, 0);
         }
     }
 
@@ -243,13 +162,56 @@ impl Model {
         self.order.iter().position(is_guard).unwrap()
     }
 
-    fn descend(&mut self, from: usize, request: usize, key: Option<u32>) -> Descent {
-        let mut frames = Vec::new();
+    pub(super) fn next_deadline(&self) -> u64 {
+        let shared = self.flights.iter().map(|flight| &flight.descent);
+        let frames = self
+            .callers
+            .iter()
+            .chain(shared)
+            .flatten()
+            .flat_map(|it| &it.frames);
+        let deadlines = frames.filter_map(|frame| match frame {
+            Frame::Timeout(limit) => Some(limit.deadline),
+            _ => None,
+        });
+        deadlines.min().unwrap_or(u64::MAX)
+    }
+
+    /// `callers` is the timeout above the cache, if the call has come through that.
+    fn descend(
+        &mut self,
+        from: usize,
+        request: usize,
+        key: Option<u32>,
+        mut callers: Option<Limit>,
+    ) -> Descent {
+        // Only a timeout on the same side of the cache is a layer's own.
+        let mut stack = self.order[from..]
+            .iter()
+            .take_while(|&&it| it != Part::Cache || key.is_none());
+        let own = stack
+            .any(|&it| it == Part::Timeout)
+            .then_some(self.settings.timeout);
+        let (mut frames, verdict) = (Vec::new(), None);
         for depth in from..self.order.len() {
-            frames.extend((depth == self.meter_depth()).then_some(Frame::Meter));
-            match self.enter(depth, request, key) {
+            let times = Times {
+                started: self.now,
+                own,
+                callers,
+            };
+            frames.extend((depth == self.meter_depth()).then_some(Frame::Meter(times)));
+            match self.enter(depth, request, key, times) {
                 Ok(frame) => frames.extend(frame),
-                Err(awaits) => return Descent { frames, awaits },
+                Err(awaits) => {
+                    return Descent {
+                        frames,
+                        awaits,
+                        verdict,
+                    };
+                }
+            }
+            if let Some(&Frame::Timeout(limit)) = frames.last() {
+                callers = Some(limit);
             }
         }
         self.executions += 1;
@@ -257,7 +219,11 @@ impl Model {
             request,
             number: self.executions,
         };
-        Descent { frames, awaits }
+        Descent {
+            frames,
+            awaits,
+            verdict,
+        }
     }
 
     /// `Err` if the call goes no further down.
@@ -266,21 +232,24 @@ impl Model {
         depth: usize,
         request: usize,
         key: Option<u32>,
+        times: Times,
     ) -> Result<Option<Frame>, Awaits> {
         let refusal = |kind| Err(Awaits::Nothing(Answer::Error(kind)));
         Ok(Some(match (self.order[depth], key) {
             (Part::Cache, None) => return Ok(None),
-            (Part::Cache, Some(key)) => return Err(self.join(depth, request, key)),
+            (Part::Cache, Some(key)) => return Err(self.join(depth, request, key, times.callers)),
             (Part::Fallback, _) => Frame::Fallback,
-            (Part::Timeout, _) => Frame::Timeout {
+            (Part::Timeout, _) => Frame::Timeout(Limit {
                 deadline: self.now + self.settings.timeout,
-            },
+                timeout: self.settings.timeout,
+            }),
             (Part::Breaker, _) if !self.circuit.admit(self.now, self.settings, request) => {
                 return refusal(ErrorKind::ShortCircuited);
             }
             (Part::Breaker, _) => Frame::Breaker {
                 request,
                 changes: self.circuit.changes,
+                times,
             },
             (Part::Bulkhead, _) if self.permits >= self.settings.limit => {
                 return refusal(ErrorKind::SemaphoreRejected);
@@ -292,27 +261,31 @@ impl Model {
         }))
     }
 
-    fn join(&mut self, depth: usize, request: usize, key: u32) -> Awaits {
+    fn join(&mut self, depth: usize, request: usize, key: u32, limit: Option<Limit>) -> Awaits {
         if let Some(&index) = self.entries.get(&key) {
             self.flights[index].callers += 1;
-            return Awaits::Flight {
-                index,
-                is_hit: depth < self.meter_depth(),
-            };
+            let follower = Some(Follower {
+                request,
+                depth,
+                joined: self.now,
+                limit,
+            });
+            return Awaits::Flight { index, follower };
         }
         let (descent, index) = (
-            Some(self.descend(depth + 1, request, None)),
+            Some(self.descend(depth + 1, request, None, limit)),
             self.flights.len(),
         );
         self.flights.push(Flight {
             descent,
             answer: Poll::Pending,
+            verdict: None,
             callers: 1,
         });
         self.entries.insert(key, index);
         Awaits::Flight {
             index,
-            is_hit: false,
+            follower: None,
         }
     }
 
@@ -321,6 +294,7 @@ impl Model {
             return self.flights[index].answer;
         };
         let answer = self.ascend(&mut descent);
+        self.flights[index].verdict = descent.verdict;
         self.flights[index].descent = answer.is_pending().then_some(descent);
         self.flights[index].answer = answer.map(|answer| match answer {
             Answer::Panic => Answer::Error(ErrorKind::Failure),
@@ -332,9 +306,9 @@ impl Model {
         answer
     }
 
-    /// Takes the call back up, if it has an answer or its time is over.
-    fn ascend(&mut self, descent: &mut Descent) -> Poll<Answer> {
-        let answer = match descent.awaits {
+    /// The answer from below the call's last layer.
+    fn poll_below(&mut self, descent: &mut Descent) -> Poll<Answer> {
+        match descent.awaits {
             Awaits::Nothing(answer) => Poll::Ready(answer),
             Awaits::Backend { request, number } => match self.endings[request] {
                 None => Poll::Pending,
@@ -343,56 +317,129 @@ impl Model {
                 Some(Ending::BadRequest) => Poll::Ready(Answer::Error(ErrorKind::BadRequest)),
                 Some(Ending::Panic) => Poll::Ready(Answer::Panic),
             },
-            Awaits::Flight { index, is_hit } => self.poll_flight(index).map(|answer| {
+            Awaits::Flight { index, follower } => {
+                let answer = std::task::ready!(self.poll_flight(index));
+                descent.verdict = self.flights[index].verdict;
+                let Some(Follower {
+                    request,
+                    depth,
+                    joined,
+                    limit,
+                }) = follower
+                else {
+                    return Poll::Ready(answer);
+                };
+                let has_time = limit.is_some_and(|it| !it.is_near(joined, self.now));
+                if descent.verdict == Some(Event::DeadlineExceeded) && has_time {
+                    let own = self.descend(depth + 1, request, None, limit);
+                    descent.frames.extend(own.frames);
+                    (descent.awaits, descent.verdict) = (own.awaits, None);
+                    return self.poll_below(descent);
+                }
+                let is_hit = depth < self.meter_depth() && answer != Answer::Panic;
                 *self.events.entry(Event::ResponseFromCache).or_default() += u64::from(is_hit);
-                answer
-            }),
-        };
+                Poll::Ready(answer)
+            }
+        }
+    }
+
+    /// Takes the call back up, if it has an answer or its time is over.
+    fn ascend(&mut self, descent: &mut Descent) -> Poll<Answer> {
+        let answer = self.poll_below(descent);
         let is_over =
-            |it: &Frame| matches!(it, Frame::Timeout { deadline } if *deadline <= self.now);
+            |it: &Frame| matches!(it, Frame::Timeout(limit) if limit.deadline <= self.now);
         let mut answer = match (answer, descent.frames.iter().position(is_over)) {
             (Poll::Ready(answer), _) => answer,
             (Poll::Pending, None) => return Poll::Pending,
             (Poll::Pending, Some(timeout)) => {
-                self.abandon(descent, timeout, Event::Timeout);
+                self.abandon(descent, timeout);
                 Answer::Error(ErrorKind::Timeout)
             }
         };
         while let Some(frame) = descent.frames.pop() {
-            self.exit(frame, answer.event());
+            self.exit(frame, Exit::Answered(answer), &mut descent.verdict);
             if let (Frame::Fallback, Answer::Error(kind)) = (frame, answer)
                 && kind != ErrorKind::BadRequest
             {
                 *self.events.entry(Event::FallbackSuccess).or_default() += 1;
-                answer = Answer::Response(SPARE);
+                (answer, descent.verdict) = (Answer::Response(SPARE), None);
             }
         }
         Poll::Ready(answer)
     }
 
     /// Drops the call from frame `from` down.
-    fn abandon(&mut self, descent: &mut Descent, from: usize, event: Event) {
+    fn abandon(&mut self, descent: &mut Descent, from: usize) {
         if let Awaits::Flight { index, .. } = descent.awaits {
             let flight = &mut self.flights[index];
             flight.callers -= 1;
             if let Some(mut shared) = flight.descent.take_if(|_| flight.callers == 0) {
-                self.abandon(&mut shared, 0, event);
+                self.abandon(&mut shared, 0);
                 self.entries.retain(|_, flight| *flight != index);
             }
         }
-        for frame in descent.frames.split_off(from) {
-            self.exit(frame, event);
+        for frame in descent.frames.split_off(from).into_iter().rev() {
+            self.exit(frame, Exit::Dropped, &mut None);
         }
     }
 
-    fn exit(&mut self, frame: Frame, event: Event) {
-        match frame {
-            Frame::Meter => *self.events.entry(event).or_default() += 1,
-            Frame::Permit => self.permits -= 1,
-            Frame::Breaker { request, changes } if changes == self.circuit.changes => {
-                self.circuit.record(self.now, self.settings, request, event);
+    /// The call's event, and what the breaker counts it as.
+    fn judge(&self, exit: Exit, times: Times) -> (Event, Option<Counted>) {
+        let silence = self.circuit.judge_silence(self.now, self.settings, times);
+        let is_at_deadline = times
+            .callers
+            .is_some_and(|it| it.is_near(times.started, self.now));
+        let Exit::Answered(answer) = exit else {
+            return match silence {
+                Some(_) => (Event::Timeout, silence),
+                None if is_at_deadline => (Event::DeadlineExceeded, None),
+                None => (Event::Cancelled, None),
+            };
+        };
+        match answer {
+            Answer::Response(_) => (
+                Event::Success,
+                Some(Counted::Success(self.now - times.started)),
+            ),
+            Answer::Error(ErrorKind::BadRequest) => (Event::BadRequest, None),
+            Answer::Error(ErrorKind::ShortCircuited) => (Event::ShortCircuited, None),
+            Answer::Error(ErrorKind::SemaphoreRejected) => {
+                (Event::SemaphoreRejected, Some(Counted::Rejection))
             }
-            Frame::Breaker { .. } | Frame::Fallback | Frame::Timeout { .. } => {}
+            Answer::Error(ErrorKind::Timeout) => (Event::Timeout, Some(Counted::Timeout)),
+            Answer::Error(_) if is_at_deadline => (
+                silence.map_or(Event::DeadlineExceeded, |_| Event::Failure),
+                silence,
+            ),
+            Answer::Error(_) | Answer::Panic => (Event::Failure, Some(Counted::Failure)),
+        }
+    }
+
+    fn exit(&mut self, frame: Frame, exit: Exit, verdict: &mut Option<Event>) {
+        match frame {
+            Frame::Meter(times) => {
+                let event = verdict.unwrap_or_else(|| self.judge(exit, times).0);
+                *self.events.entry(event).or_default() += 1;
+            }
+            Frame::Permit => self.permits -= 1,
+            Frame::Breaker {
+                request,
+                changes,
+                mut times,
+            } => {
+                let (event, counted) = self.judge(exit, times);
+                *verdict = Some(event);
+                if matches!(exit, Exit::Answered(Answer::Panic)) {
+                    times.started = self.now;
+                }
+                let is_current = changes == self.circuit.changes;
+                self.circuit.finish(request);
+                if is_current {
+                    self.circuit
+                        .record(self.now, self.settings, request, times.started, counted);
+                }
+            }
+            Frame::Fallback | Frame::Timeout(_) => {}
         }
     }
 }
