@@ -1,5 +1,7 @@
 //! Heap allocations per successful call. Apart from the timings, which counting would distort.
 
+#[path = "support/adapters.rs"]
+mod adapters;
 #[path = "support/stacks.rs"]
 mod stacks;
 
@@ -37,4 +39,14 @@ fn main() {
     report("tower", stacks::tower);
     report("seatbelt", stacks::seatbelt);
     report("tower-resilience", stacks::tower_resilience);
+
+    println!("\nallocations per request");
+    for (name, mut run) in adapters::cases(&runtime) {
+        run(CALLS);
+        let region = Region::new(ALLOCATOR);
+        run(CALLS);
+        let change = region.change();
+        let allocations = (change.allocations + change.reallocations) as f64 / CALLS as f64;
+        println!("{name:<32}{allocations:>8.2}");
+    }
 }

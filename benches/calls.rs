@@ -5,22 +5,22 @@ mod rounds;
 #[path = "support/stacks.rs"]
 mod stacks;
 
-use std::{hint::black_box, sync::Barrier, thread, time::Duration};
+use std::{fmt::Debug, hint::black_box, sync::Barrier, thread, time::Duration};
 
 use futures_util::FutureExt;
 use rounds::{Rounds, timed};
-use stacks::{FALLBACK, PENDING_ONCE, READY, Stack, drive};
+use stacks::{Backend, FALLBACK, PENDING_ONCE, READY, Stack, drive};
 use tokio::runtime::{Builder, Handle};
 use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_hystrix::{
-    CircuitBreaker, RequestCacheLayer, RequestScope, ThreadPool, ThreadPoolBulkheadLayer,
+    CircuitBreaker, Registry, RequestCacheLayer, RequestScope, ThreadPool, ThreadPoolBulkheadLayer,
 };
 
 fn one_thread(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
     move |calls| timed(|| drive(&mut stack, calls, |request| request))
 }
 
-/// As a program calls it: the figure includes the runtime's own work, and its budget applies.
+/// In a tokio task: the figure includes the runtime's own work, and its budget applies.
 fn awaited(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
     let runtime = stacks::runtime(Builder::new_current_thread());
     move |calls| {
@@ -35,7 +35,33 @@ fn awaited(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
     }
 }
 
-/// Two threads each make the calls through clones of one stack.
+/// As most programs call it: through a clone of its own for each call.
+fn cloned(stack: impl Stack) -> impl FnMut(u64) -> Duration {
+    awaited_with(move |request| stack.clone().oneshot(request))
+}
+
+fn run(backend: Backend) -> impl FnMut(u64) -> Duration {
+    let command = Registry::new().command("bench");
+    awaited_with(move |request| command.run({ backend }.call(request)))
+}
+
+fn awaited_with<F, E: Debug>(call: impl Fn(u64) -> F) -> impl FnMut(u64) -> Duration
+where
+    F: Future<Output = Result<u64, E>>,
+{
+    let runtime = stacks::runtime(Builder::new_current_thread());
+    move |calls| {
+        timed(|| {
+            runtime.block_on(async {
+                for request in 0..calls {
+                    assert_eq!(call(black_box(request)).await.unwrap(), request);
+                }
+            });
+        })
+    }
+}
+
+/// Two threads each make the calls, through a clone of one stack for each call.
 fn two_threads(stack: impl Stack) -> impl FnMut(u64) -> Duration {
     move |calls| {
         let (start, runtime) = (Barrier::new(2), Handle::current());
@@ -44,7 +70,10 @@ fn two_threads(stack: impl Stack) -> impl FnMut(u64) -> Duration {
                 scope.spawn(|| {
                     let _context = runtime.enter();
                     start.wait();
-                    one_thread(stack)(calls)
+                    let stack = stack;
+                    timed(|| {
+                        (0..calls).for_each(|_| drive(&mut stack.clone(), 1, |request| request))
+                    })
                 })
             });
             threads
@@ -129,6 +158,23 @@ fn main() {
         "tower, pending once, awaited",
         awaited(stacks::tower(PENDING_ONCE)),
     );
+    rounds.add("four layers, cloned", cloned(stacks::four_layers(READY)));
+    rounds.add("tower, cloned", cloned(stacks::tower(READY)));
+    rounds.add("seatbelt, cloned", cloned(stacks::seatbelt(READY)));
+    rounds.add(
+        "tower-resilience, cloned",
+        cloned(stacks::tower_resilience(READY)),
+    );
+    rounds.add("command, cloned", cloned(stacks::command(READY)));
+    rounds.add("command.run", run(READY));
+    rounds.add(
+        "four layers, pending once, cloned",
+        cloned(stacks::four_layers(PENDING_ONCE)),
+    );
+    rounds.add(
+        "tower, pending once, cloned",
+        cloned(stacks::tower(PENDING_ONCE)),
+    );
     rounds.add(
         "four layers, two threads",
         two_threads(stacks::four_layers(READY)),
@@ -158,6 +204,13 @@ fn main() {
         "tower, pending once, awaited",
         1.3,
     );
+    rounds.compare("four layers, cloned", "tower, cloned", 1.3);
+    rounds.compare(
+        "four layers, pending once, cloned",
+        "tower, pending once, cloned",
+        1.3,
+    );
+    rounds.compare("command.run", "tower, cloned", 2.5);
     rounds.compare("four layers", "seatbelt", 0.55);
     rounds.compare("four layers, two threads", "seatbelt, two threads", 0.55);
     rounds.compare("four layers", "tower-resilience", 0.125);
@@ -169,7 +222,7 @@ fn main() {
     );
     println!("further goals:");
     rounds.compare("four layers", "tower", 1.0);
-    rounds.compare("four layers, two threads", "four layers", 2.0);
+    rounds.compare("four layers, two threads", "four layers, cloned", 2.0);
     println!();
 
     drop((rounds, context));

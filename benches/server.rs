@@ -61,6 +61,7 @@ fn main() {
         load(serve::in_background(guarded, 1)),
     );
     rounds.measure();
-    println!("time per request; 1.031x is 97% of the requests per second");
+    println!("time per request: 1.064x is 94% of the requests per second, and 1.031x is 97%");
+    rounds.compare("axum with a command", "axum", 1.064);
     rounds.compare("axum with a command", "axum", 1.031);
 }

@@ -60,20 +60,21 @@ impl<'a> Rounds<'a> {
     }
 
     /// Prints the median of the two cases' ratio in each round, beside its limit.
+    #[allow(dead_code, reason = "each benchmark uses one of the two")]
     pub fn compare(&self, ours: &str, theirs: &str, at_most: f64) {
-        let nanos = |name| {
-            self.0
-                .iter()
-                .find(|case| case.name == name)
-                .expect(name)
-                .nanos
-                .iter()
+        self.compare_added(ours, theirs, None, at_most);
+    }
+
+    /// The same, for the time that each adds to the case `base`.
+    pub fn compare_added(&self, ours: &str, theirs: &str, base: Option<&str>, at_most: f64) {
+        let nanos = |name, round: usize| {
+            let case = self.0.iter().find(|case| case.name == name);
+            case.expect(name).nanos[round]
         };
-        let ratio = median(
-            nanos(ours)
-                .zip(nanos(theirs))
-                .map(|(ours, theirs)| ours / theirs),
-        );
+        let ratio = median((0..ROUNDS).map(|round| {
+            let base = base.map_or(0.0, |base| nanos(base, round));
+            (nanos(ours, round) - base) / (nanos(theirs, round) - base)
+        }));
         let verdict = if ratio <= at_most { "met" } else { "MISSED" };
         println!(
             "{:<72}{ratio:>6.3}x  at most {at_most}x: {verdict}",

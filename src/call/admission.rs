@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use crate::{
-    context::{Deadline, Report},
+    context::{Deadline, Transfer},
     error::{Error, Knob, Reason},
     judge::{Ending, ErrorKind},
     support::{Nanos, Places, Timestamp, sync::lock},
@@ -91,14 +91,17 @@ impl Admission {
         }
     }
 
-    /// Refuses the call that was just made if its request is still arriving, and such calls hold
-    /// half of `limit` already. An adapter does not begin a call before it is polled.
+    /// Refuses a call whose request is still arriving, if such calls hold half of `limit` already.
+    /// An adapter reports such a call, and lets one poll pass, before it begins it.
     #[cold]
-    pub(crate) fn check_upload(&self, limit: usize, knob: Knob) -> Result<(), Error> {
-        let (mut report, limit) = (Report::EMPTY, limit.div_ceil(2));
-        report.listen();
-        let transfer = report.transfer();
-        if transfer.is_none_or(|it| it.seat_upload(|| self.uploads.take(limit))) {
+    pub(crate) fn check_upload(
+        &self,
+        transfer: &Transfer,
+        limit: usize,
+        knob: Knob,
+    ) -> Result<(), Error> {
+        let limit = limit.div_ceil(2);
+        if transfer.seat_upload(|| self.uploads.take(limit)) {
             return Ok(());
         }
         let what = "long uploads hold half of the bulkhead";

@@ -21,9 +21,16 @@ pin_project! {
         S: Service<Req>,
     {
         Called { #[pin] future: S::Future },
-        Waiting { service: S, request: Option<Req>, has_queued: bool },
+        // Boxed, or each layer's future would have room for a whole request.
+        Waiting { waiting: Option<Box<Waiting<S, Req>>> },
         Failed { error: Option<Error> },
     }
+}
+
+pub(crate) struct Waiting<S, Req> {
+    service: S,
+    request: Req,
+    has_queued: bool,
 }
 
 impl<S, Req> Dispatch<S, Req>
@@ -50,18 +57,23 @@ where
     /// Does not touch `service` before the first poll.
     pub(crate) fn deferred(service: S, request: Req) -> Self {
         Self::Waiting {
-            service,
-            request: Some(request),
-            has_queued: false,
+            waiting: Some(Box::new(Waiting {
+                service,
+                request,
+                has_queued: false,
+            })),
         }
     }
 
     /// The same, for a call that waits its turn. It is not made if its time runs out first.
+    #[cold]
     pub(crate) fn queued(service: S, request: Req) -> Self {
         Self::Waiting {
-            service,
-            request: Some(request),
-            has_queued: true,
+            waiting: Some(Box::new(Waiting {
+                service,
+                request,
+                has_queued: true,
+            })),
         }
     }
 
@@ -69,48 +81,36 @@ where
         Self::Failed { error: Some(error) }
     }
 
-    /// Calls the service if it has become ready, and does not poll the call.
-    #[cold]
-    pub(crate) fn poll_called(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if let Err(error) = ready!(self.as_mut().try_call(cx)) {
-            self.set(Self::failed(error));
-        }
-        Poll::Ready(())
-    }
-
     #[cold]
     fn poll_uncalled(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        ready!(self.as_mut().poll_called(cx));
+        if let DispatchProj::Waiting { waiting } = self.as_mut().project() {
+            let call = waiting.as_mut().expect("polled after a panic");
+            let readiness = call.service.poll_ready(cx);
+            call.has_queued |= readiness.is_pending();
+            let readiness = ready!(readiness).map_err(Error::flatten);
+            let Waiting {
+                mut service,
+                request,
+                has_queued,
+            } = *waiting.take().expect("checked above");
+            // A timeout polls once more as it expires, and the call ahead has just left.
+            let has_time = || {
+                if has_queued { check_deadline() } else { Ok(()) }
+            };
+            let next = match readiness.and_then(|()| has_time()) {
+                Ok(()) => Self::Called {
+                    future: service.call(request),
+                },
+                Err(error) => Self::failed(error),
+            };
+            self.set(next);
+        }
         let DispatchProj::Failed { error } = self.project() else {
             return Poll::Ready(Ok(()));
         };
         // A caller that is refused again and again must still let other tasks run.
         ready!(coop::poll_proceed(cx)).made_progress();
         Poll::Ready(Err(error.take().expect("polled after completion")))
-    }
-
-    fn try_call(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let future = match self.as_mut().project() {
-            DispatchProj::Called { .. } | DispatchProj::Failed { .. } => {
-                return Poll::Ready(Ok(()));
-            }
-            DispatchProj::Waiting {
-                service,
-                request,
-                has_queued,
-            } => {
-                let readiness = service.poll_ready(cx);
-                *has_queued |= readiness.is_pending();
-                ready!(readiness).map_err(Error::flatten)?;
-                // A timeout polls once more as it expires, and the call ahead has just left.
-                if *has_queued {
-                    check_deadline()?;
-                }
-                service.call(request.take().expect("polled after a panic"))
-            }
-        };
-        self.set(Self::Called { future });
-        Poll::Ready(Ok(()))
     }
 }
 

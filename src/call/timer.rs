@@ -49,50 +49,38 @@ impl Timer {
     pub(crate) fn start(timeout: Nanos, knob: &'static Knob) -> Self {
         Self {
             sleep: None,
-            allowance: Allowance {
-                started: Timestamp::now(),
-                timeout,
-                knob,
-                wakes_at: Timestamp::NEVER,
-                stall: None,
-                was_starved: false,
-                report: Report::EMPTY,
-            },
+            allowance: Allowance::new(Timestamp::now(), timeout, knob),
         }
     }
 
-    /// Fails if there is no time to start the call in.
+    /// Comes before the inner `Service::call`, which runs while the guard lives. It fails if there
+    /// is no time to start the call in.
     #[inline]
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        let (this, callers) = (&self.allowance, Deadline::current());
-        if this.deadline(callers).at > this.started {
-            return Ok(());
+    pub(crate) fn before_call(&self) -> Result<impl Sized + use<>, Error> {
+        let Allowance {
+            started,
+            timeout,
+            knob,
+            ..
+        } = self.allowance;
+        let callers = Deadline::current();
+        let deadline = within(callers, started + timeout, timeout);
+        if deadline.at <= started {
+            return Err(no_time(started, timeout, knob));
         }
-        Err(this.error(callers, this.started))
-    }
-
-    /// Comes before the inner `Service::call`, which runs while the guard lives.
-    #[inline]
-    pub(crate) fn before_call(&self) -> impl Sized + use<> {
-        let this = &self.allowance;
-        Report::clear();
-        (
-            this.deadline(Deadline::current()).set(),
-            Stacked::tell_inward(this.started),
-        )
+        Ok((deadline.set(), Stacked::tell_inward(started)))
     }
 
     #[inline]
-    pub(crate) fn after_call(&mut self) {
+    pub(crate) fn after_call(&self) {
         let Allowance {
             started, timeout, ..
         } = self.allowance;
         Stacked { started, timeout }.tell_outward();
-        self.allowance.report.listen();
     }
 
     /// Polls `call` under the deadline. The owner must drop the call if this gives an error.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll<T>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -104,44 +92,93 @@ impl Timer {
         loop {
             // Known before the poll, so that a ready answer wins, and so that a timeout further in
             // with the same deadline, and the fallback over it, get to answer first.
-            let is_due = sleep.as_ref().as_pin_ref().is_some_and(|sleep| {
-                let has_fired = sleep.is_elapsed();
-                (has_fired || callers.at <= this.wakes_at) && this.is_due(callers, has_fired)
-            });
-            if is_due {
-                let _unspent = ready!(coop::poll_proceed(cx));
-            }
+            let is_due = sleep.is_some() && ready!(this.poll_is_due(sleep.as_ref(), callers, cx));
 
             Report::clear();
             let deadline = this.deadline(callers).set();
             let progress = call(cx);
             drop(deadline);
             this.report.listen();
-            if let Poll::Ready(result) = progress {
-                sleep.set(None);
-                return Poll::Ready(result.map_err(|error| this.review(callers, error)));
+            match progress {
+                Poll::Ready(Ok(response)) => return Poll::Ready(Ok(response)),
+                Poll::Ready(Err(error)) => return Poll::Ready(Err(this.review(callers, error))),
+                Poll::Pending => ready!(this.poll_sleep(sleep.as_mut(), callers, is_due, cx))?,
             }
-
-            if is_due && let Some(error) = ready!(this.expire(callers, cx)) {
-                sleep.set(None);
-                return Poll::Ready(Err(error));
-            }
-            let ends_at = this.ends_at(callers);
-            if ends_at != this.wakes_at {
-                this.wakes_at = ends_at;
-                let is_set = ends_at != Timestamp::NEVER;
-                sleep.set(is_set.then(|| sleep_until(ends_at.to_instant())));
-            }
-            let Some(sleep) = sleep.as_mut().as_pin_mut() else {
-                return Poll::Pending;
-            };
-            // A call that uses up the task's budget must not starve its own timer.
-            ready!(Pin::new(&mut unconstrained(sleep)).poll(cx));
         }
     }
 }
 
+/// What the calls inside a timeout that ends at `own` must keep to.
+#[inline]
+fn within(callers: Deadline, own: Timestamp, timeout: Nanos) -> Deadline {
+    match timeout.finite() {
+        Some(timeout) => Deadline {
+            at: callers.at.min(own),
+            timeout,
+        },
+        None => callers,
+    }
+}
+
+/// Takes no reference to the timer, which a healthy call can then build in place.
+#[cold]
+fn no_time(started: Timestamp, timeout: Nanos, knob: &'static Knob) -> Error {
+    let allowance = Allowance::new(started, timeout, knob);
+    allowance.error(Deadline::current(), started).sent(false)
+}
+
 impl Allowance {
+    #[inline]
+    fn new(started: Timestamp, timeout: Nanos, knob: &'static Knob) -> Self {
+        Self {
+            started,
+            timeout,
+            knob,
+            wakes_at: Timestamp::NEVER,
+            stall: None,
+            was_starved: false,
+            report: Report::EMPTY,
+        }
+    }
+
+    /// Pending if the last poll is due and the task has no budget left for it.
+    fn poll_is_due(
+        &mut self,
+        sleep: Pin<&Option<Sleep>>,
+        callers: Deadline,
+        cx: &mut Context<'_>,
+    ) -> Poll<bool> {
+        let has_fired = sleep.as_pin_ref().is_some_and(|sleep| sleep.is_elapsed());
+        let is_due = (has_fired || callers.at <= self.wakes_at) && self.is_due(callers, has_fired);
+        if is_due {
+            let _unspent = ready!(coop::poll_proceed(cx));
+        }
+        Poll::Ready(is_due)
+    }
+
+    /// Follows a poll that gave no answer. `Ok` asks for one more.
+    fn poll_sleep(
+        &mut self,
+        mut sleep: Pin<&mut Option<Sleep>>,
+        callers: Deadline,
+        was_due: bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        if was_due && let Some(error) = ready!(self.expire(callers, cx)) {
+            return Poll::Ready(Err(error));
+        }
+        let ends_at = self.ends_at(callers);
+        if ends_at != self.wakes_at {
+            self.wakes_at = ends_at;
+            sleep.set((ends_at != Timestamp::NEVER).then(|| sleep_until(ends_at.to_instant())));
+        }
+        let Some(sleep) = sleep.as_pin_mut() else {
+            return Poll::Pending;
+        };
+        // A call that uses up the task's budget must not starve its own timer.
+        Pin::new(&mut unconstrained(sleep)).poll(cx).map(Ok)
+    }
+
     /// When the call's own time is up, as things stand.
     #[inline]
     fn own_deadline(&self) -> Timestamp {
@@ -170,13 +207,9 @@ impl Allowance {
             .map_or(moment, |&(_, end)| moment.max(end))
     }
 
-    /// What the calls inside must keep to.
     #[inline]
     fn deadline(&self, callers: Deadline) -> Deadline {
-        Deadline {
-            at: callers.at.min(self.own_deadline()),
-            timeout: self.timeout.finite().unwrap_or(callers.timeout),
-        }
+        within(callers, self.own_deadline(), self.timeout)
     }
 
     /// When the wait for the caller's upload, if there is one, has been too long.

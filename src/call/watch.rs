@@ -7,11 +7,12 @@ use crate::{
 };
 
 pub(crate) struct Watch {
+    /// `NEVER` until the first poll, unless a timeout has read the clock.
     pub(crate) started: Timestamp,
     /// The call's own timeout.
     timeout: Nanos,
     /// That timeout is inside the watching layer, and not around it.
-    is_timed_inside: bool,
+    pub(crate) is_timed_inside: bool,
     /// As of the last poll, since a drop can come from anywhere.
     callers: Deadline,
     pub(crate) report: Report,
@@ -30,27 +31,27 @@ impl Watch {
     #[inline]
     pub(crate) fn before_call() {
         Stacked::NONE.tell_outward();
-        Report::clear();
     }
 
     /// Comes just after. `started` is given if the layer has read the clock itself.
     #[inline]
     pub(crate) fn after_call(started: Option<Timestamp>) -> Self {
         let inside = Stacked::inside();
-        let own = inside.or_else(Stacked::outside);
-        let started = started.or(own.map(|own| own.started));
-        let mut watch = Self {
-            started: started.unwrap_or_else(Timestamp::now),
-            timeout: own.map_or(Nanos::FOREVER, |own| own.timeout),
+        let own = inside.or_else(Stacked::outside).unwrap_or(Stacked::NONE);
+        Self {
+            started: started.unwrap_or(own.started),
+            timeout: own.timeout,
             is_timed_inside: inside.is_some(),
-            ..Self::IDLE
-        };
-        watch.report.listen();
-        watch
+            callers: Deadline::NONE,
+            report: Report::EMPTY,
+        }
     }
 
     #[inline]
-    pub(crate) fn before_poll() {
+    pub(crate) fn before_poll(&mut self) {
+        if self.started == Timestamp::NEVER {
+            self.started = Timestamp::now();
+        }
         Report::clear();
     }
 
@@ -62,7 +63,7 @@ impl Watch {
 
     #[inline]
     pub(crate) fn dependencys_time(&self, now: Timestamp) -> Nanos {
-        self.report.dependencys_time(self.started, now)
+        self.report.dependencys_time(self.started.min(now), now)
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use super::{shared::Shared, ticket::Ticket};
 use crate::{
     call::{Dispatch, Watch},
     error::Error,
-    support::{opaque_debug, watch_for_panic},
+    support::{Timestamp, opaque_debug, watch_for_panic},
 };
 
 pin_project! {
@@ -44,13 +44,15 @@ where
                 };
             }
         };
-        let started = breaker.start_if_timing_slow_calls();
+        // Only the slow-call rule needs the time that `Service::call` itself takes.
+        let started = breaker.times_slow_calls().then(Timestamp::now);
+        let shared = breaker.clone();
         Watch::before_call();
         let call = watch_for_panic!(
             Dispatch::start(service, request),
             breaker.record_panic(pass)
         );
-        let ticket = Ticket::new(breaker.clone(), pass, Watch::after_call(started));
+        let ticket = Ticket::new(shared, pass, Watch::after_call(started));
         Self { call, ticket }
     }
 }
@@ -65,19 +67,14 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        Watch::before_poll();
-        let progress = watch_for_panic!(this.call.poll(cx), this.ticket.record_panic());
+        this.ticket.watch.before_poll();
+        let mut progress = watch_for_panic!(this.call.poll(cx), this.ticket.record_panic());
         this.ticket.watch.after_poll();
-        match progress {
-            Poll::Ready(Ok(response)) => {
-                this.ticket.record_success();
-                Poll::Ready(Ok(response))
-            }
-            Poll::Ready(Err(error)) => Poll::Ready(Err(this.ticket.record_error(error))),
-            Poll::Pending => {
-                this.ticket.record_waiting();
-                Poll::Pending
-            }
+        match &mut progress {
+            Poll::Ready(Ok(_)) => this.ticket.record_success(),
+            Poll::Ready(Err(error)) => error.replace_with(|error| this.ticket.record_error(error)),
+            Poll::Pending => this.ticket.record_waiting(),
         }
+        progress
     }
 }

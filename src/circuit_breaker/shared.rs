@@ -151,10 +151,9 @@ impl Shared {
         }
     }
 
-    /// Only the slow-call rule needs the time that `Service::call` itself takes.
     #[inline]
-    pub(super) fn start_if_timing_slow_calls(&self) -> Option<Timestamp> {
-        (self.slow_call_duration.get() > Nanos::ZERO).then(Timestamp::now)
+    pub(super) fn times_slow_calls(&self) -> bool {
+        self.slow_call_duration.get() > Nanos::ZERO
     }
 
     /// Records a success with no lock. Returns `false` if it must go through [`Self::record`].

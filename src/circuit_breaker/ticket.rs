@@ -61,12 +61,23 @@ impl Ticket {
     #[inline]
     pub(super) fn record_success(&mut self) {
         let Some(breaker) = self.finish() else { return };
-        let now = Timestamp::now();
+        let now = self.end_of_success(&breaker);
         let had = self.watch.dependencys_time(now);
         let is_plain =
             self.watch.report.stream().is_none() && !self.watch.has_outlived_its_timeout(had);
         if !(is_plain && breaker.record_quick_success(now, self.pass, had)) {
             self.record_other_success(breaker);
+        }
+    }
+
+    /// A call that never waited can be given up by no caller, so its time says nothing of who is
+    /// overdue, and the clock is the dearest part of it.
+    #[inline]
+    fn end_of_success(&self, breaker: &Shared) -> Timestamp {
+        if !self.is_running && self.watch.is_timed_inside && !breaker.times_slow_calls() {
+            self.watch.started
+        } else {
+            Timestamp::now()
         }
     }
 

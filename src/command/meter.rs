@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use pin_project_lite::pin_project;
@@ -45,19 +45,26 @@ where
         let is_in_scope = RequestScope::is_present();
         // Otherwise the timeout reads the clock for both.
         let started = (is_in_scope || !parts.overlaps(Parts::TIMEOUT)).then(Timestamp::now);
-        let mut meter = Meter {
-            command: is_outermost.then(|| self.command.clone()),
-            watch: Watch::IDLE,
-            log: started
-                .filter(|_| is_outermost)
-                .and_then(|now| recorder.log_call(now)),
+        let log = started
+            .filter(|_| is_outermost)
+            .and_then(|now| recorder.log_call(now));
+        let command = is_outermost.then(|| self.command.clone());
+        let _marker = before.enter(parts);
+        Watch::before_call();
+        let record_panic = || {
+            let now = Timestamp::now();
+            is_outermost.then(|| {
+                recorder.record_end(started.unwrap_or(now), now, Event::Failure, log.as_ref())
+            });
+        };
+        let call = watch_for_panic!(self.inner.call(request), record_panic());
+        let meter = Meter {
+            command,
+            watch: Watch::after_call(started),
+            log,
             has_seen_scope: is_in_scope,
             has_fallback: before.has_entered(Parts::FALLBACK),
         };
-        let _marker = before.enter(parts);
-        Watch::before_call();
-        let call = watch_for_panic!(self.inner.call(request), meter.record_panic());
-        meter.watch = Watch::after_call(started);
         MeteredFuture {
             call,
             meter,
@@ -90,16 +97,18 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let (meter, before) = (this.meter, Marker::before(*this.command, *this.parts));
+        meter.watch.before_poll();
         meter.catch_up(before);
         let marker = before.enter(*this.parts);
-        Watch::before_poll();
-        let progress = watch_for_panic!(this.call.poll(cx), meter.record_panic());
+        let mut progress = watch_for_panic!(this.call.poll(cx), meter.record_panic());
         drop(marker);
         meter.watch.after_poll();
-        Poll::Ready(match ready!(progress) {
-            Ok(response) => meter.record_success().map(|()| response),
-            Err(error) => Err(meter.record_error(error)),
-        })
+        match &mut progress {
+            Poll::Ready(Ok(_)) => meter.record_success()?,
+            Poll::Ready(Err(error)) => error.replace_with(|error| meter.record_error(error)),
+            Poll::Pending => {}
+        }
+        progress
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use super::{CURRENT, Counting, Deadline, RequestScope, Stacked};
+use super::{Counting, Deadline, HANDLES, RequestScope, Stacked, set_for_now};
 use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 
 /// What a call passes on to the calls that it makes: its [`RequestScope`] and its deadline.
@@ -88,7 +88,8 @@ impl CallContext {
 
 /// Runs `work` in `scope`, which is lent to the thread for that long.
 pub(super) fn enter_scope<R>(scope: &mut Option<RequestScope>, work: impl FnOnce() -> R) -> R {
-    let mut swap = || CURRENT.with(|current| mem::swap(scope, &mut current.scope.borrow_mut()));
+    let _has_scope = set_for_now(|current| &current.has_scope, scope.is_some());
+    let mut swap = || HANDLES.with(|handles| mem::swap(scope, &mut handles.scope.borrow_mut()));
     swap();
     let _restore = OnDrop(swap);
     work()

@@ -1,6 +1,6 @@
 //! What travels with a call, out of sight of the request's type.
 //!
-//! It is one thread-local. A future sets the [`CallContext`] while it polls the future inside it,
+//! It is kept in the thread. A future sets the [`CallContext`] while it polls the future inside it,
 //! and afterwards reads the [`Report`] that the inner one has left.
 
 mod call_context;
@@ -30,34 +30,44 @@ use crate::support::{Nanos, OnDrop, Timestamp};
 
 /// A cell for each word, so that a layer writes only what it changes.
 struct Current {
-    scope: RefCell<Option<RequestScope>>,
     deadline: Cell<Timestamp>,
     /// The length of the nearest timeout.
     timeout: Cell<Nanos>,
     counting: Cell<Counting>,
     /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
     outside: Cell<Timestamp>,
+    has_scope: Cell<bool>,
+
+    // These go outward: a layer clears them, calls or polls the next, and reads them.
+    inside: Cell<Stacked>,
+    has_report: Cell<bool>,
+}
+
+/// The parts that have destructors. Those would make every access to [`Current`] dearer.
+struct Handles {
+    scope: RefCell<Option<RequestScope>>,
     /// The call that this pool thread is running.
     job: RefCell<Option<Arc<Queued>>>,
-
-    // The rest go outward: a layer clears them, calls inward, and reads them.
-    inside: Cell<Stacked>,
     report: RefCell<Report>,
-    has_report: Cell<bool>,
 }
 
 thread_local! {
     static CURRENT: Current = const {
         Current {
-            scope: RefCell::new(None),
             deadline: Cell::new(Timestamp::NEVER),
             timeout: Cell::new(Nanos::FOREVER),
             counting: Cell::new(Counting::NOBODY),
             outside: Cell::new(Timestamp::NEVER),
-            job: RefCell::new(None),
+            has_scope: Cell::new(false),
             inside: Cell::new(Stacked::NONE),
-            report: RefCell::new(Report::EMPTY),
             has_report: Cell::new(false),
+        }
+    };
+    static HANDLES: Handles = const {
+        Handles {
+            scope: RefCell::new(None),
+            job: RefCell::new(None),
+            report: RefCell::new(Report::EMPTY),
         }
     };
 }

@@ -7,7 +7,7 @@ use std::sync::{
     atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
 };
 
-use super::{CURRENT, Transfer};
+use super::{CURRENT, HANDLES, Transfer};
 use crate::support::{Nanos, OnDrop, Timestamp};
 
 /// Empty for a call that neither waits in a queue nor streams.
@@ -23,13 +23,18 @@ impl Report {
         transfer: None,
     };
 
-    /// Forgets what earlier calls have reported. A layer that listens does this before it calls or
-    /// polls the next.
+    /// Forgets what earlier calls have reported. A layer that listens does this before it polls the
+    /// next.
     #[inline]
     pub(crate) fn clear() {
         if Self::is_waiting() {
-            Self::take();
+            Self::discard();
         }
+    }
+
+    #[cold]
+    fn discard() {
+        Self::take();
     }
 
     #[inline]
@@ -40,40 +45,35 @@ impl Report {
     /// Takes what has been reported, so that nothing further out sees it.
     #[cold]
     pub(crate) fn take() -> Self {
-        CURRENT.with(|current| {
-            current.has_report.set(false);
-            current.report.take()
-        })
+        CURRENT.with(|current| current.has_report.set(false));
+        HANDLES.with(|handles| handles.report.take())
     }
 
     /// Adds what has been reported since [`clear`](Self::clear).
     #[inline]
     pub(crate) fn listen(&mut self) {
         if Self::is_waiting() {
-            self.add(Self::peek());
+            self.add_waiting();
         }
     }
 
     #[cold]
-    fn peek() -> Self {
-        CURRENT.with(|current| current.report.borrow().clone())
+    fn add_waiting(&mut self) {
+        self.add(HANDLES.with(|handles| handles.report.borrow().clone()));
     }
 
-    #[cold]
     fn add(&mut self, newer: Self) {
         self.queued = newer.queued.or(self.queued.take());
         self.transfer = newer.transfer.or(self.transfer.take());
     }
 
-    /// Tells the layers further out. It must come after the call or poll of those further in.
+    /// Tells the layers further out. It must come after the poll of those further in.
     #[cold]
     pub(crate) fn send(self) {
         let mut all = Self::take();
         all.add(self);
-        CURRENT.with(|current| {
-            current.report.replace(all);
-            current.has_report.set(true);
-        });
+        HANDLES.with(|handles| handles.report.replace(all));
+        CURRENT.with(|current| current.has_report.set(true));
     }
 
     #[inline]
@@ -101,8 +101,14 @@ impl Report {
     #[inline]
     pub(crate) fn dependencys_time(&self, started: Timestamp, now: Timestamp) -> Nanos {
         if self.is_empty() {
-            return now - started;
+            now - started
+        } else {
+            self.time_without_waits(started, now)
         }
+    }
+
+    #[cold]
+    fn time_without_waits(&self, started: Timestamp, now: Timestamp) -> Nanos {
         let queued = self.queued.as_ref().map(|queued| queued.waited(now));
         let uploading = self.transfer().map(|transfer| transfer.excused(now));
         (now - started - queued.unwrap_or_default() - uploading.unwrap_or_default())
@@ -163,7 +169,7 @@ impl Queued {
 
     /// Makes this the call that [`is_cancelled`] asks about, until the guard is dropped.
     pub(crate) fn run_on_this_thread(self: &Arc<Self>) -> impl Sized + use<> {
-        let set = |job| drop(CURRENT.with(|current| current.job.replace(job)));
+        let set = |job| drop(HANDLES.with(|handles| handles.job.replace(job)));
         set(Some(self.clone()));
         OnDrop(move || set(None))
     }
@@ -174,8 +180,8 @@ impl Queued {
 /// A thread cannot be interrupted, so long blocking code should ask between steps and return
 /// early. Outside a [`ThreadPool`](crate::ThreadPool) it is always `false`.
 pub fn is_cancelled() -> bool {
-    CURRENT.with(|current| {
-        let job = current.job.borrow();
+    HANDLES.with(|handles| {
+        let job = handles.job.borrow();
         job.as_ref()
             .is_some_and(|job| job.is_cancelled.load(Relaxed))
     })

@@ -9,7 +9,7 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use super::{CURRENT, call_context::enter_scope};
+use super::{CURRENT, HANDLES, call_context::enter_scope};
 use crate::support::{Id, opaque_debug, sync::lock};
 
 /// The life of one inbound request: it holds the request cache's entries and the request log.
@@ -51,12 +51,12 @@ impl RequestScope {
     /// The scope that the running code is in.
     #[inline]
     pub fn current() -> Option<Self> {
-        CURRENT.with(|current| current.scope.borrow().clone())
+        Self::is_present().then(|| HANDLES.with(|handles| handles.scope.borrow().clone()))?
     }
 
     #[inline]
     pub(crate) fn is_present() -> bool {
-        CURRENT.with(|current| current.scope.borrow().is_some())
+        CURRENT.with(|current| current.has_scope.get())
     }
 
     /// Runs `future` in this scope.

@@ -11,6 +11,12 @@ impl Error {
         self
     }
 
+    /// Changes an error where it lies, so that the response beside it need not be moved.
+    #[cold]
+    pub(crate) fn replace_with(&mut self, change: impl FnOnce(Self) -> Self) {
+        *self = change(self.clone());
+    }
+
     pub(crate) fn ending(&self) -> Ending {
         self.0.ending
     }

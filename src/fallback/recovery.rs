@@ -56,6 +56,7 @@ impl<F> Recovery<F> {
             }
         };
         let timer = is_async.then(|| Timer::start(limits.timeout(), limits.timeout_knob()));
+        // With no time left, it may still answer at once.
         let _context = timer.as_ref().map(Timer::before_call);
         let answer = watch_for_panic!(
             answer(original.clone()),

@@ -89,46 +89,11 @@ where
             let permit = Permit::NONE;
             return Self { call, permit, wait };
         }
-        let mut permit = Permit::new(permits.clone(), max_wait > Nanos::ZERO);
-        Report::clear();
-        let mut call = Dispatch::start(service, request);
-        if Report::is_waiting()
-            && let Err(refusal) = permit.check_upload()
-        {
-            call = Dispatch::failed(refusal);
-        }
         Self {
-            call,
-            permit,
+            permit: Permit::new(permits.clone(), max_wait > Nanos::ZERO),
             wait: None,
+            call: Dispatch::start(service, request),
         }
-    }
-}
-
-impl<S, Req> SemaphoreBulkheadFuture<S, Req>
-where
-    S: Service<Req>,
-    S::Error: Into<BoxError> + 'static,
-{
-    #[cold]
-    fn poll_wait(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Arc<Queued>>> {
-        let mut this = self.project();
-        let Some(wait) = this.wait else {
-            return Poll::Ready(None);
-        };
-        let admitted = ready!(wait.poll(cx)).and_then(|permit| {
-            *this.permit = permit;
-            Report::clear();
-            let _or_polled_next = watch_for_panic!(
-                this.call.as_mut().poll_called(cx),
-                *this.permit = Permit::NONE
-            );
-            this.permit.check_upload()
-        });
-        if let Err(refusal) = admitted {
-            this.call.set(Dispatch::failed(refusal));
-        }
-        Poll::Ready(this.wait.take().map(|wait| wait.queued))
     }
 }
 
@@ -140,18 +105,30 @@ where
     type Output = Result<S::Response, Error>;
 
     #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let queued = match self.wait {
-            Some(_) => ready!(self.as_mut().poll_wait(cx)),
-            None => None,
-        };
-        let this = self.project();
-        let progress = watch_for_panic!(this.call.poll(cx), *this.permit = Permit::NONE);
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let mut queued = None;
+        if let Some(wait) = this.wait {
+            match ready!(wait.poll(cx)) {
+                Ok(permit) => *this.permit = permit,
+                Err(refusal) => this.call.set(Dispatch::failed(refusal)),
+            }
+            queued = this.wait.take().map(|wait| wait.queued);
+        }
+        Report::clear();
+        let progress = watch_for_panic!(this.call.as_mut().poll(cx), *this.permit = Permit::NONE);
         if let Some(queued) = queued {
             queued.report();
         }
-        let result = ready!(progress);
-        this.permit.finish(result.as_ref().err());
-        Poll::Ready(result)
+        if let Poll::Ready(result) = &progress {
+            this.permit.finish(result.as_ref().err());
+        } else if Report::is_waiting()
+            && let Err(refusal) = this.permit.check_upload()
+        {
+            this.call.end();
+            this.permit.finish(Some(&refusal));
+            return Poll::Ready(Err(refusal));
+        }
+        progress
     }
 }

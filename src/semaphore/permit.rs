@@ -17,6 +17,7 @@ pub(super) struct Permit {
     started: Timestamp,
     /// The nearest timeout, which a drop cannot see.
     timeout: Nanos,
+    is_upload: bool,
 }
 
 impl Permit {
@@ -24,6 +25,7 @@ impl Permit {
         permits: None,
         started: Timestamp::NEVER,
         timeout: Nanos::FOREVER,
+        is_upload: false,
     };
 
     /// Holds a permit that has been taken from `permits`.
@@ -39,24 +41,26 @@ impl Permit {
             permits,
             started,
             timeout,
+            is_upload: false,
         }
     }
 
+    /// Follows a poll that has left a report.
     #[cold]
     pub(super) fn check_upload(&mut self) -> Result<(), Error> {
-        let Some(permits) = &self.permits else {
-            return Ok(());
-        };
-        let admitted = permits
-            .admission
-            .check_upload(permits.limit(), permits.knob());
-        // An upload takes as long as its caller does, which says nothing of the backend's load.
         let mut report = Report::EMPTY;
         report.listen();
-        if report.transfer().is_some() {
-            self.started = Timestamp::NEVER;
-        }
-        admitted
+        let upload = report
+            .transfer()
+            .filter(|it| !self.is_upload && it.is_uploading());
+        let Some((upload, permits)) = upload.zip(self.permits.as_ref()) else {
+            return Ok(());
+        };
+        // An upload takes as long as its caller does, which says nothing of the backend's load.
+        (self.is_upload, self.started) = (true, Timestamp::NEVER);
+        permits
+            .admission
+            .check_upload(upload, permits.limit(), permits.knob())
     }
 
     pub(super) fn unused(mut self) {
@@ -102,6 +106,14 @@ impl Permit {
         }
     }
 
+    #[cold]
+    fn abandon(&mut self) {
+        if self.started != Timestamp::NEVER {
+            self.learn(Ending::CallerLeft, None);
+        }
+        self.release();
+    }
+
     #[inline]
     fn release(&mut self) {
         if let Some(permits) = self.permits.take() {
@@ -113,9 +125,8 @@ impl Permit {
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        if self.permits.is_some() && self.started != Timestamp::NEVER {
-            self.learn(Ending::CallerLeft, None);
+        if self.permits.is_some() {
+            self.abandon();
         }
-        self.release();
     }
 }

@@ -140,26 +140,22 @@ impl Run<'_> {
             check_deadline()?;
         }
 
-        Report::clear();
         let stacked = self
             .has_timeout_outside
             .then(|| Stacked::tell_inward(started));
         // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
         let mut call = pin!(Dispatch::start(&mut service, request));
         drop(stacked);
-        if Report::is_waiting() {
-            self.workers.check_upload()?;
-        }
 
         let deadline = Deadline::current();
         let response = self.runtime.block_on(poll_fn(|cx| {
             if reply.poll_closed(cx).is_ready() {
                 return Poll::Ready(Ok(None));
             }
-            self.relay_report();
+            Report::clear();
             let _deadline = self.moved_by_upload(deadline).set();
             let progress = call.as_mut().poll(cx);
-            self.relay_report();
+            self.relay_report()?;
             progress.map_ok(Some)
         }))?;
         let (now, transfer) = (Timestamp::now(), self.queued.transfer.get());
@@ -173,12 +169,14 @@ impl Run<'_> {
         Ok(response)
     }
 
-    fn relay_report(self) {
+    fn relay_report(self) -> Result<(), Error> {
         if Report::is_waiting()
             && let Some(transfer) = Report::take().transfer()
+            && self.queued.transfer.set(transfer.clone()).is_ok()
         {
-            self.queued.transfer.get_or_init(|| transfer.clone());
+            return self.workers.check_upload(transfer);
         }
+        Ok(())
     }
 
     /// The timeout outside stops for an upload, and cannot tell this thread.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     call::Admission,
-    context::Queued,
+    context::{Queued, Transfer},
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     metrics::{COUNT_BUCKETS, Concurrency, Tally},
@@ -172,14 +172,14 @@ impl Workers {
         Error::refusal(ErrorKind::ThreadPoolRejected, reason)
     }
 
-    pub(super) fn check_upload(&self) -> Result<(), Error> {
+    pub(super) fn check_upload(&self, transfer: &Transfer) -> Result<(), Error> {
         let state = lock(&self.state);
         let (threads, knob) = (
             state.slots.max_running(),
             Knob::Setting(state.size_setting()),
         );
         drop(state);
-        self.admission.check_upload(threads, knob)
+        self.admission.check_upload(transfer, threads, knob)
     }
 
     /// Takes a job out of the queue, unless it has begun.

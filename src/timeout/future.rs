@@ -39,13 +39,10 @@ where
         service: &mut S,
         request: Req,
     ) -> Self {
-        let mut timer = Timer::start(timeout, knob);
-        let call = match timer.check() {
-            Ok(()) => {
-                let _context = timer.before_call();
-                Dispatch::start(service, request)
-            }
-            Err(error) => Dispatch::failed(error.sent(false)),
+        let timer = Timer::start(timeout, knob);
+        let call = match timer.before_call() {
+            Ok(_context) => Dispatch::start(service, request),
+            Err(error) => Dispatch::failed(error),
         };
         timer.after_call();
         Self { call, timer }
@@ -62,7 +59,11 @@ where
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let result = ready!(this.timer.poll(cx, |cx| this.call.as_mut().poll(cx)));
+        let result = ready!(this.timer.poll(
+            cx,
+            #[inline(always)]
+            |cx| this.call.as_mut().poll(cx)
+        ));
         if result.is_err() {
             this.call.end();
         }

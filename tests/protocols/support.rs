@@ -57,10 +57,11 @@ pub fn is_open(command: &Command) -> bool {
     command.circuit_breaker().state() == CircuitState::Open
 }
 
-/// Moves the clock on at once. It stays paused for no longer, or it would outrun the sockets.
+/// Moves the clock on at once, from timer to timer, since a late one would look like a stall. It
+/// stays paused for no longer, or it would outrun the sockets.
 pub async fn jump(time: Duration) {
     tokio::time::pause();
-    tokio::time::advance(time).await;
+    tokio::time::sleep(time).await;
     tokio::time::resume();
 }
 

@@ -5,9 +5,11 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use bytes::Bytes;
 use http::{Method, Request, Response, Uri, header::CONTENT_LENGTH};
-use http_body::Body as _;
-use tower::BoxError;
+use http_body::Body as HttpBody;
+use tokio::task::yield_now;
+use tower::{BoxError, Service};
 
 use super::{Exchange, Options, Outcome, Shape, Side, Treatment, stream::Follow};
 use crate::{
@@ -66,7 +68,43 @@ impl Attempt {
             true => body.watch_upload(transfer),
             false => transfer.end_upload(),
         }
-        transfer.report();
+    }
+
+    #[inline]
+    pub(super) fn is_plain_handling(&self) -> bool {
+        self.options.side == Side::Server && self.transfer.get().is_none()
+    }
+
+    /// Must be polled through [`enter`](Self::enter).
+    pub(super) async fn make<S, B>(&self, mut service: S, mut request: Request<Body>) -> Outcome
+    where
+        S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>>,
+        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        if self.is_uploading() {
+            // The bulkheads hear of the upload now, and may refuse it before it has begun.
+            yield_now().await;
+        }
+        if let Err(error) = poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await {
+            return self.conclude(Err(error), None);
+        }
+        let notes = self.prepare(&mut request);
+        let call = service.call(request);
+        let mut answer = call
+            .await
+            .map(|it| it.map(Body::of_response))
+            .map_err(Into::into);
+        if let Ok(response) = &mut answer
+            && self.must_read_ahead(response)
+            && let Err(error) = self.read_ahead(response).await
+        {
+            answer = Err(error);
+        }
+        self.conclude(answer, notes)
+    }
+
+    fn is_uploading(&self) -> bool {
+        self.transfer.get().is_some_and(|it| it.is_uploading())
     }
 
     /// Runs one poll of the attempt.
@@ -86,7 +124,7 @@ impl Attempt {
     }
 
     #[inline]
-    pub(super) fn prepare(&self, request: &mut Request<Body>) -> Option<Notes> {
+    fn prepare(&self, request: &mut Request<Body>) -> Option<Notes> {
         let header = self.options.deadline_header.as_ref();
         let header = header.filter(|_| self.options.side == Side::Client)?;
         // The peer would hold a whole upload to it, and a gRPC server a whole response stream.
@@ -112,27 +150,16 @@ impl Attempt {
     }
 
     #[inline]
-    pub(super) fn must_read_ahead(&self, response: &mut Response<Body>) -> bool {
-        if !response.body().is_live() {
-            return false;
-        }
-        if self.options.side == Side::Server
-            && self.options.protocol.is_worth_settling(response.body())
-        {
-            // A stream that starts here outlives the call and its deadline.
-            let _deadline = Deadline::NONE.set();
-            response.body_mut().settle();
-        }
+    fn must_read_ahead(&self, response: &Response<Body>) -> bool {
+        let fits = |length| length <= self.options.read_ahead_limit as u64;
         // While both sides stream, each may be waiting for the other's next message.
-        let is_duplex = || self.transfer.get().is_some_and(|it| it.is_uploading());
-        !self.is_known_stream(response)
-            && length_of(response).map_or(!is_duplex(), |it| {
-                it <= self.options.read_ahead_limit as u64
-            })
+        response.body().is_live()
+            && !self.is_known_stream(response)
+            && length_of(response).map_or_else(|| !self.is_uploading(), fits)
     }
 
     /// Reads a client's response to its end, or until it shows itself to be a stream.
-    pub(super) async fn read_ahead(&self, response: &mut Response<Body>) -> Result<(), BoxError> {
+    async fn read_ahead(&self, response: &mut Response<Body>) -> Result<(), BoxError> {
         let (protocol, is_sized) = (
             self.options.protocol.as_ref(),
             length_of(response).is_some(),
@@ -176,6 +203,14 @@ impl Attempt {
             Ok(response) => response,
             Err(error) => return Err(self.classify_error(error, sent_at)),
         };
+        if response.body().is_live()
+            && self.options.side == Side::Server
+            && self.options.protocol.is_worth_settling(response.body())
+        {
+            // A stream that starts here outlives the call and its deadline.
+            let _deadline = Deadline::NONE.set();
+            response.body_mut().settle();
+        }
         if let Some(notes) = notes {
             self.options
                 .protocol

@@ -1,13 +1,19 @@
 //! The bottom of the user's stack.
 
-use std::{future::poll_fn, pin::pin, sync::Arc};
+use std::{
+    future::{poll_fn, ready},
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll, Waker},
+};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
+use pin_project_lite::pin_project;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::{BoxedCall, Options, attempt::Attempt};
+use super::{BoxedCall, Options, Outcome, attempt::Attempt};
 use crate::{
     error::Error,
     integration::body::Body,
@@ -42,30 +48,21 @@ where
     fn guarded(&self, mut request: Request<Body>) -> BoxedCall {
         let mut service = self.service.clone();
         let attempt = Attempt::new(self.options.clone(), &mut request);
-        // All else waits for the first poll: a bulkhead may yet refuse an upload, and behind a
-        // `Buffer`, `call` sees no deadline.
+        if attempt.is_plain_handling()
+            && let Poll::Ready(readiness) =
+                service.poll_ready(&mut Context::from_waker(Waker::noop()))
+        {
+            return match readiness {
+                Ok(()) => Box::pin(Handling {
+                    call: service.call(request),
+                    attempt,
+                }),
+                Err(error) => Box::pin(ready(attempt.conclude(Err(error.into()), None))),
+            };
+        }
+        // It waits for the first poll: behind a `Buffer`, `call` sees no deadline.
         Box::pin(async move {
-            let mut work = pin!(async {
-                let mut notes = None;
-                let answer = async {
-                    poll_fn(|cx| service.poll_ready(cx))
-                        .await
-                        .map_err(Into::into)?;
-                    notes = attempt.prepare(&mut request);
-                    let call = service.call(request);
-                    call.await
-                        .map(|it| it.map(Body::of_response))
-                        .map_err(Into::into)
-                };
-                let mut answer = answer.await;
-                if let Ok(response) = &mut answer
-                    && attempt.must_read_ahead(response)
-                    && let Err(error) = attempt.read_ahead(response).await
-                {
-                    answer = Err(error);
-                }
-                attempt.conclude(answer, notes)
-            });
+            let mut work = pin!(attempt.make(service, request));
             poll_fn(|cx| attempt.enter(|| work.as_mut().poll(cx))).await
         })
     }
@@ -106,5 +103,33 @@ impl Service<Request<Body>> for Endpoint {
     #[inline]
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         self.0.guarded(request)
+    }
+}
+
+pin_project! {
+    /// A server's usual attempt, which has nothing to wait for but its handler.
+    struct Handling<F> {
+        #[pin]
+        call: F,
+        attempt: Attempt,
+    }
+}
+
+impl<F, B, E> Future for Handling<F>
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    E: Into<BoxError>,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Output = Outcome;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
+        let this = self.project();
+        this.attempt.enter(|| {
+            this.call.poll(cx).map(|answer| {
+                let answer = answer.map(|response| response.map(Body::of_response));
+                this.attempt.conclude(answer.map_err(Into::into), None)
+            })
+        })
     }
 }

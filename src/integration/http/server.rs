@@ -57,6 +57,20 @@ where
     type Service = HttpServer;
 
     fn layer(&self, inner: S) -> HttpServer {
+        // axum would box even an empty body of another type than its own.
+        #[cfg(feature = "axum")]
+        if let Some(route) = (&inner as &dyn std::any::Any).downcast_ref::<axum::routing::Route>() {
+            let to_axum = |request: Request<Body>| {
+                request.map(|body| match body.is_end_stream() {
+                    true => axum::body::Body::empty(),
+                    false => axum::body::Body::new(body),
+                })
+            };
+            return HttpServer(
+                self.0
+                    .around(tower::util::MapRequest::new(route.clone(), to_axum)),
+            );
+        }
         HttpServer(self.0.around(inner))
     }
 }

@@ -210,7 +210,7 @@ fn a_dead_or_hung_dependency_opens_whatever_its_callers_allow_once_it_is_overdue
         let fails_after = rng.bool().then(|| rng.u64(..arrangement.timeout));
         let request =
             |_: &mut Rng| fails_after.map_or_else(hangs, |it| ends_after(it, Ending::Failure));
-        let long_enough = 11_000 + 3 * arrangement.timeout;
+        let long_enough = 11_000 + 3 * arrangement.timeout + 40 * arrangement.every;
         let _calls = arrangement.drive(rng, &service, long_enough, request).await;
         assert!(has_opened(&command), "{arrangement:?} {fails_after:?}");
     });

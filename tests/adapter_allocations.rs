@@ -1,0 +1,35 @@
+//! What a server's adapter allocates for a request with no body. The allocator counts for the whole
+//! process, so this target has one test.
+#![cfg(all(feature = "axum", feature = "reqwest", feature = "tonic"))]
+
+#[path = "../benches/support/adapters.rs"]
+mod adapters;
+
+use std::{alloc::System, collections::HashMap};
+
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+#[test]
+fn a_command_on_a_router_allocates_three_more_times_than_a_layer_that_does_nothing() {
+    const REQUESTS: u64 = 200;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().build().unwrap();
+    let mut allocations = HashMap::new();
+    for (name, mut run) in adapters::cases(&runtime) {
+        run(REQUESTS);
+        let region = Region::new(ALLOCATOR);
+        run(REQUESTS);
+        let change = region.change();
+        allocations.insert(
+            name,
+            (change.allocations + change.reallocations) as u64 / REQUESTS,
+        );
+    }
+    let most = allocations["axum, a layer that does nothing"] + 3;
+    for name in ["axum, a command", "axum, keyed by route"] {
+        assert!(allocations[name] <= most, "{allocations:?}");
+    }
+}
