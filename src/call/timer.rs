@@ -15,7 +15,7 @@ use crate::{
     context::{Deadline, Report, Stacked},
     error::{Error, Knob, Reason},
     judge::{Ending, STALL, Timing, margin},
-    support::{Nanos, Timestamp},
+    support::{Flag, Nanos, Timestamp},
 };
 
 /// The most time that a call is given back after our own process has stood still.
@@ -39,7 +39,7 @@ struct Allowance {
     /// How long our process stood still, and the end of the time given back for that.
     stall: Option<Box<(Nanos, Timestamp)>>,
     /// The task's budget has run out once already in what was to be the last poll.
-    was_starved: bool,
+    was_starved: Flag,
     report: Report,
 }
 
@@ -136,7 +136,7 @@ impl Allowance {
             knob,
             wakes_at: Timestamp::NEVER,
             stall: None,
-            was_starved: false,
+            was_starved: Flag::new(false),
             report: Report::EMPTY,
         }
     }
@@ -252,7 +252,7 @@ impl Allowance {
         if self.ends_at(callers) > now.max(self.wakes_at) {
             return Poll::Ready(None);
         }
-        if !coop::has_budget_remaining() && !std::mem::replace(&mut self.was_starved, true) {
+        if !coop::has_budget_remaining() && !self.was_starved.set() {
             let _unspent = ready!(coop::poll_proceed(cx));
         }
         if self.upload_stalls_at().is_some_and(|at| at <= now) {

@@ -3,7 +3,7 @@
 use crate::{
     context::{Deadline, Report, Stacked},
     judge::Timing,
-    support::{Nanos, Timestamp},
+    support::{Flag, Nanos, Timestamp},
 };
 
 pub(crate) struct Watch {
@@ -12,7 +12,7 @@ pub(crate) struct Watch {
     /// The call's own timeout.
     timeout: Nanos,
     /// That timeout is inside the watching layer, and not around it.
-    pub(crate) is_timed_inside: bool,
+    pub(crate) is_timed_inside: Flag,
     /// As of the last poll, since a drop can come from anywhere.
     callers: Deadline,
     pub(crate) report: Report,
@@ -22,7 +22,7 @@ impl Watch {
     pub(crate) const IDLE: Self = Self {
         started: Timestamp::NEVER,
         timeout: Nanos::FOREVER,
-        is_timed_inside: false,
+        is_timed_inside: Flag::new(false),
         callers: Deadline::NONE,
         report: Report::EMPTY,
     };
@@ -41,7 +41,7 @@ impl Watch {
         Self {
             started: started.unwrap_or(own.started),
             timeout: own.timeout,
-            is_timed_inside: inside.is_some(),
+            is_timed_inside: Flag::new(inside.is_some()),
             callers: Deadline::NONE,
             report: Report::EMPTY,
         }
@@ -73,7 +73,7 @@ impl Watch {
 
     pub(crate) fn timing(&self, now: Timestamp) -> Timing {
         let (had, left) = (self.dependencys_time(now), self.callers.left(now));
-        let past_own = self.is_timed_inside.then(|| had - self.timeout);
+        let past_own = self.is_timed_inside.get().then(|| had - self.timeout);
         let past_callers = left.map(|left| Nanos::ZERO - left);
         Timing {
             had,

@@ -8,7 +8,7 @@ use crate::{
     context::{Transfer, is_cancelled},
     error::Error,
     judge::{Ending, History, Lesson, Timing, Verdict, judge},
-    support::{Nanos, Timestamp},
+    support::{Flag, Nanos, Timestamp},
 };
 
 pub(super) struct Ticket {
@@ -17,7 +17,7 @@ pub(super) struct Ticket {
     pass: Pass,
     pub(super) watch: Watch,
     /// It has been pending, and is among the breaker's running calls.
-    is_running: bool,
+    is_running: Flag,
 }
 
 impl Ticket {
@@ -25,7 +25,7 @@ impl Ticket {
         breaker: None,
         pass: Pass(0),
         watch: Watch::IDLE,
-        is_running: false,
+        is_running: Flag::new(false),
     };
 
     #[inline]
@@ -34,14 +34,14 @@ impl Ticket {
             breaker: Some(breaker),
             pass,
             watch,
-            is_running: false,
+            is_running: Flag::new(false),
         }
     }
 
     #[inline]
     pub(super) fn record_waiting(&mut self) {
         let Some(breaker) = &self.breaker else { return };
-        if !std::mem::replace(&mut self.is_running, true) {
+        if !self.is_running.set() {
             breaker.running.enter(self.watch.started);
         }
         if !self.watch.report.is_empty() {
@@ -52,7 +52,7 @@ impl Ticket {
     #[inline]
     fn finish(&mut self) -> Option<Arc<Shared>> {
         let breaker = self.breaker.take()?;
-        if self.is_running {
+        if self.is_running.get() {
             breaker.running.leave(self.watch.started);
         }
         Some(breaker)
@@ -74,7 +74,8 @@ impl Ticket {
     /// overdue, and the clock is the dearest part of it.
     #[inline]
     fn end_of_success(&self, breaker: &Shared) -> Timestamp {
-        if !self.is_running && self.watch.is_timed_inside && !breaker.times_slow_calls() {
+        if !self.is_running.get() && self.watch.is_timed_inside.get() && !breaker.times_slow_calls()
+        {
             self.watch.started
         } else {
             Timestamp::now()

@@ -14,7 +14,7 @@ use crate::{
     context::{Counting, Stacked},
     error::Error,
     metrics::{Parts, Recorder},
-    support::{Timestamp, always_ready, opaque_debug, watch_for_panic},
+    support::{Flag, Timestamp, always_ready, opaque_debug, watch_for_panic},
 };
 
 /// Counts the calls that are running, and makes a nested command's error a plain failure.
@@ -81,8 +81,8 @@ where
 struct Stay {
     recorder: Arc<Recorder>,
     /// It is among the command's running calls.
-    is_running: bool,
-    is_below_all_layers: bool,
+    is_running: Flag,
+    is_below_all_layers: Flag,
 }
 
 impl Stay {
@@ -96,20 +96,22 @@ impl Stay {
         }
         Self {
             recorder,
-            is_running,
-            is_below_all_layers: parts == Parts::GUARDS,
+            is_running: Flag::new(is_running),
+            is_below_all_layers: Flag::new(parts == Parts::GUARDS),
         }
     }
 
     /// Below all of a command's layers, any call to it is a new one.
     #[inline]
     fn hide_command(&self) -> impl Sized + use<> {
-        self.is_below_all_layers.then(|| Counting::NOBODY.set())
+        self.is_below_all_layers
+            .get()
+            .then(|| Counting::NOBODY.set())
     }
 
     #[inline]
     fn end(&mut self) {
-        if std::mem::take(&mut self.is_running) {
+        if std::mem::replace(&mut self.is_running, Flag::new(false)).get() {
             self.recorder.concurrency.leave();
         }
     }

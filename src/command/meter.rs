@@ -15,7 +15,7 @@ use crate::{
     error::Error,
     judge::{Ending, judge},
     metrics::{Event, LogEntry, Marker, Parts, Receipt},
-    support::{Id, Timestamp, always_ready, opaque_debug, watch_for_panic},
+    support::{Flag, Id, Timestamp, always_ready, opaque_debug, watch_for_panic},
 };
 
 /// Counts the calls through a command's layers, unless one of them further out does.
@@ -62,8 +62,8 @@ where
             command,
             watch: Watch::after_call(started),
             log,
-            has_seen_scope: is_in_scope,
-            has_fallback: before.has_entered(Parts::FALLBACK),
+            has_seen_scope: Flag::new(is_in_scope),
+            has_fallback: Flag::new(before.has_entered(Parts::FALLBACK)),
         };
         MeteredFuture {
             call,
@@ -118,23 +118,25 @@ struct Meter {
     command: Option<Command>,
     watch: Watch,
     log: Option<LogEntry>,
-    has_seen_scope: bool,
-    has_fallback: bool,
+    has_seen_scope: Flag,
+    has_fallback: Flag,
 }
 
 impl Meter {
     /// Behind a `Buffer`, `call` ran on another task and saw nothing of its caller.
     #[inline]
     fn catch_up(&mut self, before: Marker) {
-        self.has_fallback |= before.has_entered(Parts::FALLBACK);
+        if before.has_entered(Parts::FALLBACK) {
+            self.has_fallback.set();
+        }
         if before.has_entered(Parts::GUARDS) {
             self.command = None;
         }
         if let Some(command) = &self.command
-            && !self.has_seen_scope
+            && !self.has_seen_scope.get()
             && RequestScope::is_present()
         {
-            self.has_seen_scope = true;
+            self.has_seen_scope.set();
             self.log = command.recorder().log_call(self.watch.started);
         }
     }
@@ -193,7 +195,7 @@ impl Meter {
             error,
             command.0.recorder.clone(),
             self.log.take(),
-            self.has_fallback,
+            self.has_fallback.get(),
         )
     }
 

@@ -7,7 +7,7 @@ use crate::{
     context::{Deadline, Report},
     error::Error,
     judge::{Ending, ErrorKind, Lesson, Timing, judge},
-    support::{Nanos, Timestamp},
+    support::{Flag, Nanos, Timestamp},
 };
 
 /// The right to run, until it is returned or dropped.
@@ -17,7 +17,7 @@ pub(super) struct Permit {
     started: Timestamp,
     /// The nearest timeout, which a drop cannot see.
     timeout: Nanos,
-    is_upload: bool,
+    is_upload: Flag,
 }
 
 impl Permit {
@@ -25,7 +25,7 @@ impl Permit {
         permits: None,
         started: Timestamp::NEVER,
         timeout: Nanos::FOREVER,
-        is_upload: false,
+        is_upload: Flag::new(false),
     };
 
     /// Holds a permit that has been taken from `permits`.
@@ -41,7 +41,7 @@ impl Permit {
             permits,
             started,
             timeout,
-            is_upload: false,
+            is_upload: Flag::new(false),
         }
     }
 
@@ -52,12 +52,12 @@ impl Permit {
         report.listen();
         let upload = report
             .transfer()
-            .filter(|it| !self.is_upload && it.is_uploading());
+            .filter(|it| !self.is_upload.get() && it.is_uploading());
         let Some((upload, permits)) = upload.zip(self.permits.as_ref()) else {
             return Ok(());
         };
         // An upload takes as long as its caller does, which says nothing of the backend's load.
-        (self.is_upload, self.started) = (true, Timestamp::NEVER);
+        (self.is_upload, self.started) = (Flag::new(true), Timestamp::NEVER);
         permits
             .admission
             .check_upload(upload, permits.limit(), permits.knob())

@@ -4,6 +4,7 @@ mod clock;
 pub(crate) mod copy;
 #[cfg(all(test, hystrix_loom))]
 pub(crate) mod loom_sync;
+mod flag;
 mod macros;
 mod places;
 mod read_mostly;
@@ -12,6 +13,7 @@ pub(crate) mod sync;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
+pub(crate) use flag::Flag;
 pub(crate) use macros::{always_ready, opaque_debug, watch_for_panic};
 pub(crate) use places::{Place, Places};
 pub(crate) use read_mostly::ReadMostlyMap;
