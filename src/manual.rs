@@ -32,4 +32,5 @@ pages! {
     reqwest: "docs/reqwest.md",
     retries: "docs/retries.md",
     tonic: "docs/tonic.md",
+    what_counts: "docs/what-counts.md",
 }
