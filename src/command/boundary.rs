@@ -37,7 +37,7 @@ where
 
     always_ready!();
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         let stay = Stay::begin(self.recorder.clone(), self.parts);
         let _counting = stay.hide_command();
@@ -67,7 +67,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let _counting = this.stay.hide_command();

@@ -38,7 +38,7 @@ where
 
     always_ready!();
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         let Self { inner, command } = self;
         let chosen = if command.0.uses_pool.load(Ordering::Acquire) {
@@ -79,7 +79,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.project().chosen.poll(cx)
     }

@@ -37,7 +37,7 @@ where
 
     always_ready!();
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         let (recorder, parts) = (self.command.recorder(), self.parts);
         let before = Marker::before(recorder.id, parts);
@@ -93,7 +93,7 @@ where
 {
     type Output = Result<T, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let (meter, before) = (this.meter, Marker::before(*this.command, *this.parts));

@@ -28,12 +28,14 @@ pub(crate) use transfer::Transfer;
 
 use crate::support::{Nanos, OnDrop, Timestamp};
 
-/// A cell for each word, so that a layer writes only what it changes.
+/// A cell for each word, so that a layer writes only what it changes. The first and third are
+/// kept apart: one wide load of two words that were just stored would stall the processor.
+#[repr(C)]
 struct Current {
     deadline: Cell<Timestamp>,
+    counting: Cell<Counting>,
     /// The length of the nearest timeout.
     timeout: Cell<Nanos>,
-    counting: Cell<Counting>,
     /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
     outside: Cell<Timestamp>,
     has_scope: Cell<bool>,
