@@ -1,13 +1,15 @@
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
 };
 
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::{shared::Shared, ticket::Ticket};
+use super::{
+    CircuitBreaker,
+    ticket::{Hold, Ticket},
+};
 use crate::{
     call::{Dispatch, Watch},
     error::Error,
@@ -34,7 +36,8 @@ where
     S::Error: Into<BoxError> + 'static,
 {
     #[inline(always)]
-    pub(super) fn start(breaker: &Arc<Shared>, service: &mut S, request: Req) -> Self {
+    pub(super) fn start(handle: &CircuitBreaker, service: &mut S, request: Req) -> Self {
+        let breaker = handle.shared();
         let pass = match breaker.admit() {
             Ok(pass) => pass,
             Err(error) => {
@@ -46,13 +49,13 @@ where
         };
         // Only the slow-call rule needs the time that `Service::call` itself takes.
         let started = breaker.times_slow_calls().then(Timestamp::now);
-        let shared = breaker.clone();
+        let hold = Hold::of(handle);
         Watch::before_call();
         let call = watch_for_panic!(
             Dispatch::start(service, request),
             breaker.record_panic(pass)
         );
-        let ticket = Ticket::new(shared, pass, Watch::after_call(started));
+        let ticket = Ticket::new(hold, pass, Watch::after_call(started));
         Self { call, ticket }
     }
 }

@@ -84,7 +84,7 @@ impl<S: Service<Req>, Req> Service<Req> for CircuitGate<S> {
     type Future = S::Future;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        let breaker = &self.breaker.shared;
+        let breaker = self.breaker.shared();
         while breaker.state() != CircuitState::Closed {
             if let Some(wait) = &mut self.wait {
                 let _woken_or_due = ready!(wait.as_mut().poll(cx));

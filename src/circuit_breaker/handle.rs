@@ -1,4 +1,10 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use tokio::sync::broadcast;
 
@@ -29,7 +35,19 @@ use crate::{judge::History, settings::Resolved};
 /// ```
 #[derive(Clone)]
 pub struct CircuitBreaker {
-    pub(super) shared: Arc<Shared>,
+    handle: Arc<Handle>,
+}
+
+/// Ends the subscriptions when it goes, since a thread's spare lease may keep `shared` for ever.
+struct Handle {
+    shared: Arc<Shared>,
+    was_subscribed: AtomicBool,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.shared.end_subscriptions();
+    }
 }
 
 impl CircuitBreaker {
@@ -40,44 +58,61 @@ impl CircuitBreaker {
     }
 
     pub(crate) fn new(name: Arc<str>, settings: &Resolved) -> Self {
-        Self {
+        let handle = Arc::new(Handle {
             shared: Arc::new(Shared::new(name, settings)),
-        }
+            was_subscribed: AtomicBool::new(false),
+        });
+        Self { handle }
+    }
+
+    #[inline]
+    pub(super) fn shared(&self) -> &Arc<Shared> {
+        &self.handle.shared
+    }
+
+    /// A clone for a call to hold, so that subscribers hear what its end changes.
+    #[inline]
+    pub(super) fn if_subscribed(&self) -> Option<Self> {
+        self.handle
+            .was_subscribed
+            .load(Ordering::Relaxed)
+            .then(|| self.clone())
     }
 
     pub(crate) fn configure(&self, settings: &Resolved) {
-        self.shared.configure(settings);
+        self.shared().configure(settings);
     }
 
     pub(crate) fn history(&self) -> History {
-        self.shared.history()
+        self.shared().history()
     }
 
     /// Whether a user holds another handle or a subscription, or has forced it by hand.
     pub(crate) fn is_claimed(&self) -> bool {
-        Arc::strong_count(&self.shared) > 1 || self.shared.is_watched_or_forced_by_hand()
+        Arc::strong_count(&self.handle) > 1 || self.shared().is_watched_or_forced_by_hand()
     }
 
     /// The name that it was built with.
     pub fn name(&self) -> &str {
-        &self.shared.name
+        &self.shared().name
     }
 
     /// Its state now.
     pub fn state(&self) -> CircuitState {
-        self.shared.state()
+        self.shared().state()
     }
 
     /// Its state, with the counts and times behind it.
     pub fn snapshot(&self) -> CircuitSnapshot {
-        self.shared.snapshot()
+        self.shared().snapshot()
     }
 
     /// Receives each later change of state, once and in order.
     ///
     /// A receiver that falls 64 changes behind loses the oldest, and is told so.
     pub fn subscribe(&self) -> broadcast::Receiver<StateChange> {
-        self.shared.subscribe()
+        self.handle.was_subscribed.store(true, Ordering::Relaxed);
+        self.shared().subscribe()
     }
 
     /// Refuses every call, with no probes, until [`clear_force`](Self::clear_force).
@@ -85,17 +120,17 @@ impl CircuitBreaker {
     /// Forcing by hand outranks the settings `forceOpen` and `forceClosed`, so that a reload does not
     /// undo it. It has no effect on a breaker that is not enabled.
     pub fn force_open(&self) {
-        self.shared.force(Some(Force::Open));
+        self.shared().force(Some(Force::Open));
     }
 
     /// Admits every call, whatever the errors, until [`clear_force`](Self::clear_force).
     pub fn force_closed(&self) {
-        self.shared.force(Some(Force::Closed));
+        self.shared().force(Some(Force::Closed));
     }
 
     /// Lets the breaker decide again. A circuit that was forced open closes, with empty counts.
     pub fn clear_force(&self) {
-        self.shared.force(None);
+        self.shared().force(None);
     }
 }
 

@@ -23,6 +23,6 @@ where
 
     #[inline(always)]
     fn call(&mut self, request: Req) -> Self::Future {
-        CircuitBreakerFuture::start(&self.breaker.shared, &mut self.inner, request)
+        CircuitBreakerFuture::start(&self.breaker, &mut self.inner, request)
     }
 }

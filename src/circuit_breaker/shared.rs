@@ -241,6 +241,10 @@ impl Shared {
             .subscribe()
     }
 
+    pub(super) fn end_subscriptions(&self) {
+        lock(&self.locked).subscribers = None;
+    }
+
     pub(super) fn is_watched_or_forced_by_hand(&self) -> bool {
         let locked = lock(&self.locked);
         let subscribers = locked.subscribers.as_ref();

@@ -2,18 +2,31 @@
 
 use std::sync::Arc;
 
-use super::{health::Outcome, machine::Pass, shared::Shared};
+use super::{CircuitBreaker, health::Outcome, machine::Pass, shared::Shared};
 use crate::{
     call::Watch,
     context::{Transfer, is_cancelled},
     error::Error,
     judge::{Ending, History, Lesson, Timing, Verdict, judge},
-    support::{Flag, Nanos, Timestamp},
+    support::{Flag, Nanos, Spare, Timestamp, give_back, lease},
 };
+
+thread_local!(static SPARE: Spare<Shared> = const { Spare::new(None) });
+
+/// What a call keeps of its breaker.
+pub(super) struct Hold(Arc<Shared>, Option<CircuitBreaker>);
+
+impl Hold {
+    #[inline]
+    pub(super) fn of(breaker: &CircuitBreaker) -> Self {
+        Self(lease(breaker.shared(), &SPARE), breaker.if_subscribed())
+    }
+}
 
 pub(super) struct Ticket {
     /// Taken by the report.
     breaker: Option<Arc<Shared>>,
+    _subscribed: Option<CircuitBreaker>,
     pass: Pass,
     pub(super) watch: Watch,
     /// It has been pending, and is among the breaker's running calls.
@@ -23,15 +36,17 @@ pub(super) struct Ticket {
 impl Ticket {
     pub(super) const VOID: Self = Self {
         breaker: None,
+        _subscribed: None,
         pass: Pass(0),
         watch: Watch::IDLE,
         is_running: Flag::new(false),
     };
 
     #[inline]
-    pub(super) fn new(breaker: Arc<Shared>, pass: Pass, watch: Watch) -> Self {
+    pub(super) fn new(Hold(breaker, subscribed): Hold, pass: Pass, watch: Watch) -> Self {
         Self {
             breaker: Some(breaker),
+            _subscribed: subscribed,
             pass,
             watch,
             is_running: Flag::new(false),
@@ -65,7 +80,9 @@ impl Ticket {
         let had = self.watch.dependencys_time(now);
         let is_plain =
             self.watch.report.stream().is_none() && !self.watch.has_outlived_its_timeout(had);
-        if !(is_plain && breaker.record_quick_success(now, self.pass, had)) {
+        if is_plain && breaker.record_quick_success(now, self.pass, had) {
+            give_back(breaker, &SPARE);
+        } else {
             self.record_other_success(breaker);
         }
     }

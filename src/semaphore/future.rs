@@ -90,7 +90,7 @@ where
             return Self { call, permit, wait };
         }
         Self {
-            permit: Permit::new(permits.clone(), max_wait > Nanos::ZERO),
+            permit: Permit::new(permits, max_wait > Nanos::ZERO),
             wait: None,
             call: Dispatch::start(service, request),
         }

@@ -7,8 +7,10 @@ use crate::{
     context::{Deadline, Report},
     error::Error,
     judge::{Ending, ErrorKind, Lesson, Timing, judge},
-    support::{Flag, Nanos, Timestamp},
+    support::{Flag, Nanos, Spare, Timestamp, give_back, lease},
 };
+
+thread_local!(static SPARE: Spare<Permits> = const { Spare::new(None) });
 
 /// The right to run, until it is returned or dropped.
 pub(super) struct Permit {
@@ -30,13 +32,13 @@ impl Permit {
 
     /// Holds a permit that has been taken from `permits`.
     #[inline]
-    pub(super) fn new(permits: Arc<Permits>, may_queue: bool) -> Self {
+    pub(super) fn new(permits: &Arc<Permits>, may_queue: bool) -> Self {
         let (started, timeout) = if may_queue || permits.limit.maximum().is_some() {
             (Timestamp::now(), Deadline::current().timeout)
         } else {
             (Timestamp::NEVER, Nanos::FOREVER)
         };
-        let permits = Some(permits);
+        let permits = Some(lease(permits, &SPARE));
         Self {
             permits,
             started,
@@ -118,6 +120,7 @@ impl Permit {
     fn release(&mut self) {
         if let Some(permits) = self.permits.take() {
             permits.release();
+            give_back(permits, &SPARE);
         }
     }
 }

@@ -188,7 +188,7 @@ impl Future for Waiter {
             return Poll::Pending;
         }
         Poll::Ready(Permit::new(
-            self.permits.take().expect("checked above"),
+            &self.permits.take().expect("checked above"),
             true,
         ))
     }

@@ -16,6 +16,7 @@ thread_local!(static FOUND: Cell<Option<Fidelity>> = const { Cell::new(None) });
 pub(crate) enum Fidelity {
     Full,
     /// It is a request, such as a POST, that must not be sent if the original was.
+    #[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only adapters know"))]
     NotRepeatable,
     /// Part of it is a live stream.
     Unusable,

@@ -2,9 +2,10 @@
 
 mod clock;
 pub(crate) mod copy;
+mod flag;
+mod lease;
 #[cfg(all(test, hystrix_loom))]
 pub(crate) mod loom_sync;
-mod flag;
 mod macros;
 mod places;
 mod read_mostly;
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
 pub(crate) use flag::Flag;
+pub(crate) use lease::{Spare, give_back, lease};
 pub(crate) use macros::{always_ready, opaque_debug, watch_for_panic};
 pub(crate) use places::{Place, Places};
 pub(crate) use read_mostly::ReadMostlyMap;
