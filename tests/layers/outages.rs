@@ -4,7 +4,7 @@ use std::{
     future::pending,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
@@ -355,7 +355,10 @@ async fn an_error_that_is_retried_is_not_counted_as_reaching_the_caller() {
             "{Failure: 2, FallbackMissing: 1, ExceptionThrown: 1, Retry: 1}",
         ),
     ] {
-        let (users, attempts) = (command(|it| it.max_retries(1)), Arc::new(AtomicU32::new(0)));
+        let (users, attempts) = (
+            command(|it| it.max_retries(1)),
+            Arc::new(std::sync::atomic::AtomicU32::new(0)),
+        );
         let flaky = ServiceBuilder::new()
             .retry(users.retry_policy().idempotent_if(|(): &()| true))
             .layer(users.layer())
