@@ -15,6 +15,7 @@ pub(crate) struct Watch {
     pub(crate) is_timed_inside: Flag,
     /// As of the last poll, since a drop can come from anywhere.
     callers: Deadline,
+    reserved: Nanos,
     pub(crate) report: Report,
 }
 
@@ -24,6 +25,7 @@ impl Watch {
         timeout: Nanos::FOREVER,
         is_timed_inside: Flag::new(false),
         callers: Deadline::NONE,
+        reserved: Nanos::ZERO,
         report: Report::EMPTY,
     };
 
@@ -43,6 +45,7 @@ impl Watch {
             timeout: own.timeout,
             is_timed_inside: Flag::new(inside.is_some()),
             callers: Deadline::NONE,
+            reserved: Nanos::ZERO,
             report: Report::EMPTY,
         }
     }
@@ -59,6 +62,9 @@ impl Watch {
     pub(crate) fn after_poll(&mut self) {
         self.report.listen();
         self.callers = Deadline::current();
+        if self.callers.is_set() {
+            self.reserved = Deadline::reserved();
+        }
     }
 
     #[inline]
@@ -74,7 +80,7 @@ impl Watch {
     pub(crate) fn timing(&self, now: Timestamp) -> Timing {
         let (had, left) = (self.dependencys_time(now), self.callers.left(now));
         let past_own = self.is_timed_inside.get().then(|| had - self.timeout);
-        let past_callers = left.map(|left| Nanos::ZERO - left);
+        let past_callers = left.map(|left| Nanos::ZERO - left - self.reserved);
         Timing {
             had,
             timeout: self.timeout.finite(),

@@ -91,7 +91,7 @@ pub(super) struct Health {
     window: Window<Counts, BUCKETS>,
     /// The slowest success of the last bucket that had one, however long ago.
     last_slowest: Option<Nanos>,
-    /// The most time that an overdue call in the window had.
+    /// The most time that an overdue call in the window had, but for the early ones.
     longest_overdue: Nanos,
     /// How many of the overdue calls in the totals were given up too soon, as it turned out.
     pardoned: u64,
@@ -172,11 +172,17 @@ impl Health {
             started,
             had,
         } = outcome;
+        let is_overdue = matches!(lesson, Lesson::Overdue | Lesson::OverdueEarly);
         match lesson {
             Lesson::Nothing | Lesson::CutShort => return false,
             Lesson::Full if !self.counts_rejections(now, running) => return false,
             Lesson::Success => self.add_successes(1, had),
-            Lesson::Overdue => {
+            Lesson::Overdue | Lesson::OverdueEarly => {
+                let had = if lesson == Lesson::Overdue {
+                    had
+                } else {
+                    Nanos::ZERO
+                };
                 let is_first = self.counts().overdue == 0;
                 self.longest_overdue = if is_first {
                     had
@@ -190,11 +196,11 @@ impl Health {
         if lesson != Lesson::Success {
             self.consecutive_failures = self.consecutive_failures.saturating_add(1);
         }
-        if matches!(lesson, Lesson::Failure | Lesson::Overdue) {
+        if lesson == Lesson::Failure || is_overdue {
             self.last_error_started = started;
         }
         self.totals.timeouts += u64::from(lesson == Lesson::Timeout);
-        self.totals.slow += u64::from(lesson != Lesson::Overdue && self.rules.is_slow(had));
+        self.totals.slow += u64::from(!is_overdue && self.rules.is_slow(had));
         true
     }
 

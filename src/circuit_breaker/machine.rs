@@ -272,7 +272,8 @@ impl Machine {
             return;
         };
         match outcome.lesson {
-            Lesson::Nothing | Lesson::CutShort | Lesson::Full => {}
+            // Otherwise impatient callers could keep the probe from all who would wait for it.
+            Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {}
             Lesson::Success if !self.config.rules.is_slow(outcome.had) => {
                 *successes += 1;
                 if *successes >= self.config.probes_to_close {

@@ -164,7 +164,10 @@ impl Ticket {
 /// A stream is a success as it begins, or a probe could last for hours. A bad end takes that back.
 fn follow_stream(stream: &Transfer, breaker: Arc<Shared>, pass: Pass) {
     stream.on_stream_end(move |verdict| {
-        if matches!(verdict.lesson, Lesson::Failure | Lesson::Timeout) {
+        if matches!(
+            verdict.lesson,
+            Lesson::Failure | Lesson::Timeout | Lesson::Overdue
+        ) {
             breaker.record_failed_stream(pass);
         }
     });

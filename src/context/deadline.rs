@@ -38,6 +38,18 @@ impl Deadline {
         )
     }
 
+    /// Like [`set`](Self::set), but earlier by `reserve`.
+    pub(crate) fn set_less(self, reserve: Nanos) -> impl Sized {
+        let reserved = set_for_now(|current| &current.reserved, Self::reserved() + reserve);
+        (self.by(self.at - reserve).set(), reserved)
+    }
+
+    /// How long after the current deadline a call may still run, if no timer inside ends it.
+    #[inline]
+    pub(crate) fn reserved() -> Nanos {
+        CURRENT.with(|current| current.reserved.get())
+    }
+
     #[inline]
     pub(crate) fn is_set(self) -> bool {
         self.at != Timestamp::NEVER

@@ -38,6 +38,8 @@ struct Current {
     timeout: Cell<Nanos>,
     /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
     outside: Cell<Timestamp>,
+    /// How far fallbacks have brought the deadline forward.
+    reserved: Cell<Nanos>,
     has_scope: Cell<bool>,
 
     // These go outward: a layer clears them, calls or polls the next, and reads them.
@@ -60,6 +62,7 @@ thread_local! {
             timeout: Cell::new(Nanos::FOREVER),
             counting: Cell::new(Counting::NOBODY),
             outside: Cell::new(Timestamp::NEVER),
+            reserved: Cell::new(Nanos::ZERO),
             has_scope: Cell::new(false),
             inside: Cell::new(Stacked::NONE),
             has_report: Cell::new(false),

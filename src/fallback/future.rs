@@ -42,15 +42,15 @@ where
             shared,
             command,
         } = fallback;
-        let kept = Some(shared.strategy.keep(&request));
+        let kept = shared.strategy.keep(&request);
         let (shared, mut standby) = (shared.clone(), Standby::new(*command));
-        let context = standby.enter(&shared.limits, F::IS_ASYNC);
+        let context = standby.enter(&shared.limits, F::needs_time(&kept));
         let call = Dispatch::start(inner, request);
         drop(context);
         Self {
             call,
             recovery: None,
-            kept,
+            kept: Some(kept),
             standby,
             shared,
         }
@@ -69,7 +69,8 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if this.recovery.is_none() {
-            let context = this.standby.enter(&this.shared.limits, F::IS_ASYNC);
+            let needs_time = this.kept.as_ref().is_some_and(F::needs_time);
+            let context = this.standby.enter(&this.shared.limits, needs_time);
             let result = ready!(this.call.as_mut().poll(cx));
             drop(context);
             let kept = this.kept.take().expect("polled after completion");

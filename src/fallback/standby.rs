@@ -7,8 +7,8 @@ use crate::{
     support::{Id, Nanos, Timestamp},
 };
 
-/// An async fallback keeps back one part in this many of its caller's time.
-const RESERVE_DIVISOR: i64 = 4;
+/// The most that is kept back for the caller to use a fallback's answer.
+const MAX_CALLERS_RESERVE: Nanos = Nanos::from_millis(50);
 
 pub(crate) struct Standby {
     command: Option<Id>,
@@ -27,20 +27,27 @@ impl Standby {
 
     /// Holds until the guard is dropped.
     #[inline]
-    pub(crate) fn enter(&mut self, limits: &Limits, is_async: bool) -> impl Sized + use<> {
-        let deadline = is_async.then(Deadline::current).filter(|it| it.is_set());
+    pub(crate) fn enter(&mut self, limits: &Limits, needs_time: bool) -> impl Sized + use<> {
+        let deadline = Some(Deadline::current()).filter(|it| it.is_set());
         let earlier = deadline.map(|deadline| {
-            let reserve = *self.reserve.get_or_insert_with(|| {
-                let share = (deadline.at - Timestamp::now()) / RESERVE_DIVISOR;
-                let needed = if limits.is_enabled() {
-                    limits.timeout()
-                } else {
-                    Nanos::ZERO
-                };
-                share.clamp(Nanos::ZERO, needed)
-            });
-            deadline.by(deadline.at - reserve).set()
+            let reserve = *self
+                .reserve
+                .get_or_insert_with(|| reserve(deadline.at, limits, needs_time));
+            deadline.set_less(reserve)
         });
         (earlier, self.command.map(expect_fallback))
+    }
+}
+
+/// An answer at the very deadline would time out a caller that has anything left to await.
+fn reserve(deadline: Timestamp, limits: &Limits, needs_time: bool) -> Nanos {
+    if !limits.is_enabled() {
+        return Nanos::ZERO;
+    }
+    let left = (deadline - Timestamp::now()).max(Nanos::ZERO);
+    let for_caller = (left / 10).min(MAX_CALLERS_RESERVE);
+    match needs_time {
+        true => (left / 4).min(limits.timeout()).max(for_caller),
+        false => for_caller,
     }
 }

@@ -34,6 +34,12 @@ pub trait Strategy<Req, Res> {
 
     fn keep(&self, request: &Req) -> Self::Kept;
 
+    /// Whether it would have work to do if the call timed out.
+    #[inline]
+    fn needs_time(_kept: &Self::Kept) -> bool {
+        Self::IS_ASYNC
+    }
+
     /// Giving `error` back declines.
     fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future;
 
@@ -183,6 +189,10 @@ where
     fn keep(&self, request: &Req) -> Self::Kept {
         let (request, fidelity) = copy(request);
         (fidelity != Fidelity::Unusable).then_some((request, fidelity == Fidelity::Full))
+    }
+
+    fn needs_time(kept: &Self::Kept) -> bool {
+        matches!(kept, Some((_, true)))
     }
 
     fn answer(&self, error: Error, kept: Self::Kept, _: &Limits) -> Self::Future {

@@ -10,8 +10,8 @@ use crate::support::Nanos;
 
 /// No call is overdue sooner, however quick the dependency usually is.
 const SOONEST_OVERDUE: Nanos = Nanos::from_millis(50);
-/// A call is overdue after this long if there is no success to compare it with.
-const OVERDUE_WITHOUT_SUCCESS: Nanos = Nanos::from_millis(500);
+/// A wait this long is overdue even if there is no success to compare it with.
+const LONG_WAIT: Nanos = Nanos::from_millis(500);
 /// The most that one step of a chain keeps back from a deadline, for its answer to get out.
 const MAX_MARGIN: Nanos = Nanos::from_millis(10);
 /// How early a peer may give up on a deadline that we sent: the margins of five steps.
@@ -104,6 +104,8 @@ pub(crate) enum Lesson {
     Timeout,
     /// An error, unless a later success shows that the call was given up too soon.
     Overdue,
+    /// The same, but it was given up so early that any later success outweighs it.
+    OverdueEarly,
     /// Our bulkhead was full, which is an error only while all the calls that fill it hang.
     Full,
     /// Nothing: time ran out too early to blame the dependency.
@@ -153,7 +155,10 @@ fn lesson_of_silence(timing: Timing, history: Option<History>) -> Lesson {
     } else if timing.timeout.is_some_and(is_whole) {
         Lesson::Timeout
     } else if history.is_some_and(|history| timing.is_overdue(history)) {
-        Lesson::Overdue
+        match timing.is_long() {
+            true => Lesson::Overdue,
+            false => Lesson::OverdueEarly,
+        }
     } else {
         Lesson::CutShort
     }
@@ -172,14 +177,17 @@ pub(crate) fn margin(span: Nanos) -> Nanos {
 impl Timing {
     fn half_the_timeout(self) -> Nanos {
         let timeout = self.timeout.or(self.callers_timeout);
-        timeout.map_or(OVERDUE_WITHOUT_SUCCESS, |timeout| timeout / 2)
+        timeout.map_or(LONG_WAIT, |timeout| timeout / 2)
+    }
+
+    fn is_long(self) -> bool {
+        self.had >= LONG_WAIT.min(self.half_the_timeout())
     }
 
     fn is_overdue(self, history: History) -> bool {
-        let without_success = OVERDUE_WITHOUT_SUCCESS.min(self.half_the_timeout());
         let slowest = history.slowest_success;
         slowest.is_some_and(|slowest| self.had >= overdue_beside(slowest))
-            || (!history.window_has_success && self.had >= without_success)
+            || (!history.window_has_success && self.is_long())
     }
 
     fn is_at_deadline(self) -> bool {

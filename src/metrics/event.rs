@@ -76,7 +76,10 @@ impl Event {
     pub(crate) fn of(Verdict { kind, lesson }: Verdict) -> Self {
         match (kind, lesson) {
             (_, Lesson::Success) => Self::Success,
-            (None | Some(ErrorKind::Timeout), Lesson::Timeout | Lesson::Overdue) => Self::Timeout,
+            (
+                None | Some(ErrorKind::Timeout),
+                Lesson::Timeout | Lesson::Overdue | Lesson::OverdueEarly,
+            ) => Self::Timeout,
             (Some(ErrorKind::BadRequest), _) => Self::BadRequest,
             (Some(ErrorKind::ShortCircuited), _) => Self::ShortCircuited,
             (Some(ErrorKind::SemaphoreRejected), _) => Self::SemaphoreRejected,

@@ -128,10 +128,13 @@ async fn a_backend_that_is_never_ready_times_out(subject: Subject) {
     let (inner, backend) = subject.serve();
     let service = Svc::new(TimeoutLayer::new(ms(1000)).layer(inner));
     backend.set(Readiness::Never);
-    let waiting = start(&service, succeeds().keyed(1));
+    let waiting = tokio::spawn(start(&service, succeeds().keyed(1)));
     eventually(|| backend.seen().readiness_polls > 0).await;
-    advance(ms(1000)).await;
-    assert_eq!(waiting.await.brief(), Err(ErrorKind::Timeout));
+    // In steps, since a call under a fallback ends sooner.
+    for _ in 0..100 {
+        advance(ms(10)).await;
+    }
+    assert_eq!(waiting.await.unwrap().brief(), Err(ErrorKind::Timeout));
     subject.assert_idle(&backend).await;
     subject.assert_health((1, 1));
 

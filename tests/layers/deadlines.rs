@@ -180,7 +180,7 @@ async fn an_inner_fallback_still_answers() {
     for (service, took) in [
         (
             backend.behind(users.layer().fallback(FallbackLayer::value(SPARE))),
-            300,
+            270,
         ),
         (backend.behind(users.layer().fallback(quick)), 230),
     ] {
@@ -197,15 +197,15 @@ async fn a_deadline_crosses_a_pool_with_time_kept_back_for_an_inner_fallback() {
     let _clock = hold_clock();
     advance(ms(3_600_000)).await;
     let pool = pool(|it| it);
-    for (allowed, left, counts) in [(50, 45, (1, 0)), (800, 790, (2, 1))] {
+    for (allowed, left, counts) in [(50, ms(81) / 2, (1, 0)), (800, ms(740), (2, 1))] {
         let (backend, users) = (Backend::default(), command(|it| it));
         let inner = backend.behind(users.layer().fallback(FallbackLayer::value(SPARE)));
         let service = within(allowed, pooled(&pool, inner));
-        assert_eq!(time_left_behind(&service).await, Some(ms(left)));
+        assert_eq!(time_left_behind(&service).await, Some(left));
 
         let hung = start(&service, hangs());
         backend.until_running(1).await;
-        advance(ms(left)).await;
+        advance(left + ms(1)).await;
         assert_eq!(hung.await.brief(), Ok(SPARE));
         assert_eq!(health(users.circuit_breaker()), counts);
     }

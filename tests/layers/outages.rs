@@ -182,6 +182,42 @@ async fn impatient_callers_do_not_open_a_slow_healthy_dependency() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn callers_who_leave_a_slow_path_early_do_not_shut_out_those_of_a_quick_one() {
+    for is_open_at_first in [false, true] {
+        let users = command(|it| it);
+        let service = guarded(&users);
+        let hasty = Svc::new(TimeoutLayer::new(ms(100)).layer(service.clone()));
+        if is_open_at_first {
+            call(&service, takes(2)).await.unwrap();
+            traffic(50, 40, |_| call(&hasty, hangs())).await;
+            assert!(has_opened(&users));
+        }
+        let caller = |number: u32| match number % 7 {
+            0 => call(&service, takes(2)),
+            _ => call(&hasty, takes(200)),
+        };
+        traffic(200, 40, caller).await;
+        let served = traffic(700, 40, caller).await;
+        assert_eq!(served.iter().filter(|it| it.is_ok()).count(), 100);
+        assert_eq!(has_opened(&users), is_open_at_first);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_has_time_to_use_the_fallback_for_a_hung_dependency() {
+    let (page, users) = (
+        command(|it| it.max_concurrent_requests(100)),
+        command(|it| it),
+    );
+    let answers = traffic(240, 125, |_| {
+        let lookup = users.run(pending::<Reply>()).fallback(|_| Ok(SPARE));
+        page.run(lookup.then(|answer| sleep(ms(20)).map(|()| answer)))
+    });
+    assert!(answers.await.iter().all(Result::is_ok));
+    assert!(has_opened(&users) && !has_opened(&page));
+}
+
+#[tokio::test(start_paused = true)]
 async fn time_in_our_queue_is_not_the_dependencys() {
     let users = command(|it| it.max_concurrent_requests(4).max_wait(ms(5000)));
     let backend = Backend::default();

@@ -405,3 +405,55 @@ async fn a_stall_of_our_own_cuts_no_stream() {
     tokio::time::advance(ms(11_000)).await;
     assert_eq!(read.await.unwrap().to_bytes(), "xxx");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_who_leaves_a_stream_counts_only_if_its_pause_is_overdue() {
+    let stalls: fn() -> Body = || paced(1, [0, 150, STALL]);
+    let is_slow: fn() -> Body = || paced(1, [0, 900, 900, 900]);
+    for (body, event) in [(stalls, Event::Timeout), (is_slow, Event::Cancelled)] {
+        let command = default_command();
+        let client = client(command.clone(), body);
+        let read = async || {
+            let body = get(&client).await.unwrap();
+            tokio::time::timeout(ms(800), body.collect())
+                .await
+                .unwrap_err();
+        };
+        for _ in 0..2 {
+            join_all([(); 10].map(|()| read())).await;
+        }
+        assert_eq!(count(&command, event), 20);
+        assert_eq!(is_open(&command), event == Event::Timeout);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_that_may_not_resend_a_request_takes_none_of_its_time() {
+    let answer = |millis| {
+        service_fn(move |_: Request<Body>| {
+            sleep(ms(millis)).map(|()| Ok::<_, Error>(Response::new(Body::empty())))
+        })
+    };
+    let backup = HttpClientLayer::new(default_command()).layer(answer(0));
+    let upstream = FallbackLayer::upstream("http://backup".parse().unwrap(), backup.clone());
+    let by_upstream =
+        HttpClientLayer::new(default_command().layer().fallback(upstream)).layer(answer(900));
+    let stack = default_command()
+        .layer()
+        .fallback(FallbackLayer::service(backup));
+    for client in [by_upstream, HttpClientLayer::new(stack).layer(answer(900))] {
+        let post = client.oneshot(Request::post("/pay").body(Body::from("5 EUR")).unwrap());
+        default_command().run(post).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_that_can_have_no_body_is_not_followed() {
+    let command = default_command();
+    let handler = service_fn(async |_: Request<Body>| {
+        Response::builder().status(204).body(paced(1, [STALL]))
+    });
+    let server = HttpServerLayer::new(command.clone()).layer(handler);
+    assert_eq!(post(&server, Body::empty()).await, 204);
+    assert_eq!(count(&command, Event::Success), 1);
+}

@@ -15,7 +15,7 @@ use super::{Exchange, Options, Outcome, Shape, Side, Treatment, stream::Follow};
 use crate::{
     context::{Deadline, Report, Transfer},
     integration::body::Body,
-    support::{Nanos, Timestamp},
+    support::{AtomicNanos, Nanos, Timestamp},
 };
 
 /// Data that comes this long after a response's first shows it to be a stream. A response that is
@@ -29,6 +29,8 @@ pub(super) struct Attempt {
     treatment: Treatment,
     has_callers_deadline: bool,
     is_head: bool,
+    /// From a response's first data to the data that showed it to be a stream.
+    first_pause: AtomicNanos,
     /// Made when a body first needs it.
     pub(super) transfer: OnceLock<Arc<Transfer>>,
 }
@@ -51,6 +53,7 @@ impl Attempt {
                 .map_or(Treatment::Plain, |it| it.treatment),
             has_callers_deadline: exchange.as_ref().is_some_and(|it| it.has_callers_deadline),
             is_head: request.method() == Method::HEAD,
+            first_pause: AtomicNanos::default(),
             transfer: OnceLock::new(),
         };
         if request.body().is_live() || attempt.treatment == Treatment::ClientStream {
@@ -164,7 +167,7 @@ impl Attempt {
             self.options.protocol.as_ref(),
             length_of(response).is_some(),
         );
-        let (body, mut pause_ends) = (response.body_mut(), None);
+        let (body, mut first_data) = (response.body_mut(), None);
         while body.is_live() && body.in_memory().len() <= self.options.read_ahead_limit {
             poll_fn(|cx| {
                 let progress = body.poll_more(cx);
@@ -178,13 +181,13 @@ impl Attempt {
             if is_sized || !body.is_live() || body.in_memory().is_empty() {
                 continue;
             }
+            let now = Timestamp::now();
+            let pause = now - *first_data.get_or_insert(now);
             let is_stream = protocol
                 .has_second_message(body.in_memory())
-                .unwrap_or_else(|| {
-                    let (now, timeout) = (Timestamp::now(), Deadline::current().timeout);
-                    now >= *pause_ends.get_or_insert(now + STREAM_PAUSE.min(timeout / 4))
-                });
+                .unwrap_or_else(|| pause >= STREAM_PAUSE.min(Deadline::current().timeout / 4));
             if is_stream {
+                self.first_pause.set(pause.into());
                 body.settle();
                 break;
             }
@@ -217,7 +220,9 @@ impl Attempt {
                 .learn_shape(notes.uri.path(), &response);
         }
         let ending = self.classify_response(&response, sent_at);
-        if response.body().is_live() && !self.is_head {
+        // hyper never reads the body of these.
+        let is_bodiless = self.is_head || matches!(response.status().as_u16(), 204 | 304);
+        if response.body().is_live() && !is_bodiless {
             self.follow(&mut response, ending.is_none(), sent_at.is_some());
         }
         match ending {
@@ -245,6 +250,8 @@ impl Attempt {
             bytes_left: length_of(response).map(|length| length.saturating_sub(read)),
             ends_in_status: self.options.protocol.ends_in_status(response),
             has_deadline,
+            longest_pause: self.first_pause.get(),
+            waiting_since: None,
         };
         response
             .body_mut()

@@ -20,7 +20,7 @@ use super::{Options, outcome::is_clients_own_timeout};
 use crate::{
     context::Transfer,
     integration::body::{Body, NextFrame, Stream},
-    judge::{Ending, STALL, Timing, judge},
+    judge::{Ending, History, STALL, Timing, judge},
     support::{Nanos, Timestamp},
 };
 
@@ -34,6 +34,9 @@ pub(super) struct Follow {
     pub(super) ends_in_status: bool,
     /// The request told the peer of a deadline.
     pub(super) has_deadline: bool,
+    pub(super) longest_pause: Nanos,
+    /// Set while a read is waiting, if pauses are limited.
+    pub(super) waiting_since: Option<Timestamp>,
 }
 
 pin_project! {
@@ -60,14 +63,30 @@ impl Follow {
     }
 
     fn end(&self, ending: Ending) {
-        // Only a stall was given any time to answer in.
-        let pause = self.max_pause.filter(|_| ending == Ending::TimedOut);
+        let (Some(max_pause), Some(since)) = (self.max_pause, self.waiting_since) else {
+            return self
+                .transfer
+                .end_stream(judge(ending, Timing::UNKNOWN, None));
+        };
+        // A pause is judged as a call is, with the stream's earlier pauses for its successes.
+        let had = match ending {
+            Ending::TimedOut => max_pause,
+            _ if self.transfer.is_uploading() => Nanos::ZERO,
+            _ => Timestamp::now() - since,
+        };
         let timing = Timing {
-            had: pause.unwrap_or_default(),
-            timeout: pause,
+            had,
+            timeout: Some(max_pause),
+            late: had - max_pause,
             ..Timing::UNKNOWN
         };
-        self.transfer.end_stream(judge(ending, timing, None));
+        let history = History {
+            // Two pauses say little of the next, so none is overdue before half the limit.
+            slowest_success: Some(self.longest_pause.max(max_pause / 4)),
+            window_has_success: true,
+        };
+        self.transfer
+            .end_stream(judge(ending, timing, Some(history)));
     }
 
     /// How the stream has ended, if `frame` is its last.
@@ -156,11 +175,15 @@ impl HttpBody for Followed {
             if let Some(ending) = this.follow.ending(&frame, this.stream.is_end_stream()) {
                 this.follow.end(ending);
             }
+            if let Some(since) = this.follow.waiting_since.take() {
+                this.follow.longest_pause = this.follow.longest_pause.max(Timestamp::now() - since);
+            }
             return Poll::Ready(frame);
         }
         let Some(max_pause) = this.follow.max_pause else {
             return Poll::Pending;
         };
+        this.follow.waiting_since.get_or_insert_with(Timestamp::now);
         loop {
             let mut quiet_since = Timestamp::now();
             if let Some(sleep) = this.sleep.as_mut().as_pin_mut() {

@@ -81,6 +81,12 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
         try_copy(request)
     }
 
+    fn needs_time(request: &Self::Kept) -> bool {
+        request
+            .as_ref()
+            .is_some_and(|it| it.method().is_idempotent())
+    }
+
     fn answer(&self, error: Error, request: Self::Kept, _: &Limits) -> Answer {
         let was_sent = error.was_sent();
         let Some(mut request) = request.filter(|it| !was_sent || it.method().is_idempotent())

@@ -12,6 +12,8 @@ const TICK: u64 = 250;
 pub(super) struct Limit {
     pub(super) deadline: u64,
     pub(super) timeout: u64,
+    /// How far a fallback has brought the deadline forward.
+    pub(super) reserved: u64,
 }
 
 impl Limit {
@@ -34,6 +36,7 @@ pub(super) enum Counted {
     Success(u64),
     Failure,
     Timeout,
+    /// The time that it had, or 0 if it was given up early.
     Overdue(u64),
     Rejection,
 }
@@ -135,7 +138,10 @@ impl Circuit {
         times: Times,
     ) -> Option<Counted> {
         let had = now - times.started;
-        if times.callers.is_some_and(|it| now > it.deadline + 20) {
+        if times
+            .callers
+            .is_some_and(|it| now > it.deadline + it.reserved + 20)
+        {
             return None;
         }
         if times.own.is_some_and(|own| had * 100 >= own * 99) {
@@ -150,9 +156,10 @@ impl Circuit {
         let recent = successes.filter(|&(bucket, _)| in_window(bucket) || Some(bucket) == last);
         let slowest = recent.map(|(_, took)| took).max();
         let timeout = times.own.or(times.callers.map(|it| it.timeout));
+        let is_long = had * 2 >= timeout.unwrap_or(1000).min(1000);
         let is_overdue = slowest.is_some_and(|took| had >= (2 * took).max(50))
-            || (!last.is_some_and(in_window) && had * 2 >= timeout.unwrap_or(1000).min(1000));
-        is_overdue.then_some(Counted::Overdue(had))
+            || (!last.is_some_and(in_window) && is_long);
+        is_overdue.then_some(Counted::Overdue(if is_long { had } else { 0 }))
     }
 
     /// How many recent calls began by the tick of `moment`, and still run.
@@ -175,7 +182,7 @@ impl Circuit {
         self.probe.take_if(|(probe, _)| *probe == request);
         let Some(counted) = counted else { return };
         match (self.state, counted) {
-            (HalfOpen, Counted::Rejection) => {}
+            (HalfOpen, Counted::Rejection | Counted::Overdue(0)) => {}
             (HalfOpen, Counted::Success(_)) => {
                 self.enter(now, Closed);
                 self.counted.push((now, counted));

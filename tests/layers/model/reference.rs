@@ -213,6 +213,10 @@ impl Model {
             if let Some(&Frame::Timeout(limit)) = frames.last() {
                 callers = Some(limit);
             }
+            if let (Part::Fallback, Some(limit)) = (self.order[depth], &mut callers) {
+                limit.reserved = (limit.deadline.saturating_sub(self.now) / 10).min(50);
+                limit.deadline -= limit.reserved;
+            }
         }
         self.executions += 1;
         let awaits = Awaits::Backend {
@@ -242,6 +246,7 @@ impl Model {
             (Part::Timeout, _) => Frame::Timeout(Limit {
                 deadline: self.now + self.settings.timeout,
                 timeout: self.settings.timeout,
+                reserved: 0,
             }),
             (Part::Breaker, _) if !self.circuit.admit(self.now, self.settings, request) => {
                 return refusal(ErrorKind::ShortCircuited);
