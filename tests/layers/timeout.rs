@@ -95,6 +95,8 @@ async fn a_breaker_on_either_side_counts_expiry_but_not_a_caller_who_left_early(
             advance(ms(400)).await;
             drop(left);
             backend.until_running(1).await;
+            // A breaker on the pool reads the clock only after the backend's future is dropped.
+            eventually(|| command.snapshot().running == 1).await;
             advance(ms(600)).await;
             assert_eq!(expires.await.brief(), Err(Timeout));
             backend.until_running(0).await;
