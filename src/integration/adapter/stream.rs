@@ -89,6 +89,11 @@ impl Follow {
             .end_stream(judge(ending, timing, Some(history)));
     }
 
+    /// Whether all its bytes have come, and no status is to follow.
+    fn is_whole(&self) -> bool {
+        self.bytes_left == Some(0) && !self.ends_in_status
+    }
+
     /// How the stream has ended, if `frame` is its last.
     fn ending(&mut self, frame: &NextFrame, is_last: bool) -> Option<Ending> {
         let ending = match frame {
@@ -98,8 +103,7 @@ impl Follow {
                     self.bytes_left = self
                         .bytes_left
                         .map(|left| left.saturating_sub(data.len() as u64));
-                    let is_whole = self.bytes_left == Some(0) && !self.ends_in_status;
-                    (is_last || is_whole).then(|| self.ending_in(None))?
+                    (is_last || self.is_whole()).then(|| self.ending_in(None))?
                 }
                 None => self.ending_in(frame.trailers_ref()),
             },
@@ -154,8 +158,7 @@ impl Follow {
 
 impl Drop for Follow {
     fn drop(&mut self) {
-        let is_whole = self.bytes_left == Some(0) && !self.ends_in_status;
-        self.end(if is_whole {
+        self.end(if self.is_whole() {
             Ending::Success
         } else {
             Ending::CallerLeft
