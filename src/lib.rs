@@ -32,7 +32,7 @@ mod thread_pool;
 mod timeout;
 pub mod types;
 
-pub use self::metrics::{Event, EventCounts, Latencies, LoggedCall, RequestLog};
+pub use self::metrics::*;
 pub use circuit_breaker::{
     ChangeCause, CircuitBreaker, CircuitBreakerBuilder, CircuitBreakerLayer, CircuitGateLayer,
     CircuitSnapshot, CircuitState, StateChange,
