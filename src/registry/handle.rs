@@ -40,6 +40,8 @@ pub(super) struct Inner {
     /// Trouble since the last good load, such as a failed reload.
     #[cfg(any(feature = "config", feature = "dashboard"))]
     alerts: Mutex<Vec<String>>,
+    #[cfg(feature = "metrics")]
+    published: std::sync::OnceLock<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 impl Default for Inner {
@@ -52,6 +54,8 @@ impl Default for Inner {
             keyed: Mutex::default(),
             #[cfg(any(feature = "config", feature = "dashboard"))]
             alerts: Mutex::default(),
+            #[cfg(feature = "metrics")]
+            published: std::sync::OnceLock::new(),
         }
     }
 }
@@ -143,6 +147,33 @@ impl Registry {
             .iter()
             .filter_map(Weak::upgrade)
             .collect()
+    }
+
+    /// The keys that have been asked for in `section`, without the cost of a snapshot.
+    #[cfg(feature = "config")]
+    pub(crate) fn keys(&self, section: crate::settings::Section) -> Vec<Arc<str>> {
+        use crate::settings::Section;
+        match section {
+            Section::Command => {
+                let entries = self.0.commands.all().into_iter();
+                entries.map(|it| it.command.name().clone()).collect()
+            }
+            Section::ThreadPool => {
+                let pools = self.0.catalog.pools().into_iter();
+                pools.map(|pool| pool.name().into()).collect()
+            }
+            Section::Collapser => {
+                let collapsers = self.0.collapsers.snapshots().into_iter();
+                collapsers.map(|collapser| collapser.key).collect()
+            }
+        }
+    }
+
+    /// What all of this registry's metrics publishers share. Only they know its type.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn published<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let shared = self.0.published.get_or_init(|| Arc::new(T::default()));
+        shared.clone().downcast().expect("it has one type")
     }
 
     #[cfg(any(feature = "config", feature = "dashboard"))]
