@@ -1,12 +1,14 @@
 //! The keys of one batch, and the callers who wait for each.
 
 use std::{
-    collections::{BTreeMap, HashMap, hash_map::Entry},
+    collections::{BTreeMap, HashMap, HashSet, hash_map::Entry},
     hash::Hash,
+    mem,
     sync::Arc,
 };
 
 use tokio::sync::oneshot;
+use tracing::Span;
 
 use super::{BatchResults, CollapserState, MissingResult, state::Place};
 use crate::{error::Error, support::copy::try_copy};
@@ -21,6 +23,8 @@ pub(super) type Turn = u64;
 pub(super) struct Batch<K, V> {
     lookups: HashMap<K, Lookup<V>>,
     next_turn: Turn,
+    /// The spans of the callers who are in one, until the batch leaves.
+    spans: BTreeMap<Turn, Span>,
 }
 
 struct Lookup<V> {
@@ -35,6 +39,7 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
         Self {
             lookups: HashMap::new(),
             next_turn: 0,
+            spans: BTreeMap::new(),
         }
     }
 
@@ -60,16 +65,31 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
         };
         let (sender, receiver) = oneshot::channel();
         lookup.callers.insert(turn, sender);
+        let span = Span::current();
+        if !span.is_disabled() {
+            self.spans.insert(turn, span);
+        }
         self.next_turn += 1;
         Ok((turn, receiver))
     }
 
     /// Takes a caller out, and its key with the last.
     pub(super) fn leave(&mut self, key: &K, turn: Turn) {
+        self.spans.remove(&turn);
         if let Some(lookup) = self.lookups.get_mut(key) {
             lookup.callers.remove(&turn);
             if lookup.callers.is_empty() {
                 self.lookups.remove(key);
+            }
+        }
+    }
+
+    /// Links `span` to each caller's span once, and lets go of those.
+    pub(super) fn link(&mut self, span: &Span) {
+        let (callers, mut linked) = (mem::take(&mut self.spans), HashSet::new());
+        for id in callers.values().filter_map(Span::id) {
+            if linked.insert(id.clone()) {
+                span.follows_from(id);
             }
         }
     }

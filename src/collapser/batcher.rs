@@ -109,6 +109,7 @@ where
         let (ticket, mut ours_to_send) = match joined {
             Ok(joined) => joined,
             Err(refusal) => {
+                self.state.record_refusal(now, &refusal);
                 // A caller that is refused again and again must still let other tasks run.
                 consume_budget().await;
                 return Some(Err(refusal));
@@ -148,10 +149,17 @@ where
 
     fn send(&self, open: Open<K, V>, scope: Option<RequestScope>) {
         let Open {
-            batch, abandoned, ..
+            mut batch,
+            abandoned,
+            ..
         } = open;
         let (state, command, load) = (self.state.clone(), self.command.clone(), self.load.clone());
-        let span = scope.as_ref().map_or_else(Span::none, |_| Span::current());
+        // Only a batch of one request has one caller to be the child of.
+        let parent = scope.as_ref().map_or_else(Span::none, |_| Span::current());
+        let (collapser, keys) = (state.key(), batch.len());
+        let span = tracing::info_span!(target: "tower_hystrix::collapser", parent: &parent, "batch", collapser, keys);
+        batch.link(&span);
+        let span = if span.is_disabled() { parent } else { span };
         let task = async move {
             let keys = batch.keys();
             let (recorder, size) = (command.recorder(), keys.len() as u64);

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    metrics::Distribution,
+    metrics::{Diagnosis, Distribution},
     settings::{Resolved, SettingSnapshot},
 };
 
@@ -12,6 +12,8 @@ use crate::{
 pub struct CollapserSnapshot {
     /// The collapser key.
     pub key: Arc<str>,
+    /// Whether it is refusing lookups now. How its batches end is in their command's diagnosis.
+    pub diagnosis: Diagnosis,
     /// The counts of the rolling window.
     pub rolling: CollapserCounts,
     /// The counts since the collapser was made.

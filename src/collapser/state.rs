@@ -11,7 +11,9 @@ use super::{BatchSizes, CollapserCounts, CollapserSnapshot};
 use crate::{
     error::{Error, Knob, Reason},
     judge::ErrorKind,
-    metrics::{COUNT_BUCKETS, Histogram, Tally},
+    metrics::{
+        COUNT_BUCKETS, Event, Facts, Histogram, Monitor, Monitored, Outcomes, Tally, cause_of,
+    },
     settings::{Resolved, table},
     support::{Nanos, Timestamp},
 };
@@ -28,6 +30,7 @@ pub(crate) struct CollapserState {
     pending: AtomicUsize,
     counts: Tally<4, COUNT_BUCKETS>,
     sizes: Histogram,
+    monitor: Monitor,
 }
 
 /// One version of a collapser's settings.
@@ -60,6 +63,7 @@ impl CollapserState {
             pending: AtomicUsize::new(0),
             counts: Tally::new(now, settings.get(&table::COLLAPSER_WINDOW)),
             sizes: Histogram::new(now, settings.get(&table::BATCH_SIZE_WINDOW)),
+            monitor: Monitor::new(),
             settings: ArcSwap::new(Settings::of(settings)),
         }
     }
@@ -82,9 +86,19 @@ impl CollapserState {
     }
 
     pub(super) fn record_batch(&self, now: Timestamp, keys: u64) {
+        self.before_counting(now);
         self.counts.add(now, KEYS, keys);
         self.counts.add(now, BATCHES, 1);
         self.sizes.record(now, keys);
+    }
+
+    /// It may write to the log, so the caller holds no lock.
+    pub(super) fn record_refusal(&self, now: Timestamp, refusal: &Error) {
+        self.before_counting(now);
+        self.counts.add(now, REJECTED, 1);
+        self.explain(now, Event::SemaphoreRejected, || {
+            cause_of(refusal, &self.key)
+        });
     }
 
     pub(super) fn record_cache_hit(&self) {
@@ -108,11 +122,44 @@ impl CollapserState {
         };
         CollapserSnapshot {
             key: self.key.clone(),
+            diagnosis: self.diagnose(now).0,
             rolling: named(reading.rolling),
             total: named(reading.total),
             pending_keys: self.pending.load(Relaxed),
             batch_size: BatchSizes(self.sizes.rolling(now)),
             settings: self.settings().resolved.clone(),
+        }
+    }
+}
+
+/// How its batches end is their command's business.
+impl Monitored for CollapserState {
+    fn monitor(&self) -> &Monitor {
+        &self.monitor
+    }
+
+    fn monitored_key(&self) -> &Arc<str> {
+        &self.key
+    }
+
+    fn totals(&self) -> Outcomes {
+        let totals = self.counts.totals();
+        Outcomes {
+            succeeded: totals[KEYS],
+            rejected: totals[REJECTED],
+            ..Outcomes::default()
+        }
+    }
+
+    fn rolling_window(&self) -> Nanos {
+        let settings = &self.settings().resolved;
+        settings.get(&table::COLLAPSER_WINDOW).into()
+    }
+
+    fn facts(&self, now: Timestamp) -> Facts {
+        Facts {
+            is_in_use: self.pending.load(Relaxed) > 0 || self.counts.read(now).rolling != [0; 4],
+            ..Facts::default()
         }
     }
 }
@@ -131,7 +178,6 @@ impl Place {
         {
             return Ok(Self(state.clone()));
         }
-        state.counts.add(Timestamp::now(), REJECTED, 1);
         let reason = Reason::Full {
             limit,
             what: "keys are pending",

@@ -14,9 +14,14 @@ use crate::{
     context::{RequestScope, Transfer},
     error::Error,
     judge::{Ending, judge},
-    metrics::{Event, LogEntry, Marker, Parts, Receipt},
+    metrics::{Event, LogEntry, Marker, Monitored, Parts, Receipt, cause_of},
     support::{Flag, Id, Timestamp, always_ready, opaque_debug, watch_for_panic},
 };
+
+/// The causes of ends that come with no error.
+const PANICKED: &str = "the call panicked";
+const LEFT: &str = "the caller stopped waiting";
+const STREAM_ENDED: &str = "the response stream did not end well";
 
 /// Counts the calls through a command's layers, unless one of them further out does.
 #[derive(Clone, Debug)]
@@ -52,10 +57,11 @@ where
         let _marker = before.enter(parts);
         Watch::before_call();
         let record_panic = || {
-            let now = Timestamp::now();
-            is_outermost.then(|| {
-                recorder.record_end(started.unwrap_or(now), now, Event::Failure, log.as_ref())
-            });
+            if let Some(command) = &command {
+                let started = started.unwrap_or(Timestamp::NEVER);
+                let now = record(command, started, Event::Failure, log.as_ref());
+                command.explain(now, Event::Failure, || PANICKED.into());
+            }
         };
         let call = watch_for_panic!(self.inner.call(request), record_panic());
         let meter = Meter {
@@ -112,6 +118,22 @@ where
     }
 }
 
+/// Counts a call that ends now, and gives that time.
+#[inline]
+fn record(
+    command: &Command,
+    started: Timestamp,
+    event: Event,
+    log: Option<&LogEntry>,
+) -> Timestamp {
+    let now = Timestamp::now();
+    command.before_counting(now);
+    command
+        .recorder()
+        .record_end(started.min(now), now, event, log);
+    now
+}
+
 /// Counts one call as it ends, which a drop does too.
 struct Meter {
     /// `None` once the call is counted, or if a layer further out counts it.
@@ -141,13 +163,9 @@ impl Meter {
         }
     }
 
-    #[inline]
-    fn record(&self, command: &Command, event: Event) {
-        let now = Timestamp::now();
-        let started = self.watch.started.min(now);
-        command
-            .recorder()
-            .record_end(started, now, event, self.log.as_ref());
+    fn record_with_cause(&self, command: &Command, event: Event, cause: impl Fn() -> String) {
+        let now = record(command, self.watch.started, event, self.log.as_ref());
+        command.explain(now, event, cause);
     }
 
     #[inline]
@@ -156,7 +174,12 @@ impl Meter {
             return self.follow_stream(&stream.clone());
         }
         if let Some(command) = self.command.take() {
-            self.record(&command, Event::Success);
+            record(
+                &command,
+                self.watch.started,
+                Event::Success,
+                self.log.as_ref(),
+            );
         }
         Ok(())
     }
@@ -164,19 +187,23 @@ impl Meter {
     /// A stream's latency ends here, and its outcome is known when the stream ends.
     #[cold]
     fn follow_stream(&mut self, stream: &Transfer) -> Result<(), Error> {
-        let Some(recorder) = self.command.as_ref().map(|it| it.0.recorder.clone()) else {
+        // Held until the stream ends, so that a keyed layer does not take the command for idle.
+        let Some(command) = self.command.clone() else {
             return Ok(());
         };
+        let recorder = command.recorder();
         let place = recorder
             .open_stream()
             .map_err(|refusal| self.record_error(refusal))?;
         recorder.record_time(self.watch.started, Timestamp::now(), Event::Success);
-        let (command, log) = (self.command.take(), self.log.take());
+        self.command = None;
+        let log = self.log.take();
         stream.on_stream_end(move |verdict| {
             drop(place);
-            recorder.record(Timestamp::now(), Event::of(verdict), log.as_ref());
-            // Held until now, so that a keyed layer does not take the command for idle.
-            drop(command);
+            let (now, event) = (Timestamp::now(), Event::of(verdict));
+            command.before_counting(now);
+            command.recorder().record(now, event, log.as_ref());
+            command.explain(now, event, || STREAM_ENDED.into());
         });
         Ok(())
     }
@@ -190,7 +217,8 @@ impl Meter {
             let history = command.circuit_breaker().history();
             error.judge(self.watch.timing(Timestamp::now()), Some(history))
         });
-        self.record(&command, Event::of(verdict));
+        let cause = || cause_of(&error, command.key());
+        self.record_with_cause(&command, Event::of(verdict), cause);
         Receipt::attach(
             error,
             command.0.recorder.clone(),
@@ -202,7 +230,7 @@ impl Meter {
     #[cold]
     fn record_panic(&mut self) {
         if let Some(command) = self.command.take() {
-            self.record(&command, Event::Failure);
+            self.record_with_cause(&command, Event::Failure, || PANICKED.into());
         }
     }
 
@@ -212,10 +240,8 @@ impl Meter {
             self.watch.timing(Timestamp::now()),
             command.circuit_breaker().history(),
         );
-        self.record(
-            command,
-            Event::of(judge(Ending::CallerLeft, timing, Some(history))),
-        );
+        let event = Event::of(judge(Ending::CallerLeft, timing, Some(history)));
+        self.record_with_cause(command, event, || LEFT.into());
     }
 }
 

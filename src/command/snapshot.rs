@@ -4,11 +4,20 @@ use std::sync::Arc;
 
 use super::Command;
 use crate::{
-    circuit_breaker::CircuitSnapshot,
-    metrics::{EventCounts, Latencies},
+    circuit_breaker::{ChangeCause, CircuitSnapshot, CircuitState},
+    judge::overdue_beside,
+    metrics::{
+        Circuit, Condition, Diagnosis, EventCounts, Facts, Latencies, Monitor, Monitored, Outcomes,
+        RecentError, Silence, Symptom,
+    },
     settings::{Isolation, Resolved, SettingSnapshot, table},
-    support::Timestamp,
+    support::{Nanos, Timestamp},
 };
+
+/// Calls are not said to hang sooner, however quick they usually are.
+const SOONEST_HUNG: Nanos = Nanos::from_millis(2000);
+/// Calls with no timeout are said to hang after this long, if none has ever succeeded.
+const HUNG_FROM_THE_START: Nanos = Nanos::from_millis(10_000);
 
 /// A [`Command`] at one moment.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +30,10 @@ pub struct CommandSnapshot {
     pub thread_pool: Arc<str>,
     /// The bulkhead in force.
     pub isolation: Isolation,
+    /// How it is doing now, and why.
+    pub diagnosis: Diagnosis,
+    /// Its last five distinct errors, newest first.
+    pub recent_errors: Vec<RecentError>,
     /// Its breaker.
     pub circuit: CircuitSnapshot,
     /// The events of the rolling window.
@@ -56,7 +69,10 @@ impl Command {
     pub fn snapshot(&self) -> CommandSnapshot {
         let (inner, current, now) = (&*self.0, self.0.current.load(), Timestamp::now());
         let (rolling, total) = inner.recorder.counts(now);
+        let (diagnosis, recent_errors) = self.diagnose(now);
         CommandSnapshot {
+            diagnosis,
+            recent_errors,
             key: self.name().clone(),
             group: current.code.group().unwrap_or(self.name()).clone(),
             thread_pool: current.pool_key.clone(),
@@ -73,5 +89,65 @@ impl Command {
             open_streams: inner.recorder.open_streams.taken(),
             settings: current.settings.clone(),
         }
+    }
+}
+
+impl Monitored for Command {
+    #[inline]
+    fn monitor(&self) -> &Monitor {
+        &self.recorder().monitor
+    }
+
+    fn monitored_key(&self) -> &Arc<str> {
+        self.name()
+    }
+
+    fn totals(&self) -> Outcomes {
+        self.recorder().totals()
+    }
+
+    fn rolling_window(&self) -> Nanos {
+        let settings = &self.0.current.load().settings;
+        settings.get(&table::ROLLING_WINDOW).into()
+    }
+
+    fn facts(&self, now: Timestamp) -> Facts {
+        let silence = self.recorder().concurrency.silence(now);
+        Facts {
+            is_in_use: !self.is_idle(now) || self.recorder().open_streams.taken() > 0,
+            circuit: circuit_facts(&self.0.breaker.snapshot()),
+            silence: silence.map_or(Silence::Usual, |length| weigh_silence(self, length)),
+        }
+    }
+}
+
+fn circuit_facts(circuit: &CircuitSnapshot) -> Circuit {
+    let mut changes = circuit.recent_changes.iter().rev();
+    let condition = match (circuit.state, changes.clone().next()) {
+        (CircuitState::Closed, None) => return Circuit::NeverOpened,
+        (CircuitState::Closed, Some(change)) => return Circuit::ClosedAt(change.at),
+        (CircuitState::HalfOpen, _) => Condition::HalfOpen,
+        (CircuitState::Open, _) => Condition::Open,
+    };
+    let opening = changes.find(|it| it.from == CircuitState::Closed);
+    let symptom = match opening.map(|it| it.cause) {
+        _ if circuit.forced => Some(Symptom::Forced),
+        Some(ChangeCause::SlowCallRate) => Some(Symptom::SlowCalls),
+        _ => None,
+    };
+    Circuit::Refusing(condition, symptom)
+}
+
+fn weigh_silence(command: &Command, length: Nanos) -> Silence {
+    let timeout = command.current_timeout();
+    let overdue = match command.0.breaker.history().slowest_success {
+        Some(slowest) => overdue_beside(slowest),
+        None => timeout.finite().unwrap_or(HUNG_FROM_THE_START),
+    };
+    match length {
+        _ if length < overdue => Silence::Usual,
+        // Past the timeout, either calls have timed out and say so, or they are long uploads.
+        _ if length < SOONEST_HUNG || length >= timeout => Silence::Overdue,
+        _ => Silence::Hung,
     }
 }

@@ -1,10 +1,18 @@
 //! What a server tells its caller about an error.
 
-use std::time::Duration;
+use std::{sync::Mutex, time::Duration};
 
 use tower::load_shed::error::Overloaded;
 
-use crate::{error::Error, judge::ErrorKind};
+use crate::{
+    error::Error,
+    judge::ErrorKind,
+    metrics::{Receipt, cause_of},
+    support::{Nanos, Timestamp, sync::lock},
+};
+
+const TARGET: &str = "tower_hystrix::call";
+const BETWEEN_WARNINGS: Nanos = Nanos::from_millis(10_000);
 
 /// An error without its text, which may name hosts, settings or data that a caller must not see.
 #[derive(Clone, Copy)]
@@ -21,9 +29,14 @@ impl Refusal {
     /// For a server, where the error would otherwise be lost.
     pub(super) fn logged(error: &Error) -> Self {
         let refusal = Self::of(error);
-        match refusal {
-            Self::Failed => tracing::warn!(%error, "answered with an internal error"),
-            _ => tracing::debug!(%error, "refused a request"),
+        let (answer, cause) = (refusal.message(), || cause_of(error, ""));
+        tracing::debug!(target: TARGET, answer, cause = cause(), "answered with an error");
+        // A command's errors are in its own summaries.
+        if matches!(refusal, Self::Failed)
+            && !Receipt::is_on(error)
+            && let Some(count) = count_if_warning_is_due()
+        {
+            tracing::warn!(target: TARGET, count, cause = cause(), "answered with an internal error");
         }
         refusal
     }
@@ -59,4 +72,16 @@ impl Refusal {
             Self::Failed => "internal error",
         }
     }
+}
+
+/// Counts an error that belongs to no command. Gives how many came since the last warning.
+fn count_if_warning_is_due() -> Option<u64> {
+    static UNREPORTED: Mutex<(u64, Timestamp)> = Mutex::new((0, Timestamp::LONG_AGO));
+    let now = Timestamp::now();
+    let (count, warned_at) = &mut *lock(&UNREPORTED);
+    *count += 1;
+    (now - *warned_at >= BETWEEN_WARNINGS).then(|| {
+        *warned_at = now;
+        std::mem::take(count)
+    })
 }

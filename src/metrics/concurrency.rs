@@ -1,18 +1,20 @@
 //! How many calls are running, and the most there were in the rolling window.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
 use super::{COUNT_BUCKETS, window::SharedWindow};
-use crate::support::Timestamp;
+use crate::support::{Nanos, Timestamp};
 
 #[derive(Debug)]
 pub(crate) struct Concurrency {
     current: AtomicUsize,
     /// The peak of the bucket being filled.
     peak: AtomicUsize,
+    /// When a call was last answered, or none was running.
+    silent_since: AtomicI64,
     /// Each mark is the peak of the bucket before it.
     window: SharedWindow<usize, COUNT_BUCKETS>,
 }
@@ -22,6 +24,7 @@ impl Concurrency {
         Self {
             current: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
+            silent_since: AtomicI64::new(now.0),
             window: SharedWindow::new(now, window.into(), 0),
         }
     }
@@ -34,6 +37,19 @@ impl Concurrency {
     #[inline]
     pub(crate) fn advance(&self, now: Timestamp) {
         self.window.advance(now, || self.mark());
+        if self.current() == 0 {
+            self.end_silence(now);
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_silence(&self, now: Timestamp) {
+        self.silent_since.store(now.0, Relaxed);
+    }
+
+    /// For how long calls have been running with no answer to any. `None` if none is running.
+    pub(crate) fn silence(&self, now: Timestamp) -> Option<Nanos> {
+        (self.current() > 0).then(|| now - Timestamp(self.silent_since.load(Relaxed)))
     }
 
     /// For a caller who learns the time only after a [`leave`](Self::leave): the call that left

@@ -1,25 +1,40 @@
-//! Counts, latencies and the request log, in fixed memory.
+//! Counts, latencies, diagnoses and the request log, in bounded memory.
 
+mod cause;
 mod concurrency;
+mod diagnosis;
 mod event;
 mod histogram;
 mod marker;
+mod monitor;
+mod outcomes;
 mod receipt;
+mod recent_errors;
 mod recorder;
 mod request_log;
+mod summary;
 mod tally;
+mod trace;
 mod window;
 
+pub(crate) use cause::cause_of;
 pub(crate) use concurrency::Concurrency;
+pub(crate) use diagnosis::{Circuit, Facts, Silence};
+pub use diagnosis::{Condition, Diagnosis, Symptom};
 pub use event::{Event, EventCounts};
 pub use histogram::Latencies;
 pub(crate) use histogram::{Distribution, Histogram};
 pub(crate) use marker::{Marker, Parts, expect_fallback};
+pub(crate) use monitor::{Monitor, Monitored};
+pub(crate) use outcomes::Outcomes;
 pub(crate) use receipt::Receipt;
+pub use recent_errors::RecentError;
 pub(crate) use recorder::Recorder;
 pub(crate) use request_log::LogEntry;
 pub use request_log::{LoggedCall, RequestLog};
 pub(crate) use tally::Tally;
+#[allow(unused_imports)]
+pub(crate) use trace::{fallback_span, trace_after};
 pub(crate) use window::Window;
 
 /// How many buckets a window of counts has.

@@ -50,6 +50,13 @@ impl Receipt {
         receipt.filter(|receipt| receipt.recorder.id == recorder.id)
     }
 
+    /// Whether any command has counted `error`, or one that it wraps.
+    #[cfg(feature = "http")]
+    pub(crate) fn is_on(error: &Error) -> bool {
+        std::iter::successors(Some(error), |error| error.find_source())
+            .any(|error| error.receipt::<Self>().is_some())
+    }
+
     pub(crate) fn close(&self, is_thrown: bool) {
         if self.is_open.swap(false, Relaxed) && is_thrown {
             self.recorder

@@ -6,8 +6,8 @@ use std::sync::{
 };
 
 use super::{
-    COUNT_BUCKETS, Concurrency, Event, EventCounts, Latencies, LogEntry, Receipt, Tally,
-    event::EVENTS, histogram::Histogram, marker::is_counted_outside,
+    COUNT_BUCKETS, Concurrency, Event, EventCounts, Latencies, LogEntry, Monitor, Outcomes,
+    Receipt, Tally, event::EVENTS, histogram::Histogram, marker::is_counted_outside, trace_after,
 };
 use crate::{
     error::{Error, Knob, Reason},
@@ -21,6 +21,7 @@ pub(crate) struct Recorder {
     pub(crate) id: Id,
     pub(crate) name: Arc<str>,
     pub(crate) concurrency: Concurrency,
+    pub(crate) monitor: Monitor,
     events: Tally<EVENTS, COUNT_BUCKETS>,
     latency: Histogram,
     writes_log: AtomicBool,
@@ -37,6 +38,7 @@ impl Recorder {
             id: Id::unique(),
             name,
             concurrency: Concurrency::new(now, window),
+            monitor: Monitor::new(),
             events: Tally::new(now, window),
             latency: Histogram::new(now, settings.get(&table::LATENCY_WINDOW)),
             may_retry: AtomicBool::new(false),
@@ -104,6 +106,9 @@ impl Recorder {
             }
             _ => self.concurrency.advance_after_leave(now),
         }
+        if matches!(event, Event::Success | Event::Failure | Event::BadRequest) {
+            self.concurrency.end_silence(now);
+        }
         if event.is_timed() {
             self.latency.record_latency(now, now - started);
         }
@@ -124,6 +129,7 @@ impl Recorder {
 
     /// Records what followed `error`, beside the call that ended in it.
     pub(crate) fn record_after(&self, error: &Error, event: Event) {
+        trace_after(Some(&self.name), error, event);
         let receipt = Receipt::of(error, self);
         if receipt.is_some() || !is_counted_outside(self.id) {
             self.record(
@@ -152,6 +158,17 @@ impl Recorder {
     pub(crate) fn counts(&self, now: Timestamp) -> (EventCounts, EventCounts) {
         let reading = self.events.read(now);
         (EventCounts(reading.rolling), EventCounts(reading.total))
+    }
+
+    pub(crate) fn totals(&self) -> Outcomes {
+        let totals = EventCounts(self.events.totals());
+        Outcomes {
+            succeeded: totals[Event::Success],
+            failed: totals[Event::Failure],
+            timed_out: totals[Event::Timeout],
+            rejected: totals[Event::SemaphoreRejected] + totals[Event::ThreadPoolRejected],
+            short_circuited: totals[Event::ShortCircuited],
+        }
     }
 
     pub(crate) fn latencies(&self, now: Timestamp) -> Latencies {

@@ -31,7 +31,7 @@ impl<const N: usize, const BUCKETS: usize> Tally<N, BUCKETS> {
         }
     }
 
-    fn totals(&self) -> [u64; N] {
+    pub(crate) fn totals(&self) -> [u64; N] {
         array::from_fn(|index| self.totals[index].load(Ordering::Relaxed))
     }
 

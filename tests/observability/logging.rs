@@ -1,46 +1,225 @@
-//! An outage must not flood the log.
+//! An outage is a few lines in the log, and each call's part in it is in its caller's trace.
 
 use std::{
     io::{Read, Seek},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use futures_util::future::join_all;
-use tracing::Level;
+use tower_hystrix::*;
+use tracing::{Instrument, Level, Subscriber, info_span, span::Id, subscriber::DefaultGuard};
+use tracing_subscriber::{layer::Context, prelude::*, registry::LookupSpan};
 
 use crate::support::*;
 
-#[tokio::test(start_paused = true)]
-async fn only_changes_of_state_are_logged_at_info() {
-    let file = Arc::new(tempfile::tempfile().unwrap());
-    let subscriber = tracing_subscriber::fmt()
-        .with_ansi(false)
-        .with_max_level(Level::INFO);
-    // With a single subscriber, tracing would cache the lack of one on another test's thread.
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
-    let _guard = tracing::subscriber::set_default(subscriber.with_writer(file.clone()).finish());
+/// What this thread logs while it lives.
+struct Log {
+    file: Arc<std::fs::File>,
+    links: Links,
+    _guard: DefaultGuard,
+    _second: tracing::Dispatch,
+}
 
-    let users = command(|it| it.max_concurrent_requests(1));
-    join_all((0..200).map(|_| users.run(answer_after(10)))).await;
+/// The names of each span and of one that it follows from.
+#[derive(Clone, Default)]
+struct Links(Arc<Mutex<Vec<[&'static str; 2]>>>);
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Links {
+    fn on_follows_from(&self, span: &Id, follows: &Id, context: Context<'_, S>) {
+        let names = [span, follows].map(|id| context.span(id).unwrap().name());
+        self.0.lock().unwrap().push(names);
+    }
+}
+
+impl Log {
+    fn at(level: Level) -> Self {
+        let (file, links) = (Arc::new(tempfile::tempfile().unwrap()), Links::default());
+        let subscriber = tracing_subscriber::fmt().with_ansi(false).without_time();
+        let subscriber = subscriber.with_max_level(level).with_writer(file.clone());
+        Self {
+            // With a single subscriber, tracing would cache the lack of one on another test's thread.
+            _second: tracing::Dispatch::new(tracing_subscriber::registry()),
+            _guard: tracing::subscriber::set_default(subscriber.finish().with(links.clone())),
+            file,
+            links,
+        }
+    }
+
+    /// The lines under `tower_hystrix::{target}`, without it.
+    fn lines(&self, target: &str) -> Vec<String> {
+        let (mut text, target) = (String::new(), format!("tower_hystrix::{target}: "));
+        (&*self.file).rewind().unwrap();
+        (&*self.file).read_to_string(&mut text).unwrap();
+        let lines = text.lines().filter(|line| line.contains(&target));
+        lines.map(|it| it.trim().replace(&target, "")).collect()
+    }
+}
+
+/// The sum of the field `name` over all lines.
+fn sum(lines: &[String], name: &str) -> u64 {
+    let words = lines.iter().flat_map(|line| line.split(' '));
+    let values = words.filter_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    values.map(|it| it.parse::<u64>().unwrap()).sum()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_circuit_logs_when_it_opens_and_closes() {
+    let (log, users) = (Log::at(Level::INFO), command(|it| it));
     fail(&users, 200).await;
     tokio::time::advance(ms(5001)).await;
     succeed(&users, 200).await;
 
-    let mut text = String::new();
-    (&*file).rewind().unwrap();
-    (&*file).read_to_string(&mut text).unwrap();
-    let lines: Vec<_> = text.lines().collect();
-    assert_eq!(lines.len(), 3, "{text}");
+    let lines = log.lines("circuit_breaker");
+    let (first, last) = (&lines[0], lines.last().unwrap());
+    assert!(
+        lines.len() <= 3 && lines.iter().all(|it| it.contains("users")),
+        "{lines:#?}"
+    );
+    assert!(first.starts_with("WARN") && first.contains("to=open cause=too many errors"));
+    assert!(last.starts_with("INFO") && last.contains("to=closed cause=probe succeeded"));
+    assert_eq!(log.lines("call"), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_a_few_lines_with_its_cause_that_count_every_error() {
+    let (log, users) = (Log::at(Level::INFO), command(|it| it));
+    traffic(&users, 100, 5, |_| answer_after(5)).await;
+    assert_eq!(log.lines("command"), [""; 0]);
+    traffic(&users, 100, 120, |_| broken()).await;
+    traffic(&users, 100, 200, |_| answer_after(5)).await;
+
+    let (lines, total) = (log.lines("command"), users.snapshot().total);
+    assert!((3..=7).contains(&lines.len()), "{lines:#?}");
+    assert_eq!(
+        lines[0],
+        r#"WARN calls went wrong command="users" condition=healthy failed=1 cause="down""#
+    );
+    assert!(
+        lines[1].contains(r#"condition=failing symptom="failing""#),
+        "{lines:#?}"
+    );
+    assert!(lines.iter().any(|it| it.contains("condition=open")));
+    assert!(lines.last().unwrap().contains("condition=healthy"));
+    assert_eq!(sum(&lines, "failed"), total[Event::Failure]);
+    assert_eq!(sum(&lines, "short_circuited"), total[Event::ShortCircuited]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rejections_of_healthy_traffic_are_summarized_with_the_setting_to_raise() {
+    let (log, users) = (
+        Log::at(Level::WARN),
+        command(|it| it.max_concurrent_requests(2)),
+    );
+    traffic(&users, 100, 30, |_| answer_after(45)).await;
+
+    let lines = log.lines("command");
+    assert!((2..=4).contains(&lines.len()), "{lines:#?}");
+    let last = lines.last().unwrap();
+    assert!(last.contains("condition=overloaded") && last.contains("maxConcurrentRequests"));
+    assert!(sum(&lines, "rejected") > 500, "{lines:#?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn rare_errors_cost_a_line_a_minute_and_do_not_delay_the_news_of_an_outage() {
+    let (log, users) = (Log::at(Level::INFO), command(|it| it));
+    traffic(&users, 50, 300, |call| failing_if(call % 200 == 199)).await;
+    let before = log.lines("command").len();
+    assert!((5..=7).contains(&before), "{:#?}", log.lines("command"));
+
+    traffic(&users, 50, 2, |_| broken()).await;
+    let lines = log.lines("command");
+    assert!(
+        lines[before..]
+            .iter()
+            .any(|it| it.contains("condition=failing")),
+        "{lines:#?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_failure_refusal_and_fallback_is_an_event_in_its_callers_span() {
+    let (log, users) = (Log::at(Level::DEBUG), command(|it| it));
+    let request = async {
+        succeed(&users, 1).await;
+        users.run(broken()).fallback(|_| Ok(())).await.unwrap();
+        users.circuit_breaker().force_open();
+        fail(&users, 1).await;
+    };
+    request.instrument(info_span!("request")).await;
+
+    let lines = log.lines("call");
     let expected = [
-        ("WARN", "open cause=too many errors"),
-        ("INFO", "half-open cause=sleep window over"),
-        ("INFO", "closed cause=probe succeeded"),
+        r#"the call failed command="users" kind="FAILURE" cause="down""#,
+        r#"the fallback answered command="users" kind="FALLBACK_SUCCESS" cause="down""#,
+        r#"the call was refused command="users" kind="SHORT_CIRCUITED" cause="short-circuited"#,
     ];
-    for (line, (level, state)) in lines.into_iter().zip(expected) {
-        assert!(line.contains(level), "{line}");
+    assert_eq!(lines.len(), expected.len(), "{lines:#?}");
+    for (line, expected) in lines.iter().zip(expected) {
         assert!(
-            line.contains("users") && line.contains(&format!("to={state}")),
+            line.starts_with("DEBUG request:") && line.contains(expected),
             "{line}"
         );
     }
+    assert!(
+        log.lines("command")
+            .iter()
+            .all(|it| !it.contains("request"))
+    );
+}
+
+#[cfg(feature = "retry")]
+#[tokio::test(start_paused = true)]
+async fn a_retry_is_an_event_with_what_it_answers() {
+    use tower::{ServiceBuilder, ServiceExt};
+
+    let (log, users) = (Log::at(Level::DEBUG), command(|it| it));
+    let service = ServiceBuilder::new()
+        .retry(users.retry_policy().idempotent_if(|(): &()| true))
+        .layer(users.layer())
+        .service_fn(|()| broken());
+    let call = service.oneshot(()).instrument(info_span!("request"));
+    call.await.unwrap_err();
+    assert_eq!(
+        log.lines("call")[1],
+        r#"DEBUG request: the call will be retried command="users" kind="RETRY" cause="down""#
+    );
+}
+
+#[cfg(feature = "axum")]
+#[tokio::test(start_paused = true)]
+async fn a_server_does_not_warn_of_each_error_that_it_answers() {
+    use axum::response::IntoResponse;
+
+    let (log, users) = (Log::at(Level::WARN), command(|it| it));
+    for _ in 0..15 {
+        drop(users.run(broken()).await.into_response());
+    }
+    assert_eq!(
+        (log.lines("call").len(), log.lines("command").len()),
+        (0, 1)
+    );
+
+    for _ in 0..101 {
+        drop(broken().await.into_response());
+        tokio::time::advance(ms(100)).await;
+    }
+    let line =
+        |count| format!(r#"WARN answered with an internal error count={count} cause="down""#);
+    assert_eq!(log.lines("call"), [line(1), line(100)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_is_linked_to_the_span_of_each_of_its_callers() {
+    let (log, registry) = (Log::at(Level::DEBUG), Registry::new());
+    let load = |_: Vec<u32>| async { Err::<BatchResults<u32, ()>, _>("down".into()) };
+    let names = registry.collapser("names");
+    let names = names.build(&registry.command("users"), load).unwrap();
+    let (first, second) = (info_span!("first"), info_span!("second"));
+    let lookups = [(1, first.clone()), (2, first), (2, second)];
+    join_all(lookups.map(|(id, span)| names.get(id).instrument(span))).await;
+
+    let links = log.links.0.lock().unwrap();
+    assert_eq!(*links, [["batch", "first"], ["batch", "second"]]);
+    let failure = &log.lines("call")[0];
+    assert!(failure.starts_with(r#"DEBUG batch{collapser="names" keys=2}: the call failed"#));
 }

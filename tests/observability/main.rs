@@ -1,6 +1,8 @@
 //! Metrics, the request log, the exports and the dashboard's endpoints.
 
+mod causes;
 mod counts;
+mod diagnosis;
 #[cfg(feature = "metrics")]
 mod export;
 mod latency;

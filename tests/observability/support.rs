@@ -57,3 +57,18 @@ pub(crate) async fn use_pool(registry: &Registry) {
     let disk = registry.command_with("disk", on_pool).unwrap();
     succeed(&disk, 1).await;
 }
+
+pub(crate) async fn failing_if(fails: bool) -> Result<(), Error> {
+    if fails { broken().await } else { Ok(()) }
+}
+
+/// Begins `rate` calls a second, evenly, and leaves those that are running at the end to run on.
+pub(crate) async fn traffic<F>(command: &Command, rate: u64, seconds: u64, call: impl Fn(u64) -> F)
+where
+    F: Future<Output = Result<(), Error>> + Send + 'static,
+{
+    for index in 0..rate * seconds {
+        tokio::spawn(command.run(call(index)));
+        tokio::time::sleep(ms(1000 / rate)).await;
+    }
+}

@@ -1,0 +1,173 @@
+//! An error as one short line that is safe to show: each cause once, and no secrets.
+
+use std::{
+    error::Error as StdError,
+    fmt::{self, Write},
+    iter,
+};
+
+use crate::error::Error;
+
+/// In bytes. A longer line loses its middle, since the root cause comes last.
+const LONGEST_LINE: usize = 300;
+/// How much of each cause's own text is read.
+const LONGEST_CAUSE: usize = 2048;
+const MOST_CAUSES: usize = 16;
+const HIDDEN: char = '…';
+
+/// A name with one of these in it is followed by a secret.
+const SECRET_NAMES: [&str; 9] = [
+    "password",
+    "passwd",
+    "pwd",
+    "secret",
+    "token",
+    "credential",
+    "signature",
+    "session",
+    "key",
+];
+/// After these, the secret has several words.
+const SECRET_HEADERS: [&str; 2] = ["authorization", "cookie"];
+
+/// Why a call of `command` ended in `error`.
+pub(crate) fn cause_of(error: &Error, command: &str) -> String {
+    let first: &(dyn StdError + 'static) = error;
+    let (mut line, mut previous) = (String::new(), String::new());
+    for cause in iter::successors(Some(first), |&it| it.source()).take(MOST_CAUSES) {
+        let text = read(cause);
+        // Many errors print their source as well as return it.
+        if previous.contains(&text) {
+            continue;
+        }
+        if line.is_empty() {
+            hide_secrets(without_subject(&text, command), &mut line);
+        } else {
+            line.push_str(": ");
+            hide_secrets(&text, &mut line);
+        }
+        previous = text;
+    }
+    if line.len() > LONGEST_LINE {
+        let half = (LONGEST_LINE - HIDDEN.len_utf8()) / 2;
+        let middle = line.floor_char_boundary(half)..line.ceil_char_boundary(line.len() - half);
+        line.replace_range(middle, HIDDEN.encode_utf8(&mut [0; 4]));
+    }
+    line
+}
+
+/// The command and the kind are shown beside the line.
+fn without_subject<'a>(text: &'a str, command: &str) -> &'a str {
+    let named = text
+        .strip_prefix('`')
+        .and_then(|it| it.strip_prefix(command));
+    let rest = named.and_then(|it| it.strip_prefix("` "));
+    let rest = rest.or(text.strip_prefix("the call ")).unwrap_or(text);
+    let said = ["failed: ", "failed", "was "];
+    let shorter = said.iter().find_map(|words| rest.strip_prefix(words));
+    shorter.unwrap_or(rest)
+}
+
+fn read(cause: &dyn fmt::Display) -> String {
+    struct Bounded(String);
+
+    impl Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            let room = text.floor_char_boundary(LONGEST_CAUSE - self.0.len());
+            self.0.push_str(&text[..room]);
+            (room == text.len()).then_some(()).ok_or(fmt::Error)
+        }
+    }
+
+    let mut text = Bounded(String::new());
+    if write!(text, "{cause}").is_err() {
+        // Half a word may be half a secret, cut before the `@` that would show it to be one.
+        text.0.truncate(text.0.rfind(is_gap).unwrap_or(0));
+        text.0.extend([' ', HIDDEN]);
+    }
+    text.0
+}
+
+/// Also what would break a log's line, or turn the text around on a page.
+fn is_gap(character: char) -> bool {
+    character.is_whitespace()
+        || character.is_control()
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn hide_secrets(mut text: &str, line: &mut String) {
+    let mut kept = String::new();
+    while let Some((start, end)) = next_secret(text) {
+        kept.push_str(&text[..start]);
+        kept.push(HIDDEN);
+        text = &text[end..];
+    }
+    kept.push_str(text);
+    for (index, word) in kept.split(is_gap).filter(|it| !it.is_empty()).enumerate() {
+        line.extend((index > 0).then_some(' '));
+        hide_in_address(word, line);
+    }
+}
+
+/// Where the value is in `password=x`, `"token": "x y"`, `Bearer x` or `Cookie: x; y`.
+fn next_secret(text: &str) -> Option<(usize, usize)> {
+    let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == '-';
+    text.match_indices(['=', ':', ' ']).find_map(|(at, sign)| {
+        let before = text[..at].trim_end_matches(['"', '\'', '\\', ' ']);
+        let name = &before[before.trim_end_matches(is_in_name).len()..];
+        let value = text[at + 1..].trim_start_matches(is_gap);
+        let start = text.len() - value.len();
+        let has = |part: &&str| {
+            let mut pieces = name.as_bytes().windows(part.len());
+            pieces.any(|piece| piece.eq_ignore_ascii_case(part.as_bytes()))
+        };
+        let is_secret = match sign {
+            " " => name.eq_ignore_ascii_case("bearer") || name == "Basic",
+            _ if SECRET_HEADERS.iter().any(has) => return Some((start, text.len())),
+            _ => SECRET_NAMES.iter().any(has),
+        };
+        is_secret.then(|| (start, start + length_of_value(value)))
+    })
+}
+
+/// Up to the first gap outside quotes.
+fn length_of_value(value: &str) -> usize {
+    let (mut quote, mut is_escaped) = (None, false);
+    let end = value.find(|character| {
+        let was_escaped = std::mem::replace(&mut is_escaped, character == '\\');
+        match (quote, character) {
+            (None, '"' | '\'') => quote = Some(character),
+            (Some(open), _) if open == character && !was_escaped => quote = None,
+            _ => {}
+        }
+        quote.is_none() && is_gap(character)
+    });
+    end.unwrap_or(value.len())
+}
+
+/// Keeps a URL's scheme and host. Of any other word, drops what is before an `@` or after a `?`.
+fn hide_in_address(word: &str, line: &mut String) {
+    let bare = word.trim_end_matches([')', ']', '>', '"', '\'', '`', ',', '.', ':', ';', '?']);
+    let query = bare.find('?').unwrap_or(bare.len());
+    let scheme = bare[..query].find("://").map_or(0, |at| at + "://".len());
+    let host = bare.rfind('@').map_or(0, |at| at + 1).max(scheme);
+    let end = match bare[host..].find(['/', '#', ';']) {
+        Some(path) if scheme > 0 => query.min(host + path),
+        _ => query,
+    };
+    line.push_str(&bare[..scheme]);
+    if host > end {
+        // A `?` in a password, or an `@` in a query.
+        line.push(HIDDEN);
+    } else {
+        line.extend(
+            (host > scheme)
+                .then_some([HIDDEN, '@'])
+                .into_iter()
+                .flatten(),
+        );
+        line.push_str(&bare[host..bare.len().min(end + 1)]);
+        line.extend((end + 1 < bare.len()).then_some(HIDDEN));
+    }
+    line.push_str(&word[bare.len()..]);
+}

@@ -1,0 +1,221 @@
+//! Says how a command is doing now, and why. The page, the log and snapshots all ask here.
+
+use std::{fmt, time::SystemTime};
+
+use super::{Event, Outcomes, RecentError};
+
+const FAILING_PERCENT: u64 = 25;
+const DEGRADED_PERCENT: u64 = 2;
+
+/// How a command or a collapser is doing now, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Condition {
+    /// No call is running, and none ended in the rolling window.
+    Idle,
+    /// Under 2% of calls go wrong.
+    Healthy,
+    /// It is healthy now, but was not a few seconds ago.
+    Recovered,
+    /// At least 2% of calls go wrong.
+    Degraded,
+    /// At least 2% of calls go wrong, mostly because the bulkhead refuses them.
+    Overloaded,
+    /// At least 25% of calls go wrong, or all of them hang.
+    Failing,
+    /// The circuit is half-open.
+    HalfOpen,
+    /// The circuit is open.
+    Open,
+}
+
+impl Condition {
+    /// Whether it is worse than [`Recovered`](Self::Recovered).
+    pub fn is_trouble(self) -> bool {
+        self > Self::Recovered
+    }
+
+    fn of(calls: Outcomes) -> Self {
+        match (calls.errors() * 100).checked_div(calls.calls()) {
+            Some(FAILING_PERCENT..) => Self::Failing,
+            Some(DEGRADED_PERCENT..) => Self::Degraded,
+            _ => Self::Healthy,
+        }
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Idle => "idle",
+            Self::Healthy => "healthy",
+            Self::Recovered => "recovered",
+            Self::Degraded => "degraded",
+            Self::Overloaded => "overloaded",
+            Self::Failing => "failing",
+            Self::HalfOpen => "half-open",
+            Self::Open => "open",
+        })
+    }
+}
+
+/// How calls go wrong. Short circuits are never the symptom, only its consequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Symptom {
+    /// The dependency answers with errors.
+    Failures,
+    /// Calls time out.
+    Timeouts,
+    /// Calls are running, and none has been answered for much longer than usual.
+    Hanging,
+    /// The dependency answers, but more calls come than the bulkhead admits.
+    Rejections,
+    /// The circuit opened because too many calls were slow.
+    SlowCalls,
+    /// The circuit is held open, by hand or by a setting.
+    Forced,
+}
+
+impl Symptom {
+    fn of_event(event: Event) -> Option<Self> {
+        match event {
+            Event::Failure => Some(Self::Failures),
+            Event::Timeout => Some(Self::Timeouts),
+            Event::SemaphoreRejected | Event::ThreadPoolRejected => Some(Self::Rejections),
+            _ => None,
+        }
+    }
+
+    fn of_calls(calls: Outcomes) -> Option<Self> {
+        // A dependency that is down fills its bulkhead too.
+        let most_succeed = calls.failed + calls.timed_out <= calls.succeeded;
+        let counts = [
+            (calls.rejected * u64::from(most_succeed), Self::Rejections),
+            (calls.failed, Self::Failures),
+            (calls.timed_out, Self::Timeouts),
+        ];
+        let happened = counts.into_iter().filter(|&(count, _)| count > 0);
+        Some(happened.max_by_key(|&(count, _)| count)?.1)
+    }
+}
+
+impl fmt::Display for Symptom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Failures => "failing",
+            Self::Timeouts => "timing out",
+            Self::Hanging => "hanging",
+            Self::Rejections => "overloaded",
+            Self::SlowCalls => "slow",
+            Self::Forced => "forced open",
+        })
+    }
+}
+
+/// How a command or a collapser is doing now, and why.
+///
+/// It goes by the last second or two, and looks further back only while calls are too few to tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// How it is doing.
+    pub condition: Condition,
+    /// How calls go wrong, if the condition [is trouble](Condition::is_trouble).
+    pub symptom: Option<Symptom>,
+    /// How many calls this goes by. Bad requests, cache hits and callers who left are not among them.
+    pub calls: u64,
+    /// How many of those failed, timed out, were rejected or were short-circuited.
+    pub errors: u64,
+}
+
+/// What counts of calls cannot show.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Facts {
+    /// A call is running, or one ended in the rolling window.
+    pub(crate) is_in_use: bool,
+    pub(crate) circuit: Circuit,
+    pub(crate) silence: Silence,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Circuit {
+    #[default]
+    NeverOpened,
+    ClosedAt(SystemTime),
+    /// The symptom is given if errors are not what opened it.
+    Refusing(Condition, Option<Symptom>),
+}
+
+/// For how long the calls that are running have had no answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Silence {
+    #[default]
+    Usual,
+    /// Long enough to explain a full bulkhead.
+    Overdue,
+    /// Long enough to be trouble by itself.
+    Hung,
+}
+
+impl Diagnosis {
+    /// `errors` are the latest, newest first.
+    pub(crate) fn of(
+        mut present: Outcomes,
+        window: Outcomes,
+        errors: &[RecentError],
+        facts: Facts,
+    ) -> Self {
+        if let Circuit::ClosedAt(closed) = facts.circuit
+            && errors.first().is_none_or(|error| error.last_at <= closed)
+        {
+            present = Outcomes {
+                succeeded: present.succeeded,
+                ..Outcomes::default()
+            };
+        }
+        let unanswered = match present.timed_out {
+            0 => Symptom::Hanging,
+            _ => Symptom::Timeouts,
+        };
+        let by_share = Condition::of(present);
+        let symptom = Symptom::of_calls(present).filter(|_| by_share.is_trouble());
+        let (condition, symptom) = match (facts.circuit, facts.silence, symptom) {
+            (Circuit::Refusing(state, given), ..) => (state, given.or_else(|| last_seen(errors))),
+            (_, Silence::Hung, _) | (_, Silence::Overdue, Some(Symptom::Rejections)) => {
+                (Condition::Failing, Some(unanswered))
+            }
+            (.., Some(Symptom::Rejections)) => (Condition::Overloaded, symptom),
+            (.., Some(_)) => (by_share, symptom),
+            _ if Condition::of(window).is_trouble() => (Condition::Recovered, None),
+            _ if facts.is_in_use => (Condition::Healthy, None),
+            _ => (Condition::Idle, None),
+        };
+        Self {
+            condition,
+            symptom,
+            calls: present.calls(),
+            errors: present.errors(),
+        }
+    }
+
+    /// The newest of `errors` that shows the symptom, or else the newest.
+    pub(super) fn example<'a>(&self, errors: &'a [RecentError]) -> Option<&'a RecentError> {
+        let shows_it = |error: &&RecentError| Symptom::of_event(error.event) == self.symptom;
+        let example = self.symptom.and_then(|_| errors.iter().find(shows_it));
+        example.or(errors.first())
+    }
+}
+
+/// What the last probe met or, before the first, what opened the circuit.
+fn last_seen(errors: &[RecentError]) -> Option<Symptom> {
+    let newest = errors
+        .iter()
+        .find(|it| Symptom::of_event(it.event).is_some())?;
+    // As in a closed circuit, rejections lead only if the calls that ran beside them went well.
+    let beside = errors.iter().filter(|it| it.last_at >= newest.first_at);
+    let mut symptoms = beside.filter_map(|it| Symptom::of_event(it.event));
+    symptoms
+        .find(|&symptom| symptom != Symptom::Rejections)
+        .or(Some(Symptom::Rejections))
+}

@@ -1,0 +1,129 @@
+//! Keeps what a diagnosis needs, and writes the log's summaries.
+//!
+//! It has no task or timer: the first call to end in each slice of time does the work.
+
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicI64, Ordering::Relaxed},
+};
+
+use super::{
+    Diagnosis, Event, Facts, Outcomes, RecentError,
+    outcomes::{SLICE, Slices},
+    recent_errors::RecentErrors,
+    summary::Summaries,
+    trace::trace,
+};
+use crate::support::{Nanos, Timestamp, sync::lock};
+
+#[derive(Debug)]
+pub(crate) struct Monitor {
+    slice_end: AtomicI64,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    slices: Slices,
+    errors: RecentErrors,
+    /// The last rejection whose words were read in this slice.
+    worded_rejection: Option<Event>,
+    summaries: Summaries,
+}
+
+/// What a [`Monitor`] watches: a command or a collapser.
+pub(crate) trait Monitored {
+    fn monitor(&self) -> &Monitor;
+    fn monitored_key(&self) -> &Arc<str>;
+    fn totals(&self) -> Outcomes;
+    fn rolling_window(&self) -> Nanos;
+    fn facts(&self, now: Timestamp) -> Facts;
+
+    /// Comes before each call is counted.
+    #[inline]
+    fn before_counting(&self, now: Timestamp) {
+        if now.0 >= self.monitor().slice_end.load(Relaxed) {
+            self.begin_slice(now);
+        }
+    }
+
+    #[cold]
+    fn begin_slice(&self, now: Timestamp) {
+        let monitor = self.monitor();
+        let mut state = lock(&monitor.state);
+        if now.0 < monitor.slice_end.load(Relaxed) {
+            return;
+        }
+        let totals = self.totals();
+        state.slices.begin(now, totals);
+        state.worded_rejection = None;
+        monitor.slice_end.store((now + SLICE).0, Relaxed);
+        let may_have_news = state.summaries.may_have_news(totals);
+        drop(state);
+        if may_have_news {
+            self.summarize(now);
+        }
+    }
+
+    /// Comes after a call that did not succeed is counted.
+    #[cold]
+    fn explain(&self, now: Timestamp, event: Event, cause: impl Fn() -> String) {
+        trace(self.monitored_key(), event, &cause);
+        let is_rejection = matches!(event, Event::SemaphoreRejected | Event::ThreadPoolRejected);
+        if !is_rejection && !matches!(event, Event::Failure | Event::Timeout) {
+            return;
+        }
+        let state = &self.monitor().state;
+        if is_rejection {
+            // Refusing must stay cheap, and its words hardly change.
+            let mut state = lock(state);
+            let is_worded = state.worded_rejection.replace(event) == Some(event);
+            if is_worded && state.errors.repeat(|it| it.event == event) {
+                return;
+            }
+        }
+        // The user's code writes it, so no lock is held.
+        let cause = cause();
+        let mut state = lock(state);
+        state.errors.add(event, &cause);
+        let is_first = state.summaries.is_at_rest(now);
+        drop(state);
+        if is_first {
+            self.summarize(now);
+        }
+    }
+
+    /// How it is doing, and its last few errors.
+    fn diagnose(&self, now: Timestamp) -> (Diagnosis, Vec<RecentError>) {
+        let (facts, window) = (self.facts(now), self.rolling_window());
+        let state = lock(&self.monitor().state);
+        let (present, whole) = state.slices.read(now, self.totals(), window);
+        let errors = state.errors.0.clone();
+        (Diagnosis::of(present, whole, &errors, facts), errors)
+    }
+
+    fn summarize(&self, now: Timestamp) {
+        let (diagnosis, errors) = self.diagnose(now);
+        let mut state = lock(&self.monitor().state);
+        let summary = state.summaries.next(now, self.totals(), diagnosis);
+        drop(state);
+        if let Some(summary) = summary {
+            let cause = diagnosis.example(&errors).map(|it| it.cause.clone());
+            summary.write(self.monitored_key(), cause);
+        }
+    }
+}
+
+impl Monitor {
+    pub(crate) fn new() -> Self {
+        Self {
+            slice_end: AtomicI64::new(Timestamp::LONG_AGO.0),
+            state: Mutex::new(State {
+                slices: Slices::new(),
+                errors: RecentErrors::default(),
+                worded_rejection: None,
+                summaries: Summaries::new(),
+            }),
+        }
+    }
+}

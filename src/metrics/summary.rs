@@ -1,0 +1,117 @@
+//! Tells the log of errors in a few lines, however many there are.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Condition, Diagnosis, Outcomes};
+use crate::support::{Nanos, Timestamp};
+
+const TARGET: &str = "tower_hystrix::command";
+/// The waits after the first lines of a spell of errors. The last one repeats.
+const PAUSES: [Nanos; 3] = [
+    Nanos::from_millis(1000),
+    Nanos::from_millis(10_000),
+    LONGEST_PAUSE,
+];
+const LONGEST_PAUSE: Nanos = Nanos::from_millis(60_000);
+
+/// What the log has been told. Each error is counted in exactly one line.
+#[derive(Debug)]
+pub(super) struct Summaries {
+    /// The totals and the condition at the last line, and its time.
+    totals: Outcomes,
+    condition: Condition,
+    at: Timestamp,
+    /// How many lines this spell has had. Two minutes with nothing to say end it.
+    lines: usize,
+}
+
+pub(super) struct Summary {
+    diagnosis: Diagnosis,
+    calls: Outcomes,
+    since_last: Option<Duration>,
+}
+
+impl Summaries {
+    pub(super) fn new() -> Self {
+        Self {
+            totals: Outcomes::default(),
+            condition: Condition::Healthy,
+            at: Timestamp::LONG_AGO,
+            lines: 0,
+        }
+    }
+
+    /// Whether an error would be the first of a spell, which is written at once.
+    pub(super) fn is_at_rest(&self, now: Timestamp) -> bool {
+        now - self.at >= LONGEST_PAUSE + LONGEST_PAUSE || self.lines == 0
+    }
+
+    pub(super) fn may_have_news(&self, totals: Outcomes) -> bool {
+        totals.errors() > self.totals.errors() || self.condition.is_trouble()
+    }
+
+    /// The line that is due, if any.
+    pub(super) fn next(
+        &mut self,
+        now: Timestamp,
+        totals: Outcomes,
+        diagnosis: Diagnosis,
+    ) -> Option<Summary> {
+        if self.is_at_rest(now) {
+            self.lines = 0;
+        }
+        let (calls, waited) = (totals - self.totals, now - self.at);
+        // A circuit that probes is no better or worse for it.
+        let condition = diagnosis.condition.min(Condition::HalfOpen);
+        let is_worse = condition.is_trouble() && condition > self.condition;
+        let is_over = self.condition.is_trouble() && !condition.is_trouble();
+        if is_over && condition == Condition::Recovered {
+            // Or a circuit that flaps would write lines at each turn.
+            return None;
+        }
+        let pause = match is_worse || is_over {
+            true => PAUSES[0],
+            false => PAUSES[self.lines.clamp(1, PAUSES.len()) - 1],
+        };
+        if waited < pause || !(is_worse || is_over || calls.errors() > 0) {
+            return None;
+        }
+        let since_last = (self.lines > 0).then(|| waited.into());
+        *self = Self {
+            totals,
+            condition,
+            at: now,
+            lines: self.lines + 1,
+        };
+        Some(Summary {
+            diagnosis,
+            calls,
+            since_last,
+        })
+    }
+}
+
+impl Summary {
+    /// It belongs to no one caller, so it is in no span.
+    pub(super) fn write(&self, command: &str, cause: Option<Arc<str>>) {
+        let (condition, calls) = (self.diagnosis.condition, self.calls);
+        if calls.errors() == 0 && !condition.is_trouble() {
+            return tracing::info!(target: TARGET, parent: None, command, %condition, "calls go well again");
+        }
+        let some = |count: u64| (count > 0).then_some(count);
+        tracing::warn!(
+            target: TARGET,
+            parent: None,
+            command,
+            %condition,
+            symptom = self.diagnosis.symptom.map(|it| it.to_string()),
+            failed = some(calls.failed),
+            timed_out = some(calls.timed_out),
+            rejected = some(calls.rejected),
+            short_circuited = some(calls.short_circuited),
+            seconds = self.since_last.map(|it| it.as_secs_f64().round() as u64),
+            cause = cause.as_deref(),
+            "calls went wrong",
+        );
+    }
+}

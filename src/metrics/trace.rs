@@ -1,0 +1,42 @@
+//! What a call that went wrong leaves in its caller's trace. No words are made unless it is on.
+
+use tracing::Span;
+
+use super::{Event, cause_of};
+use crate::error::Error;
+
+const TARGET: &str = "tower_hystrix::call";
+
+pub(super) fn trace(command: &str, event: Event, cause: impl Fn() -> String) {
+    let what = match event {
+        Event::Failure => "the call failed",
+        Event::Timeout | Event::DeadlineExceeded => "the call ran out of time",
+        Event::BadRequest => "the call was a bad request",
+        Event::ShortCircuited | Event::SemaphoreRejected | Event::ThreadPoolRejected => {
+            "the call was refused"
+        }
+        Event::Cancelled => "the call was cancelled",
+        Event::FallbackSuccess => "the fallback answered",
+        Event::FallbackStale => "the fallback found an earlier response",
+        Event::FallbackFailure | Event::FallbackRejection => "the fallback gave no answer",
+        Event::Retry => "the call will be retried",
+        Event::RetryDenied => "the retry budget is spent",
+        _ => return,
+    };
+    tracing::debug!(target: TARGET, command, kind = event.name(), cause = cause(), "{what}");
+}
+
+/// Tells what a fallback or a retry policy did about `error`.
+pub(crate) fn trace_after(command: Option<&str>, error: &Error, event: Event) {
+    let command = command.or(error.command()).unwrap_or_default();
+    trace(command, event, || {
+        cause_of(error.fallback_error().unwrap_or(error), command)
+    });
+}
+
+/// The span that a fallback for `error` runs in.
+#[allow(dead_code)]
+pub(crate) fn fallback_span(error: &Error) -> Span {
+    let command = error.command().unwrap_or_default();
+    tracing::debug_span!(target: TARGET, "fallback", command, cause = cause_of(error, command))
+}

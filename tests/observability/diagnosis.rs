@@ -1,0 +1,146 @@
+//! A diagnosis says what is happening now.
+
+use std::future::pending;
+
+use futures_util::future::join_all;
+use tower_hystrix::{Condition::*, Symptom::*, *};
+
+use crate::support::*;
+
+fn state(command: &Command) -> (Condition, Option<Symptom>) {
+    let diagnosis = command.snapshot().diagnosis;
+    (diagnosis.condition, diagnosis.symptom)
+}
+
+/// The states that were seen during the traffic, in order and without repeats.
+async fn states_during(
+    command: &Command,
+    traffic: impl Future<Output = ()>,
+) -> Vec<(Condition, Option<Symptom>)> {
+    let mut seen = Vec::new();
+    let watch = async {
+        loop {
+            tokio::time::sleep(ms(100)).await;
+            seen.push(state(command));
+        }
+    };
+    tokio::select! { () = traffic => {}, () = watch => {} }
+    seen.dedup();
+    seen
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_that_fills_the_bulkhead_is_never_called_an_overload() {
+    let users = command(|it| it);
+    assert_eq!(state(&users), (Idle, None));
+    traffic(&users, 20, 4, |_| answer_after(20)).await;
+    let seen = states_during(&users, traffic(&users, 20, 8, |_| pending())).await;
+    let symptoms: Vec<_> = seen.iter().filter_map(|&(_, symptom)| symptom).collect();
+    assert!(
+        symptoms.iter().all(|it| [Hanging, Timeouts].contains(it)),
+        "{seen:?}"
+    );
+    assert_eq!(seen.last(), Some(&(Open, Some(Timeouts))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_tells_what_its_last_probe_met_however_long_ago() {
+    let users = command(|it| it);
+    traffic(&users, 20, 5, |_| pending()).await;
+    assert_eq!(state(&users), (Open, Some(Timeouts)));
+    traffic(&users, 20, 6, |_| broken()).await;
+    assert_eq!(state(&users), (Open, Some(Failures)));
+    tokio::time::advance(ms(3_600_000)).await;
+    assert_eq!(state(&users), (Open, Some(Failures)));
+    users.circuit_breaker().force_open();
+    assert_eq!(state(&users), (Open, Some(Forced)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_circuit_that_closes_has_recovered_at_once_and_is_then_healthy() {
+    let users = command(|it| it);
+    traffic(&users, 20, 3, |_| broken()).await;
+    let seen = states_during(&users, traffic(&users, 20, 15, |_| answer_after(0))).await;
+    assert_eq!(
+        seen,
+        [(Open, Some(Failures)), (Recovered, None), (Healthy, None)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_shows_within_two_seconds_at_any_rate_and_with_any_window() {
+    for (rate, window) in [(10, 10_000), (1000, 10_000), (100, 600_000)] {
+        let users = command(|it| {
+            let it = it.rolling_window(ms(window)).max_concurrent_requests(2000);
+            it.circuit_breaker_enabled(false)
+        });
+        traffic(&users, rate, 12, |_| answer_after(0)).await;
+        traffic(&users, rate, 2, |_| broken()).await;
+        assert_eq!(state(&users), (Failing, Some(Failures)), "{rate}");
+        traffic(&users, rate, 3, |_| pending()).await;
+        assert_eq!(state(&users), (Failing, Some(Timeouts)), "{rate}");
+        traffic(&users, rate, 3, |_| answer_after(0)).await;
+        assert_eq!(state(&users), (Recovered, None), "{rate}");
+        assert_eq!(users.snapshot().diagnosis.errors, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_steady_share_of_errors_does_not_flicker() {
+    for (rate, one_in, expected) in [(10, 20, Degraded), (20, 200, Healthy), (1, 3, Failing)] {
+        let users = command(|it| it);
+        let calls = || traffic(&users, rate, 60, |call| failing_if(call % one_in == 0));
+        calls().await;
+        let seen = states_during(&users, calls()).await;
+        assert!(seen.iter().all(|it| it.0 == expected), "{rate}: {seen:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_error_soon_after_an_outage_does_not_bring_it_back() {
+    let users = command(|it| it.circuit_breaker_enabled(false));
+    traffic(&users, 100, 3, |_| broken()).await;
+    traffic(&users, 100, 3, |call| failing_if(call == 290)).await;
+    assert_eq!(state(&users), (Recovered, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn too_many_calls_to_a_dependency_that_answers_are_an_overload() {
+    let users = command(|it| it);
+    traffic(&users, 200, 3, |_| answer_after(100)).await;
+    assert_eq!(state(&users), (Overloaded, Some(Rejections)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_hang_with_no_timeout_show_though_none_ends() {
+    let users = command(|it| it.timeout_enabled(false));
+    traffic(&users, 1, 3, |_| answer_after(20)).await;
+    tokio::time::advance(ms(5000)).await;
+    traffic(&users, 1, 1, |_| pending()).await;
+    assert_eq!(state(&users), (Healthy, None));
+    for wait in [2000, 600_000] {
+        tokio::time::advance(ms(wait)).await;
+        assert_eq!(state(&users), (Failing, Some(Hanging)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_always_take_long_do_not_hang() {
+    let reports = command(|it| it.timeout(ms(60_000)).max_concurrent_requests(100));
+    let seen = states_during(&reports, traffic(&reports, 1, 90, |_| answer_after(30_000))).await;
+    assert_eq!(seen, [(Healthy, None)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_collapser_that_refuses_lookups_is_overloaded() {
+    let registry = Registry::new();
+    let load = |ids: Vec<u32>| async move { Ok(ids.into_iter().map(|id| (id, id)).collect()) };
+    let names = registry.collapser("names").max_pending_keys(13);
+    let names = names.build(&registry.command("users"), load).unwrap();
+    join_all((0..100).map(|id| names.get(id))).await;
+    let diagnosis = names.snapshot().diagnosis;
+    assert_eq!(
+        (diagnosis.condition, diagnosis.errors, diagnosis.calls),
+        (Overloaded, 87, 100)
+    );
+}
