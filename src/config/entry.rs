@@ -2,6 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
+use super::diagnostic::printable;
+use crate::settings::Source;
+
 /// A source, or a line of one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
@@ -25,6 +28,10 @@ impl Place {
             line: Some(line),
             ..self.clone()
         }
+    }
+
+    pub(super) fn source_of_setting(&self) -> Source {
+        Source::Configuration(printable(&self.to_string()).into())
     }
 }
 

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use super::{
     Diagnostic, Severity,
-    diagnostic::printable,
     entry::Entry,
     names::{Name, stray_words},
     placeholders::Placeholders,
     values,
 };
 use crate::settings::{
-    Assignments, DEFAULT_KEY, Properties, Property, Section, Source, Standing, Value, loose_key,
-    table,
+    Assignments, DEFAULT_KEY, Properties, Property, Section, Standing, Value, loose_key, table,
 };
+
+const MAX_KEYS: usize = 20_000;
 
 /// Whose settings these are.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +85,15 @@ impl<'a> Given<'a> {
             );
         }
         *before = line;
+    }
+
+    /// Refuses more keys than any registry can use, at the first entry of one too many.
+    pub(super) fn check_size(&self, last_added: &Entry) -> Result<(), Diagnostic> {
+        if self.0.len() <= MAX_KEYS {
+            return Ok(());
+        }
+        let message = format!("takes the configuration past {MAX_KEYS} keys");
+        Err(Diagnostic::about(Severity::Error, last_added, message))
     }
 
     /// Reads the values. Only those that won are read, as in Spring.
@@ -235,8 +244,7 @@ impl Line<'_> {
             say(Severity::Note, message);
         }
         if reading.value != Value::Unset {
-            let source = Source::Configuration(printable(&entry.place.to_string()).into());
-            assignments.assign(property, reading.value, source);
+            assignments.assign(property, reading.value, entry.place.source_of_setting());
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::settings::{
     Assignments, CommandCode, DEFAULT_KEY, Isolation, Properties, Property, Resolved, Section,
-    group_in_key, loose_key, table,
+    Source, group_in_key, loose_key, table,
 };
 
 /// One key's settings, with the lines behind them.
@@ -60,7 +60,9 @@ impl View<'_> {
         let note = |message| Some((Severity::Note, message));
 
         if is(&table::MAX_QUEUE_SIZE) {
-            if settings.get(&table::MAX_QUEUE_SIZE) > settings.queue_size() as i64 {
+            // A threshold that someone wrote is meant as a cap: Hystrix could change only that live.
+            let is_capped = settings.get(&table::MAX_QUEUE_SIZE) > settings.queue_size() as i64;
+            if is_capped && !settings.is_assigned(&table::QUEUE_REJECTION_THRESHOLD) {
                 let cap = self.show(&table::QUEUE_REJECTION_THRESHOLD);
                 return warning(format!("is capped by {cap}; give both the same value"));
             }
@@ -160,8 +162,9 @@ pub(super) fn check(given: &Given<'_>, properties: &Properties, found: &mut Vec<
         match section {
             // With no strategy for `default`, a command that the files do not name may use a pool.
             Section::Command => {
-                pools_are_used =
-                    views[0].own(&table::ISOLATION).is_none() || views.iter().any(View::uses_pool);
+                let strategy = views[0].settings.assignment(&table::ISOLATION).source;
+                pools_are_used = matches!(strategy, Source::BuiltIn | Source::Implied(..))
+                    || views.iter().any(View::uses_pool);
             }
             Section::ThreadPool if !pools_are_used => {
                 let message =

@@ -1,11 +1,12 @@
 //! Hystrix's configuration files: from text to settings, with diagnostics and live reload.
 //!
 //! A load goes `sources` → `format` → `profiles` → `names` → `placeholders` →
-//! `values` → `interplay`, and `load` leads it through them.
+//! `values` → `gateways` → `interplay`, and `load` leads it through them.
 
 mod diagnostic;
 mod entry;
 mod format;
+mod gateways;
 mod given;
 mod interplay;
 mod load;
@@ -18,6 +19,8 @@ mod registry;
 mod report;
 mod sources;
 mod stillness;
+mod unread;
+mod unused;
 mod values;
 mod watch;
 

@@ -9,6 +9,8 @@ use super::{
 
 const MAX_DEPTH: usize = 32;
 const MAX_BYTES: usize = 4096;
+/// Of all that placeholders bring into values.
+const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
 enum Fault {
@@ -18,6 +20,7 @@ enum Fault {
     Unclosed,
     TooDeep,
     TooLong,
+    TooMuchInAll,
 }
 
 pub(super) struct Placeholders<'a> {
@@ -27,6 +30,7 @@ pub(super) struct Placeholders<'a> {
     /// Each name that is set is expanded once. `Circular` stands in while that is under way.
     expanded: HashMap<String, Result<String, Fault>>,
     used_sources: HashSet<String>,
+    total_bytes: usize,
 }
 
 impl<'a> Placeholders<'a> {
@@ -43,6 +47,7 @@ impl<'a> Placeholders<'a> {
             relaxed: by_relaxed,
             expanded: HashMap::new(),
             used_sources: HashSet::new(),
+            total_bytes: 0,
         }
     }
 
@@ -61,6 +66,10 @@ impl<'a> Placeholders<'a> {
             Fault::Unclosed => format!("{value} leads to a `${{` that has no `}}`"),
             Fault::TooDeep => format!("{value} leads through more than {MAX_DEPTH} placeholders"),
             Fault::TooLong => format!("{value} comes to more than {MAX_BYTES} bytes"),
+            Fault::TooMuchInAll => format!(
+                "takes what placeholders fill in past {} MiB",
+                MAX_TOTAL_BYTES >> 20
+            ),
         })
     }
 
@@ -109,6 +118,10 @@ impl<'a> Placeholders<'a> {
                 (None, Some(default)) => self.expand(default, depth + 1)?,
                 (None, None) => return Err(Fault::Unset(name, None)),
             };
+            self.total_bytes += value.len();
+            if self.total_bytes > MAX_TOTAL_BYTES {
+                return Err(Fault::TooMuchInAll);
+            }
             filled.extend([before, &value]);
             text = after;
         }

@@ -1,19 +1,16 @@
 //! Putting a configuration in force.
 
-use std::{collections::BTreeSet, path::Path};
+use std::path::Path;
 
 use super::{
     Config, ConfigError, Diagnostic, LOG, Severity,
-    diagnostic::{first_lines, printable},
+    diagnostic::first_lines,
     entry::Place,
     load::{self, MAX_ON_DASHBOARD},
     report::ConfigReport,
     sources::Files,
 };
-use crate::{
-    registry::Registry,
-    settings::{Section, group_in_key, loose_key},
-};
+use crate::registry::Registry;
 
 impl Registry {
     /// A registry with the settings of one file. Its warnings are logged.
@@ -56,35 +53,6 @@ impl Registry {
     /// empty. The last good settings stay, and the log and the dashboard say so.
     pub fn load(&self, config: &Config) -> Result<ConfigReport, ConfigError> {
         self.load_from(config, &config.read_files())
-    }
-
-    /// The configured keys that nothing has asked for so far, such as `hystrix.command.my-service`.
-    ///
-    /// A key that is not the one in the code is no error, and its settings do nothing. Call this
-    /// once the application has made its commands and keyed layers.
-    pub fn unused_keys(&self) -> Vec<String> {
-        let (properties, snapshot) = (self.properties(), self.snapshot());
-        let keyed = self.keyed_settings();
-        let mut unused = Vec::new();
-        for section in Section::ALL {
-            let used: BTreeSet<&str> = match section {
-                Section::Command => {
-                    let keys = snapshot.commands.iter().map(|c| &*c.key);
-                    let groups = keys.clone().filter_map(group_in_key);
-                    keys.chain(groups)
-                        .chain(keyed.iter().map(|k| &*k.group))
-                        .collect()
-                }
-                Section::ThreadPool => snapshot.thread_pools.iter().map(|p| &*p.name).collect(),
-                Section::Collapser => snapshot.collapsers.iter().map(|c| &*c.key).collect(),
-            };
-            let loosely_used: BTreeSet<_> = used.iter().copied().map(loose_key).collect();
-            let named = properties.named_keys(section).filter(|k| !used.contains(k));
-            let loose = properties.loosely_named_keys(section);
-            let keys = named.chain(loose.filter(|key| !loosely_used.contains(*key)));
-            unused.extend(keys.map(|key| format!("hystrix.{}.{}", section.name(), printable(key))));
-        }
-        unused
     }
 
     pub(super) fn load_from(
@@ -130,6 +98,7 @@ impl Registry {
                 );
                 Diagnostic::error(&Place::of(0, "configuration"), message)
             })?;
+        self.warn_of_renamed_keys(&before);
         Ok(report)
     }
 }

@@ -15,7 +15,7 @@ use std::{
 
 use super::{
     Config, ConfigError, Diagnostic, LOG, entry::Place, report::ConfigReport, sources::Files,
-    stillness::Stillness,
+    stillness::Stillness, unused::Reminder,
 };
 use crate::{registry::Registry, support::sync::lock};
 
@@ -26,7 +26,8 @@ impl Registry {
     /// for 500 ms, for as long as the watcher is kept.
     ///
     /// A broken, missing or emptied file leaves the last good settings in force, and the log and the
-    /// dashboard say so.
+    /// dashboard say so. Keys that are still [unused](Self::unused_keys) a minute after a load are
+    /// logged.
     ///
     /// ```no_run
     /// use tower_hystrix::{Config, Registry};
@@ -42,7 +43,13 @@ impl Registry {
     ///
     /// If the first load fails, as for [`load`](Self::load).
     pub fn watch(&self, config: Config) -> Result<ConfigWatcher, ConfigError> {
-        let (watch, _) = Watch::begin(self.clone(), config)?;
+        let mut watch = Watch {
+            registry: self.clone(),
+            config: Config::new(),
+            files: Stillness::new(Files::new()),
+            unused_keys: Reminder::default(),
+        };
+        watch.follow(config)?;
         let watch = Arc::new(Mutex::new(watch));
         let (stop, stopped) = mpsc::channel();
         let (polled, log) = (
@@ -88,10 +95,7 @@ impl ConfigWatcher {
     ///
     /// As for [`Registry::load`]. The watcher then goes on as it was.
     pub fn load(&self, config: Config) -> Result<ConfigReport, ConfigError> {
-        let mut watch = lock(&self.watch);
-        let report;
-        (*watch, report) = Watch::begin(watch.registry.clone(), config)?;
-        Ok(report)
+        lock(&self.watch).follow(config)
     }
 
     /// Ends the watch and its thread. The settings stay as they are.
@@ -129,25 +133,27 @@ struct Watch {
     registry: Registry,
     config: Config,
     files: Stillness<Files>,
+    unused_keys: Reminder,
 }
 
 impl Watch {
     /// The bytes that are loaded are those that later ones are compared with, so no change is lost.
-    fn begin(registry: Registry, config: Config) -> Result<(Self, ConfigReport), ConfigError> {
+    fn follow(&mut self, config: Config) -> Result<ConfigReport, ConfigError> {
         let files = config.read_files();
-        let report = registry.load_from(&config, &files)?;
-        let watch = Self {
-            registry,
-            config,
-            files: Stillness::new(files),
-        };
-        Ok((watch, report))
+        let report = self.registry.load_from(&config, &files)?;
+        (self.config, self.files) = (config, Stillness::new(files));
+        self.unused_keys.loaded(Instant::now());
+        Ok(report)
     }
 
     fn poll(&mut self) {
-        if let Some(files) = self.files.observe(self.config.read_files(), Instant::now()) {
-            // A failure is in the log and on the dashboard, and there is no caller to tell.
-            self.registry.load_from(&self.config, files).ok();
+        let now = Instant::now();
+        // A failure is in the log and on the dashboard, and there is no caller to tell.
+        if let Some(files) = self.files.observe(self.config.read_files(), now)
+            && self.registry.load_from(&self.config, files).is_ok()
+        {
+            self.unused_keys.loaded(now);
         }
+        self.unused_keys.poll(&self.registry, now);
     }
 }

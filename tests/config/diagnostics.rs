@@ -249,6 +249,16 @@ fn a_cancelled_setting_is_a_warning() {
 }
 
 #[test]
+fn a_threshold_that_is_written_may_cap_a_queue() {
+    for key in ["a", "default"] {
+        let text = format!(
+            "threadpool.a.maxQueueSize=1000\nthreadpool.{key}.queueSizeRejectionThreshold=500"
+        );
+        assert_clean(&lines(&text));
+    }
+}
+
+#[test]
 fn only_duplicates_that_differ_are_a_warning() {
     let differing = lines("threadpool.default.coreSize=1\nthreadpool.default.core-size=2");
     assert_one(&differing, Warning, 2, "replaces `1` at app.properties:1");
@@ -309,7 +319,18 @@ fn what_means_nothing_here_is_a_note() {
         ),
         ("users.ribbon.ReadTimeout=${unset}", TIMEOUT),
         ("ribbon.ConnectTimeout=1", "connect_timeout"),
+        ("ribbon.MaxAutoRetries=1", "retry.maxRetries"),
+        (
+            "users.ribbon.MaxAutoRetriesNextServer=1",
+            "retry.maxRetries",
+        ),
+        ("feign.client.config.users.read-timeout=1", TIMEOUT),
+        (
+            "spring.cloud.gateway.httpclient.response-timeout=5s",
+            TIMEOUT,
+        ),
         ("feign.hystrix.enabled=true", "layer"),
+        ("feign.circuitbreaker.enabled=true", "layer"),
     ] {
         let config = properties(&format!("{semaphore}\n{line}"));
         assert_one(&config, Note, 2, words);

@@ -6,6 +6,8 @@ use tower_hystrix::{Config, Severity::Error, types::Section};
 
 use crate::support::*;
 
+const TOO_MANY: &str = "400000 names and values";
+
 #[track_caller]
 fn assert_refused(config: &Config, cause: &str) {
     let error = config.check().unwrap_err().to_string();
@@ -50,11 +52,28 @@ fn nesting_is_limited() {
 fn expansion_is_limited() {
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(10));
     let aliases: String = (1..12).map(level).collect();
-    assert_refused(&yaml(&format!("a0: &a0 ha\n{aliases}")), "64 MiB");
+    assert_refused(&yaml(&format!("a0: &a0 ha\n{aliases}")), TOO_MANY);
 
     let (long, items) = ("k".repeat(100_000), "1,".repeat(1000));
-    assert_refused(&yaml(&format!("? {long}\n: [{items}]")), "64 MiB");
-    assert_refused(&toml(&format!("{long} = [{items}]")), "64 MiB");
+    assert_refused(&yaml(&format!("? {long}\n: [{items}]")), "16 MiB");
+    assert_refused(&toml(&format!("{long} = [{items}]")), "16 MiB");
+}
+
+#[test]
+fn a_file_of_tiny_values_is_refused_before_it_is_all_read() {
+    let items = "1,".repeat(2_000_000);
+    assert_refused(&yaml(&format!("a: [{items}] ]")), TOO_MANY);
+    assert_refused(&toml(&format!("a = [{items}] ]")), "over 150000 lines");
+    assert_refused(&properties(&("a\n".repeat(200_001) + r"\u")), TOO_MANY);
+}
+
+#[test]
+fn keys_and_profiles_are_limited() {
+    let pairs = (0..=20_000).map(|n| (format!("hystrix.threadpool.p{n}.coreSize"), 1));
+    assert_refused(&Config::new().pairs(pairs), "past 20000 keys");
+
+    let documents = format!("---\nspring.profiles: {}\n", "a,".repeat(1000));
+    assert_refused(&yaml(&documents.repeat(11)), "past 10000 names");
 }
 
 #[test]
@@ -79,4 +98,9 @@ fn placeholders_are_limited() {
     assert_one(&chain(30, 10, "0"), Error, 1, "more than 4096 bytes");
     // This comes to nothing, in 10^30 steps unless each name is expanded once.
     assert_eq!(size(&chain(30, 10, "")), "3");
+
+    let line = |n| format!("hystrix.command.c{n}.threadPoolKeyOverride=${{t.long}}\n");
+    let lines: String = (0..5000).map(line).collect();
+    let text = format!("t.long={}\n{lines}", "p".repeat(4000));
+    assert_refused(&properties(&text), "fill in past 16 MiB");
 }

@@ -123,30 +123,6 @@ async fn a_pool_admits_what_the_file_says() {
 }
 
 #[test]
-fn keys_that_nothing_uses_are_listed() {
-    let config = properties(&format!(
-        "hystrix.command.default.{TIMEOUT}=1
-         hystrix.command.my-service.{TIMEOUT}=1
-         hystrix.command.ads.threadPoolKeyOverride=used
-         hystrix.threadpool.used.coreSize=1
-         hystrix.threadpool.idle.coreSize=1
-         hystrix.collapser.prices.maxRequestsInBatch=1"
-    ));
-    let registry = registry();
-    registry.load(&config).unwrap();
-    registry.command("Client#get(Long)");
-    registry.command("ads");
-    assert_eq!(
-        registry.unused_keys(),
-        [
-            "hystrix.command.my-service",
-            "hystrix.threadpool.idle",
-            "hystrix.collapser.prices"
-        ]
-    );
-}
-
-#[test]
 fn a_refused_update_changes_nothing() {
     let registry = registry();
     let flag = "allowMaximumSizeToDivergeFromCoreSize";

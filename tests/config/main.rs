@@ -3,6 +3,7 @@
 
 mod diagnostics;
 mod formats;
+mod gateways;
 mod generated;
 mod isolation;
 mod keyed;
@@ -14,5 +15,6 @@ mod secrets;
 mod support;
 #[cfg(feature = "cli")]
 mod tool;
+mod unused;
 mod waiting;
 mod watch;

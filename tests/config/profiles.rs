@@ -75,6 +75,64 @@ fn properties_have_documents_too() {
 }
 
 #[test]
+fn dashes_beside_a_comment_are_a_comment() {
+    let condition = "spring.config.activate.on-profile=prod";
+    let config = |gap: &str| properties(&format!("{SIZE}=1\n#---\n{condition}\n{gap}\n{SIZE}=2"));
+    for gap in ["#---", "!---", "# a\n\n#---\n", "! a\n#---\n! b"] {
+        assert_eq!(size(&config(gap)), "2", "{gap}");
+        assert_clean(&config(gap));
+    }
+    for (gap, line) in [("# a\n#---", 5), ("#---\n# a", 4), ("#---\n\n# a", 4)] {
+        assert_eq!(size(&config(gap)), "1", "{gap}");
+        assert_one(&config(gap), Warning, line, "does not begin a new document");
+    }
+    assert_clean(&properties(&format!("a=1\n#---\n# Pools\n#---\n{SIZE}=2")));
+}
+
+/// The size that wins among documents with these conditions, which set it to 1, 2 and so on.
+fn winner(head: &str, key: &str, conditions: &[&str]) -> String {
+    let document = |(condition, n)| format!("---\n{key}: {condition}\n{SIZE}: {n}\n");
+    let documents: String = conditions.iter().zip(1..).map(document).collect();
+    size(&yaml(&format!("{head}\n{documents}")))
+}
+
+#[test]
+fn the_old_key_ranks_documents_as_spring_boot_2_3_and_the_new_one_by_position() {
+    let nested = "spring.profiles.active: a,c\n---\nspring.profiles: a\nspring.profiles.include: b";
+    assert_eq!(winner(nested, "spring.profiles", &["b", "a"]), "1");
+    assert_eq!(winner(nested, "spring.profiles", &["c", "b"]), "1");
+
+    let head = "spring.profiles: {active: 'a,b', include: base}";
+    for (conditions, old) in [
+        (["a", ""], "1"),
+        (["b", "a"], "1"),
+        (["a", "b"], "2"),
+        (["a", "a"], "2"),
+        (["a", "base"], "1"),
+        (["base, b", "a"], "1"),
+        (["'!c'", ""], "1"),
+        (["base", "a & b"], "1"),
+        (["'!c'", "'!d'"], "1"),
+    ] {
+        let keys = ["spring.profiles", "spring.config.activate.on-profile"];
+        let winners = keys.map(|key| winner(head, key, &conditions));
+        assert_eq!(winners, [old, "2"], "{conditions:?}");
+    }
+}
+
+#[test]
+fn a_later_source_outranks_a_profiles_document() {
+    let config = documents("", "spring.profiles: prod").profile("prod");
+    assert_eq!(size(&config.pairs([(SIZE, 3)])), "3");
+}
+
+#[test]
+fn an_included_profile_ends_the_default_one() {
+    let config = documents("spring.profiles.include: eu", "spring.profiles: default");
+    assert_eq!(size(&config), "1");
+}
+
+#[test]
 fn a_dormant_document_gives_no_values_and_no_errors() {
     let config = yaml(&format!(
         "{SIZE}: ${{t.a:1}}\n---\nspring.profiles: prod\nt.a: many"

@@ -28,7 +28,7 @@ fn no_diagnostic_shows_another_keys_value() {
         properties(&format!("password=hunter2${{\n{SIZE}=${{password}}")),
         properties(&format!("password=hunter2\n{SIZE}=${{password}}\n{SIZE}=1")),
         properties(
-            "pin=424242\nhystrix.threadpool.a.maxQueueSize=999999\nhystrix.threadpool.a.queueSizeRejectionThreshold=${pin}",
+            "pin=424242\nhystrix.threadpool.a.maximumSize=999999\nhystrix.threadpool.a.coreSize=${pin}",
         ),
         properties("pin=424242\nhystrix.command.a.circuitBreaker.errorThresholdPercentage=${pin}"),
         properties("hystrix.dashboard.password=hunter2\nhystrix.proxy.password=hunter2"),

@@ -4,7 +4,7 @@ use std::{fs, process};
 
 use serde_json::{Value, json};
 
-use crate::support::{SIZE, TIMEOUT};
+use crate::support::{LIMIT, SIZE, TIMEOUT};
 
 /// Runs the tool beside `files`, in an environment of only `variables`.
 fn run(arguments: &str, files: &[(&str, &str)], variables: &[(&str, &str)]) -> (i32, String) {
@@ -113,6 +113,38 @@ fn text_has_a_summary_and_no_control_characters() {
 }
 
 #[test]
+fn text_shows_what_is_set_and_the_rest_on_request() {
+    let files = [("a.yml", "hystrix.command.default.fallback.enabled: false")];
+    let lines = |options| {
+        let (_, output) = run(&format!("explain a.yml {options}"), &files, &[]);
+        Vec::from_iter(
+            output
+                .lines()
+                .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")),
+        )
+    };
+    let set = "fallback.enabled false a.yml:1";
+    assert_eq!(
+        lines("")[5..],
+        [
+            set,
+            "",
+            "Every other value is built in; `--all` shows them.",
+            "The configuration loads: 0 errors, 0 warnings, 0 notes."
+        ]
+    );
+    let all = lines("--all");
+    assert_eq!(all[5], set);
+    assert!(all.contains(&"coreSize 10 built-in".into()));
+}
+
+#[test]
+fn zuuls_variables_apply() {
+    let answer = explain("--env", "", &[("ZUUL_SEMAPHORE_MAX_SEMAPHORES", "70")]);
+    assert_eq!(answer["command"]["default"][LIMIT]["value"], 70);
+}
+
+#[test]
 fn variables_are_a_source_only_when_asked_for() {
     for variable in [
         "HYSTRIX_THREADPOOL_DEFAULT_CORESIZE",
@@ -181,6 +213,7 @@ fn placeholders_and_profiles_read_the_environment() {
         ("", ("POOL_MINSIZE", "2"), 2),
         ("", ("POOL_MIN_SIZE", "2"), 2),
         ("", ("SPRING_PROFILES_ACTIVE", "prod"), 9),
+        ("--profile dev", ("SPRING_PROFILES_INCLUDE", "eu,prod"), 9),
         ("--profile dev", ("SPRING_PROFILES_ACTIVE", "prod"), 1),
         ("--profile dev --profile prod", ("OTHER", ""), 9),
     ] {

@@ -23,7 +23,7 @@ use tower_hystrix::{
 enum Tool {
     /// Say whether the files load, and which of their lines do not work.
     Check(Input),
-    /// Print each value in force and where it came from.
+    /// Print what each command will do, and each value that is set, with its line.
     ///
     /// With no key, this shows `default` and every key in the files.
     Explain {
@@ -64,6 +64,9 @@ struct Keys {
     /// A collapser to explain.
     #[arg(long, value_name = "KEY")]
     collapser: Vec<String>,
+    /// Print the built-in values too. JSON always has them.
+    #[arg(long)]
+    all: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -39,31 +39,47 @@ pub(crate) fn write(
 }
 
 fn explain(out: &mut impl Write, explanation: &Explanation<'_>) -> io::Result<()> {
-    let report = explanation.report;
+    let (report, all) = (explanation.report, explanation.keys.all);
     for section in Section::ALL {
         for key in explanation.keys(section) {
+            let settings = shown(report.settings(section, key), all);
+            let summary = match section {
+                Section::Command => report.summary(key),
+                _ if settings.is_empty() && explanation.shows_everything() => continue,
+                _ => Vec::new(),
+            };
             writeln!(out, "{} {}", section.name(), key.escape_debug())?;
-            if section == Section::Command {
-                for line in report.summary(key) {
-                    writeln!(out, "  {line}")?;
-                }
+            for line in &summary {
+                writeln!(out, "  {line}")?;
+            }
+            if !summary.is_empty() && !settings.is_empty() {
                 writeln!(out)?;
             }
-            table(out, &report.settings(section, key))?;
+            table(out, &settings)?;
         }
     }
-    if explanation.shows_everything() {
+    let stream = shown(report.stream_settings(), all);
+    if explanation.shows_everything() && !stream.is_empty() {
         writeln!(out, "stream")?;
-        table(out, &report.stream_settings())?;
+        table(out, &stream)?;
+    }
+    if !all {
+        writeln!(out, "Every other value is built in; `--all` shows them.")?;
     }
     Ok(())
 }
 
-/// Leaves out the properties that mean nothing here, which have a note if they are set.
+/// What is set comes first. Properties that mean nothing here are left out, as they have a note.
+fn shown(mut settings: Vec<ExplainedSetting>, all: bool) -> Vec<ExplainedSetting> {
+    let is_built_in = |setting: &ExplainedSetting| setting.source == "built-in";
+    settings.retain(|setting| !setting.is_moot && (all || !is_built_in(setting)));
+    settings.sort_by_key(is_built_in);
+    settings
+}
+
 fn table(out: &mut impl Write, settings: &[ExplainedSetting]) -> io::Result<()> {
-    let in_force = || settings.iter().filter(|setting| !setting.is_moot);
-    let width = in_force().map(|s| s.property.len()).max().unwrap_or(0);
-    for setting in in_force() {
+    let width = settings.iter().map(|s| s.property.len()).max().unwrap_or(0);
+    for setting in settings {
         let value = match &setting.value {
             SettingValue::Unset => "(unset)".into(),
             SettingValue::Flag(flag) => flag.to_string(),

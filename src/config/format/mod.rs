@@ -1,5 +1,6 @@
 //! From a file's bytes to its documents.
 
+mod budget;
 mod properties;
 mod toml;
 mod yaml;
@@ -7,16 +8,13 @@ mod yaml_tree;
 
 use std::path::Path;
 
+use self::budget::{Budget, Size};
 use super::{
     Diagnostic,
     entry::{Document, Entry, Place},
 };
 
 pub(super) const MAX_FILE_BYTES: usize = 4 << 20;
-/// How large a file may grow as its aliases and the names of its nested keys are written out.
-const MAX_EXPANDED_BYTES: usize = 64 << 20;
-/// What a value counts for beside its text, so that empty ones are not free.
-const BYTES_PER_VALUE: usize = 64;
 const MAX_NESTING: usize = 64;
 
 /// The syntax of a configuration.
@@ -45,7 +43,13 @@ impl ConfigFormat {
         known.find_map(|(name, format)| extension.eq_ignore_ascii_case(name).then_some(format))
     }
 
-    pub(super) fn parse(self, text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
+    /// Adds any warnings to `found`.
+    pub(super) fn parse(
+        self,
+        text: &str,
+        file: &Place,
+        found: &mut Vec<Diagnostic>,
+    ) -> Result<Vec<Document>, Diagnostic> {
         // The YAML parser would take it for the end of the file.
         if let Some(nul) = text.find('\0') {
             return Err(Diagnostic::error(
@@ -55,7 +59,7 @@ impl ConfigFormat {
         }
         match self {
             Self::Yaml => yaml::parse(text, file),
-            Self::Properties => properties::parse(text, file),
+            Self::Properties => properties::parse(text, file, found),
             Self::Toml => toml::parse(text, file),
         }
     }
@@ -101,18 +105,12 @@ fn too_deep(place: &Place) -> Diagnostic {
     Diagnostic::error(place, format!("nests more than {MAX_NESTING} levels deep"))
 }
 
-fn too_large(place: &Place) -> Diagnostic {
-    let limit = MAX_EXPANDED_BYTES >> 20;
-    let message = format!("grows past {limit} MiB as its aliases and nested names are written out");
-    Diagnostic::error(place, message)
-}
-
 /// Collects the leaves of a tree under their dotted names.
 #[derive(Default)]
 struct Flattened {
     name: String,
     entries: Document,
-    bytes: usize,
+    budget: Budget,
 }
 
 impl Flattened {
@@ -134,10 +132,8 @@ impl Flattened {
     }
 
     fn leaf(&mut self, value: Option<&str>, place: Place) -> Result<&mut Entry, Diagnostic> {
-        self.bytes += self.name.len() + value.map_or(0, str::len) + BYTES_PER_VALUE;
-        if self.bytes > MAX_EXPANDED_BYTES {
-            return Err(too_large(&place));
-        }
+        self.budget
+            .spend(Size::of_entry(&self.name, value), &place)?;
         let entry = Entry::new(&self.name, value.map(String::from), place);
         Ok(self.entries.push_mut(entry))
     }

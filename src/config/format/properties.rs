@@ -1,19 +1,23 @@
 //! Java properties, with Spring's `#---` between documents.
 
-use std::mem;
-
 use java_properties::{LineContent, PropertiesIter};
 
+use super::{Budget, Size};
 use crate::config::{
-    Diagnostic,
-    entry::{Document, Entry, Place},
+    Diagnostic, Severity,
+    entry::{Document, Entry, Place, relaxed},
 };
 
-pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
+pub(super) fn parse(
+    text: &str,
+    file: &Place,
+    found: &mut Vec<Diagnostic>,
+) -> Result<Vec<Document>, Diagnostic> {
     let text = join_surrogates(text);
     let lines: Vec<_> = text.lines().collect();
     let written = |line: usize| lines.get(line - 1).copied().unwrap_or_default();
-    let (mut documents, mut entries) = (Vec::new(), Vec::new());
+    let (mut documents, mut budget) = (Vec::<Document>::new(), Budget::default());
+    let mut only_a_comment = None;
 
     for item in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         let (line, content) = match item {
@@ -30,25 +34,48 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnosti
                 ));
             }
         };
-        match content {
-            LineContent::KVPair(name, value) => {
-                // Joining files leaves a byte-order mark in the middle, and pasting a zero-width space.
-                let name = name.trim_matches(|c: char| {
-                    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
-                });
-                entries.push(Entry {
-                    quotable: !written(line).ends_with('\\'),
-                    ..Entry::new(name, Some(value), file.at(line))
-                });
+        let LineContent::KVPair(name, value) = content else {
+            continue;
+        };
+        // Joining files leaves a byte-order mark in the middle, and pasting a zero-width space.
+        let name =
+            name.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
+        let place = file.at(line);
+        budget.spend(Size::of_entry(name, Some(&value)), &place)?;
+        let entry = Entry {
+            quotable: !written(line).ends_with('\\'),
+            ..Entry::new(name, Some(value), place)
+        };
+        let dashes = last_dashes(&lines[..line - 1]);
+        match documents.last_mut() {
+            Some(document) if !dashes.is_some_and(|(_, separates)| separates) => {
+                only_a_comment = only_a_comment.or(dashes);
+                document.push(entry);
             }
-            LineContent::Comment(_) if matches!(written(line).trim_end(), "#---" | "!---") => {
-                documents.push(mem::take(&mut entries));
-            }
-            LineContent::Comment(_) => {}
+            _ => documents.push(vec![entry]),
         }
     }
-    documents.push(entries);
+    // Without conditions it makes no difference, and many files draw lines of dashes.
+    let is_condition = |entry: &Entry| relaxed(&entry.name).starts_with("spring.config.activate.");
+    if let Some((line, _)) = only_a_comment
+        && documents.iter().flatten().any(is_condition)
+    {
+        let message = "does not begin a new document, as in Spring, since a comment stands next to it; if it should, move the comment";
+        found.push(Diagnostic::at(Severity::Warning, &file.at(line), message));
+    }
     Ok(documents)
+}
+
+/// The line of the last `#---` among the comments and blank lines that end `lines`, and whether it
+/// separates documents. To Spring it does not if a comment is just above it, or anywhere below.
+fn last_dashes(lines: &[&str]) -> Option<(usize, bool)> {
+    let is_comment = |line: &str| line.trim_start().starts_with(['#', '!']);
+    let gap = lines.iter().enumerate().rev();
+    let mut gap = gap.take_while(|(_, line)| line.trim().is_empty() || is_comment(line));
+    let (at, dashes) = gap.find(|(_, line)| matches!(line.trim_end(), "#---" | "!---"))?;
+    let is_alike = |line: &&str| line.trim_start().starts_with(&dashes[..1]);
+    let mut beside = lines[..at].last().into_iter().chain(&lines[at + 1..]);
+    Some((at + 1, !beside.any(is_alike)))
 }
 
 /// Java escapes an emoji as two UTF-16 halves, which the parser refuses one at a time.

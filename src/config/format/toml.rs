@@ -11,7 +11,17 @@ use crate::config::{
     entry::{Document, Place},
 };
 
+/// The parser cannot be stopped part-way, and takes up to a kilobyte for each of [`MARKS`].
+const MAX_MARKS: usize = 150_000;
+const MARKS: [char; 6] = ['\n', '.', ',', '=', '[', '{'];
+
 pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
+    if text.matches(MARKS).count() > MAX_MARKS {
+        let message = format!(
+            "is too large for TOML, with over {MAX_MARKS} lines, dots, commas, equals signs and opening brackets; move Hystrix's keys to a file of their own"
+        );
+        return Err(Diagnostic::error(file, message));
+    }
     let line_ends = text.match_indices('\n').map(|(end, _)| end).collect();
     let file = File {
         text,

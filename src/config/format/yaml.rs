@@ -21,7 +21,10 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnosti
     let mut documents = Vec::new();
     while let Some(root) = trees.next_document()? {
         match &root.shape {
-            Shape::Map(_) => File(file).flatten(&root, root.line, false, &mut flat)?,
+            Shape::Map(_) => {
+                File(file).flatten(&root, root.line, false, &mut flat)?;
+                documents.push(mem::take(&mut flat.entries));
+            }
             Shape::Scalar { text, .. } if is_null(text) => {}
             _ => {
                 return Err(Diagnostic::error(
@@ -30,7 +33,6 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnosti
                 ));
             }
         }
-        documents.push(mem::take(&mut flat.entries));
     }
     Ok(documents)
 }

@@ -4,14 +4,14 @@ use std::{collections::HashMap, rc::Rc};
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 
-use super::{BYTES_PER_VALUE, MAX_EXPANDED_BYTES, MAX_NESTING, syntax_error, too_deep, too_large};
+use super::{Budget, MAX_NESTING, Size, syntax_error, too_deep};
 use crate::config::{Diagnostic, entry::Place};
 
 pub(super) struct Node {
     pub(super) shape: Shape,
     pub(super) line: usize,
     /// With its aliases written out.
-    bytes: usize,
+    size: Size,
     height: usize,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Trees<'a> {
     file: &'a Place,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Rc<Node>>,
-    aliased_bytes: usize,
+    budget: Budget,
 }
 
 impl<'a> Trees<'a> {
@@ -46,7 +46,7 @@ impl<'a> Trees<'a> {
                 granit_parser::options! { bom_inside_document_as_content: true },
             ),
             anchors: HashMap::new(),
-            aliased_bytes: 0,
+            budget: Budget::default(),
         }
     }
 
@@ -102,13 +102,14 @@ impl<'a> Trees<'a> {
             }
             _ => return Ok(None),
         };
-        let (text_bytes, children) = match &shape {
-            Shape::Scalar { text, .. } => (text.len(), &[][..]),
-            Shape::List(children) | Shape::Map(children) => (0, &children[..]),
-            Shape::Alias(target) => (0, std::slice::from_ref(target)),
+        let (own, children) = match &shape {
+            Shape::Scalar { text, .. } => (Size::of(text), &[][..]),
+            Shape::List(children) | Shape::Map(children) => (Size::of(""), &children[..]),
+            Shape::Alias(target) => (Size::default(), std::slice::from_ref(target)),
         };
+        self.budget.spend(own, &self.file.at(line))?;
         let node = Rc::new(Node {
-            bytes: BYTES_PER_VALUE + text_bytes + children.iter().map(|c| c.bytes).sum::<usize>(),
+            size: own + children.iter().map(|c| c.size).sum(),
             height: children.iter().map(|c| c.height + 1).max().unwrap_or(0),
             shape,
             line,
@@ -133,10 +134,8 @@ impl<'a> Trees<'a> {
         let target = self.anchors.get(&anchor);
         let target = target
             .ok_or_else(|| Diagnostic::error(&place, "has an alias inside its own anchor"))?;
-        self.aliased_bytes += target.bytes;
-        if self.aliased_bytes > MAX_EXPANDED_BYTES {
-            Err(too_large(&place))
-        } else if depth + target.height > MAX_NESTING {
+        self.budget.spend(target.size, &place)?;
+        if depth + target.height > MAX_NESTING {
             Err(too_deep(&place))
         } else {
             Ok(target.clone())

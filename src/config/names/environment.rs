@@ -4,12 +4,24 @@ use std::{collections::BTreeMap, env};
 
 use super::{Name, ROOT, rows::ROWS};
 use crate::{
-    config::entry::{Document, Entry, Place},
+    config::entry::{Document, Entry, Place, relaxed},
     settings::{DEFAULT_KEY, Section},
 };
 
 /// Longer than any property, however many underscores it is written with.
 const MAX_PROPERTY_BYTES: usize = 200;
+
+/// Other programs' keys that set Hystrix's values, and hold no key whose spelling would be lost.
+const GATEWAY_NAMES: [&str; 8] = [
+    "zuul.semaphore.maxSemaphores",
+    "zuul.ribbonIsolationStrategy",
+    "zuul.threadPool.useSeparateThreadPools",
+    "zuul.threadPool.threadPoolKeyPrefix",
+    "ribbon.ConnectTimeout",
+    "ribbon.ReadTimeout",
+    "ribbon.MaxAutoRetries",
+    "ribbon.MaxAutoRetriesNextServer",
+];
 
 pub(in crate::config) type Variables = BTreeMap<String, String>;
 
@@ -45,7 +57,11 @@ pub(in crate::config) fn document(variables: &Variables, rank: usize) -> Documen
 /// `None` outside the sections: Kubernetes alone makes many names like `HYSTRIX_DASHBOARD_PORT`.
 fn translate(variable: &str) -> Option<String> {
     let lower = variable.to_ascii_lowercase();
-    let rest = after(&lower, ROOT)?;
+    let Some(rest) = after(&lower, ROOT) else {
+        let letters = relaxed(variable);
+        let is_meant = |name: &&str| relaxed(name).replace('.', "") == letters;
+        return GATEWAY_NAMES.into_iter().find(is_meant).map(String::from);
+    };
     let mut sections = Section::ALL.into_iter();
     let Some((section, rest)) = sections.find_map(|s| Some((s, after(rest, s.name())?))) else {
         let row = ROWS

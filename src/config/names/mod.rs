@@ -5,11 +5,14 @@ mod nearest;
 mod neighbours;
 mod rows;
 
+pub(super) use self::neighbours::Neighbour;
 use self::{nearest::Nearest, rows::ROWS};
 use super::entry::relaxed;
 use crate::settings::{DEFAULT_KEY, Property, Section};
 
 const ROOT: &str = "hystrix";
+/// What follows this many dots in a name is read as one word.
+const MAX_DOTS: usize = 255;
 
 /// A name that sets a property.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,8 +38,8 @@ pub(super) enum Meaning<'a> {
     Setting(Name<'a>),
     /// Meant for Hystrix and never read by it, with the fix.
     Mistake(String),
-    /// Another library's, with what does its job here.
-    Neighbour(&'static str),
+    /// Another library's, with no effect here.
+    Neighbour(Neighbour),
     Unrelated,
 }
 
@@ -55,8 +58,8 @@ impl Names {
         if is_ours && let Some(setting) = words.setting(1) {
             return Meaning::Setting(setting);
         }
-        if let Some(note) = neighbours::note(&words.relaxed.join(".")) {
-            return Meaning::Neighbour(note);
+        if let Some(neighbour) = Neighbour::named(&relaxed(name)) {
+            return Meaning::Neighbour(neighbour);
         }
         if let Some(setting) = words.misplaced_setting(is_ours) {
             let right = setting.spelling();
@@ -112,12 +115,15 @@ struct Words<'a> {
 
 impl<'a> Words<'a> {
     fn of(name: &'a str) -> Self {
-        let after_dots = name.match_indices('.').map(|(dot, _)| dot + 1);
+        let after_dots = name
+            .match_indices('.')
+            .take(MAX_DOTS)
+            .map(|(dot, _)| dot + 1);
         let starts = [0].into_iter().chain(after_dots).chain([name.len() + 1]);
         Self {
             name,
             starts: starts.collect(),
-            relaxed: name.split('.').map(relaxed).collect(),
+            relaxed: name.splitn(MAX_DOTS + 1, '.').map(relaxed).collect(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The property that a wrong name was most likely meant to be.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use super::{
     Name, Words,
@@ -12,6 +12,8 @@ use crate::settings::{DEFAULT_KEY, Section, Standing};
 const MISSPELT: f64 = 0.92;
 /// The score under which a guess would mislead more than help.
 const FAR: f64 = 2.0;
+/// A guess is slow, and nobody reads more than these.
+const MAX_GUESSES: usize = 1000;
 
 /// The answer for each wrong property, since a file tends to repeat one under many keys.
 #[derive(Default)]
@@ -31,10 +33,12 @@ impl Nearest {
         }
         let property = property_start(&words.relaxed, key);
         let typed = &words.relaxed[property.max(count.saturating_sub(MAX_WORDS))..];
-        let row = (*self
-            .0
-            .entry((section, typed.to_vec()))
-            .or_insert_with(|| best_row(section, typed)))?;
+        let may_guess = self.0.len() < MAX_GUESSES;
+        let row = match self.0.entry((section, typed.to_vec())) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) if may_guess => *new.insert(best_row(section, typed)),
+            Entry::Vacant(_) => None,
+        }?;
         let key = match (key < property).then(|| words.written(key, property)) {
             None | Some("") => DEFAULT_KEY,
             Some(key) => key,

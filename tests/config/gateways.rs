@@ -1,0 +1,158 @@
+//! The values that Zuul and Spring Cloud Gateway gave Hystrix.
+
+use tower_hystrix::{
+    Config,
+    Severity::{Error, Note, Warning},
+    types::Section,
+};
+
+use crate::support::*;
+
+const POOL: &str = "threadPoolKeyOverride";
+
+fn zuul(lines: &str) -> Config {
+    properties(&format!("zuul.routes.users.path=/users/**\n{lines}"))
+}
+
+fn of_keys<const N: usize>(config: &Config, keys: [&str; N], property: &str) -> [String; N] {
+    keys.map(|key| command(config, key, property))
+}
+
+#[test]
+fn a_zuul_file_has_zuuls_defaults() {
+    let config = zuul("hystrix.threadpool.default.coreSize=3");
+    let values = [STRATEGY, LIMIT, TIMEOUT].map(|name| command(&config, "users", name));
+    assert_eq!(values, ["SEMAPHORE", "100", "4000"]);
+    assert_eq!(
+        setting(&config.check().unwrap(), Section::Command, "users", LIMIT).1,
+        "Zuul's default, by app.properties:1"
+    );
+    assert_clean(&zuul(""));
+}
+
+#[test]
+fn zuuls_limits_rank_between_default_and_a_commands_own() {
+    let config =
+        yaml("zuul: {semaphore.max-semaphores: 500, eureka.Or-ders.semaphore.maxSemaphores: 800}");
+    assert_eq!(
+        of_keys(&config, ["users", "Or-ders"], LIMIT),
+        ["500", "800"]
+    );
+    assert_clean(&config);
+
+    let general = "zuul.semaphore.maxSemaphores=500";
+    let config = zuul(&format!("{general}\nhystrix.command.default.{LIMIT}=7"));
+    assert_eq!(command(&config, "users", LIMIT), "500");
+    assert_one(
+        &config,
+        Warning,
+        3,
+        "cancelled by `zuul.semaphore.maxSemaphores`",
+    );
+    assert_clean(&zuul(&format!(
+        "{general}\nhystrix.command.default.{LIMIT}=500"
+    )));
+
+    let own = format!("zuul.eureka.a.semaphore.maxSemaphores=800\nhystrix.command.a.{LIMIT}=7");
+    assert_eq!(command(&zuul(&own), "a", LIMIT), "7");
+    assert_one(&zuul(&own), Warning, 2, "cancelled by `hystrix.command.a.");
+}
+
+#[test]
+fn a_default_that_zuul_ignored_applies_with_a_warning() {
+    for (property, value, zuuls) in [(LIMIT, "9000", "100"), (STRATEGY, "THREAD", "SEMAPHORE")] {
+        let config = zuul(&format!("hystrix.command.default.{property}={value}"));
+        assert_eq!(command(&config, "users", property), value);
+        assert_one(&config, Warning, 2, &format!("ignored it and used {zuuls}"));
+    }
+}
+
+#[test]
+fn routes_on_threads_share_a_pool_unless_told_otherwise() {
+    let threads = "zuul.ribbon-isolation-strategy=thread\nhystrix.threadpool.gw-users.coreSize=3";
+    let separate = format!("{threads}\nzuul.threadPool.useSeparateThreadPools=true");
+    let prefixed = format!("{separate}\nzuul.thread-pool.thread-pool-key-prefix=gw-");
+    for (lines, pools) in [
+        (threads, ["RibbonCommand", "RibbonCommand"]),
+        (&separate, ["", ""]),
+        (&prefixed, ["gw-users", ""]),
+    ] {
+        let (config, keys) = (zuul(lines), ["users", "ads"]);
+        assert_eq!(of_keys(&config, keys, POOL), pools, "{lines}");
+        assert_eq!(of_keys(&config, keys, STRATEGY), ["THREAD"; 2]);
+        assert_clean(&config);
+    }
+
+    let registry = registry();
+    let sized = format!("{threads}\nhystrix.threadpool.RibbonCommand.coreSize=40");
+    registry.load(&zuul(&sized)).unwrap();
+    registry.command("users");
+    assert_eq!(registry.snapshot().thread_pools[0].maximum_size, 40);
+}
+
+#[test]
+fn ribbon_gives_the_timeout_only_under_zuul_and_where_hystrix_has_none() {
+    let ribbon =
+        "ribbon.ReadTimeout=5000\nribbon.MaxAutoRetries=1\nslow.ribbon.ConnectTimeout=3000";
+    let keys = ["users", "slow"];
+    assert_eq!(of_keys(&zuul(ribbon), keys, TIMEOUT), ["24000", "32000"]);
+    assert_eq!(of_keys(&properties(ribbon), keys, TIMEOUT), ["1000"; 2]);
+    let notes = all(&zuul(ribbon), Note);
+    assert!(!notes.iter().any(|note| note.message.contains("no effect")));
+
+    for (key, timeouts) in [("default", ["70", "70"]), ("slow", ["24000", "70"])] {
+        let config = zuul(&format!("{ribbon}\nhystrix.command.{key}.{TIMEOUT}=70"));
+        assert_eq!(of_keys(&config, keys, TIMEOUT), timeouts);
+    }
+}
+
+#[test]
+fn a_bad_value_is_an_error_only_where_it_is_used() {
+    assert_one(&zuul("zuul.semaphore.max-semaphores=0"), Error, 2, "from 1");
+    assert_one(&zuul("ribbon.ReadTimeout=5s"), Error, 2, "whole number");
+    assert_clean(&zuul(&format!(
+        "ribbon.ReadTimeout=5s\nhystrix.command.default.{TIMEOUT}=1"
+    )));
+}
+
+#[test]
+fn a_clients_timeout_that_was_the_only_one_is_a_warning() {
+    let off = "hystrix.command.default.execution.timeout.enabled=false";
+    for name in [
+        "ribbon.ReadTimeout",
+        "feign.client.config.default.readTimeout",
+    ] {
+        let config = properties(&format!("{off}\n{name}=3000"));
+        assert_one(&config, Warning, 2, "nothing here ends a call that hangs");
+    }
+}
+
+#[test]
+fn a_hystrix_filter_runs_under_a_semaphore() {
+    let gateway = |line: &str| {
+        yaml(&format!(
+            "{line}
+spring.cloud.gateway:
+  default-filters: [Hystrix=short]
+  routes:
+    - filters: [{{name: Hystrix, args: {{name: long}}}}]"
+        ))
+    };
+    let (config, keys) = (gateway(&format!("{SIZE}: 3")), ["short", "long", "other"]);
+    assert_eq!(
+        of_keys(&config, keys, STRATEGY),
+        ["SEMAPHORE", "SEMAPHORE", "THREAD"]
+    );
+    assert_clean(&config);
+
+    let config = gateway(&format!(
+        "hystrix.command: {{default.{STRATEGY}: THREAD, long.{STRATEGY}: THREAD}}"
+    ));
+    assert_eq!(of_keys(&config, keys, STRATEGY), ["THREAD"; 3]);
+    assert_one(
+        &config,
+        Warning,
+        1,
+        "Spring Cloud Gateway (app.yml:3) ignored it",
+    );
+}
