@@ -1,12 +1,23 @@
-# Alerts on a fleet of services that use tower-hystrix. Each sums over a job's instances before it
-# divides, so a busy instance weighs more than a quiet one.
+# Alerts on a fleet of services that use tower-hystrix. The critical ones name the instance, since
+# each has a breaker of its own. The warnings sum over a job's instances before they divide, so a busy
+# instance weighs more than a quiet one.
 groups:
   - name: hystrix
     rules:
+      # Calls each second that were meant to reach the dependency, by outcome. Those that an
+      # operator refuses by forcing the circuit open are left out.
+      - record: instance_command_outcome:hystrix_calls:rate5m
+        expr: |
+          rate(hystrix_calls_total{outcome=~"success|failure|timeout|.*_rejected"}[5m])
+          or (
+            rate(hystrix_calls_total{outcome="short_circuited"}[5m])
+              unless ignoring (outcome) max_over_time(hystrix_circuit_forced[6m]) == 1
+          )
+
       # Half-open counts too, or each probe would restart the minute.
       - alert: HystrixCircuitOpen
         expr: |
-          sum by (job, command) (
+          sum by (job, instance, command) (
             hystrix_circuit_state{state!="closed"}
               unless on (job, instance, command) hystrix_circuit_forced == 1
           ) > 0
@@ -14,33 +25,53 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "The circuit of {{ $labels.command }} is open on {{ $value }} instance(s)"
+          summary: "The circuit of {{ $labels.command }} is open on {{ $labels.instance }}"
 
-      - alert: HystrixCircuitLeftForcedOpen
+      # This counts calls, so it also fires for a circuit that flaps, or stays closed in a partial failure.
+      - alert: HystrixCallsLost
         expr: |
-          count by (job, command) (
-            hystrix_circuit_state{state="open"} == 1
-              and on (job, instance, command) hystrix_circuit_forced == 1
-          )
-        for: 1h
+          sum by (job, instance, command) (instance_command_outcome:hystrix_calls:rate5m{outcome!="success"})
+            /
+          sum by (job, instance, command) (instance_command_outcome:hystrix_calls:rate5m)
+            > 0.25
+          and
+          sum by (job, instance, command) (instance_command_outcome:hystrix_calls:rate5m{outcome!="success"})
+            * 300 >= 10
+        for: 2m
         labels:
-          severity: info
+          severity: critical
         annotations:
-          summary: "The circuit of {{ $labels.command }} has been forced open for an hour"
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} on {{ $labels.instance }} fail or are refused"
+
+      - alert: HystrixFallbackFailing
+        expr: |
+          sum by (job, instance, command) (rate(hystrix_events_total{event=~"fallback_(failure|rejection)"}[5m]))
+            /
+          sum by (job, instance, command) (rate(hystrix_calls_total[5m]))
+            > 0.01
+          and
+          sum by (job, instance, command) (increase(hystrix_events_total{event=~"fallback_(failure|rejection)"}[5m]))
+            >= 10
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} on {{ $labels.instance }} get no answer from their fallback"
 
       - alert: HystrixErrorRateHigh
         expr: |
-          sum by (job, command) (rate(hystrix_calls_total{outcome=~"failure|timeout"}[5m]))
+          sum by (job, command) (instance_command_outcome:hystrix_calls:rate5m{outcome=~"failure|timeout|short_circuited"})
             /
-          sum by (job, command) (rate(hystrix_calls_total{outcome=~"success|failure|timeout"}[5m]))
+          sum by (job, command) (instance_command_outcome:hystrix_calls:rate5m{outcome!~".*_rejected"})
             > 0.1
           and
-          sum by (job, command) (increase(hystrix_calls_total{outcome=~"failure|timeout"}[5m])) >= 10
+          sum by (job, command) (instance_command_outcome:hystrix_calls:rate5m{outcome=~"failure|timeout|short_circuited"})
+            * 300 >= 10
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} fail or time out"
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} fail, time out or meet an open circuit"
 
       - alert: HystrixBulkheadRejecting
         expr: |
@@ -54,14 +85,14 @@ groups:
         annotations:
           summary: "The bulkhead of {{ $labels.command }} rejects {{ $value | humanizePercentage }} of calls"
 
-      - alert: HystrixFallbackFailing
+      - alert: HystrixCircuitLeftForcedOpen
         expr: |
-          sum by (job, command) (rate(hystrix_events_total{event=~"fallback_(failure|rejection)"}[5m]))
-            /
-          sum by (job, command) (rate(hystrix_calls_total[5m]))
-            > 0.01
-        for: 5m
+          count by (job, command) (
+            hystrix_circuit_state{state="open"} == 1
+              and on (job, instance, command) hystrix_circuit_forced == 1
+          )
+        for: 1h
         labels:
-          severity: critical
+          severity: info
         annotations:
-          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} get no answer from their fallback"
+          summary: "The circuit of {{ $labels.command }} has been forced open for an hour"

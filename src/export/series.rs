@@ -9,10 +9,12 @@ use crate::{
     thread_pool::ThreadPoolSnapshot,
 };
 
-/// The same in every process, since only equal buckets add up across a fleet.
-const LATENCY_BOUNDS: [&str; 16] = [
-    "0.001", "0.0025", "0.005", "0.01", "0.025", "0.05", "0.1", "0.25", "0.5", "1", "2.5", "5",
-    "10", "30", "60", "+Inf",
+/// The same in every process, since only equal buckets add up across a fleet. They are closest
+/// around the default timeout, where slow calls must be told from those that timed out.
+const LATENCY_BOUNDS: [&str; 28] = [
+    "0.001", "0.0025", "0.005", "0.01", "0.015", "0.025", "0.035", "0.05", "0.07", "0.1", "0.15",
+    "0.25", "0.35", "0.5", "0.7", "0.9", "1", "1.1", "1.5", "2.5", "3.5", "5", "7", "10", "15",
+    "30", "60", "+Inf",
 ];
 
 const CIRCUIT_STATES: [(CircuitState, &str); 3] = [
@@ -152,6 +154,10 @@ impl Subject {
 }
 
 impl Series {
+    pub(super) fn name(&self) -> String {
+        [self.family.name, self.suffix].concat()
+    }
+
     fn label(&mut self, name: &'static str, value: impl Into<Arc<str>>) -> &mut Self {
         self.labels.push((name, value.into()));
         self

@@ -8,6 +8,7 @@ use std::{
 use super::{
     families::{Family, Kind},
     series::{Label, Series, subjects},
+    shared::off_the_workers,
 };
 use crate::registry::Registry;
 
@@ -15,14 +16,20 @@ impl Registry {
     /// Every figure in Prometheus's text format, to answer a scrape with. It needs no recorder, and
     /// can be appended to another exporter's text.
     ///
+    /// The text is written on tokio's blocking pool, so that a scrape delays no call.
+    ///
     /// ```
     /// use axum::{Router, routing::get};
     /// use tower_hystrix::Registry;
     ///
     /// let registry = Registry::new();
-    /// let metrics = get(move || async move { registry.prometheus_text() });
-    /// let admin: Router = Router::new().route("/metrics", metrics);
+    /// let admin: Router = Router::new().route("/metrics", get(move || registry.prometheus_scrape()));
     /// ```
+    pub fn prometheus_scrape(&self) -> impl Future<Output = String> + Send + use<> {
+        off_the_workers(self.clone(), Self::prometheus_text)
+    }
+
+    /// The text of [`prometheus_scrape`](Self::prometheus_scrape), written on this thread.
     pub fn prometheus_text(&self) -> String {
         // The format wants each family's lines together.
         let mut families = BTreeMap::new();

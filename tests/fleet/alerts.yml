@@ -2,6 +2,8 @@
 rule_files:
   - ../../docs/prometheus/alerts.yml
 
+evaluation_interval: 30s
+
 tests:
   - name: a circuit that keeps probing is open, and a forced one is another matter
     interval: 1m
@@ -15,14 +17,59 @@ tests:
       - alertname: HystrixCircuitOpen
         eval_time: 2m
         exp_alerts:
-          - exp_labels: { job: j, command: c, severity: critical }
-            exp_annotations: { summary: The circuit of c is open on 1 instance(s) }
+          - exp_labels: { job: j, instance: a, command: c, severity: critical }
+            exp_annotations: { summary: The circuit of c is open on a }
       - { alertname: HystrixCircuitOpen, eval_time: 4m, exp_alerts: [] }
       - alertname: HystrixCircuitLeftForcedOpen
         eval_time: 61m
         exp_alerts:
           - exp_labels: { job: j, command: c, severity: info }
             exp_annotations: { summary: The circuit of c has been forced open for an hour }
+
+  - name: a circuit that flaps is never open for a minute, and its lost calls give it away
+    interval: 30s
+    input_series:
+      - series: 'hystrix_circuit_state{job="j",instance="a",command="c",state="open"}'
+        values: "0x20 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 0x20"
+      - { series: 'hystrix_circuit_forced{job="j",instance="a",command="c"}', values: "0x60" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="success"}', values: "0+100x20 2044+44x19 2980+100x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="failure"}', values: "0x20 4+4x19 80x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="short_circuited"}', values: "0x20 52+52x19 1040x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="b",command="c",outcome="success"}', values: "0+100x60" }
+    alert_rule_test:
+      - { alertname: HystrixCircuitOpen, eval_time: 19m, exp_alerts: [] }
+      - { alertname: HystrixCallsLost, eval_time: 11m, exp_alerts: [] }
+      - alertname: HystrixCallsLost
+        eval_time: 15m
+        exp_alerts: &lost
+          - exp_labels: { job: j, instance: a, command: c, severity: critical }
+            exp_annotations: { summary: 56% of calls to c on a fail or are refused }
+      - { alertname: HystrixCallsLost, eval_time: 20m, exp_alerts: *lost }
+      - alertname: HystrixErrorRateHigh
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: j, command: c, severity: warning }
+            exp_annotations: { summary: "28% of calls to c fail, time out or meet an open circuit" }
+      - { alertname: HystrixCallsLost, eval_time: 24m, exp_alerts: [] }
+
+  - name: a partial failure fires under a closed circuit, and a blip, a trickle or a forced opening does not
+    interval: 1m
+    input_series:
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="partial",outcome="success"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="partial",outcome="failure"}', values: "0+60x20" }
+      - { series: 'hystrix_circuit_forced{job="j",instance="a",command="partial"}', values: "1x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="blip",outcome="success"}', values: "0+100x5 550+100x14" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="blip",outcome="short_circuited"}', values: "0x5 50x14" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="trickle",outcome="failure"}', values: "0+1x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="forced",outcome="short_circuited"}', values: "0+100x7 700x12" }
+      - { series: 'hystrix_circuit_forced{job="j",instance="a",command="forced"}', values: "1x7 0x12" }
+    alert_rule_test:
+      - alertname: HystrixCallsLost
+        eval_time: 6m
+        exp_alerts: &partial
+          - exp_labels: { job: j, instance: a, command: partial, severity: critical }
+            exp_annotations: { summary: 50% of calls to partial on a fail or are refused }
+      - { alertname: HystrixCallsLost, eval_time: 10m, exp_alerts: *partial }
 
   - name: a quiet instance that fails does not outweigh a busy one that works
     interval: 1m
@@ -44,7 +91,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: { job: j, command: c, severity: warning }
-            exp_annotations: { summary: 25% of calls to c fail or time out }
+            exp_annotations: { summary: "25% of calls to c fail, time out or meet an open circuit" }
       - alertname: HystrixBulkheadRejecting
         eval_time: 20m
         exp_alerts:
@@ -53,5 +100,5 @@ tests:
       - alertname: HystrixFallbackFailing
         eval_time: 20m
         exp_alerts:
-          - exp_labels: { job: j, command: c, severity: critical }
-            exp_annotations: { summary: 5% of calls to c get no answer from their fallback }
+          - exp_labels: { job: j, instance: b, command: c, severity: critical }
+            exp_annotations: { summary: 12.5% of calls to c on b get no answer from their fallback }

@@ -1,6 +1,7 @@
 //! Real gateways under a real Prometheus: `cargo test --all-features --test fleet -- --ignored`.
 #![cfg(feature = "full")]
 
+mod global_recorder;
 #[path = "../support/programs.rs"]
 mod programs;
 mod prometheus;
@@ -8,10 +9,11 @@ mod prometheus;
 use std::time::Duration;
 
 use axum::{Router, http::StatusCode, routing::get};
+use futures_util::FutureExt;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use programs::{Gateway, client};
 use prometheus::{Prometheus, promtool};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::sleep};
 use tower_hystrix::{Error, Registry};
 
@@ -53,6 +55,7 @@ fn panel_queries() -> Vec<(String, String)> {
         for target in panel["targets"].as_array().unwrap() {
             let query = target["expr"].as_str().unwrap();
             let query = query.replace("$job", "shop").replace("$command", ".*");
+            let query = query.replace("$instance", ".*");
             let title = panel["title"].as_str().unwrap();
             queries.push((title.into(), query.replace("$__rate_interval", "1h")));
         }
@@ -123,10 +126,17 @@ async fn two_gateways_add_up_to_one_fleet() {
         panel(&prometheus, "Instances with an open circuit").await,
         1.0
     );
+    let (_, open) = panel_queries().remove(0);
+    let on_ailing = format!(
+        r#"({open}) and on (instance) up{{instance="{}"}}"#,
+        ailing.admin
+    );
+    assert_eq!(prometheus.query(&open).await, [2.0]);
+    assert_eq!(prometheus.query(&on_ailing).await, [2.0]);
     assert_eq!(panel(&prometheus, "Instances reporting").await, 2.0);
     // Averaging the two gateways would give 44% errors, and about half of this percentile.
     assert!((0.1..0.3).contains(&panel(&prometheus, "Errors").await));
-    assert!(panel(&prometheus, "99th percentile latency").await > 1.5);
+    assert!(panel(&prometheus, "99th percentile latency").await > 1.0);
 
     for Gateway { admin, .. } in [&busy, &ailing] {
         let scrape = client().get(format!("http://{admin}/metrics")).send();
@@ -171,6 +181,31 @@ async fn promtool_accepts_every_family_under_any_name() {
     let load = async |ids: Vec<u8>| Ok(ids.into_iter().map(|id| (id, id)).collect());
     registry.collapser("names").build(&odd, load).unwrap();
     promtool(&["check", "metrics"], &registry.prometheus_text()).await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs promtool"]
+async fn the_median_tells_slow_calls_from_timeouts() {
+    let registry = Registry::new();
+    for (key, millis) in [("slow", 600), ("hung", 5000)] {
+        let call = sleep(Duration::from_millis(millis)).map(Ok::<_, Error>);
+        registry.command(key).run(call).await.ok();
+    }
+    let text = registry.prometheus_text();
+    let buckets = text.lines().filter(|line| line.contains("_bucket{"));
+    let buckets = buckets.filter_map(|line| line.rsplit_once(' '));
+    let input =
+        Vec::from_iter(buckets.map(|(series, values)| json!({"series": series, "values": values})));
+    let query = json!({
+        "expr": "round(1000 * histogram_quantile(0.5, hystrix_latency_seconds_bucket))",
+        "exp_samples": [
+            {"labels": "{command='slow'}", "value": 600},
+            {"labels": "{command='hung'}", "value": 950},
+        ],
+    });
+    let test =
+        json!({"tests": [{"interval": "1m", "input_series": input, "promql_expr_test": [query]}]});
+    promtool(&["test", "rules", "/dev/stdin"], &test.to_string()).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,9 @@
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use tokio::time::advance;
 use tower::{ServiceBuilder, ServiceExt};
@@ -166,16 +169,75 @@ async fn publishing_again_counts_nothing_twice() {
     assert_eq!(scrape(&registry.metrics_publisher(), &recorder), first);
 }
 
-#[tokio::test(start_paused = true)]
-async fn publish_every_keeps_the_recorder_up_to_date() {
-    let (registry, recorder) = (Registry::new(), recorder());
-    let _installed = metrics::set_default_local_recorder(&recorder);
-    tokio::spawn(registry.metrics_publisher().publish_every(ms(1000)));
-    for calls in [2.0, 4.0] {
-        succeed(&registry.command("users"), 2).await;
-        tokio::time::sleep(ms(1500)).await;
-        assert_eq!(samples(&recorder.handle().render())[SUCCESSES], calls);
+/// A recorder of the older `metrics` that, like statsd's, can only add to a counter.
+#[derive(Clone, Default)]
+struct Statsd(Arc<Mutex<Vec<u64>>>);
+
+mod statsd {
+    use metrics_0_24::*;
+
+    use super::{Arc, Statsd};
+
+    impl CounterFn for Statsd {
+        fn increment(&self, value: u64) {
+            self.0.lock().unwrap().push(value);
+        }
+
+        fn absolute(&self, _: u64) {}
     }
+
+    impl Recorder for Statsd {
+        fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+        fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
+            if key.labels().any(|label| label.value() == "success") {
+                Counter::from_arc(Arc::new(self.clone()))
+            } else {
+                Counter::noop()
+            }
+        }
+
+        fn register_gauge(&self, _: &Key, _: &Metadata<'_>) -> Gauge {
+            Gauge::noop()
+        }
+
+        fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+            Histogram::noop()
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn recorders_of_both_versions_get_each_call_once() {
+    let (registry, new, old) = (Registry::new(), recorder(), Statsd::default());
+    let _installed = metrics_0_24::set_default_local_recorder(&old);
+    for (calls, total) in [(3, 3.0), (0, 3.0), (2, 5.0)] {
+        succeed(&registry.command("users"), calls).await;
+        assert_eq!(
+            scrape(&registry.metrics_publisher(), &new)[SUCCESSES],
+            total
+        );
+    }
+    assert_eq!(*old.0.lock().unwrap(), [3, 0, 2]);
+}
+
+#[test]
+fn a_scrape_waits_for_the_blocking_pool_and_not_on_a_worker() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.max_blocking_threads(1).build().unwrap();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    runtime.spawn_blocking(move || released.recv());
+
+    let registry = Registry::new();
+    runtime.block_on(async {
+        let mut scrape = Box::pin(registry.prometheus_scrape());
+        assert!((&mut scrape).now_or_never().is_none());
+        registry.command("users");
+        drop(release);
+        assert_eq!(samples(&scrape.await)[SUCCESSES], 0.0);
+    });
 }
 
 #[tokio::test(start_paused = true)]

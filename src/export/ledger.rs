@@ -1,0 +1,133 @@
+//! What one recorder has been told, so that it is told only what is new.
+
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+};
+
+use super::{
+    LOG,
+    facade::Recorder,
+    families::Kind,
+    series::{Label, Series, Subject},
+};
+use crate::support::Id;
+
+/// A recorder cannot be told to forget a key, so evicted commands count too.
+const MAX_KEYS: usize = 20_000;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    totals: HashMap<Label, Totals>,
+    /// The gauges that are not at zero, to be put there when their command or label is gone.
+    raised: HashMap<(&'static str, Label, Vec<Label>), Series>,
+    has_warned: bool,
+}
+
+impl Ledger {
+    pub(super) fn update(
+        &mut self,
+        recorder: &dyn Recorder,
+        subjects: impl Iterator<Item = Subject>,
+    ) {
+        let mut stale = mem::take(&mut self.raised);
+        let mut described = HashSet::new();
+        for mut subject in subjects {
+            let Some(totals) = self.totals_of(&subject.label) else {
+                continue;
+            };
+            totals.convert(&mut subject);
+            for series in subject.series {
+                if described.insert((series.family.name, series.suffix)) {
+                    recorder.describe(&series);
+                }
+                recorder.write(&subject.label, &series);
+                if series.family.kind == Kind::Gauge && series.value != 0.0 {
+                    let id = (
+                        series.family.name,
+                        subject.label.clone(),
+                        series.labels.clone(),
+                    );
+                    stale.remove(&id);
+                    self.raised.insert(id, series);
+                }
+            }
+        }
+        for ((_, subject, _), series) in stale {
+            recorder.write(
+                &subject,
+                &Series {
+                    value: 0.0,
+                    ..series
+                },
+            );
+        }
+    }
+
+    fn totals_of(&mut self, label: &Label) -> Option<&mut Totals> {
+        if self.totals.len() < MAX_KEYS || self.totals.contains_key(label) {
+            return Some(self.totals.entry(label.clone()).or_default());
+        }
+        if !mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                target: LOG,
+                key = ?label.1,
+                "the recorder has had {MAX_KEYS} keys, so new ones are not published; \
+                 `Registry::prometheus_scrape` has no such limit",
+            );
+        }
+        None
+    }
+}
+
+/// One key's counts, which go on rising when its command is evicted and made again.
+#[derive(Default)]
+struct Totals {
+    instance: Option<Id>,
+    /// For each series, what this instance had counted when it was last published.
+    last: Vec<f64>,
+    /// For each series, what all instances had.
+    overall: Vec<f64>,
+}
+
+impl Totals {
+    /// Turns each counter into its rise since the last time, and each bucket into its overall total.
+    fn convert(&mut self, subject: &mut Subject) {
+        if mem::replace(&mut self.instance, subject.instance) != subject.instance {
+            self.last.clear();
+        }
+        self.last.resize(subject.series.len(), 0.0);
+        self.overall.resize(subject.series.len(), 0.0);
+        let held = self.last.iter_mut().zip(&mut self.overall);
+        for (series, (last, overall)) in subject.series.iter_mut().zip(held) {
+            let rise = series.value - mem::replace(last, series.value);
+            *overall += rise;
+            match series.family.kind {
+                Kind::Counter => series.value = rise,
+                Kind::Histogram => series.value = *overall,
+                Kind::Gauge => {}
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_past_the_limit_are_left_out_and_earlier_ones_go_on() {
+        let label = |key: usize| ("command", key.to_string().into());
+        let subject = |key| Subject {
+            label: label(key),
+            instance: None,
+            series: Vec::new(),
+        };
+        let recorder: &dyn ::metrics::Recorder = &::metrics::NoopRecorder;
+        let mut ledger = Ledger::default();
+        ledger.update(&recorder, (0..=MAX_KEYS).map(subject));
+        assert!(ledger.has_warned);
+        assert!(ledger.totals_of(&label(MAX_KEYS)).is_none());
+        assert!(ledger.totals_of(&label(MAX_KEYS - 1)).is_some());
+    }
+}
