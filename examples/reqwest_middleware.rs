@@ -52,7 +52,7 @@ fn why(error: &reqwest_middleware::Error) -> String {
         return error.to_string();
     };
     match wrapped.downcast_ref() {
-        Some(RetryError::Error(err) | RetryError::WithRetries { err, .. }) => err.to_string(),
+        Some(RetryError::Error(err) | RetryError::WithRetries { err, .. }) => format!("{err:#}"),
         None => error.to_string(),
     }
 }

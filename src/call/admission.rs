@@ -119,7 +119,7 @@ pub(crate) fn check_deadline() -> Result<(), Error> {
             let reason = Reason::CallersDeadline {
                 had: <_>::default(),
             };
-            Err(Error::new(Ending::CallersDeadline, reason).sent(false))
+            Err(Error::of(Ending::CallersDeadline, reason).sent(false))
         }
         _ => Ok(()),
     }

@@ -258,7 +258,7 @@ impl Allowance {
         if self.upload_stalls_at().is_some_and(|at| at <= now) {
             let (after, knob) = (self.timeout.into(), *self.knob);
             let reason = Reason::StalledUpload { after, knob };
-            return Poll::Ready(Some(Error::new(Ending::UploadFailed, reason)));
+            return Poll::Ready(Some(Error::of(Ending::UploadFailed, reason)));
         }
         Poll::Ready(Some(self.error(callers, now)))
     }
@@ -277,7 +277,7 @@ impl Allowance {
         };
         let error = if callers.at < self.own_deadline() {
             let had = (callers.at - self.started).into();
-            Error::new(Ending::CallersDeadline, Reason::CallersDeadline { had })
+            Error::of(Ending::CallersDeadline, Reason::CallersDeadline { had })
         } else {
             let reason = Reason::TimedOut {
                 after: self.timeout.into(),
@@ -287,7 +287,7 @@ impl Allowance {
                     .transfer()
                     .and_then(|it| it.advice.get().copied()),
             };
-            Error::new(Ending::TimedOut, reason)
+            Error::of(Ending::TimedOut, reason)
         };
         error.with_timing(timing)
     }

@@ -16,6 +16,7 @@ mod retry;
 mod run;
 mod settings;
 mod snapshot;
+mod unstarted;
 
 pub(crate) use bind::Bind;
 pub use boundary::{Boundary, BoundaryFuture};

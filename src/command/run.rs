@@ -10,11 +10,17 @@ use std::{
 
 use futures_util::TryFutureExt;
 use pin_project_lite::pin_project;
-use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
+use tower::{BoxError, Layer, Service, service_fn};
 
-use super::Command;
+use super::{
+    Command,
+    unstarted::{Lazy, Rule, Unstarted},
+};
 use crate::{
-    error::Error, fallback::WithFallback, semaphore::SemaphoreBulkheadLayer, settings::table,
+    error::{Error, IntoSource},
+    fallback::WithFallback,
+    semaphore::SemaphoreBulkheadLayer,
+    settings::table,
     thread_pool::ThreadPoolBulkheadLayer,
 };
 
@@ -25,13 +31,14 @@ impl Command {
     pub fn run<F, T, E>(
         &self,
         future: F,
-    ) -> Run<impl Future<Output = Result<T, Error>> + Send + use<F, T, E>>
+    ) -> Run<impl Future<Output = Result<T, Error>> + Unstarted<Error = E> + Send + use<F, T, E>>
     where
         F: Future<Output = Result<T, E>> + Send + 'static,
         T: Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        self.begin_when_polled(Layer::layer(self, Await), flatten_error(future))
+        let mut service = Layer::layer(self, Await);
+        self.begin_when_polled(move |rule| service.call(flatten_error(future, rule)))
     }
 
     /// Guards a closure that blocks, always on the command's pool.
@@ -48,15 +55,18 @@ impl Command {
     pub fn run_blocking<F, T, E>(
         &self,
         work: F,
-    ) -> Run<impl Future<Output = Result<T, Error>> + Send + use<F, T, E>>
+    ) -> Run<impl Future<Output = Result<T, Error>> + Unstarted<Error = E> + Send + use<F, T, E>>
     where
         F: FnOnce() -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: Into<BoxError> + 'static,
     {
         let pool = ThreadPoolBulkheadLayer::new(self.pool());
-        let inner = service_fn(|work: F| ready(work().map_err(Error::flatten)));
-        self.begin_when_polled(self.guard(inner, |inner| pool.layer(inner)), work)
+        let inner = service_fn(|(work, rule): (F, Rule<E>)| {
+            ready(work().map_err(|error| rule.apply(error)))
+        });
+        let mut service = self.guard(inner, |inner| pool.layer(inner));
+        self.begin_when_polled(move |rule| service.call((work, rule)))
     }
 
     /// Guards a future that borrows or is not `Send`, always under the command's semaphore.
@@ -72,26 +82,23 @@ impl Command {
     pub fn run_borrowed<F, T, E>(
         &self,
         future: F,
-    ) -> Run<impl Future<Output = Result<T, Error>> + use<F, T, E>, Borrowed>
+    ) -> Run<impl Future<Output = Result<T, Error>> + Unstarted<Error = E> + use<F, T, E>, Borrowed>
     where
         F: Future<Output = Result<T, E>>,
         E: Into<BoxError> + 'static,
     {
         let semaphore = SemaphoreBulkheadLayer::of(self.0.permits.clone());
-        let future = flatten_error(future);
-        self.begin_when_polled(self.guard(Await, |inner| semaphore.layer(inner)), future)
+        let mut service = self.guard(Await, |inner| semaphore.layer(inner));
+        self.begin_when_polled(move |rule| service.call(flatten_error(future, rule)))
     }
 
-    fn begin_when_polled<S, Req, O>(
-        &self,
-        service: S,
-        request: Req,
-    ) -> Run<impl Future<Output = Result<S::Response, S::Error>> + use<S, Req, O>, O>
+    /// A command's layers are always ready, so `start` can call them at once.
+    fn begin_when_polled<S, F, E, O>(&self, start: S) -> Run<Lazy<S, F, E>, O>
     where
-        S: Service<Req>,
+        S: FnOnce(Rule<E>) -> F,
     {
         Run {
-            call: service.oneshot(request),
+            call: Lazy::new(start),
             command: self.clone(),
             ownership: PhantomData,
         }
@@ -100,12 +107,12 @@ impl Command {
 
 /// Hides the error's type. Otherwise the compiler cannot prove a call `Send` if that type has a
 /// lifetime, as `BoxError` does.
-fn flatten_error<F, T, E>(future: F) -> impl Future<Output = Result<T, Error>>
+fn flatten_error<F, T, E>(future: F, rule: Rule<E>) -> impl Future<Output = Result<T, Error>>
 where
     F: Future<Output = Result<T, E>>,
     E: Into<BoxError> + 'static,
 {
-    future.map_err(Error::flatten)
+    future.map_err(|error| rule.apply(error))
 }
 
 /// Answers with the future that it is given.
@@ -125,8 +132,8 @@ impl<F: Future<Output = Result<T, Error>>, T> Service<F> for Await {
 }
 
 pin_project! {
-    /// One guarded call, from [`Command::run`] or its like. Await it, or first add a fallback and
-    /// then a cache key.
+    /// One guarded call, from [`Command::run`] or its like. Await it, or first add, in this
+    /// order, a rule for bad requests, a fallback and a cache key.
     #[must_use = "a call does nothing until it is awaited"]
     pub struct Run<F, O = Owned> {
         #[pin]
@@ -148,6 +155,36 @@ impl<F, T, O> Run<F, O>
 where
     F: Future<Output = Result<T, Error>>,
 {
+    /// Treats an error as the caller's fault when `matches` returns true. It then gets no fallback
+    /// and does not count against the circuit, and [`Error::downcast`] gives it back.
+    ///
+    /// ```
+    /// #[derive(Debug, PartialEq, thiserror::Error)]
+    /// enum DbError {
+    ///     #[error("no such row")]
+    ///     NotFound,
+    ///     #[error("the connection broke")]
+    ///     Broken,
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let db = tower_hystrix::Registry::new().command("db");
+    /// let query = async { Err::<u32, _>(DbError::NotFound) };
+    /// let error = db.run(query).bad_request_if(|error| *error == DbError::NotFound).await.unwrap_err();
+    /// assert_eq!(error.downcast::<DbError>().unwrap(), DbError::NotFound);
+    /// # }
+    /// ```
+    pub fn bad_request_if<Shape>(
+        mut self,
+        matches: fn(&F::Error) -> bool,
+    ) -> Run<impl Future<Output = Result<T, Error>>, O>
+    where
+        F: Unstarted<Error: IntoSource<Shape>>,
+    {
+        self.call.set_rule(Rule::bad_request_if(matches));
+        self
+    }
+
     /// Answers from a closure if the call fails, as [`FallbackLayer::with`](crate::FallbackLayer::with) does.
     pub fn fallback<G>(self, answer: G) -> Run<impl Future<Output = Result<T, Error>>, O>
     where
@@ -164,6 +201,26 @@ where
         Fut: Future<Output = Result<T, BoxError>>,
     {
         self.recover(true, answer)
+    }
+
+    /// Awaits `other` if the call fails, under the limits of an async fallback. It may fail with
+    /// any type of error, and is often another command's call.
+    ///
+    /// ```
+    /// # use std::io;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+    /// let registry = tower_hystrix::Registry::new();
+    /// let from_cache = registry.command("cache").run(async { Err("down") });
+    /// let from_db = registry.command("db").run(async { io::Result::Ok("Ada") });
+    /// assert_eq!(from_cache.fallback_to(from_db).await?, "Ada");
+    /// # Ok(()) }
+    /// ```
+    pub fn fallback_to<Fut, E>(self, other: Fut) -> Run<impl Future<Output = Result<T, Error>>, O>
+    where
+        Fut: Future<Output = Result<T, E>>,
+        E: Into<BoxError>,
+    {
+        self.recover(true, |_| other.map_err(Into::into))
     }
 
     fn recover<G, Fut>(

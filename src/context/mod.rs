@@ -10,6 +10,7 @@ mod report;
 mod scope;
 mod scope_layer;
 mod transfer;
+mod unfinished;
 
 use std::{
     cell::{Cell, RefCell},
@@ -25,6 +26,7 @@ pub(crate) use report::{Queued, Report};
 pub use scope::{RequestScope, Scoped};
 pub use scope_layer::{RequestScopeLayer, RequestScopeService};
 pub(crate) use transfer::Transfer;
+pub(crate) use unfinished::Unfinished;
 
 use crate::support::{Nanos, OnDrop, Timestamp};
 
@@ -53,6 +55,8 @@ struct Handles {
     /// The call that this pool thread is running.
     job: RefCell<Option<Arc<Queued>>>,
     report: RefCell<Report>,
+    /// A part of the report that layers read only as a call is dropped or fails.
+    unfinished: RefCell<Option<Unfinished>>,
 }
 
 thread_local! {
@@ -73,6 +77,7 @@ thread_local! {
             scope: RefCell::new(None),
             job: RefCell::new(None),
             report: RefCell::new(Report::EMPTY),
+            unfinished: RefCell::new(None),
         }
     };
 }

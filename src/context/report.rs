@@ -46,7 +46,7 @@ impl Report {
     #[cold]
     pub(crate) fn take() -> Self {
         CURRENT.with(|current| current.has_report.set(false));
-        HANDLES.with(|handles| handles.report.take())
+        HANDLES.with(|handles| (handles.report.take(), handles.unfinished.take()).0)
     }
 
     /// Adds what has been reported since [`clear`](Self::clear).

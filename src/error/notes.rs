@@ -6,7 +6,7 @@ use super::{Error, Inner, kind_of};
 use crate::judge::{Ending, History, Lesson, Timing, Verdict, judge};
 
 impl Error {
-    fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Self {
+    pub(super) fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
@@ -40,9 +40,7 @@ impl Error {
         if self.ending_further_out() == Ending::BadRequest {
             return self.edit(|inner| inner.receipt = None);
         }
-        let (single_use, retry_after) = (self.0.single_use, self.0.retry_after);
         Self::failure(self)
-            .edit(|inner| (inner.single_use, inner.retry_after) = (single_use, retry_after))
     }
 
     /// For a layer that knows better what the error means.
@@ -112,14 +110,8 @@ impl Error {
         matches!(self.0.reason, super::Reason::StalledUpload { .. })
     }
 
-    #[cfg(feature = "http")]
     pub(crate) fn single_use(self) -> Self {
         self.edit(|inner| inner.single_use = true)
-    }
-
-    #[cfg(feature = "http")]
-    pub(crate) fn with_retry_after(self, delay: std::time::Duration) -> Self {
-        self.edit(|inner| inner.retry_after = Some(delay))
     }
 
     #[cfg(feature = "tonic")]

@@ -1,7 +1,10 @@
 //! The words of each error: the limit that was hit, and the setting that raises it.
 
-use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
+use tower::BoxError;
+
+use super::Source;
 use crate::settings::{Property, table};
 
 /// What raises a limit.
@@ -28,7 +31,7 @@ impl fmt::Display for Knob {
 
 #[derive(Clone)]
 pub(crate) enum Reason {
-    Source(Arc<dyn StdError + Send + Sync>),
+    Source(Source),
     TimedOut {
         after: Duration,
         knob: Knob,
@@ -75,6 +78,12 @@ pub(crate) enum Reason {
         threads: usize,
         size: &'static Property,
     },
+}
+
+impl Reason {
+    pub(crate) fn source(error: impl Into<BoxError>) -> Self {
+        Self::Source(Source::new(error))
+    }
 }
 
 impl fmt::Display for Reason {

@@ -15,7 +15,8 @@ use crate::{error::Error, support::opaque_debug};
 ///
 /// A fallback declines by returning the error that it was given. If it fails with another, the
 /// caller still gets the original, with the fallback's as its
-/// [`fallback_error`](Error::fallback_error).
+/// [`fallback_error`](Error::fallback_error). Only a bad request, such as a missing row, reaches the
+/// caller in place of the original.
 ///
 /// It belongs outside the breaker, which must see the errors. To count in a
 /// [`Command`](crate::Command)'s metrics and follow its settings, give it to

@@ -13,7 +13,7 @@ use arc_swap::ArcSwap;
 use crate::{
     error::{Error, Knob, Reason},
     judge::ErrorKind,
-    metrics::{Event, Recorder},
+    metrics::{Event, Recorder, trace_after},
     settings::{Resolved, Setting, SettingType, table},
     support::{Id, Nanos, Place, Places},
 };
@@ -132,8 +132,9 @@ impl Limits {
     }
 
     pub(super) fn record(&self, error: &Error, event: Event) {
-        if let Some(recorder) = &self.shared.recorder {
-            recorder.record_after(error, event);
+        match &self.shared.recorder {
+            Some(recorder) => recorder.record_after(error, event),
+            None => trace_after(None, error, event),
         }
     }
 }

@@ -8,14 +8,15 @@ use std::{
 
 use pin_project_lite::pin_project;
 use tower::BoxError;
+use tracing::Span;
 
 use super::Limits;
 use crate::{
     call::Timer,
     context::Report,
     error::Error,
-    judge::ErrorKind,
-    metrics::Event,
+    judge::{Ending, ErrorKind},
+    metrics::{Event, fallback_span},
     support::{Place, watch_for_panic},
 };
 
@@ -29,6 +30,7 @@ pin_project! {
         place: Option<Place>,
         original: Error,
         limits: Arc<Limits>,
+        span: Span,
     }
 }
 
@@ -51,15 +53,17 @@ impl<F> Recovery<F> {
         let place = match is_async.then(|| limits.acquire()).transpose() {
             Ok(place) => place,
             Err(refusal) => {
-                limits.record(&original, Event::FallbackRejection);
-                return Err(original.with_fallback_error(refusal));
+                let error = original.with_fallback_error(refusal);
+                limits.record(&error, Event::FallbackRejection);
+                return Err(error);
             }
         };
         let timer = is_async.then(|| Timer::start(limits.timeout(), limits.timeout_knob()));
         // With no time left, it may still answer at once.
         let _context = timer.as_ref().map(Timer::before_call);
+        let span = fallback_span(&original);
         let answer = watch_for_panic!(
-            answer(original.clone()),
+            span.in_scope(|| answer(original.clone())),
             limits.record(&original, Event::FallbackFailure)
         );
         Ok(Self {
@@ -68,6 +72,7 @@ impl<F> Recovery<F> {
             limits: limits.clone(),
             timer,
             place,
+            span,
         })
     }
 }
@@ -83,7 +88,8 @@ where
         let (limits, original) = (&**this.limits, &*this.original);
         let mut poll = |cx: &mut Context<'_>| {
             let answer = this.answer.as_mut().as_pin_mut();
-            let progress = answer.expect("polled after completion").poll(cx);
+            let answer = answer.expect("polled after completion");
+            let progress = this.span.in_scope(|| answer.poll(cx));
             // What a fallback's own calls wait for is not the failed call's.
             Report::clear();
             // Wrapped, so that the timer leaves a declining fallback's error as it is.
@@ -103,15 +109,26 @@ where
         let answer = ready!(progress).flatten();
         this.answer.set(None);
         *this.place = None;
-        let (event, result) = match answer {
-            Ok(response) => (Event::FallbackSuccess, Ok(response)),
-            Err(error) if error.is_clone_of(original) => (Event::FallbackMissing, Err(error)),
-            Err(error) => (
-                Event::FallbackFailure,
-                Err(original.clone().with_fallback_error(error)),
-            ),
-        };
-        limits.record(original, event);
-        Poll::Ready(result)
+        Poll::Ready(match answer {
+            Ok(response) => {
+                limits.record(original, Event::FallbackSuccess);
+                Ok(response)
+            }
+            Err(error) if error.is_clone_of(original) => {
+                limits.record(original, Event::FallbackMissing);
+                Err(error)
+            }
+            // "No such row" is an answer, and a truer one than the call's error.
+            Err(error) if error.ending() == Ending::BadRequest => {
+                limits.record(original, Event::FallbackSuccess);
+                limits.record(original, Event::ExceptionThrown);
+                Err(error)
+            }
+            Err(error) => {
+                let error = original.clone().with_fallback_error(error);
+                limits.record(&error, Event::FallbackFailure);
+                Err(error)
+            }
+        })
     }
 }

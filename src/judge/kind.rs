@@ -6,7 +6,7 @@ pub enum ErrorKind {
     Failure,
     /// The caller was at fault, not the dependency.
     BadRequest,
-    /// The call's time ran out, or its caller's did.
+    /// The call's time ran out, or its caller's did, or the dependency reported a timeout.
     Timeout,
     /// The circuit was open, so the call was not made.
     ShortCircuited,

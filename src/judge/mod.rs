@@ -38,6 +38,8 @@ pub(crate) enum Ending {
     },
     /// The dependency says that it ran out of time, and we had sent it a deadline.
     ReportedTimeout,
+    /// The user says that the dependency gave up at a time limit of its own.
+    DependencyTimedOut,
     /// The call's own timeout ended the wait.
     TimedOut,
     /// A time limit that the caller chose ended the wait.
@@ -134,6 +136,8 @@ pub(crate) fn judge(ending: Ending, timing: Timing, history: Option<History>) ->
             (Some(Timeout), unanswered())
         }
         Ending::Failure | Ending::ReportedTimeout => (Some(Failure), Lesson::Failure),
+        Ending::DependencyTimedOut if timing.is_at_deadline() => (Some(Timeout), unanswered()),
+        Ending::DependencyTimedOut => (Some(Timeout), Lesson::Timeout),
 
         Ending::TimedOut | Ending::CallersDeadline => (Some(Timeout), unanswered()),
         Ending::CallerLeft => match unanswered() {

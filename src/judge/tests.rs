@@ -78,7 +78,9 @@ fn table() -> Vec<Row> {
         (UploadFailed, had(1000), COLD, bad, Lesson::Nothing),
         (Pushback { is_failure: false }, had(5), COLD, bad, Lesson::Nothing),
         (Pushback { is_failure: true }, had(5), COLD, failure, Lesson::Nothing),
+        (DependencyTimedOut, had(5), COLD, timeout, Lesson::Timeout),
         // Unless it only reports the deadline.
+        (DependencyTimedOut, had(190).left(10), COLD, timeout, Lesson::CutShort),
         (Failure, had(190).left(10), COLD, failure, Lesson::CutShort),
         (Failure, had(189).left(11), COLD, failure, Lesson::Failure),
         (Failure, had(190).left(10), slowest(20), failure, Lesson::OverdueEarly),

@@ -80,6 +80,11 @@ impl Registry {
             .expect("no limit applies")
     }
 
+    /// The command with this key, if it has been made. Use it for a key that someone typed.
+    pub fn find_command(&self, key: impl AsRef<str>) -> Option<Command> {
+        self.0.commands.find(key.as_ref())
+    }
+
     /// The command with this key, with the settings that `settings` sets.
     ///
     /// # Errors

@@ -134,7 +134,7 @@ impl Workers {
             sleeper.notify_one();
         } else if let Err(error) = self.spawn(&mut state) {
             let job = state.slots.withdraw(id);
-            return Err(self.reject(state, job, Reason::Source(Arc::new(error))));
+            return Err(self.reject(state, job, Reason::source(error)));
         }
         Ok(id)
     }

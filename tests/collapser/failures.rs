@@ -34,7 +34,7 @@ async fn each_key_gets_its_own_value_or_error() {
     let (value, failed, bad, missing) = join!(c.get(1), c.get(2), c.get(3), c.get(4));
     assert_eq!(value.unwrap(), 10);
     assert_eq!(
-        failed.unwrap_err().to_string(),
+        format!("{:#}", failed.unwrap_err()),
         "`lookups` failed: row is corrupt"
     );
     assert_eq!(bad.unwrap_err().kind(), ErrorKind::BadRequest);
@@ -52,7 +52,7 @@ async fn a_batch_that_answers_nobody_fails_its_callers() {
     let (c, _) = collapser(|_| async { Ok(BatchResults::new()) });
     for result in <[_; 2]>::from(join!(c.get(1), c.get(2))) {
         assert_eq!(
-            result.unwrap_err().to_string(),
+            format!("{:#}", result.unwrap_err()),
             "`lookups` failed: the batch function gave no result for this key"
         );
     }
@@ -89,7 +89,7 @@ async fn a_panic_fails_its_batch_and_no_later_one() {
     });
     for result in <[_; 2]>::from(join!(c.get(0), c.get(1))) {
         assert_eq!(
-            result.unwrap_err().to_string(),
+            format!("{:#}", result.unwrap_err()),
             "`lookups` failed: the call panicked: zero"
         );
     }
@@ -128,7 +128,10 @@ fn a_batch_whose_runtime_shuts_down_fails_its_callers_on_another() {
     assert!(goes.block_on(async { futures_util::poll!(f.collapser.get(2)).is_pending() }));
     drop(goes);
     let error = stays.block_on(waits).unwrap_err();
-    assert!(error.to_string().contains("runtime shut down"), "{error}");
+    assert!(
+        format!("{error:#}").contains("runtime shut down"),
+        "{error:#}"
+    );
     assert_eq!(f.pending(), 0);
 }
 

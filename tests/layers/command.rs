@@ -293,3 +293,15 @@ fn a_registry_holds_ten_thousand_commands() {
     assert_eq!(registry.command("9999").key(), "9999");
     assert!(registry.command_with("another", |it| it).is_err());
 }
+
+#[test]
+fn a_lookup_of_a_mistyped_key_makes_no_command() {
+    let registry = Registry::new();
+    let pg = registry.command("pg");
+    assert!(registry.find_command("postgres").is_none());
+    assert_eq!(registry.snapshot().commands.len(), 1);
+
+    let found = registry.find_command("pg").unwrap();
+    found.circuit_breaker().force_open();
+    assert_eq!(pg.snapshot().circuit.state, CircuitState::Open);
+}

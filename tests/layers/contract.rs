@@ -187,7 +187,7 @@ async fn a_panic_is_a_failure_and_frees_everything(subject: Subject) {
         if subject.is_pool() {
             let error = (&mut future).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Failure);
-            assert!(error.to_string().contains("panicked: boom"), "{error}");
+            assert!(format!("{error:#}").contains("panicked: boom"), "{error:#}");
         } else {
             assert!(panics(&mut future).await);
         }

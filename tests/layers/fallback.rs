@@ -166,11 +166,18 @@ async fn it_runs_in_the_callers_scope_and_span() {
     let _subscriber = tracing::subscriber::set_default(tracing_subscriber::registry());
     let command = command(|it| it.isolation(Isolation::Thread));
     let run = command.run(async { Err(Down) }).fallback_async(async |_| {
-        let span = tracing::Span::current().metadata().map(|span| span.name());
+        let span = tracing::Span::current().with_subscriber(|(id, subscriber)| {
+            let spans = subscriber.downcast_ref::<tracing_subscriber::Registry>();
+            let span = tracing_subscriber::registry::LookupSpan::span(spans.unwrap(), id);
+            Vec::from_iter(span.unwrap().scope().map(|span| span.name()))
+        });
         Ok((RequestScope::current().is_some(), span))
     });
     let seen = RequestScope::new().run(run.instrument(tracing::info_span!("request")));
-    assert_eq!(seen.await.unwrap(), (true, Some("request")));
+    assert_eq!(
+        seen.await.unwrap(),
+        (true, Some(vec!["fallback", "request"]))
+    );
 }
 
 /// How many of three failing calls `fallback` refuses, and how long the others take.

@@ -470,13 +470,7 @@ async fn f2_a_failed_fallback_leaves_both_errors() {
     let case = Case::new(|it| it).with_async_fallback(0, Err("no spare"));
     let error = case.start(fails()).await.unwrap_err();
     assert!(error.find_source::<Down>().is_some());
-    assert!(
-        error
-            .fallback_error()
-            .unwrap()
-            .to_string()
-            .ends_with("no spare")
-    );
+    assert!(format!("{:#}", error.fallback_error().unwrap()).ends_with("no spare"));
     assert_eq!(case.log(), ["FAILURE FALLBACK_FAILURE"]);
 }
 

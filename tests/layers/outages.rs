@@ -416,7 +416,7 @@ async fn each_error_names_its_own_origin() {
     db.force_open();
     let query = Backend::default().behind(CircuitBreakerLayer::new(db));
     let error = users.run(query.oneshot(succeeds())).await.unwrap_err();
-    let message = error.to_string();
+    let message = format!("{error:#}");
     assert!(message.contains("`db` was short-circuited"), "{message}");
     assert_eq!(users.snapshot().total[Event::ShortCircuited], 0);
     assert_eq!(users.circuit_breaker().state(), Closed);

@@ -57,7 +57,8 @@ async fn every_form_and_error_type_can_be_spawned() {
                 ];
                 assert!(
                     bare.iter()
-                        .all(|it| it.as_ref().unwrap_err().to_string() == "`users` failed: down")
+                        .all(|it| format!("{:#}", it.as_ref().unwrap_err())
+                            == "`users` failed: down")
                 );
                 [
                     command

@@ -68,12 +68,6 @@ async fn a_clone_that_cannot_be_read_whole_is_an_error_and_not_a_200() {
             length += frame.into_data().unwrap().len();
         }
         assert_eq!(length, mebibytes << 20);
-        assert!(
-            get()
-                .await
-                .unwrap_err()
-                .to_string()
-                .contains("clone of a stream")
-        );
+        assert!(format!("{:#}", get().await.unwrap_err()).contains("clone of a stream"));
     }
 }

@@ -1,8 +1,4 @@
-use std::{
-    error::Error as StdError,
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::{error::Error as StdError, fmt, sync::Mutex};
 
 use http::{Response, StatusCode};
 
@@ -41,12 +37,12 @@ impl FailedResponse {
 
     pub(super) fn error(ending: Ending, description: String, response: Response<Body>) -> Error {
         let is_live = response.body().is_live();
-        let source = Arc::new(Self {
+        let source = Self {
             status: response.status(),
             description,
             response: Mutex::new(Some(response)),
-        });
-        let error = Error::new(ending, Reason::Source(source));
+        };
+        let error = Error::of(ending, Reason::source(source));
         if is_live { error.single_use() } else { error }
     }
 

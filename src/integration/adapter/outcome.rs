@@ -45,7 +45,7 @@ impl Attempt {
                 .finite()
                 .unwrap_or_default()
                 .into();
-            return Error::new(ending, Reason::CallersDeadline { had });
+            return Error::of(ending, Reason::CallersDeadline { had });
         }
         let (description, delay) = (
             protocol.describe(&response),

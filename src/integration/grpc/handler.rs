@@ -88,7 +88,7 @@ where
 /// The status that tonic would answer a middleware's error with.
 fn status_of(error: BoxError) -> Result<Status, BoxError> {
     if error.is::<Overloaded>() {
-        return Ok(Error::new(Ending::RefusedFurtherIn, Reason::Source(error.into())).into());
+        return Ok(Error::of(Ending::RefusedFurtherIn, Reason::source(error)).into());
     }
     Status::try_from_error(error)
 }

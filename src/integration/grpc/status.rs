@@ -41,7 +41,7 @@ pub(super) fn for_client(error: Error) -> Error {
     match Refusal::of(&error) {
         Refusal::Failed | Refusal::BadRequest => error,
         refusal => {
-            let status = Status::new(code_of(refusal), error.to_string());
+            let status = Status::new(code_of(refusal), format!("{error:#}"));
             error.with_source(status)
         }
     }

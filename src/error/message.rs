@@ -1,0 +1,59 @@
+//! How an [`Error`] is written.
+
+use std::fmt;
+
+use super::{Error, Reason};
+use crate::judge::{Ending, ErrorKind};
+
+impl Error {
+    /// For an error whose details are in its source.
+    fn what_happened(&self) -> &'static str {
+        match (self.0.ending, self.kind()) {
+            (Ending::Pushback { .. }, _) => "was throttled",
+            (_, ErrorKind::Failure) => "failed",
+            (_, ErrorKind::BadRequest) => "was a bad request",
+            (_, ErrorKind::Timeout) => "timed out",
+            (_, ErrorKind::ShortCircuited) => "was short-circuited",
+            (
+                _,
+                ErrorKind::SemaphoreRejected
+                | ErrorKind::ThreadPoolRejected
+                | ErrorKind::FallbackRejected,
+            ) => "was rejected",
+        }
+    }
+}
+
+/// `{}` leaves the sources to whoever walks the chain, and `{:#}` writes them too.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.command() {
+            Some(name) => write!(f, "`{}` ", name.escape_debug())?,
+            None => f.write_str("the call ")?,
+        }
+        match &self.0.reason {
+            Reason::Source(source) if f.alternate() => {
+                write!(f, "{}: {source}", self.what_happened())?;
+            }
+            Reason::Source(_) => f.write_str(self.what_happened())?,
+            reason => write!(f, "{reason}")?,
+        }
+        match self.fallback_error() {
+            Some(error) => write!(f, " (and its fallback: {})", error.0.reason),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = f.debug_struct("Error");
+        debug
+            .field("kind", &self.kind())
+            .field("message", &self.to_string());
+        if let Reason::Source(source) = &self.0.reason {
+            debug.field("source", source);
+        }
+        debug.finish()
+    }
+}

@@ -1,0 +1,38 @@
+//! Finds one of our errors inside the user's.
+//!
+//! `anyhow` and thiserror's `transparent` leave the error that they wrap out of the chain of sources.
+//! They do ask it for its own source, though, and it then makes itself known.
+
+use std::{cell::RefCell, error::Error as StdError};
+
+use super::Error;
+
+thread_local! {
+    /// `Some` while a search waits for one `source` call. It holds the error that was asked.
+    static ASKED: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
+}
+
+/// The outermost of our errors in `error`.
+pub(super) fn find_ours(mut error: &(dyn StdError + 'static)) -> Option<Error> {
+    loop {
+        if let Some(ours) = error.downcast_ref::<Error>() {
+            return Some(ours.clone());
+        }
+        ASKED.set(Some(None));
+        let source = error.source();
+        match ASKED.take().flatten() {
+            Some(ours) => return Some(ours),
+            None => error = source?,
+        }
+    }
+}
+
+/// Called as `error` is asked for its source.
+pub(super) fn make_known(error: &Error) {
+    // It fails only while the thread ends, when nothing searches.
+    let _ = ASKED.try_with(|asked| {
+        if let Some(asked) = &mut *asked.borrow_mut() {
+            asked.get_or_insert_with(|| error.clone());
+        }
+    });
+}
