@@ -35,7 +35,7 @@ pub mod types;
 pub use self::metrics::*;
 pub use circuit_breaker::{
     ChangeCause, CircuitBreaker, CircuitBreakerBuilder, CircuitBreakerLayer, CircuitGateLayer,
-    CircuitSnapshot, CircuitState, StateChange,
+    CircuitSnapshot, CircuitState, Outage, StateChange,
 };
 pub use collapser::{
     BatchResults, BatchSizes, Collapser, CollapserBuilder, CollapserCounts, CollapserSnapshot,
@@ -46,7 +46,9 @@ pub use command::RetryPolicy;
 pub use command::{Command, CommandLayer, CommandSettings, CommandSnapshot, Run};
 #[cfg(feature = "config")]
 pub use config::{Config, ConfigError, ConfigFormat, ConfigWatcher, Diagnostic, Severity};
-pub use context::{CallContext, RequestScope, RequestScopeLayer, is_cancelled, time_left};
+pub use context::{
+    CallContext, Priority, RequestScope, RequestScopeLayer, is_cancelled, time_left,
+};
 pub use error::Error;
 #[cfg(feature = "metrics")]
 pub use export::MetricsPublisher;
@@ -56,7 +58,7 @@ pub use integration::*;
 pub use judge::ErrorKind;
 pub use registry::{KeyedLayer, Registry, Snapshot};
 pub use request_cache::RequestCacheLayer;
-pub use semaphore::SemaphoreBulkheadLayer;
+pub use semaphore::{LimitCause, LimitChange, SemaphoreBulkheadLayer};
 pub use settings::{InvalidSetting, Isolation, SettingSnapshot};
 pub use thread_pool::{ThreadPool, ThreadPoolBuilder, ThreadPoolBulkheadLayer, ThreadPoolSnapshot};
 pub use timeout::TimeoutLayer;

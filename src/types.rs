@@ -16,7 +16,7 @@ pub use crate::{
         CommandBulkheadLayer, CommandService, CommandTimeoutLayer, LiveTimeout, Metered,
         MeteredFuture, Owned,
     },
-    context::{InContext, RequestScopeService, Scoped},
+    context::{InContext, RequestScopeService, Scoped, WithPriority},
     fallback::{
         AsyncFnFallback, Fallback, FallbackFuture, FnFallback, Keep, KeepNothing, ServiceFallback,
         ValueFallback,

@@ -1,4 +1,7 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use super::CircuitBreaker;
 use crate::settings::{Assignments, InvalidSetting, Resolved, Section, table};
@@ -28,6 +31,6 @@ impl CircuitBreakerBuilder {
     /// If a setting is out of its range.
     pub fn build(self) -> Result<CircuitBreaker, InvalidSetting> {
         let settings = Resolved::from_code(Section::Command, &self.name, &self.assignments)?;
-        Ok(CircuitBreaker::new(self.name, &settings))
+        Ok(CircuitBreaker::new(self.name, &settings, Weak::new()))
     }
 }

@@ -1,7 +1,7 @@
 use std::{
     fmt,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -9,10 +9,10 @@ use std::{
 use tokio::sync::broadcast;
 
 use super::{
-    CircuitBreakerBuilder, CircuitSnapshot, CircuitState, StateChange, machine::Force,
+    Changes, CircuitBreakerBuilder, CircuitSnapshot, CircuitState, StateChange, machine::Force,
     shared::Shared,
 };
-use crate::{judge::History, settings::Resolved};
+use crate::{judge::History, settings::Resolved, support::Timestamp};
 
 /// The state of one circuit. Clones share it.
 ///
@@ -57,9 +57,9 @@ impl CircuitBreaker {
         CircuitBreakerBuilder::new(name.into())
     }
 
-    pub(crate) fn new(name: Arc<str>, settings: &Resolved) -> Self {
+    pub(crate) fn new(name: Arc<str>, settings: &Resolved, registry: Weak<Changes>) -> Self {
         let handle = Arc::new(Handle {
-            shared: Arc::new(Shared::new(name, settings)),
+            shared: Arc::new(Shared::new(name, settings, registry)),
             was_subscribed: AtomicBool::new(false),
         });
         Self { handle }
@@ -100,6 +100,14 @@ impl CircuitBreaker {
     /// Its state now.
     pub fn state(&self) -> CircuitState {
         self.shared().state()
+    }
+
+    /// Whether it would let a call through now, as an ordinary call or as a probe.
+    ///
+    /// Ask this, and not [`state`](Self::state), before you keep calls away. Only a call can close
+    /// an open circuit, so one that gets none stays open.
+    pub fn would_admit(&self) -> bool {
+        self.shared().admits_from() <= Timestamp::now()
     }
 
     /// Its state, with the counts and times behind it.

@@ -17,6 +17,8 @@ pub(super) struct Outcome {
     pub(super) started: Timestamp,
     /// The dependency's time.
     pub(super) had: Nanos,
+    /// It has only begun its response, which may still fail.
+    pub(super) is_stream: bool,
 }
 
 impl Outcome {
@@ -26,6 +28,7 @@ impl Outcome {
             lesson,
             started: Timestamp::now(),
             had: Nanos::ZERO,
+            is_stream: false,
         }
     }
 }
@@ -171,6 +174,7 @@ impl Health {
             lesson,
             started,
             had,
+            ..
         } = outcome;
         let is_overdue = matches!(lesson, Lesson::Overdue | Lesson::OverdueEarly);
         match lesson {
@@ -214,15 +218,18 @@ impl Health {
     fn counts_rejections(&self, now: Timestamp, running: &RunningCalls) -> bool {
         let counts = self.counts();
         let all_were_overdue = || {
-            counts.overdue >= running.begun_by(now, now).max(1)
-                && running.begun_by(self.last_error_started, now) == 0
+            counts.overdue >= running.begun_by(now, now).max(1) && self.undecided(now, running) == 0
         };
         self.rules.count_rejections
             || (counts.successes == 0 && (counts.timeouts > 0 || all_were_overdue()))
     }
 
-    /// The rule that says to open, if any does. The calls that began with the last error, or
-    /// before it, and still run are taken to succeed.
+    /// The calls that began with the last error, or before it, and still run.
+    pub(super) fn undecided(&self, now: Timestamp, running: &RunningCalls) -> u64 {
+        running.begun_by(self.last_error_started, now)
+    }
+
+    /// The rule that says to open, if any does. The undecided calls are taken to succeed.
     pub(super) fn broken_rule(
         &self,
         now: Timestamp,
@@ -233,7 +240,7 @@ impl Health {
         if !is_long_run && self.high_rate(counts, 0).is_none() {
             return None;
         }
-        let undecided = running.begun_by(self.last_error_started, now);
+        let undecided = self.undecided(now, running);
         let mut run = u64::from(self.consecutive_failures);
         if undecided > 0 && counts.timeouts == 0 {
             // A more patient caller is still waiting, and its success would pardon these.
@@ -265,8 +272,11 @@ impl Health {
 
     /// Until when no number of quick successes can break a rule: they only lower the rates, and
     /// nothing leaves the window before its bucket ends.
-    pub(super) fn safe_until(&self) -> Timestamp {
-        match self.high_rate(self.counts(), 0) {
+    pub(super) fn safe_until(&self, are_rules_in_force: bool) -> Timestamp {
+        match self
+            .high_rate(self.counts(), 0)
+            .filter(|_| are_rules_in_force)
+        {
             None => self.window.bucket_end(),
             Some(_) => Timestamp::LONG_AGO,
         }

@@ -3,7 +3,9 @@
 use super::{
     ChangeCause, CircuitState,
     health::{Health, Outcome, Rules},
+    probes::Probes,
     running::RunningCalls,
+    streak::Streak,
 };
 use crate::{
     error::Reason,
@@ -20,6 +22,8 @@ pub(super) enum Force {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Config {
+    /// The streak and the probes decide, in place of the rules and the sleep window.
+    is_adaptive: bool,
     rules: Rules,
     sleep_window: Nanos,
     max_sleep_window: Nanos,
@@ -33,6 +37,7 @@ impl From<&Resolved> for Config {
         let open = settings.get(&table::FORCE_OPEN).then_some(Force::Open);
         let closed = settings.get(&table::FORCE_CLOSED).then_some(Force::Closed);
         Self {
+            is_adaptive: settings.get(&table::ADAPTIVE_BREAKER),
             rules: settings.into(),
             sleep_window: settings.get(&table::SLEEP_WINDOW).into(),
             max_sleep_window: settings.get(&table::MAX_SLEEP_WINDOW).into(),
@@ -70,6 +75,8 @@ pub(super) struct Transition {
 #[derive(Debug)]
 pub(super) struct Machine {
     pub(super) health: Health,
+    streak: Streak,
+    probes: Probes,
     config: Config,
     /// Set through the handle. It outranks the settings, so that a reload does not undo it.
     pub(super) forced_by_hand: Option<Force>,
@@ -95,6 +102,8 @@ impl Machine {
     pub(super) fn new(now: Timestamp, config: Config) -> Self {
         let mut machine = Self {
             health: Health::new(now, config.rules),
+            streak: Streak::NEW,
+            probes: Probes::new(now),
             config,
             forced_by_hand: None,
             phase: Phase::Closed,
@@ -126,6 +135,14 @@ impl Machine {
         } else {
             Some(Force::Closed)
         }
+    }
+
+    pub(super) fn is_adaptive(&self) -> bool {
+        self.config.is_adaptive
+    }
+
+    pub(super) fn failed_probes(&self) -> u32 {
+        self.backoff.failed_probes
     }
 
     pub(super) fn successful_probes(&self) -> u32 {
@@ -172,12 +189,25 @@ impl Machine {
                 probing_since: None,
                 ..
             } => Timestamp::LONG_AGO,
+            Phase::Open { .. } if self.is_adaptive() => self.probes.due(),
             Phase::Open { since }
             | Phase::HalfOpen {
                 probing_since: Some(since),
                 ..
             } => since + self.sleep_window(),
         }
+    }
+
+    /// How long until a call is likely to be admitted.
+    pub(super) fn admits_in(&self, now: Timestamp) -> Nanos {
+        match self.is_probing_adaptively() {
+            true => self.probes.expected_in(now),
+            false => self.admits_from() - now,
+        }
+    }
+
+    fn is_probing_adaptively(&self) -> bool {
+        self.is_adaptive() && self.state() == CircuitState::Open && self.force().is_none()
     }
 
     fn sleep_window(&self) -> Nanos {
@@ -195,6 +225,12 @@ impl Machine {
     }
 
     pub(super) fn admit(&mut self, now: Timestamp) -> Result<Pass, Reason> {
+        if self.is_probing_adaptively() {
+            return match self.probes.admit(now) {
+                true => Ok(self.pass()),
+                false => Err(self.refusal(now)),
+            };
+        }
         if now < self.admits_from() {
             return Err(self.refusal(now));
         }
@@ -223,18 +259,19 @@ impl Machine {
             return Reason::ForcedOpen { by_hand };
         }
         let rules = &self.config.rules;
-        let (threshold, setting) = match self.tripped_by {
+        let rule = match self.tripped_by {
+            _ if self.is_adaptive() => None,
             ChangeCause::ConsecutiveFailures => {
-                (rules.consecutive_failures, &table::CONSECUTIVE_FAILURES)
+                Some((&*table::CONSECUTIVE_FAILURES, rules.consecutive_failures))
             }
-            ChangeCause::SlowCallRate => (rules.slow_percentage, &table::SLOW_CALL_PERCENTAGE),
-            _ => (rules.error_percentage, &table::ERROR_PERCENTAGE),
+            ChangeCause::SlowCallRate => {
+                Some((&*table::SLOW_CALL_PERCENTAGE, rules.slow_percentage))
+            }
+            _ => Some((&*table::ERROR_PERCENTAGE, rules.error_percentage)),
         };
         Reason::CircuitOpen {
-            threshold,
-            setting,
-            probe_in: (self.state() == CircuitState::Open)
-                .then(|| (self.admits_from() - now).into()),
+            rule,
+            probe_in: (self.state() == CircuitState::Open).then(|| self.admits_in(now).into()),
         }
     }
 
@@ -261,47 +298,93 @@ impl Machine {
         running: &RunningCalls,
         jitter: fn() -> f64,
     ) {
-        if !self.is_valid(pass) {
+        if !self.is_valid(pass) || self.force() == Some(Force::Open) {
             return;
         }
         self.make_room_beside(pass);
-        let Phase::HalfOpen { successes, .. } = &mut self.phase else {
-            if self.health.add(now, outcome, running) {
-                self.open_if_unhealthy(now, running);
+        if self.state() != CircuitState::Closed {
+            return self.record_probe(now, outcome, jitter);
+        }
+        match outcome.lesson {
+            Lesson::Success if outcome.is_stream => self.streak.open_stream(),
+            Lesson::Success => self.streak.add_successes(1, now - outcome.had),
+            Lesson::Failure | Lesson::Timeout | Lesson::Overdue | Lesson::OverdueEarly => {
+                self.streak.add_error(now - outcome.had, now);
             }
-            return;
-        };
+            Lesson::Nothing | Lesson::CutShort | Lesson::Full => {}
+        }
+        if self.health.add(now, outcome, running) {
+            self.open_if_unhealthy(now, running);
+        }
+    }
+
+    fn record_probe(&mut self, now: Timestamp, outcome: Outcome, jitter: fn() -> f64) {
+        let is_slow = !self.is_adaptive() && self.config.rules.is_slow(outcome.had);
         match outcome.lesson {
             // Otherwise impatient callers could keep the probe from all who would wait for it.
-            Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {}
-            Lesson::Success if !self.config.rules.is_slow(outcome.had) => {
-                *successes += 1;
-                if *successes >= self.config.probes_to_close {
-                    self.close(now, ChangeCause::ProbeSucceeded);
-                    self.health.add_successes(1, outcome.had);
+            Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {
+                self.probes.try_again();
+            }
+            Lesson::Success if !is_slow => {
+                if let Phase::HalfOpen { successes, .. } = &mut self.phase {
+                    *successes += 1;
+                    if *successes < self.config.probes_to_close {
+                        return;
+                    }
                 }
+                self.close(now, ChangeCause::ProbeSucceeded);
+                self.add_successes(1, outcome.had, now - outcome.had);
             }
             Lesson::Success | Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
                 self.backoff = Backoff {
                     failed_probes: self.backoff.failed_probes.saturating_add(1),
                     jitter: jitter(),
                 };
-                self.enter(Phase::Open { since: now }, ChangeCause::ProbeFailed);
+                if self.state() == CircuitState::HalfOpen {
+                    self.enter(Phase::Open { since: now }, ChangeCause::ProbeFailed);
+                }
             }
         }
     }
 
+    pub(super) fn add_successes(&mut self, count: u64, slowest: Nanos, newest_began: Timestamp) {
+        self.health.add_successes(count, slowest);
+        self.streak.add_successes(count, newest_began);
+    }
+
+    /// Takes back the success that a stream was counted as. Its error is recorded as any other.
+    pub(super) fn take_back_stream(&mut self) {
+        self.health.take_back_success();
+        self.streak.fail_stream();
+    }
+
+    pub(super) fn record_whole_stream(&mut self, now: Timestamp) {
+        self.streak.add_successes(1, now);
+    }
+
     pub(super) fn open_if_unhealthy(&mut self, now: Timestamp, running: &RunningCalls) {
         if let (Phase::Closed, None) = (self.phase, self.force())
-            && let Some(cause) = self.health.broken_rule(now, running)
+            && let Some(cause) = self.reason_to_open(now, running)
         {
             self.tripped_by = cause;
+            self.probes = Probes::new(now);
             self.enter(Phase::Open { since: now }, cause);
         }
     }
 
+    fn reason_to_open(&self, now: Timestamp, running: &RunningCalls) -> Option<ChangeCause> {
+        if !self.is_adaptive() {
+            return self.health.broken_rule(now, running);
+        }
+        let is_dead = self
+            .streak
+            .is_too_long(|| self.health.undecided(now, running));
+        is_dead.then_some(ChangeCause::ConsecutiveFailures)
+    }
+
     fn close(&mut self, now: Timestamp, cause: ChangeCause) {
         self.health = Health::new(now, self.config.rules);
+        self.streak.end();
         self.backoff = Backoff::default();
         self.enter(Phase::Closed, cause);
     }

@@ -1,11 +1,15 @@
 //! Lets threads share a [`Machine`], with no lock on the path of a healthy call.
 
-use std::{collections::VecDeque, sync::Arc, time::SystemTime};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Weak},
+    time::{Duration, SystemTime},
+};
 
 use tokio::sync::{Notify, broadcast};
 
 use super::{
-    CircuitSnapshot, CircuitState, StateChange,
+    Changes, CircuitSnapshot, CircuitState, Outage, StateChange,
     health::Outcome,
     machine::{Force, Machine, Pass, Transition},
     running::RunningCalls,
@@ -45,6 +49,10 @@ pub(super) struct Shared {
     uncounted: AtomicU64,
     /// The slowest of those.
     slowest_uncounted: AtomicNanos,
+    /// When the newest success began. A race may leave that of one just before it.
+    newest_success_began: std::sync::atomic::AtomicI64,
+    /// Weak, since a thread's spare lease may keep this value for ever.
+    registry: Weak<Changes>,
     locked: Mutex<Locked>,
 }
 
@@ -54,6 +62,8 @@ struct Locked {
     /// What the newest probe has reported, if it has a queue or a body to wait for.
     probe: Option<(Pass, Report)>,
     recent_changes: VecDeque<StateChange>,
+    /// When the outage that it is in began, and how.
+    opened: Option<(Timestamp, StateChange)>,
     subscribers: Option<broadcast::Sender<StateChange>>,
 }
 
@@ -82,7 +92,7 @@ impl Status {
 }
 
 impl Shared {
-    pub(super) fn new(name: Arc<str>, settings: &Resolved) -> Self {
+    pub(super) fn new(name: Arc<str>, settings: &Resolved, registry: Weak<Changes>) -> Self {
         let now = Timestamp::now();
         let machine = Machine::new(now, settings.into());
         let shared = Self {
@@ -93,11 +103,14 @@ impl Shared {
             safe_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             uncounted: AtomicU64::new(0),
             slowest_uncounted: AtomicNanos::default(),
+            newest_success_began: Timestamp::LONG_AGO.0.into(),
+            registry,
             running: RunningCalls::new(now),
             locked: Mutex::new(Locked {
                 machine,
                 probe: None,
                 recent_changes: VecDeque::new(),
+                opened: None,
                 subscribers: None,
             }),
         };
@@ -166,6 +179,10 @@ impl Shared {
             return false;
         }
         self.slowest_uncounted.raise_to(had);
+        let began = (now - had).0;
+        if began > self.newest_success_began.load(Ordering::Relaxed) {
+            self.newest_success_began.store(began, Ordering::Relaxed);
+        }
         self.uncounted.fetch_add(1, Ordering::AcqRel);
         // An error that ended meanwhile either saw this success or has moved `safe_until` back.
         if safe_until() < was_safe_until || !is_current() {
@@ -212,8 +229,17 @@ impl Shared {
         let (now, outcome) = (Timestamp::now(), Outcome::untimed(Lesson::Failure));
         self.step(now, |Locked { machine, .. }| {
             if machine.is_valid(pass) {
-                machine.health.take_back_success();
+                machine.take_back_stream();
                 machine.record(now, pass, outcome, &self.running, fastrand::f64);
+            }
+        });
+    }
+
+    pub(super) fn record_whole_stream(&self, pass: Pass) {
+        let now = Timestamp::now();
+        self.step(now, |Locked { machine, .. }| {
+            if machine.is_valid(pass) {
+                machine.record_whole_stream(now);
             }
         });
     }
@@ -263,6 +289,7 @@ impl Shared {
             |Locked {
                  machine,
                  recent_changes,
+                 opened,
                  ..
              }| {
                 let (state, forced, counts) = (
@@ -280,7 +307,14 @@ impl Shared {
                     request_volume_threshold: machine.health.rules.volume,
                     successful_probes: machine.successful_probes(),
                     next_probe_in: (state != CircuitState::Closed && !forced)
-                        .then(|| (machine.admits_from() - now).into()),
+                        .then(|| machine.admits_in(now).into()),
+                    is_adaptive: machine.is_adaptive(),
+                    outage: opened.as_ref().map(|(at, change)| Outage {
+                        since: change.at,
+                        lasted: Duration::from(now - *at),
+                        cause: change.cause,
+                        failed_probes: machine.failed_probes(),
+                    }),
                     recent_changes: recent_changes.iter().cloned().collect(),
                 }
             },
@@ -295,7 +329,8 @@ impl Shared {
             self.safe_until
                 .store(Timestamp::LONG_AGO.0, Ordering::Relaxed);
             let (successes, slowest) = self.take_uncounted();
-            locked.machine.health.add_successes(successes, slowest);
+            let newest = Timestamp(self.newest_success_began.load(Ordering::Relaxed));
+            locked.machine.add_successes(successes, slowest, newest);
         }
         locked.machine.health.advance(now);
 
@@ -313,10 +348,12 @@ impl Shared {
             Ordering::Release,
         );
         if machine.state() == CircuitState::Closed {
-            self.safe_until
-                .store(machine.health.safe_until().0, Ordering::Release);
+            self.safe_until.store(
+                machine.health.safe_until(!machine.is_adaptive()).0,
+                Ordering::Release,
+            );
         }
-        let change = transition.map(|transition| self.announce(&mut locked, transition));
+        let change = transition.map(|transition| self.announce(&mut locked, now, transition));
         drop(locked);
 
         if admits_sooner {
@@ -335,6 +372,7 @@ impl Shared {
     fn announce(
         &self,
         locked: &mut Locked,
+        now: Timestamp,
         Transition { from, to, cause }: Transition,
     ) -> StateChange {
         let change = StateChange {
@@ -344,6 +382,12 @@ impl Shared {
             cause,
             at: SystemTime::now(),
         };
+        if from == CircuitState::Closed || to == CircuitState::Closed {
+            locked.opened = (to != CircuitState::Closed).then(|| (now, change.clone()));
+        }
+        if let Some(registry) = self.registry.upgrade() {
+            registry.send(&change);
+        }
         if locked.recent_changes.len() == RECENT_CHANGES {
             locked.recent_changes.pop_front();
         }

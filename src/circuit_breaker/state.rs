@@ -11,7 +11,7 @@ use std::{
 pub enum CircuitState {
     /// Calls go through, and are counted.
     Closed,
-    /// Calls are refused. The first one after the sleep window becomes a probe.
+    /// Calls are refused, but for probes. An adaptive breaker stays in this state while it probes.
     Open,
     /// One call at a time goes through, to learn whether the dependency has recovered.
     HalfOpen,
@@ -49,7 +49,8 @@ pub struct StateChange {
 pub enum ChangeCause {
     /// The rolling window reached the volume threshold and the error percentage.
     ErrorRate,
-    /// Too many calls in a row failed.
+    /// Too many calls in a row failed: the threshold that was set or, for an adaptive breaker, more
+    /// than the recent error rate explains.
     ConsecutiveFailures,
     /// The rolling window reached the volume threshold and the slow-call percentage.
     SlowCallRate,
@@ -99,8 +100,26 @@ pub struct CircuitSnapshot {
     pub successful_probes: u32,
     /// How long until it admits a probe. `None` when closed or forced open.
     pub next_probe_in: Option<Duration>,
+    /// Whether it is the adaptive breaker. Otherwise it is Hystrix's.
+    pub is_adaptive: bool,
+    /// The outage that it is in. `None` when closed.
+    pub outage: Option<Outage>,
     /// Its last eight changes of state, oldest first.
     pub recent_changes: Vec<StateChange>,
+}
+
+/// The time from a circuit's opening until it closes again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outage {
+    /// When the circuit opened, by the wall clock.
+    pub since: SystemTime,
+    /// How long ago that is.
+    pub lasted: Duration,
+    /// Why it opened.
+    pub cause: ChangeCause,
+    /// How many probes have failed since.
+    pub failed_probes: u32,
 }
 
 impl CircuitSnapshot {

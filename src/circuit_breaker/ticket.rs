@@ -157,19 +157,17 @@ impl Ticket {
             lesson: ask(timing, Some(history)).lesson,
             started: self.watch.started,
             had: timing.had,
+            is_stream: self.watch.report.stream().is_some(),
         })
     }
 }
 
 /// A stream is a success as it begins, or a probe could last for hours. A bad end takes that back.
 fn follow_stream(stream: &Transfer, breaker: Arc<Shared>, pass: Pass) {
-    stream.on_stream_end(move |verdict| {
-        if matches!(
-            verdict.lesson,
-            Lesson::Failure | Lesson::Timeout | Lesson::Overdue
-        ) {
-            breaker.record_failed_stream(pass);
-        }
+    stream.on_stream_end(move |verdict| match verdict.lesson {
+        Lesson::Failure | Lesson::Timeout | Lesson::Overdue => breaker.record_failed_stream(pass),
+        Lesson::Success => breaker.record_whole_stream(pass),
+        _ => {}
     });
 }
 

@@ -6,6 +6,7 @@ use arc_swap::ArcSwap;
 
 use super::Ranking;
 use crate::{
+    circuit_breaker::Changes,
     settings::Assignments,
     support::{ReadMostlyMap, opaque_debug, sync::lock},
     thread_pool::ThreadPool,
@@ -19,6 +20,7 @@ pub(crate) struct Catalog {
     /// Made when a command first needs them.
     pools: ReadMostlyMap<ThreadPool>,
     making_a_pool: Mutex<()>,
+    pub(crate) changes: Arc<Changes>,
 }
 
 opaque_debug!(Catalog);

@@ -101,7 +101,7 @@ impl Command {
         let recorder = Arc::new(Recorder::new(key.clone(), &current.settings));
         let cache_enabled = Arc::<AtomicBool>::default();
         let command = Self(Arc::new(Inner {
-            breaker: CircuitBreaker::new(key, &current.settings),
+            breaker: CircuitBreaker::new(key, &current.settings, Arc::downgrade(&catalog.changes)),
             permits: Arc::new(Permits::of_command()),
             fallback: Arc::new(Limits::of_command(recorder.clone())),
             cache: Cache::new().bind(cache_enabled.clone(), recorder.clone()),

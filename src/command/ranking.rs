@@ -11,6 +11,8 @@ use crate::settings::{
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ranking {
     pub(crate) properties: Arc<Properties>,
+    /// What code says. The configuration outranks it.
+    pub(crate) is_adaptive: bool,
     pub(crate) pool_code: BTreeMap<Arc<str>, Assignments>,
 }
 
@@ -21,6 +23,7 @@ impl Ranking {
             group: code.group().unwrap_or(key),
             keyed: keyed.map(|keyed| (&*keyed.group, &keyed.settings.assignments)),
             own: &code.own.assignments,
+            is_adaptive: self.is_adaptive,
         };
         self.properties
             .resolve_command(key, &code, |pool| self.pool_code.get(pool))

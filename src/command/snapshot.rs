@@ -10,6 +10,7 @@ use crate::{
         Circuit, Condition, Diagnosis, EventCounts, Facts, Latencies, Monitor, Monitored, Outcomes,
         RecentError, Silence, Symptom,
     },
+    semaphore::LimitChange,
     settings::{Isolation, Resolved, SettingSnapshot, table},
     support::{Nanos, Timestamp},
 };
@@ -50,6 +51,10 @@ pub struct CommandSnapshot {
     pub permits_in_use: usize,
     /// How many permits its semaphore has.
     pub permit_limit: usize,
+    /// Whether that limit adapts. It never does under [`Isolation::Thread`].
+    pub is_limit_adaptive: bool,
+    /// The last move of an adaptive limit, if it has made one.
+    pub last_limit_change: Option<LimitChange>,
     /// Async fallbacks that are running.
     pub fallbacks_running: usize,
     /// Response streams that have been handed on and have not ended.
@@ -85,6 +90,9 @@ impl Command {
             peak_running: inner.recorder.concurrency.rolling_peak(now),
             permits_in_use: inner.permits.in_use(),
             permit_limit: inner.permits.limit(),
+            is_limit_adaptive: current.settings.get(&table::ADAPTIVE_ENABLED)
+                && current.settings.get(&table::ISOLATION) == Isolation::Semaphore,
+            last_limit_change: inner.permits.last_limit_change(),
             fallbacks_running: inner.fallback.running(),
             open_streams: inner.recorder.open_streams.taken(),
             settings: current.settings.clone(),

@@ -7,13 +7,14 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use super::{Counting, Deadline, HANDLES, RequestScope, Stacked, set_for_now};
+use super::{Counting, Deadline, HANDLES, Priority, RequestScope, Stacked, set_for_now};
 use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 
-/// What a call passes on to the calls that it makes: its [`RequestScope`] and its deadline.
+/// What a call passes on to the calls that it makes: its [`RequestScope`], its deadline and its
+/// [`Priority`].
 ///
 /// It reaches all that the call awaits, and a pool's thread, by itself. Carry it by hand into a
-/// spawned task or across a `Buffer`. The default has no scope and no deadline.
+/// spawned task or across a `Buffer`. The default has no scope, no deadline and normal priority.
 ///
 /// ```
 /// use std::time::Duration;
@@ -32,6 +33,7 @@ use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 pub struct CallContext {
     pub(crate) scope: Option<RequestScope>,
     pub(crate) deadline: Deadline,
+    priority: Priority,
     /// Lets a command's layers count a call once, though a queue stands between them.
     counting: Counting,
 }
@@ -42,6 +44,7 @@ impl CallContext {
         Self {
             scope: RequestScope::current(),
             deadline: Deadline::current(),
+            priority: Priority::current(),
             counting: Counting::current(),
         }
     }
@@ -80,6 +83,7 @@ impl CallContext {
     /// Runs `work` in this context, as on a thread of `spawn_blocking`.
     pub fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
         let _deadline = self.deadline.set();
+        let _priority = self.priority.set();
         let _counting = self.counting.set();
         let _unstacked = Stacked::tell_inward(Timestamp::NEVER);
         enter_scope(&mut self.scope.clone(), work)
@@ -100,6 +104,7 @@ impl Default for CallContext {
         Self {
             scope: None,
             deadline: Deadline::NONE,
+            priority: Priority::Normal,
             counting: Counting::NOBODY,
         }
     }
@@ -111,6 +116,7 @@ impl fmt::Debug for CallContext {
         f.debug_struct("CallContext")
             .field("scope", &self.scope)
             .field("time_left", &time_left)
+            .field("priority", &self.priority)
             .finish_non_exhaustive()
     }
 }

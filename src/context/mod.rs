@@ -6,6 +6,7 @@
 mod call_context;
 mod deadline;
 mod hooks;
+mod priority;
 mod report;
 mod scope;
 mod scope_layer;
@@ -21,6 +22,7 @@ pub use call_context::{CallContext, InContext};
 pub use deadline::time_left;
 pub(crate) use deadline::{Deadline, Stacked};
 pub(crate) use hooks::TaskLocals;
+pub use priority::{Priority, WithPriority};
 pub use report::is_cancelled;
 pub(crate) use report::{Queued, Report};
 pub use scope::{RequestScope, Scoped};
@@ -43,6 +45,7 @@ struct Current {
     /// How far fallbacks have brought the deadline forward.
     reserved: Cell<Nanos>,
     has_scope: Cell<bool>,
+    priority: Cell<Priority>,
 
     // These go outward: a layer clears them, calls or polls the next, and reads them.
     inside: Cell<Stacked>,
@@ -68,6 +71,7 @@ thread_local! {
             outside: Cell::new(Timestamp::NEVER),
             reserved: Cell::new(Nanos::ZERO),
             has_scope: Cell::new(false),
+            priority: Cell::new(Priority::Normal),
             inside: Cell::new(Stacked::NONE),
             has_report: Cell::new(false),
         }

@@ -45,8 +45,8 @@ pub(crate) enum Reason {
         knob: Knob,
     },
     CircuitOpen {
-        threshold: u32,
-        setting: &'static Property,
+        /// The threshold that was reached. `None` for the adaptive breaker.
+        rule: Option<(&'static Property, u32)>,
         /// `None` while a probe runs.
         probe_in: Option<Duration>,
     },
@@ -59,6 +59,10 @@ pub(crate) enum Reason {
         /// What was counted, such as `calls are running`.
         what: &'static str,
         knob: Knob,
+    },
+    /// An adaptive limit below its maximum was reached.
+    Overloaded {
+        limit: usize,
     },
     /// The call got its turn with less time left than calls take.
     TooLate {
@@ -108,15 +112,12 @@ impl fmt::Display for Reason {
                 "timed out: the caller's request body sent nothing for {after:?}; raise {knob} or \
                  declare the call with `client_streaming`",
             ),
-            Self::CircuitOpen {
-                threshold,
-                setting,
-                probe_in,
-            } => {
-                write!(
-                    f,
-                    "was short-circuited: the circuit opened when {setting} of {threshold} was reached, and "
-                )?;
+            Self::CircuitOpen { rule, probe_in } => {
+                f.write_str("was short-circuited: the circuit opened when ")?;
+                match rule {
+                    Some((setting, value)) => write!(f, "{setting} of {value} was reached, and ")?,
+                    None => f.write_str("nothing succeeded, and ")?,
+                }
                 match probe_in {
                     Some(wait) => write!(f, "admits a probe in {wait:.1?}"),
                     None => f.write_str("a probe is running"),
@@ -141,6 +142,11 @@ impl fmt::Display for Reason {
                     "was rejected: {limit} {what}, which is the limit; raise {knob} to allow more"
                 )
             }
+            Self::Overloaded { limit } => write!(
+                f,
+                "was rejected: the dependency is overloaded, and the adaptive limit holds it to \
+                 {limit} calls at once"
+            ),
             Self::PoolFull {
                 pool,
                 threads,

@@ -33,6 +33,7 @@ pub struct Limits {
 )]
 pub(super) struct Values {
     pub(super) max_running: Option<usize>,
+    pub(super) max_running_if_unset: Option<usize>,
     pub(super) timeout: Option<Duration>,
     /// These two bound a last-good store.
     pub(super) max_stored: Option<usize>,
@@ -74,6 +75,7 @@ impl Limits {
         self.shared.is_disabled.store(is_disabled, Relaxed);
         self.shared.settings.store(Arc::new(Values {
             max_running: settings.get_assigned(&table::FALLBACK_MAX_CONCURRENT),
+            max_running_if_unset: Some(settings.unset_fallback_limit()),
             timeout: settings.get_assigned(&table::FALLBACK_TIMEOUT),
             max_stored: settings.get_assigned(&table::LAST_GOOD_MAX_ENTRIES),
             max_age: settings.get_assigned(&table::LAST_GOOD_MAX_AGE),
@@ -117,7 +119,10 @@ impl Limits {
 
     pub(super) fn acquire(&self) -> Result<Place, Error> {
         let setting = &table::FALLBACK_MAX_CONCURRENT;
-        let limit = self.value(setting, |values| values.max_running);
+        let settings = self.shared.settings.load();
+        let limit = (settings.max_running.or(self.own.max_running))
+            .or(settings.max_running_if_unset)
+            .unwrap_or_else(|| setting.built_in());
         self.shared.running.take(limit).ok_or_else(|| {
             let knob = match self.command() {
                 Some(_) => Knob::Setting(setting),

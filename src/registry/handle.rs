@@ -1,7 +1,10 @@
 use std::sync::{Arc, Mutex, Weak};
 
+use tokio::sync::broadcast;
+
 use super::commands::{Commands, Limit, MAX_COMMANDS};
 use crate::{
+    circuit_breaker::StateChange,
     collapser::{CollapserBuilder, Collapsers},
     command::{Catalog, Code, Command, CommandSettings, KeyedSettings, Ranking},
     settings::InvalidSetting,
@@ -64,6 +67,51 @@ impl Registry {
     /// A registry with no configuration: every setting is Hystrix's default.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A registry whose commands need no tuning: what you set holds exactly, and what you leave
+    /// unset is measured.
+    ///
+    /// A command's limit refuses nothing until the dependency is overloaded, and then follows its
+    /// capacity. Its circuit opens only when nothing succeeds. The timeout stays 1 s. In a
+    /// configuration file, `hystrix.adaptive=true` does the same.
+    ///
+    /// ```
+    /// use tower_hystrix::Registry;
+    ///
+    /// let registry = Registry::adaptive();
+    /// assert!(registry.command("users").snapshot().is_limit_adaptive);
+    ///
+    /// let mail = registry.command_with("mail", |mail| mail.max_concurrent_requests(5))?;
+    /// assert_eq!(mail.snapshot().permit_limit, 5);
+    /// # Ok::<_, tower_hystrix::InvalidSetting>(())
+    /// ```
+    pub fn adaptive() -> Self {
+        let registry = Self::new();
+        registry.0.catalog.publish(&Arc::new(Ranking {
+            is_adaptive: true,
+            ..Ranking::default()
+        }));
+        registry
+    }
+
+    /// Receives each later change of state of any command's circuit, keyed commands included.
+    ///
+    /// A receiver that falls 4,096 changes behind loses the oldest, and is told so.
+    ///
+    /// ```
+    /// use tower_hystrix::{CircuitState, Registry};
+    ///
+    /// let registry = Registry::adaptive();
+    /// let mut changes = registry.subscribe();
+    /// registry.command("users").circuit_breaker().force_open();
+    ///
+    /// let change = changes.try_recv()?;
+    /// assert_eq!((&*change.name, change.to), ("users", CircuitState::Open));
+    /// # Ok::<_, tower::BoxError>(())
+    /// ```
+    pub fn subscribe(&self) -> broadcast::Receiver<StateChange> {
+        self.0.catalog.changes.subscribe()
     }
 
     /// The command with this key, which is made on first use.

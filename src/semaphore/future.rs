@@ -5,16 +5,12 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::{Timeout, timeout};
 use tower::{BoxError, Service};
 
-use super::{
-    permit::Permit,
-    permits::{Permits, Waiter},
-};
+use super::{permit::Permit, permits::Permits, wait::Wait};
 use crate::{
     call::Dispatch,
-    context::{Queued, Report},
+    context::{Priority, Report, Stacked},
     error::Error,
     support::{Nanos, Timestamp, opaque_debug, watch_for_panic},
 };
@@ -35,39 +31,6 @@ pin_project! {
 
 opaque_debug!(SemaphoreBulkheadFuture<S, Req> where S: Service<Req>);
 
-struct Wait {
-    waiter: Pin<Box<Timeout<Waiter>>>,
-    permits: Arc<Permits>,
-    queued: Arc<Queued>,
-}
-
-impl Wait {
-    #[cold]
-    fn begin(permits: &Arc<Permits>, max_wait: Nanos) -> Result<Box<Self>, Error> {
-        let waiter = (max_wait > Nanos::ZERO)
-            .then(|| Waiter::enqueue(permits))
-            .flatten();
-        let waiter = waiter.ok_or_else(|| permits.rejection())?;
-        Ok(Box::new(Self {
-            waiter: Box::pin(timeout(max_wait.into(), waiter)),
-            permits: permits.clone(),
-            queued: Queued::new(),
-        }))
-    }
-
-    #[cold]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Error>> {
-        self.queued.report();
-        let permit = ready!(self.waiter.as_mut().poll(cx)).map_err(|_| self.permits.rejection())?;
-        if let Err(refusal) = self.permits.admission.check_time_left() {
-            permit.unused();
-            return Poll::Ready(Err(refusal));
-        }
-        self.queued.end_wait(Timestamp::now());
-        Poll::Ready(Ok(permit))
-    }
-}
-
 impl<S, Req> SemaphoreBulkheadFuture<S, Req>
 where
     S: Service<Req> + Clone,
@@ -81,16 +44,18 @@ where
         request: Req,
     ) -> Self {
         let max_wait = max_wait.unwrap_or_else(|| permits.max_wait.get());
-        if !permits.try_take() {
+        let Some(load) = permits.try_take() else {
             let (wait, call) = match Wait::begin(permits, max_wait) {
                 Ok(wait) => (Some(wait), Dispatch::queued(service.clone(), request)),
                 Err(rejection) => (None, Dispatch::failed(rejection)),
             };
             let permit = Permit::NONE;
             return Self { call, permit, wait };
-        }
+        };
+        let (priority, may_queue) = (Priority::current(), max_wait > Nanos::ZERO);
+        let now = || Stacked::outside().map_or_else(Timestamp::now, |timeout| timeout.started);
         Self {
-            permit: Permit::new(permits, max_wait > Nanos::ZERO),
+            permit: Permit::new(permits, load, priority, may_queue, now),
             wait: None,
             call: Dispatch::start(service, request),
         }
@@ -122,7 +87,10 @@ where
         }
         if let Poll::Ready(result) = &progress {
             this.permit.finish(result.as_ref().err());
-        } else if Report::is_waiting()
+            return progress;
+        }
+        this.permit.record_waiting();
+        if Report::is_waiting()
             && let Err(refusal) = this.permit.check_upload()
         {
             this.call.end();

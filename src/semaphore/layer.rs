@@ -39,6 +39,21 @@ impl SemaphoreBulkheadLayer {
         Self::of(Arc::new(Permits::bare(max_concurrent_requests)))
     }
 
+    /// Refuses nothing until the service is overloaded, and then follows its capacity.
+    ///
+    /// It admits at most 10,000 calls at once. Put a timeout around it: that tells it how long a
+    /// queue is too long.
+    ///
+    /// ```
+    /// assert_eq!(tower_hystrix::SemaphoreBulkheadLayer::adaptive().limit(), 10_000);
+    /// ```
+    pub fn adaptive() -> Self {
+        let layer = Self::new(0);
+        let built_in = Resolved::new(Section::Command, []);
+        layer.permits.adapt(None, &built_in);
+        layer
+    }
+
     pub(crate) fn of(permits: Arc<Permits>) -> Self {
         Self {
             permits,
@@ -48,7 +63,8 @@ impl SemaphoreBulkheadLayer {
 
     /// Lets a call wait up to `max_wait` for a permit. By default it is rejected at once.
     ///
-    /// Calls are admitted in order of arrival. At most 10,000 wait; any more are rejected. The wait
+    /// Calls are admitted by [`Priority`](crate::Priority), and then in order of arrival. A call is
+    /// rejected if 10,000 are ahead of it. The wait
     /// uses up a timeout around this layer, and a call that is left too little of that is rejected.
     #[must_use]
     pub fn max_wait(self, max_wait: Duration) -> Self {
@@ -61,8 +77,8 @@ impl SemaphoreBulkheadLayer {
     /// Lets the limit follow latency within `bounds`, from the number that the layer was made with
     /// or the nearest bound.
     ///
-    /// Under overload it settles at about one and a half times what the backend can run at once.
-    /// It rises only while calls reach it. Clones share the limit, so theirs adapts too.
+    /// It is the limit of [`adaptive`](Self::adaptive), which goes to the upper bound while there is
+    /// no overload. Clones share the limit, so theirs adapts too.
     ///
     /// ```
     /// use tower_hystrix::SemaphoreBulkheadLayer;
@@ -79,8 +95,8 @@ impl SemaphoreBulkheadLayer {
         let mut code = Assignments::default();
         code.set(&table::ADAPTIVE_MIN, *bounds.start());
         code.set(&table::ADAPTIVE_MAX, *bounds.end());
-        Resolved::from_code(Section::Command, "SemaphoreBulkheadLayer", &code)?;
-        self.permits.adapt(bounds);
+        let settings = Resolved::from_code(Section::Command, "SemaphoreBulkheadLayer", &code)?;
+        self.permits.adapt(Some(self.limit()), &settings);
         Ok(self)
     }
 

@@ -1,25 +1,39 @@
 //! One call's permit, and what the semaphore learns when it comes back.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use super::{Permits, adaptive::Ending as Sample};
+use super::{
+    Permits,
+    adaptive::{Load, Moment},
+};
 use crate::{
-    context::{Deadline, Report},
+    context::{Deadline, Priority, Report},
     error::Error,
-    judge::{Ending, ErrorKind, Lesson, Timing, judge},
-    support::{Flag, Nanos, Spare, Timestamp, give_back, lease},
+    judge::{ErrorKind, STALL, Timing},
+    support::{Nanos, Spare, Timestamp, give_back, lease},
 };
 
 thread_local!(static SPARE: Spare<Permits> = const { Spare::new(None) });
 
+// A permit's notes are one word, which is quicker to move than several small fields. The low half
+// is the call's load, and these are the bits of the high half.
+const IS_SHEDDABLE: u64 = 1 << 32;
+const IS_UPLOAD: u64 = 1 << 33;
+/// The call's time matters to calls that queue.
+const FEEDS_QUEUE: u64 = 1 << 34;
+/// The call's time matters to an adaptive limit.
+const FEEDS_LIMIT: u64 = 1 << 35;
+/// A call that was ready at once has met no queue, and tells an adaptive limit nothing.
+const HAS_WAITED: u64 = 1 << 36;
+
 /// The right to run, until it is returned or dropped.
 pub(super) struct Permit {
     permits: Option<Arc<Permits>>,
-    /// `NEVER` unless the call's time matters: to an adaptive limit, or to calls that queue.
+    /// These two are set only if the call's time matters.
     started: Timestamp,
     /// The nearest timeout, which a drop cannot see.
     timeout: Nanos,
-    is_upload: Flag,
+    notes: u64,
 }
 
 impl Permit {
@@ -27,24 +41,46 @@ impl Permit {
         permits: None,
         started: Timestamp::NEVER,
         timeout: Nanos::FOREVER,
-        is_upload: Flag::new(false),
+        notes: 0,
     };
 
     /// Holds a permit that has been taken from `permits`.
     #[inline]
-    pub(super) fn new(permits: &Arc<Permits>, may_queue: bool) -> Self {
-        let (started, timeout) = if may_queue || permits.limit.maximum().is_some() {
-            (Timestamp::now(), Deadline::current().timeout)
-        } else {
-            (Timestamp::NEVER, Nanos::FOREVER)
+    pub(super) fn new(
+        permits: &Arc<Permits>,
+        load: Load,
+        priority: Priority,
+        may_queue: bool,
+        now: impl FnOnce() -> Timestamp,
+    ) -> Self {
+        let note = |is_so: bool, note: u64| if is_so { note } else { 0 };
+        let notes = u64::from(load.0)
+            | note(priority == Priority::Sheddable, IS_SHEDDABLE)
+            | note(may_queue, FEEDS_QUEUE)
+            | note(permits.limit.maximum().is_some(), FEEDS_LIMIT);
+        if notes & IS_SHEDDABLE != 0 {
+            permits.sheddable.fetch_add(1, Relaxed);
+        }
+        let (started, timeout) = match notes & (FEEDS_QUEUE | FEEDS_LIMIT) {
+            0 => (Timestamp::NEVER, Nanos::FOREVER),
+            _ => (now(), Deadline::current().timeout),
         };
-        let permits = Some(lease(permits, &SPARE));
         Self {
-            permits,
+            permits: Some(lease(permits, &SPARE)),
             started,
             timeout,
-            is_upload: Flag::new(false),
+            notes,
         }
+    }
+
+    #[inline]
+    fn has(&self, notes: u64) -> bool {
+        self.notes & notes == notes
+    }
+
+    #[inline]
+    pub(super) fn record_waiting(&mut self) {
+        self.notes |= HAS_WAITED;
     }
 
     /// Follows a poll that has left a report.
@@ -54,64 +90,85 @@ impl Permit {
         report.listen();
         let upload = report
             .transfer()
-            .filter(|it| !self.is_upload.get() && it.is_uploading());
+            .filter(|it| !self.has(IS_UPLOAD) && it.is_uploading());
         let Some((upload, permits)) = upload.zip(self.permits.as_ref()) else {
             return Ok(());
         };
         // An upload takes as long as its caller does, which says nothing of the backend's load.
-        (self.is_upload, self.started) = (Flag::new(true), Timestamp::NEVER);
+        self.notes = (self.notes | IS_UPLOAD) & !(FEEDS_QUEUE | FEEDS_LIMIT);
         permits
             .admission
             .check_upload(upload, permits.limit(), permits.knob())
     }
 
-    pub(super) fn unused(mut self) {
-        self.started = Timestamp::NEVER;
-    }
-
     /// Returns the permit of a call that gave `error`, or a response.
     #[inline]
     pub(super) fn finish(&mut self, error: Option<&Error>) {
-        if self.started != Timestamp::NEVER {
-            self.learn(error.map_or(Ending::Success, Error::ending), error);
+        // Before the release, which then hands a higher limit to those who wait.
+        if self.has(FEEDS_QUEUE) || self.has(FEEDS_LIMIT | HAS_WAITED) {
+            match error {
+                None => self.record_success(),
+                Some(error) => self.record_error(error),
+            }
         }
         self.release();
     }
 
-    /// Comes before the release, which then hands a higher limit to those who wait.
-    #[cold]
-    fn learn(&mut self, ending: Ending, error: Option<&Error>) {
+    fn record_success(&self) {
         let Some(permits) = &self.permits else { return };
+        let now = Timestamp::now();
+        let (took, load) = (now - self.started, Load(self.notes as u32));
+        if self.has(FEEDS_QUEUE) {
+            permits.admission.record_success(took);
+        }
+        if self.feeds_limit(took) && permits.limit.record_success(now, took, load) {
+            permits.limit.end_round(self.moment(permits, now));
+        }
+    }
+
+    #[cold]
+    fn record_error(&self, error: &Error) {
         let timing = Timing {
             had: Timestamp::now() - self.started,
             timeout: self.timeout.finite(),
             ..Timing::UNKNOWN
         };
-        let verdict =
-            error.map_or_else(|| judge(ending, timing, None), |it| it.judge(timing, None));
-        let sample = match (verdict.lesson, verdict.kind) {
-            (_, Some(ErrorKind::BadRequest)) => return,
-            (Lesson::Success, _) => {
-                permits.admission.record_success(timing.had);
-                Sample::Success
-            }
-            (Lesson::CutShort, _) | (Lesson::Nothing, None) => Sample::CutShort,
-            _ => Sample::Failure,
-        };
-        if ending == Ending::CallerLeft || verdict.kind == Some(ErrorKind::Timeout) {
-            permits
-                .admission
-                .record_unanswered(timing.had.min(self.timeout));
+        if error.judge(timing, None).kind == Some(ErrorKind::Timeout) {
+            self.record_unanswered();
         }
-        if permits.limit.maximum().is_some() {
-            permits.limit.record(self.started, sample, permits.in_use());
+    }
+
+    fn record_unanswered(&self) {
+        let Some(permits) = &self.permits else { return };
+        let now = Timestamp::now();
+        let had = now - self.started;
+        if self.has(FEEDS_QUEUE) {
+            permits.admission.record_unanswered(had.min(self.timeout));
+        }
+        if self.feeds_limit(had) {
+            permits
+                .limit
+                .record_unanswered(self.moment(permits, now), had);
+        }
+    }
+
+    /// A call that has outlived its timeout shows a stall of our own process, and no queue.
+    fn feeds_limit(&self, had: Nanos) -> bool {
+        self.has(FEEDS_LIMIT | HAS_WAITED) && had <= self.timeout + STALL
+    }
+
+    fn moment(&self, permits: &Permits, now: Timestamp) -> Moment {
+        Moment {
+            now,
+            running: permits.in_use(),
+            timeout: self.timeout,
         }
     }
 
     #[cold]
     fn abandon(&mut self) {
-        if self.started != Timestamp::NEVER {
-            self.learn(Ending::CallerLeft, None);
+        if self.notes & (FEEDS_QUEUE | FEEDS_LIMIT) != 0 {
+            self.record_unanswered();
         }
         self.release();
     }
@@ -119,6 +176,9 @@ impl Permit {
     #[inline]
     fn release(&mut self) {
         if let Some(permits) = self.permits.take() {
+            if self.has(IS_SHEDDABLE) {
+                permits.sheddable.fetch_sub(1, Relaxed);
+            }
             permits.release();
             give_back(permits, &SPARE);
         }

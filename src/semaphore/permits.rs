@@ -1,21 +1,20 @@
 //! A counting semaphore whose limit can change while permits are out.
 
-use std::{
-    collections::BTreeMap,
-    ops::RangeInclusive,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, Waker},
-};
+use std::{sync::atomic, task::Waker};
 
-use super::{adaptive::Limit, permit::Permit};
+use super::{
+    LimitChange,
+    adaptive::{Bounds, Limit, Load, Moment},
+    queue::{Place, Queue},
+};
 use crate::{
-    call::Admission,
+    call::{Admission, places_for},
+    context::{Deadline, Priority},
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     settings::{Resolved, table},
     support::{
-        AtomicNanos,
+        AtomicNanos, Timestamp,
         sync::{
             Mutex, MutexGuard,
             atomic::{AtomicUsize, Ordering},
@@ -24,6 +23,7 @@ use crate::{
     },
 };
 
+/// Of one priority and those above it, so that lower ones cannot fill the queue against it.
 const MAX_WAITERS: usize = 10_000;
 
 /// Set in [`Permits::state`] while anyone waits. It shares a word with the count, so that a release
@@ -39,14 +39,9 @@ pub(crate) struct Permits {
     /// It belongs to no command, and so reads no settings.
     is_bare: bool,
     pub(super) max_wait: AtomicNanos,
+    /// How many of the permits are held by sheddable calls.
+    pub(super) sheddable: atomic::AtomicUsize,
     queue: Mutex<Queue>,
-}
-
-#[derive(Debug, Default)]
-struct Queue {
-    /// By order of arrival. A waiter that is no longer here has been given a permit.
-    waiters: BTreeMap<u64, Waker>,
-    next_place: u64,
 }
 
 impl Permits {
@@ -57,6 +52,7 @@ impl Permits {
             state: AtomicUsize::new(0),
             limit: Limit::fixed(limit.min(HAS_WAITERS)),
             max_wait: AtomicNanos::new(table::MAX_WAIT.built_in()),
+            sheddable: 0.into(),
             queue: Mutex::default(),
         }
     }
@@ -73,42 +69,65 @@ impl Permits {
         self.state.load(Ordering::Relaxed) & !HAS_WAITERS
     }
 
-    #[inline]
     pub(crate) fn limit(&self) -> usize {
         self.limit.get()
+    }
+
+    pub(crate) fn last_limit_change(&self) -> Option<LimitChange> {
+        self.limit.last_change()
     }
 
     /// Running calls keep their permits when the limit falls below their number.
     pub(crate) fn configure(&self, settings: &Resolved) {
         self.max_wait.set(settings.get(&table::MAX_WAIT));
-        let limit = settings.get(&table::MAX_CONCURRENT);
         if settings.get(&table::ADAPTIVE_ENABLED) {
-            self.limit.adapt(limit, settings.adaptive_bounds());
+            self.adapt(settings.chosen_limit(), settings);
         } else {
-            self.limit.fix(limit);
+            self.limit.fix(settings.get(&table::MAX_CONCURRENT));
+            self.serve_waiters(lock(&self.queue));
         }
-        self.serve_waiters(lock(&self.queue));
     }
 
-    pub(super) fn adapt(&self, bounds: RangeInclusive<usize>) {
-        self.limit.adapt(self.limit(), bounds);
+    pub(super) fn adapt(&self, start: Option<usize>, settings: &Resolved) {
+        let bounds = Bounds {
+            least: settings.get_assigned(&table::ADAPTIVE_MIN),
+            most: settings.get(&table::ADAPTIVE_MAX),
+        };
+        self.limit.adapt(start, bounds);
         self.serve_waiters(lock(&self.queue));
     }
 
     /// Takes a permit, unless all are out or anyone waits.
     #[inline]
-    pub(super) fn try_take(&self) -> bool {
-        self.take(usize::MAX)
+    pub(super) fn try_take(&self) -> Option<Load> {
+        match self.take(usize::MAX, self.limit.whole()) {
+            Some(running) => Some(Load::of_calls(running)),
+            None => self.ask_the_rule(),
+        }
     }
 
-    /// Takes a permit if the bits of the state in `mask` are below the limit.
+    #[cold]
+    fn ask_the_rule(&self) -> Option<Load> {
+        self.limit.maximum()?;
+        let moment = Moment {
+            now: Timestamp::now(),
+            running: self.in_use(),
+            timeout: Deadline::current().timeout,
+        };
+        let before = self.limit();
+        let load = (self.limit).record_full(moment, |limit| self.take(usize::MAX, limit));
+        if self.limit() > before {
+            self.serve_waiters(lock(&self.queue));
+        }
+        load
+    }
+
+    /// Takes a permit if the bits of the state in `mask` are below `limit`. Gives how many are out.
     #[inline]
-    fn take(&self, mask: usize) -> bool {
-        let limit = self.limit();
+    fn take(&self, mask: usize, limit: usize) -> Option<usize> {
         let one_more = |state: usize| (state & mask < limit).then(|| state + 1);
-        self.state
-            .fetch_update(Ordering::Acquire, Ordering::Relaxed, one_more)
-            .is_ok()
+        let before = (self.state).fetch_update(Ordering::Acquire, Ordering::Relaxed, one_more);
+        Some((before.ok()? & !HAS_WAITERS) + 1)
     }
 
     #[inline]
@@ -121,10 +140,10 @@ impl Permits {
     #[cold]
     fn serve_waiters(&self, mut queue: MutexGuard<'_, Queue>) {
         let mut served = Vec::new();
-        while !queue.waiters.is_empty() && self.take(!HAS_WAITERS) {
-            served.extend(queue.waiters.pop_first().map(|(_, waker)| waker));
+        while !queue.is_empty() && self.take(!HAS_WAITERS, self.limit()).is_some() {
+            served.extend(queue.pop());
         }
-        if queue.waiters.is_empty() {
+        if queue.is_empty() {
             self.state.fetch_and(!HAS_WAITERS, Ordering::Relaxed);
         }
         drop(queue);
@@ -143,67 +162,54 @@ impl Permits {
 
     #[cold]
     pub(super) fn rejection(&self) -> Error {
-        let reason = Reason::Full {
-            limit: self.limit(),
-            what: "calls are running",
-            knob: self.knob(),
+        let limit = self.limit();
+        let reason = match self.limit.maximum() {
+            Some(maximum) if limit < maximum => Reason::Overloaded { limit },
+            _ => Reason::Full {
+                limit,
+                what: "calls are running",
+                knob: self.knob(),
+            },
         };
+        if self.limit.maximum().is_some() {
+            self.limit.record_refusal();
+        }
         Error::refusal(ErrorKind::SemaphoreRejected, reason)
     }
-}
 
-/// A place in the queue, which becomes a [`Permit`].
-pub(super) struct Waiter {
-    permits: Option<Arc<Permits>>,
-    place: u64,
-}
-
-impl Waiter {
-    /// `None` if the queue is full.
-    pub(super) fn enqueue(permits: &Arc<Permits>) -> Option<Self> {
-        let mut queue = lock(&permits.queue);
-        if queue.waiters.len() >= MAX_WAITERS {
+    /// A place in the queue, if there is one for a call of this priority.
+    pub(super) fn enqueue(&self, priority: Priority, has_max_wait: bool) -> Option<Place> {
+        let places = match has_max_wait {
+            true => MAX_WAITERS,
+            false => places_for(
+                priority,
+                self.limit(),
+                self.sheddable.load(Ordering::Relaxed),
+            ),
+        };
+        let mut queue = (places > 0).then(|| lock(&self.queue))?;
+        if queue.ahead_of(priority) >= places.min(MAX_WAITERS) {
             return None;
         }
-        let place = queue.next_place;
-        queue.next_place += 1;
-        queue.waiters.insert(place, Waker::noop().clone());
-        permits.state.fetch_or(HAS_WAITERS, Ordering::Relaxed);
+        let place = queue.push(priority);
+        self.state.fetch_or(HAS_WAITERS, Ordering::Relaxed);
         // A permit may have come back before the flag went up.
-        permits.serve_waiters(queue);
-        Some(Self {
-            permits: Some(permits.clone()),
-            place,
-        })
+        self.serve_waiters(queue);
+        Some(place)
     }
-}
 
-impl Future for Waiter {
-    type Output = Permit;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Permit> {
-        let permits = self.permits.as_ref().expect("polled after completion");
-        if let Some(waker) = lock(&permits.queue).waiters.get_mut(&self.place) {
-            waker.clone_from(cx.waker());
-            return Poll::Pending;
-        }
-        Poll::Ready(Permit::new(
-            &self.permits.take().expect("checked above"),
-            true,
-        ))
+    pub(super) fn is_still_waiting(&self, place: Place, waker: &Waker) -> bool {
+        let mut queue = lock(&self.queue);
+        queue.waker(place).map(|it| it.clone_from(waker)).is_some()
     }
-}
 
-impl Drop for Waiter {
-    fn drop(&mut self) {
-        let Some(permits) = self.permits.take() else {
-            return;
-        };
-        let mut queue = lock(&permits.queue);
-        let waker = queue.waiters.remove(&self.place);
-        permits.serve_waiters(queue);
+    /// Gives back the permit, if one has been taken for this place meanwhile.
+    pub(super) fn leave_queue(&self, place: Place) {
+        let mut queue = lock(&self.queue);
+        let waker = queue.remove(place);
+        self.serve_waiters(queue);
         if waker.is_none() {
-            permits.release();
+            self.release();
         }
     }
 }

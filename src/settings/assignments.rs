@@ -11,6 +11,11 @@ pub(crate) enum Source {
     Code,
     /// An isolation strategy that nobody set, picked because this source configures its bulkhead.
     Implied(Isolation, Arc<Source>),
+    /// A switch of the adaptive policy that nobody set, and that follows from this source.
+    Follows(Arc<Source>),
+    /// A default that a Spring framework adds, for a reason at this place. It counts as not set.
+    #[allow(dead_code, reason = "only configuration files have these")]
+    Framework(Arc<str>),
     /// A place in the configuration, such as `application.yml:12`.
     Configuration(Arc<str>),
 }
@@ -26,7 +31,8 @@ impl fmt::Display for Source {
             Self::Implied(Isolation::Thread, cause) => {
                 return write!(f, "implied by a thread-pool setting in {cause}");
             }
-            Self::Configuration(place) => place,
+            Self::Follows(cause) => return write!(f, "implied by {cause}"),
+            Self::Framework(place) | Self::Configuration(place) => place,
         })
     }
 }

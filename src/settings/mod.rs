@@ -12,6 +12,7 @@ mod assignments;
 mod invalid;
 mod isolation;
 mod keys;
+mod policy;
 mod properties;
 mod property;
 mod resolved;

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Assignments, DEFAULT_KEY, Resolved, Section, group_in_key,
+    Assignments, DEFAULT_KEY, Resolved, Section, Source, group_in_key,
     isolation::{self, Reach},
-    key_in_group, loose_key, table,
+    key_in_group, loose_key, policy, table,
 };
 
 /// What the configuration says, free of the files that said it.
@@ -29,6 +29,8 @@ pub(crate) struct CommandCode<'a> {
     /// The group and the settings of the keyed layer that it is a key of.
     pub(crate) keyed: Option<(&'a str, &'a Assignments)>,
     pub(crate) own: &'a Assignments,
+    /// Its registry was made with `Registry::adaptive`.
+    pub(crate) is_adaptive: bool,
 }
 
 /// A command's settings, with the pool that they lead to.
@@ -114,6 +116,11 @@ impl Properties {
                 settings.imply_isolation(isolation, cause);
             }
         }
+        let adaptive = match self.stream.get(&table::ADAPTIVE) {
+            Some(set) => self.stream.value(&table::ADAPTIVE).then_some(&set.source),
+            None => code.is_adaptive.then_some(&Source::Code),
+        };
+        policy::settle(&mut settings, &levels, adaptive);
         let choice = isolation::most_specific(&levels, |it| it == &*table::THREAD_POOL_KEY);
         ResolvedCommand {
             settings,

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::{
     Assignments, InvalidSetting, Isolation, Property, Section, Setting, Source,
     assignments::Assignment,
+    policy,
     property::{SettingType, Standing},
     table,
 };
@@ -26,6 +27,7 @@ pub(crate) struct Resolved {
     section: Section,
     /// Only what overrides a built-in value.
     assigned: Assignments,
+    is_registry_adaptive: bool,
 }
 
 impl Resolved {
@@ -36,7 +38,11 @@ impl Resolved {
     ) -> Self {
         let merge = |weaker: Assignments, stronger| weaker.merged(stronger);
         let assigned = levels.into_iter().fold(Assignments::default(), merge);
-        Self { section, assigned }
+        Self {
+            section,
+            assigned,
+            is_registry_adaptive: false,
+        }
     }
 
     /// The settings of something built outside any registry.
@@ -45,7 +51,9 @@ impl Resolved {
         key: &str,
         code: &Assignments,
     ) -> Result<Self, InvalidSetting> {
-        Self::new(section, [code]).checked(key)
+        let mut settings = Self::new(section, [code]);
+        policy::settle_breaker(&mut settings, [code].into_iter());
+        settings.checked(key)
     }
 
     pub(crate) fn get<T: SettingType>(&self, setting: &Setting<T>) -> T {
@@ -65,6 +73,36 @@ impl Resolved {
         let source = Source::Implied(isolation, cause.into());
         self.assigned
             .assign(&table::ISOLATION, isolation.into_value(), source);
+    }
+
+    pub(super) fn imply(&mut self, switch: &'static Setting<bool>, is_on: bool, cause: Source) {
+        let source = Source::Follows(cause.into());
+        self.assigned.assign(switch, is_on.into_value(), source);
+    }
+
+    pub(super) fn mark_registry_adaptive(&mut self) {
+        self.is_registry_adaptive = true;
+    }
+
+    /// The semaphore's limit, if a user has set it.
+    pub(crate) fn chosen_limit(&self) -> Option<usize> {
+        let source = self.assignment(&table::MAX_CONCURRENT).source;
+        let is_chosen = !matches!(source, Source::BuiltIn | Source::Framework(_));
+        is_chosen.then(|| self.get(&table::MAX_CONCURRENT))
+    }
+
+    /// How many async fallbacks may run if nobody has said.
+    ///
+    /// An adaptive limit is lowest just when fallbacks are most needed, so they get its maximum.
+    pub(crate) fn unset_fallback_limit(&self) -> usize {
+        let built_in = table::FALLBACK_MAX_CONCURRENT.built_in();
+        if self.get(&table::ADAPTIVE_ENABLED) {
+            built_in.max(self.get(&table::ADAPTIVE_MAX))
+        } else if self.is_registry_adaptive {
+            built_in.max(self.get(&table::MAX_CONCURRENT))
+        } else {
+            built_in
+        }
     }
 
     pub(crate) fn assignment(&self, property: &'static Property) -> Assignment {

@@ -27,6 +27,14 @@ impl Nanos {
         Self(millis * 1_000_000)
     }
 
+    pub(crate) fn from_seconds(seconds: f64) -> Self {
+        Self((seconds * 1e9) as i64)
+    }
+
+    pub(crate) fn as_seconds(self) -> f64 {
+        self.0 as f64 / 1e9
+    }
+
     /// `None` for [`FOREVER`](Self::FOREVER).
     #[inline]
     pub(crate) fn finite(self) -> Option<Self> {

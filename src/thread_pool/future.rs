@@ -4,16 +4,25 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::{sync::oneshot, task::coop};
+use tokio::{
+    sync::oneshot,
+    task::coop,
+    time::{Sleep, sleep},
+};
 use tower::{BoxError, Service};
 
 use super::{
     ThreadPool,
     job::{Origin, ServiceJob},
-    slots::JobId,
+    slots::{Class, JobId},
     workers::Workers,
 };
-use crate::{context::Queued, error::Error, support::opaque_debug};
+use crate::{
+    call::wait_for_priority,
+    context::{Priority, Queued},
+    error::Error,
+    support::opaque_debug,
+};
 
 /// The future of a [`ThreadPoolBulkhead`](crate::types::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
@@ -28,6 +37,24 @@ struct Submitted<T> {
     workers: Arc<Workers>,
     job: JobId,
     queued: Arc<Queued>,
+    /// Ends a wait beyond the queue.
+    give_up: Option<Pin<Box<Sleep>>>,
+}
+
+impl<T> Submitted<T> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, Error>> {
+        self.queued.report();
+        if let Some(timer) = &mut self.give_up
+            && timer.as_mut().poll(cx).is_ready()
+        {
+            self.give_up = None;
+            if let Some(rejection) = self.workers.give_up(self.job) {
+                return Poll::Ready(Err(rejection));
+            }
+        }
+        let reply = ready!(Pin::new(&mut self.reply).poll(cx));
+        Poll::Ready(reply.unwrap_or_else(|lost| Err(Error::failure(lost))))
+    }
 }
 
 impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
@@ -45,12 +72,17 @@ impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
                 result: None,
                 reply: sender,
             };
-            let job = workers.submit(pool.key(), Box::new(job), &queued)?;
+            let class = Class {
+                key: pool.key(),
+                priority: Priority::current(),
+            };
+            let (job, is_beyond_queue) = workers.submit(class, Box::new(job), &queued)?;
             Ok(Submitted {
                 reply,
                 workers: workers.clone(),
                 job,
                 queued,
+                give_up: is_beyond_queue.then(|| Box::pin(sleep(wait_for_priority().into()))),
             })
         };
         Self {
@@ -64,11 +96,7 @@ impl<T> Future for ThreadPoolBulkheadFuture<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let result = match self.call.as_mut().expect("polled after completion") {
-            Ok(call) => {
-                call.queued.report();
-                ready!(Pin::new(&mut call.reply).poll(cx))
-                    .unwrap_or_else(|lost| Err(Error::failure(lost)))
-            }
+            Ok(call) => ready!(call.poll(cx)),
             Err(refusal) => {
                 // A caller that is refused again and again must still let other tasks run.
                 ready!(coop::poll_proceed(cx)).made_progress();

@@ -25,6 +25,8 @@ pub(super) trait Job: Send {
     fn run(&mut self, workers: &Workers);
     /// Hands the result to the caller.
     fn deliver(self: Box<Self>);
+    /// Tells the caller that the work will not be done.
+    fn refuse(self: Box<Self>, refusal: Error);
 }
 
 pub(super) struct ServiceJob<S: Service<Req>, Req> {
@@ -103,6 +105,11 @@ where
                 .transpose()
         }))
         .unwrap_or_else(|panic| Some(Err(Error::from_panic(&*panic))));
+    }
+
+    fn refuse(mut self: Box<Self>, refusal: Error) {
+        self.result = Some(Err(refusal));
+        self.deliver();
     }
 
     fn deliver(self: Box<Self>) {

@@ -10,7 +10,7 @@ use std::{
 use super::{
     ThreadPoolSnapshot,
     job::Job,
-    slots::{JobId, Slots},
+    slots::{Class, Entry, JobId, Slots},
 };
 use crate::{
     call::Admission,
@@ -20,7 +20,7 @@ use crate::{
     metrics::{COUNT_BUCKETS, Concurrency, Tally},
     settings::{Property, Resolved, table},
     support::{
-        Id, Timestamp,
+        Timestamp,
         sync::{Condvar, Mutex, MutexGuard, lock, thread},
     },
 };
@@ -108,16 +108,23 @@ impl Workers {
         state.wake_all();
     }
 
+    /// Also says whether the job waits beyond the queue, which it may do only for a while.
     pub(super) fn submit(
         self: &Arc<Self>,
-        key: Option<Id>,
+        class: Class,
         job: Box<dyn Job>,
         queued: &Queued,
-    ) -> Result<JobId, Error> {
+    ) -> Result<(JobId, bool), Error> {
         let mut state = lock(&self.state);
         let queued_before = state.slots.queued();
-        let id = match state.slots.admit(key, job) {
-            Ok(id) => id,
+        let id = match state.slots.admit(class, job) {
+            Ok((id, Entry::Free)) => id,
+            Ok((id, Entry::BeyondQueue)) => return Ok((id, true)),
+            Ok((id, Entry::InPlaceOf(other))) => {
+                let reason = self.why_refused(&state);
+                other.refuse(self.reject(state, None, reason));
+                return Ok((id, false));
+            }
             Err(job) => {
                 let reason = self.why_refused(&state);
                 return Err(self.reject(state, Some(job), reason));
@@ -127,7 +134,7 @@ impl Workers {
             queued.skip_wait();
         }
         if !state.lacks_a_thread() {
-            return Ok(id);
+            return Ok((id, false));
         }
         if let Some(sleeper) = state.asleep.pop() {
             drop(state);
@@ -136,7 +143,15 @@ impl Workers {
             let job = state.slots.withdraw(id);
             return Err(self.reject(state, job, Reason::source(error)));
         }
-        Ok(id)
+        Ok((id, false))
+    }
+
+    /// Rejects a job that has waited beyond the queue for long enough, unless it has begun.
+    pub(super) fn give_up(self: &Arc<Self>, id: JobId) -> Option<Error> {
+        let job = self.withdraw(id)?;
+        let state = lock(&self.state);
+        let reason = self.why_refused(&state);
+        Some(self.reject(state, Some(job), reason))
     }
 
     fn why_refused(&self, state: &State) -> Reason {
@@ -209,7 +224,7 @@ impl Workers {
 
     fn work(self: &Arc<Self>) {
         let signal = Arc::new(Condvar::new());
-        while let Some((key, mut job)) = self.next_job(&signal) {
+        while let Some((class, mut job)) = self.next_job(&signal) {
             let now = Timestamp::now();
             self.busy.advance(now);
             self.busy.enter();
@@ -219,14 +234,14 @@ impl Workers {
             self.busy.leave();
             self.counts.add(now, EXECUTED, 1);
             // The slot is free before the caller can see the result and call again.
-            lock(&self.state).slots.finish(key);
+            lock(&self.state).slots.finish(class);
             // If the caller has left, this drops the response, and that may panic too.
             let _ = catch_unwind(AssertUnwindSafe(|| job.deliver()));
         }
     }
 
     /// `None` when this thread is to retire.
-    fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<(Option<Id>, Box<dyn Job>)> {
+    fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<(Class, Box<dyn Job>)> {
         let mut state = lock(&self.state);
         let mut has_idled = false;
         loop {

@@ -128,8 +128,11 @@ impl Attempt {
 
     #[inline]
     fn prepare(&self, request: &mut Request<Body>) -> Option<Notes> {
-        let header = self.options.deadline_header.as_ref();
-        let header = header.filter(|_| self.options.side == Side::Client)?;
+        if self.options.side == Side::Server {
+            return None;
+        }
+        self.options.priorities.send(request.headers_mut());
+        let header = self.options.deadline_header.as_ref()?;
         // The peer would hold a whole upload to it, and a gRPC server a whole response stream.
         let is_unary = self.treatment == Treatment::Plain && !request.body().is_live();
         let shape = self.options.protocol.expected_shape(request.uri().path());

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::{Request, Response};
 use tower::BoxError;
 
-use super::{DeadlineHeader, Protocol};
+use super::{DeadlineHeader, Protocol, priority::Priorities};
 use crate::integration::body::Body;
 
 const READ_AHEAD_LIMIT: usize = 1 << 20;
@@ -19,6 +19,7 @@ pub(crate) struct Options {
     pub(crate) is_failure: Predicate<Response<Body>>,
     pub(crate) is_bad_request: Predicate<BoxError>,
     pub(crate) deadline_header: Option<DeadlineHeader>,
+    pub(crate) priorities: Priorities,
     pub(crate) read_ahead_limit: usize,
     /// In place of the call's timeout.
     pub(crate) idle_timeout: Option<Duration>,
@@ -50,6 +51,7 @@ impl Options {
             is_failure: Arc::new(move |response| protocol.is_failure(response)),
             is_bad_request: Arc::new(|_| false),
             deadline_header: None,
+            priorities: Priorities::default(),
             read_ahead_limit: READ_AHEAD_LIMIT,
             idle_timeout: None,
             declarations: Vec::new(),
@@ -134,6 +136,16 @@ macro_rules! common_options {
         ) -> Self {
             let treatment = $crate::integration::adapter::Treatment::ClientStream;
             self.0.options().declare(treatment, matches);
+            self
+        }
+
+        /// Carries [priorities](crate::Priority) in the header `name`, as `critical`, `normal` or
+        /// `sheddable`. A client sends its call's, and a server takes up the one that it is sent.
+        ///
+        /// Any caller can send any header, so use it only on servers that outsiders cannot reach.
+        #[must_use]
+        pub fn priority_header(mut self, name: ::http::HeaderName) -> Self {
+            self.0.options().priorities.header = Some(name);
             self
         }
 

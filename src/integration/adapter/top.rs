@@ -14,7 +14,7 @@ use super::{
     exchange::Sender, intake,
 };
 use crate::{
-    context::{Deadline, Report},
+    context::{Deadline, Priority, Report},
     error::Error,
     integration::body::Body,
     support::{Id, Timestamp, opaque_debug},
@@ -59,13 +59,23 @@ impl Top {
     #[inline]
     pub(crate) fn call<T, E>(
         &self,
-        request: Request<Body>,
+        mut request: Request<Body>,
         finish: fn(Outcome) -> Result<T, E>,
     ) -> AdapterFuture<T, E> {
+        let options = &self.shared.options;
+        let priority = match options.side {
+            Side::Server => options.priorities.adopt(&mut request),
+            Side::Client => None,
+        };
+        let _priority = priority.map(Priority::set);
         let call = self.begin(request);
         // The layers around an adapter have no part in its bodies.
         Report::clear();
-        AdapterFuture { call, finish }
+        AdapterFuture {
+            call,
+            finish,
+            priority,
+        }
     }
 
     /// Like [`call`](Self::call), but a failing response stays an error.
@@ -169,6 +179,7 @@ async fn keeping_to(asked: Option<Timestamp>, call: impl Future<Output = Outcome
 pub struct AdapterFuture<T, E = Error> {
     call: BoxedCall,
     finish: fn(Outcome) -> Result<T, E>,
+    priority: Option<Priority>,
 }
 
 opaque_debug!(AdapterFuture<T, E>);
@@ -176,6 +187,7 @@ opaque_debug!(AdapterFuture<T, E>);
 impl<T, E> AdapterFuture<T, E> {
     #[inline]
     fn poll_stack(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        let _priority = self.priority.map(Priority::set);
         let progress = self.call.as_mut().poll(cx);
         Report::clear();
         progress

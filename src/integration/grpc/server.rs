@@ -52,6 +52,7 @@ impl GrpcServerLayer {
     }
 
     grpc_options!();
+    crate::integration::adapter::server_priority!();
 }
 
 impl<S, B> Layer<S> for GrpcServerLayer

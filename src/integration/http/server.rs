@@ -12,7 +12,9 @@ use super::{Http, http_options, protocol::Cause};
 use crate::{
     error::Error,
     integration::{
-        adapter::{Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top},
+        adapter::{
+            Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, server_priority,
+        },
         body::Body,
         refusal::Refusal,
     },
@@ -45,6 +47,7 @@ impl HttpServerLayer {
     }
 
     http_options!();
+    server_priority!();
 }
 
 impl<S, B> Layer<S> for HttpServerLayer

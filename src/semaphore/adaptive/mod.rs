@@ -1,16 +1,18 @@
-//! Moves a semaphore's limit as its calls end.
+//! How many permits a semaphore has: a fixed number, or what the adaptive rule has found.
 
-mod gradient;
-mod round;
+mod change;
+mod rule;
+mod tally;
 
-use std::ops::RangeInclusive;
+use std::{mem, time::SystemTime};
 
-use gradient::Gradient;
-use round::Call;
-pub(super) use round::Ending;
+pub use change::{LimitCause, LimitChange};
+use rule::{Round, Rule};
+pub(super) use tally::Load;
+use tally::Tally;
 
 use crate::support::{
-    Timestamp,
+    Nanos, Timestamp,
     sync::{
         Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -18,28 +20,63 @@ use crate::support::{
     },
 };
 
-/// How many permits a semaphore has: a fixed number, or what the rule has found.
+/// The limits that the rule may choose from.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bounds {
+    /// If there is none, the limit may be less than one call.
+    pub(super) least: Option<usize>,
+    pub(super) most: usize,
+}
+
+/// The atomics are written only under the lock, so that a call cannot undo a change of settings.
 #[derive(Debug)]
 pub(super) struct Limit {
-    /// Written only under the lock of `rule`, so that a call cannot undo a change of settings.
-    current: AtomicUsize,
+    /// The limit rounded down. The rule's limit can have a fraction, which is a permit that rests
+    /// between calls. Many clients can then share a dependency that has few workers.
+    whole: AtomicUsize,
+    rounded_up: AtomicUsize,
     /// The most that the rule may allow, or zero while there is no rule.
     maximum: AtomicUsize,
-    rule: Mutex<Option<Box<Gradient>>>,
+    successes: Tally,
+    adaptive: Mutex<Option<Box<Adaptive>>>,
+}
+
+#[derive(Debug)]
+struct Adaptive {
+    rule: Rule,
+    /// All of the round but its successes.
+    round: Round,
+    round_began: Timestamp,
+    fraction_rests_until: Timestamp,
+    last_change: Option<LimitChange>,
+}
+
+/// What a call knows as it ends, or finds the semaphore full.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub(super) now: Timestamp,
+    pub(super) running: usize,
+    pub(super) timeout: Nanos,
 }
 
 impl Limit {
     pub(super) fn fixed(limit: usize) -> Self {
         Self {
-            current: AtomicUsize::new(limit),
+            whole: AtomicUsize::new(limit),
+            rounded_up: AtomicUsize::new(limit),
             maximum: AtomicUsize::new(0),
-            rule: Mutex::default(),
+            successes: Tally::default(),
+            adaptive: Mutex::default(),
         }
     }
 
     #[inline]
+    pub(super) fn whole(&self) -> usize {
+        self.whole.load(Relaxed)
+    }
+
     pub(super) fn get(&self) -> usize {
-        self.current.load(Relaxed)
+        self.rounded_up.load(Relaxed)
     }
 
     /// `None` while the limit is fixed.
@@ -48,35 +85,138 @@ impl Limit {
         Some(self.maximum.load(Relaxed)).filter(|&maximum| maximum > 0)
     }
 
+    pub(super) fn last_change(&self) -> Option<LimitChange> {
+        lock(&self.adaptive).as_ref()?.last_change
+    }
+
     pub(super) fn fix(&self, limit: usize) {
-        let mut rule = lock(&self.rule);
-        *rule = None;
+        let mut adaptive = lock(&self.adaptive);
+        *adaptive = None;
         self.maximum.store(0, Relaxed);
-        self.current.store(limit, Relaxed);
+        self.whole.store(limit, Relaxed);
+        self.rounded_up.store(limit, Relaxed);
     }
 
-    /// Begins at `start`, unless the limit adapts already.
-    pub(super) fn adapt(&self, start: usize, bounds: RangeInclusive<usize>) {
-        let mut rule = lock(&self.rule);
-        self.maximum.store(*bounds.end(), Relaxed);
-        let rule = rule.get_or_insert_with(|| Box::new(Gradient::new(start, bounds.clone())));
-        rule.set_bounds(bounds);
-        self.current.store(rule.limit(), Relaxed);
+    /// Begins at `start`, or else at the maximum, unless the limit adapts already.
+    pub(super) fn adapt(&self, start: Option<usize>, Bounds { least, most }: Bounds) {
+        let bounds = least.map_or(Load::LEAST, |least| least as f64)..=most as f64;
+        let mut adaptive = lock(&self.adaptive);
+        let adaptive = adaptive.get_or_insert_with(|| {
+            let now = Timestamp::now();
+            let mut adaptive = Box::new(Adaptive {
+                rule: Rule::new(start.map(|start| start as f64), bounds.clone()),
+                round: Round::default(),
+                round_began: now,
+                fraction_rests_until: now,
+                last_change: None,
+            });
+            self.successes.take(&mut Round::default());
+            self.begin_round(&mut adaptive, now);
+            adaptive
+        });
+        adaptive.rule.set_bounds(bounds);
+        self.maximum.store(most, Relaxed);
+        self.publish(adaptive.rule.limit());
     }
 
-    /// Learns from a call that is ending as one of `running`.
-    pub(super) fn record(&self, started: Timestamp, ending: Ending, running: usize) {
-        let call = Call {
-            started,
-            ended: Timestamp::now(),
-            ending,
-            running,
-        };
-        if let Some(rule) = &mut *lock(&self.rule) {
-            rule.record(call);
-            if rule.limit() != self.get() {
-                self.current.store(rule.limit(), Relaxed);
-            }
+    /// Returns whether the round is over, and [`end_round`](Self::end_round) is due.
+    #[inline]
+    pub(super) fn record_success(&self, now: Timestamp, took: Nanos, load: Load) -> bool {
+        self.successes.add(now, took, load)
+    }
+
+    #[cold]
+    pub(super) fn end_round(&self, moment: Moment) {
+        self.step(moment, |_| ());
+    }
+
+    pub(super) fn record_unanswered(&self, moment: Moment, had: Nanos) {
+        self.step(moment, |Adaptive { rule, round, .. }| {
+            // A caller who gave up sooner shows no queue.
+            round.unanswered += f64::from(had.as_seconds() >= rule.slow_latency());
+        });
+    }
+
+    pub(super) fn record_refusal(&self) {
+        if let Some(adaptive) = &mut *lock(&self.adaptive) {
+            adaptive.round.refused += 1.0;
         }
+    }
+
+    /// For a call that finds every whole permit taken. The limit may lift at this, and `take` is
+    /// then asked again, or for the fraction's permit, with the limit to take it under.
+    pub(super) fn record_full(
+        &self,
+        moment: Moment,
+        take: impl Fn(usize) -> Option<usize>,
+    ) -> Option<Load> {
+        self.step(moment, |adaptive| adaptive.round.was_full = true);
+        let mut adaptive = lock(&self.adaptive);
+        if let Some(running) = take(self.whole()) {
+            return Some(Load::of_calls(running));
+        }
+        let adaptive = adaptive.as_mut()?;
+        let limit = adaptive.rule.limit();
+        if moment.now < adaptive.fraction_rests_until {
+            return None;
+        }
+        take(self.get())?;
+        let turn = Nanos::from_seconds(adaptive.rule.latency() / limit.fract());
+        adaptive.fraction_rests_until = moment.now + turn.min(moment.timeout_times(8));
+        Some(Load::of_limit(limit))
+    }
+
+    /// Runs `note`, and ends the round if it is over.
+    fn step(&self, moment: Moment, note: impl FnOnce(&mut Adaptive)) {
+        let mut adaptive = lock(&self.adaptive);
+        let Some(adaptive) = &mut *adaptive else {
+            return;
+        };
+        note(adaptive);
+        if !self
+            .successes
+            .is_over(moment.now, adaptive.round.unanswered as u64)
+        {
+            return;
+        }
+        let mut round = Round {
+            length: (moment.now - adaptive.round_began).as_seconds(),
+            running: moment.running as f64,
+            timeout: moment.timeout.finite().map(Nanos::as_seconds),
+            ..mem::take(&mut adaptive.round)
+        };
+        self.successes.take(&mut round);
+        let (from, cause) = (self.get(), adaptive.rule.end_round(round));
+        self.begin_round(adaptive, moment.now);
+        let Some(cause) = cause else { return };
+        self.publish(adaptive.rule.limit());
+        if self.get() != from {
+            adaptive.last_change = Some(LimitChange {
+                from,
+                to: self.get(),
+                cause,
+                at: SystemTime::now(),
+            });
+        }
+    }
+
+    fn begin_round(&self, adaptive: &mut Adaptive, now: Timestamp) {
+        let (least, most) = adaptive.rule.round_length().into_inner();
+        adaptive.round_began = now;
+        self.successes.begin(
+            now + Nanos::from_seconds(least),
+            now + Nanos::from_seconds(most),
+        );
+    }
+
+    fn publish(&self, limit: f64) {
+        self.whole.store(limit as usize, Relaxed);
+        self.rounded_up.store(limit.ceil() as usize, Relaxed);
+    }
+}
+
+impl Moment {
+    fn timeout_times(self, times: i64) -> Nanos {
+        Nanos(self.timeout.0.saturating_mul(times))
     }
 }

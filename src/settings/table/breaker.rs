@@ -4,6 +4,10 @@ use super::{MILLIS, MILLIS_OR_ZERO, PERCENT, at_least, millis};
 use crate::settings::{Kind, Value};
 
 properties! { BREAKER, breaker_setters;
+    /// Whether the circuit opens only when nothing succeeds, and is probed early and often. Setting
+    /// a threshold, a sleep window or another rule beside it, or more specifically, turns it off.
+    Extra ADAPTIVE_BREAKER fn adaptive_breaker_enabled: bool =
+        "circuitBreaker.adaptive.enabled", Kind::Flag, Value::Flag(false);
     /// How many calls the rolling window must hold before the circuit can open.
     Hystrix VOLUME_THRESHOLD fn request_volume_threshold: u32 =
         "circuitBreaker.requestVolumeThreshold", at_least(0), Value::Number(20);

@@ -14,28 +14,31 @@ properties! { EXECUTION, execution_setters;
     /// Whether calls time out.
     Hystrix TIMEOUT_ENABLED fn timeout_enabled: bool =
         "execution.timeout.enabled", Kind::Flag, Value::Flag(true);
-    /// How many calls the semaphore admits at once. An adaptive limit begins here.
+    /// How many calls the semaphore admits at once. Setting it fixes the limit, unless
+    /// `adaptive.enabled` is set too: the limit then begins here.
     Hystrix MAX_CONCURRENT fn max_concurrent_requests: usize =
         "execution.isolation.semaphore.maxConcurrentRequests", at_least(1), Value::Number(10);
     /// How long a call may wait for the semaphore. Zero rejects at once.
     Extra MAX_WAIT fn max_wait: Duration =
         "execution.isolation.semaphore.maxWaitInMilliseconds", MILLIS_OR_ZERO, millis(0);
-    /// Whether the semaphore's limit follows latency, between the next two settings.
+    /// Whether the semaphore's limit follows the dependency's capacity, between the next two settings.
     Extra ADAPTIVE_ENABLED fn adaptive_limit_enabled: bool =
         "execution.isolation.semaphore.adaptive.enabled", Kind::Flag, Value::Flag(false);
-    /// The lowest that an adaptive limit goes.
+    /// The lowest that an adaptive limit goes. If it is not set, a limit of 1 may also rest between
+    /// calls.
     Extra ADAPTIVE_MIN fn min_adaptive_limit: usize =
         "execution.isolation.semaphore.adaptive.minLimit", at_least(1), Value::Number(1);
     /// The highest that an adaptive limit goes.
     Extra ADAPTIVE_MAX fn max_adaptive_limit: usize =
-        "execution.isolation.semaphore.adaptive.maxLimit", at_least(1), Value::Number(1000);
+        "execution.isolation.semaphore.adaptive.maxLimit", at_least(1), Value::Number(10_000);
     /// How many response streams may be open at once. They hold no permit or thread.
     Extra MAX_OPEN_STREAMS fn max_open_streams: usize =
         "execution.streams.maxOpen", at_least(1), Value::Number(10_000);
     /// Whether the fallback is tried.
     Hystrix FALLBACK_ENABLED fn fallback_enabled: bool =
         "fallback.enabled", Kind::Flag, Value::Flag(true);
-    /// How many async fallbacks may run at once. Constant and synchronous ones have no limit.
+    /// How many async fallbacks may run at once. Constant and synchronous ones have no limit. Under
+    /// the adaptive policy, if it is not set, as many as the command's limit can admit.
     Hystrix FALLBACK_MAX_CONCURRENT fn fallback_max_concurrent_requests: usize =
         "fallback.isolation.semaphore.maxConcurrentRequests", at_least(1), Value::Number(10);
     /// How long an async fallback may take.

@@ -1,0 +1,65 @@
+//! When an open adaptive breaker lets a call through, to learn whether the dependency is back.
+//!
+//! Probes do not wait for each other, since one that hangs would hold up the recovery.
+
+use crate::support::{Nanos, Timestamp};
+
+const SHORTEST_GAP: Nanos = Nanos::from_millis(100);
+/// Under heavy traffic, a probe follows this many refusals.
+const REFUSALS_PER_PROBE: i64 = 40;
+/// Under light traffic, the gap is this part of the time that the circuit has been open.
+const PARTS_OF_THE_OUTAGE: i64 = 5;
+const LONGEST_GAP: Nanos = Nanos::from_millis(60_000);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Probes {
+    opened: Timestamp,
+    last: Timestamp,
+    refusals_to_go: i64,
+}
+
+impl Probes {
+    pub(super) fn new(opened: Timestamp) -> Self {
+        Self {
+            opened,
+            last: opened,
+            refusals_to_go: REFUSALS_PER_PROBE,
+        }
+    }
+
+    /// When the next probe is due, unless more calls come first.
+    pub(super) fn due(&self) -> Timestamp {
+        let gap = match self.refusals_to_go {
+            0 => Nanos::ZERO,
+            _ => (self.last - self.opened) / PARTS_OF_THE_OUTAGE,
+        };
+        self.last + gap.clamp(SHORTEST_GAP, LONGEST_GAP)
+    }
+
+    /// How long until the next probe, if calls keep coming as they have since the last.
+    pub(super) fn expected_in(&self, now: Timestamp) -> Nanos {
+        let refused = REFUSALS_PER_PROBE - self.refusals_to_go;
+        let by_time = self.due() - now;
+        if refused == 0 {
+            return by_time;
+        }
+        let by_count = ((now - self.last) / refused).0 * self.refusals_to_go;
+        by_time.min(Nanos(by_count).max(self.last + SHORTEST_GAP - now))
+    }
+
+    /// Whether the call that comes `now` is a probe.
+    pub(super) fn admit(&mut self, now: Timestamp) -> bool {
+        let is_due = now >= self.due();
+        if is_due {
+            (self.last, self.refusals_to_go) = (now, REFUSALS_PER_PROBE);
+        } else {
+            self.refusals_to_go = (self.refusals_to_go - 1).max(0);
+        }
+        is_due
+    }
+
+    /// A probe has shown nothing, so the next comes as soon as it may.
+    pub(super) fn try_again(&mut self) {
+        self.refusals_to_go = 0;
+    }
+}

@@ -1,0 +1,68 @@
+//! Gives a server's call its priority, and carries priorities across a hop.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
+
+use crate::{context::Priority, integration::body::Body};
+
+type Choose = Arc<dyn Fn(&Request<Body>) -> Priority + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Priorities {
+    pub(crate) header: Option<HeaderName>,
+    pub(crate) choose: Option<Choose>,
+}
+
+impl Priorities {
+    /// The priority of a server's call, or `None` if the user has named no way to tell it.
+    #[inline]
+    pub(super) fn adopt(&self, request: &mut Request<Body>) -> Option<Priority> {
+        (self.header.is_some() || self.choose.is_some()).then(|| self.read(request))
+    }
+
+    fn read(&self, request: &mut Request<Body>) -> Priority {
+        // Taken out, so that it is in no cache's key and no proxy passes it on unasked.
+        let sent = (self.header.as_ref()).and_then(|name| request.headers_mut().remove(name));
+        let is_sent = |priority: &Priority| {
+            let name = priority.as_str().as_bytes();
+            (sent.as_ref()).is_some_and(|sent| sent.as_bytes().eq_ignore_ascii_case(name))
+        };
+        let sent = Priority::ALL.into_iter().find(is_sent);
+        let _sent = sent.map(Priority::set);
+        (self.choose.as_ref()).map_or_else(Priority::current, |choose| choose(request))
+    }
+
+    /// Writes a client's priority over whatever the request says, which may be an outsider's.
+    pub(super) fn send(&self, headers: &mut HeaderMap) {
+        let Some(name) = &self.header else { return };
+        match Priority::current() {
+            Priority::Normal => headers.remove(name),
+            priority => headers.insert(name, HeaderValue::from_static(priority.as_str())),
+        };
+    }
+}
+
+/// The method that only servers have.
+macro_rules! server_priority {
+    () => {
+        /// Gives each request the [`Priority`](crate::Priority) that `choose` returns. The calls
+        /// that its handler makes have it too.
+        ///
+        /// With [`priority_header`](Self::priority_header), `choose` finds the header's priority in
+        /// `Priority::current()`, and has the last word.
+        #[must_use]
+        pub fn priority(
+            mut self,
+            choose: impl Fn(&::http::Request<$crate::Body>) -> $crate::Priority
+                + Send
+                + Sync
+                + 'static,
+        ) -> Self {
+            self.0.options().priorities.choose = Some(::std::sync::Arc::new(choose));
+            self
+        }
+    };
+}
+
+pub(crate) use server_priority;

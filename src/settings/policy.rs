@@ -1,0 +1,43 @@
+//! Picks a command's policy: what a user sets holds as in Hystrix, and the rest is measured.
+
+use super::{Assignments, Property, Resolved, Source, isolation::Level, table};
+
+/// Settles the two switches of `settings`. `adaptive` is what made the registry adaptive, if it is.
+pub(super) fn settle(settings: &mut Resolved, levels: &[Level<'_>], adaptive: Option<&Source>) {
+    if let Some(cause) = adaptive {
+        settings.mark_registry_adaptive();
+        if settings.chosen_limit().is_none() && !settings.is_assigned(&table::ADAPTIVE_ENABLED) {
+            settings.imply(&table::ADAPTIVE_ENABLED, true, cause.clone());
+        }
+        if !settings.is_assigned(&table::ADAPTIVE_BREAKER) {
+            settings.imply(&table::ADAPTIVE_BREAKER, true, cause.clone());
+        }
+    }
+    settle_breaker(settings, levels.iter().filter_map(|level| level.1));
+}
+
+/// A rule of Hystrix's breaker turns the adaptive one off, unless the switch is more specific.
+/// `levels` go from weakest to strongest.
+pub(super) fn settle_breaker<'a>(
+    settings: &mut Resolved,
+    levels: impl DoubleEndedIterator<Item = &'a Assignments>,
+) {
+    if !settings.get(&table::ADAPTIVE_BREAKER) {
+        return;
+    }
+    for level in levels.rev() {
+        if let Some(rule) = level.iter().find(|held| is_rule(held.property)) {
+            return settings.imply(&table::ADAPTIVE_BREAKER, false, rule.source.clone());
+        }
+        if level.get(&table::ADAPTIVE_BREAKER).is_some() {
+            return;
+        }
+    }
+}
+
+/// Whether only Hystrix's breaker reads `property`.
+fn is_rule(property: &Property) -> bool {
+    table::BREAKER.contains(&property)
+        && property != &*table::ROLLING_WINDOW
+        && property != &*table::ADAPTIVE_BREAKER
+}
