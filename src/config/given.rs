@@ -13,8 +13,6 @@ use crate::settings::{
     Assignments, DEFAULT_KEY, Properties, Property, Section, Standing, Value, loose_key, table,
 };
 
-const MAX_KEYS: usize = 20_000;
-
 /// Whose settings these are.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Owner {
@@ -87,13 +85,8 @@ impl<'a> Given<'a> {
         *before = line;
     }
 
-    /// Refuses more keys than any registry can use, at the first entry of one too many.
-    pub(super) fn check_size(&self, last_added: &Entry) -> Result<(), Diagnostic> {
-        if self.0.len() <= MAX_KEYS {
-            return Ok(());
-        }
-        let message = format!("takes the configuration past {MAX_KEYS} keys");
-        Err(Diagnostic::about(Severity::Error, last_added, message))
+    pub(super) fn key_count(&self) -> usize {
+        self.0.len()
     }
 
     /// Reads the values. Only those that won are read, as in Spring.

@@ -24,8 +24,9 @@ use super::{
 };
 use crate::settings::{DEFAULT_KEY, Section, table};
 
-/// How many of a load's findings the dashboard is given.
-pub(super) const MAX_ON_DASHBOARD: usize = 100;
+/// How many of a load's findings of one level the log and the dashboard are given.
+pub(super) const MAX_SHOWN: usize = 100;
+const MAX_KEYS: usize = 20_000;
 
 pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, ConfigError> {
     let (variables, mut found) = (environment::of_process(), Vec::new());
@@ -43,7 +44,7 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
                 Meaning::Setting(name) => {
                     sources_in_force.insert(entry.place.rank);
                     given.add(name, entry, number, &mut placeholders, &mut found);
-                    given.check_size(entry)?;
+                    check_key_count(given.key_count(), entry)?;
                 }
                 // A heading with nothing under it sets nothing.
                 _ if entry.value.is_none() => {}
@@ -61,6 +62,9 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
         &mut placeholders,
         &mut found,
     );
+    if let Some(last) = applied.last() {
+        check_key_count(properties.named_keys(Section::Command).count(), last)?;
+    }
     sources_in_force.extend(applied.iter().map(|entry| entry.place.rank));
     // A value that was refused has left a gap, which would only give false findings.
     if !has_error(&found) {
@@ -105,7 +109,7 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
         return Err(ConfigError(found));
     }
     let warnings = found.iter().filter(|d| d.severity == Severity::Warning);
-    properties.warnings = first_lines(warnings, MAX_ON_DASHBOARD);
+    properties.warnings = first_lines(warnings, MAX_SHOWN);
     let name = |rank: usize| config.sources[rank].name();
     properties.sources = sources_in_force.into_iter().map(name).collect();
     Ok(ConfigReport {
@@ -113,6 +117,14 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
         diagnostics: found,
         blank,
     })
+}
+
+fn check_key_count(count: usize, last_added: &Entry) -> Result<(), Diagnostic> {
+    if count <= MAX_KEYS {
+        return Ok(());
+    }
+    let message = format!("takes the configuration past {MAX_KEYS} keys");
+    Err(Diagnostic::about(Severity::Error, last_added, message))
 }
 
 fn has_error(found: &[Diagnostic]) -> bool {

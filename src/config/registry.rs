@@ -6,7 +6,7 @@ use super::{
     Config, ConfigError, Diagnostic, LOG, Severity,
     diagnostic::first_lines,
     entry::Place,
-    load::{self, MAX_ON_DASHBOARD},
+    load::{self, MAX_SHOWN},
     report::ConfigReport,
     sources::Files,
 };
@@ -63,16 +63,18 @@ impl Registry {
         let outcome = load::load(config, files).and_then(|report| self.put_in_force(report));
         match &outcome {
             Ok(report) => {
-                for diagnostic in report.diagnostics() {
-                    match diagnostic.severity {
-                        Severity::Note => tracing::info!(target: LOG, "{diagnostic}"),
-                        _ => tracing::warn!(target: LOG, "{diagnostic}"),
-                    }
+                for warning in &report.properties.warnings {
+                    tracing::warn!(target: LOG, "{warning}");
+                }
+                let notes = report.diagnostics().iter();
+                for note in first_lines(notes.filter(|it| it.severity == Severity::Note), MAX_SHOWN)
+                {
+                    tracing::info!(target: LOG, "{note}");
                 }
                 tracing::info!(target: LOG, sources = ?config.sources, "configuration loaded");
             }
             Err(error) => {
-                let mut alerts = first_lines(error.errors(), MAX_ON_DASHBOARD);
+                let mut alerts = first_lines(error.errors(), MAX_SHOWN);
                 for alert in &mut alerts {
                     alert.insert_str(0, "configuration refused, so no setting has changed: ");
                     tracing::error!(target: LOG, "{alert}");

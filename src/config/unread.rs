@@ -4,6 +4,7 @@ use super::{
     Config, ConfigFormat, Diagnostic, Severity,
     entry::{Document, Entry, Place},
     format,
+    gateways::is_zuuls,
     names::{Meaning, Names},
     profiles::Selection,
     sources::{self, Source},
@@ -11,7 +12,9 @@ use super::{
 
 fn first_setting<'a>(documents: impl Iterator<Item = &'a Document>) -> Option<&'a Entry> {
     let mut names = Names::default();
-    let is_setting = |entry: &&Entry| matches!(names.meaning(&entry.name), Meaning::Setting(_));
+    let is_setting = |entry: &&Entry| {
+        is_zuuls(entry) || matches!(names.meaning(&entry.name), Meaning::Setting(_))
+    };
     documents.flatten().find(is_setting)
 }
 
@@ -69,9 +72,7 @@ pub(super) fn profile_files(
         let place = Place::of(rank, name.clone());
         let text = format::decode(&sources::read(&sibling).ok()?, &place).ok()?;
         let documents = ConfigFormat::of(&sibling)?.parse(&text, &place, &mut Vec::new()).ok()?;
-        // JHipster keeps Zuul's limit in such a file.
-        let is_zuuls = documents.iter().flatten().any(|it| it.name.starts_with("zuul."));
-        (is_zuuls || first_setting(documents.iter()).is_some()).then(|| {
+        first_setting(documents.iter()).map(|_| {
             let message = format!(
                 "`{sibling_name}` beside it has Hystrix keys for an active profile, and is not read; add it after this file"
             );

@@ -295,4 +295,8 @@ fn a_slip_is_told_how_to_mend_it() {
         );
     }
     assert_eq!(size(&properties(&format!("\u{200b}{SIZE}=4"))), "4");
+    assert_eq!(
+        size(&yaml("hystrix\u{a0}:\n  threadpool.default.coreSize: 4")),
+        "4"
+    );
 }

@@ -116,6 +116,19 @@ fn a_bad_value_is_an_error_only_where_it_is_used() {
 }
 
 #[test]
+fn a_limit_that_is_misspelt_or_in_a_dormant_document_is_named() {
+    for name in [
+        "semaphore.max-semaphore",
+        "routes.users.semaphore.maxSemaphores",
+    ] {
+        let config = zuul(&format!("zuul.{name}=500"));
+        assert_one(&config, Warning, 2, "write `zuul.semaphore.maxSemaphores`");
+    }
+    let text = format!("{SIZE}: 1\n---\nspring.profiles: prod\nzuul.semaphore.maxSemaphores: 500");
+    assert_one(&yaml(&text).profile("Prod"), Note, 4, "not in force");
+}
+
+#[test]
 fn a_clients_timeout_that_was_the_only_one_is_a_warning() {
     let off = "hystrix.command.default.execution.timeout.enabled=false";
     for name in [

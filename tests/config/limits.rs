@@ -71,6 +71,8 @@ fn a_file_of_tiny_values_is_refused_before_it_is_all_read() {
 fn keys_and_profiles_are_limited() {
     let pairs = (0..=20_000).map(|n| (format!("hystrix.threadpool.p{n}.coreSize"), 1));
     assert_refused(&Config::new().pairs(pairs), "past 20000 keys");
+    let pairs = (0..=20_000).map(|n| (format!("zuul.eureka.s{n}.semaphore.maxSemaphores"), 1));
+    assert_refused(&Config::new().pairs(pairs), "past 20000 keys");
 
     let documents = format!("---\nspring.profiles: {}\n", "a,".repeat(1000));
     assert_refused(&yaml(&documents.repeat(11)), "past 10000 names");

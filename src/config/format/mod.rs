@@ -76,6 +76,11 @@ pub(super) fn decode(bytes: &[u8], file: &Place) -> Result<String, Diagnostic> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n") + "\n")
 }
 
+/// Joining files leaves a byte-order mark in the middle, and pasting leaves spaces of odd kinds.
+fn bare_name(name: &str) -> &str {
+    name.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
+}
+
 /// Whether `text` begins with something like `@project.version@`.
 pub(super) fn starts_with_maven_token(text: &str) -> bool {
     let token = text.strip_prefix('@').and_then(|rest| rest.split_once('@'));

@@ -2,7 +2,7 @@
 
 use java_properties::{LineContent, PropertiesIter};
 
-use super::{Budget, Size};
+use super::{Budget, Size, bare_name};
 use crate::config::{
     Diagnostic, Severity,
     entry::{Document, Entry, Place, relaxed},
@@ -37,9 +37,7 @@ pub(super) fn parse(
         let LineContent::KVPair(name, value) = content else {
             continue;
         };
-        // Joining files leaves a byte-order mark in the middle, and pasting a zero-width space.
-        let name =
-            name.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
+        let name = bare_name(&name);
         let place = file.at(line);
         budget.spend(Size::of_entry(name, Some(&value)), &place)?;
         let entry = Entry {

@@ -13,12 +13,12 @@ use crate::config::{
 
 /// The parser cannot be stopped part-way, and takes up to a kilobyte for each of [`MARKS`].
 const MAX_MARKS: usize = 150_000;
-const MARKS: [char; 6] = ['\n', '.', ',', '=', '[', '{'];
+const MARKS: [char; 8] = ['\n', '.', ',', '=', '[', ']', '{', '}'];
 
 pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
     if text.matches(MARKS).count() > MAX_MARKS {
         let message = format!(
-            "is too large for TOML, with over {MAX_MARKS} lines, dots, commas, equals signs and opening brackets; move Hystrix's keys to a file of their own"
+            "is too large for TOML, with over {MAX_MARKS} lines, dots, commas, equals signs and brackets; move Hystrix's keys to a file of their own"
         );
         return Err(Diagnostic::error(file, message));
     }

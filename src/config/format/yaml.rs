@@ -3,7 +3,7 @@
 use std::{collections::HashSet, mem};
 
 use super::{
-    Flattened, ODD_SPACES, Step,
+    Flattened, ODD_SPACES, Step, bare_name,
     yaml_tree::{Node, Shape, Trees},
 };
 use crate::config::{
@@ -143,7 +143,7 @@ impl File<'_> {
             {
                 Err(Diagnostic::error(&self.0.at(key.line), ODD_SPACES))
             }
-            Shape::Scalar { text, .. } => Ok(text.trim_matches(['\u{feff}', '\u{200b}'])),
+            Shape::Scalar { text, .. } => Ok(bare_name(text)),
             // Names are shown in messages, and an alias could make one of a password.
             _ => Ok("?"),
         }

@@ -8,6 +8,7 @@ mod zuul;
 
 use std::sync::Arc;
 
+pub(super) use self::zuul::is_zuuls;
 use super::{
     Diagnostic, Severity,
     diagnostic::printable,

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{Commands, ribbon};
 use crate::{
-    config::entry::{Entry, relaxed},
+    config::{
+        Severity,
+        entry::{Entry, relaxed},
+    },
     settings::{DEFAULT_KEY, Isolation, Section, Value, table},
 };
 
@@ -13,6 +16,7 @@ const DEFAULT_LIMIT: i64 = 100;
 /// The group of every route, and so the key of the pool that they share.
 const SHARED_POOL: &str = "RibbonCommand";
 const THREAD: Value = Value::Isolation(Isolation::Thread);
+const MISPLACED_LIMIT: &str = "is not one of Zuul's properties, so it has no effect; write `zuul.semaphore.maxSemaphores`, or `zuul.eureka.<key>.semaphore.maxSemaphores`";
 
 /// The last entry for each of Zuul's settings.
 #[derive(Default)]
@@ -24,22 +28,26 @@ struct Lines<'a> {
     pool_prefix: Option<&'a Entry>,
 }
 
+pub(in crate::config) fn is_zuuls(entry: &Entry) -> bool {
+    entry.name.starts_with("zuul.")
+}
+
 pub(super) fn apply<'a>(
     entries: impl Iterator<Item = &'a Entry> + Clone,
     commands: &mut Commands<'a, '_>,
 ) {
-    let own = entries.clone().filter(|it| it.name.starts_with("zuul."));
+    let own = entries.clone().filter(|it| is_zuuls(it));
     let Some(first) = own.clone().next() else {
         return;
     };
-    let lines = Lines::of(own);
+    let lines = Lines::of(own, commands);
     lines.isolate(first, commands);
     lines.limit(first, commands);
     ribbon::apply(entries, first, commands);
 }
 
 impl<'a> Lines<'a> {
-    fn of(entries: impl Iterator<Item = &'a Entry>) -> Self {
+    fn of(entries: impl Iterator<Item = &'a Entry>, commands: &mut Commands<'a, '_>) -> Self {
         let mut lines = Self::default();
         for entry in entries {
             let name = relaxed(&entry.name);
@@ -51,6 +59,9 @@ impl<'a> Lines<'a> {
                 ["eureka", _, "semaphore", "maxsemaphores"] => {
                     let service = entry.name.split('.').nth(2);
                     lines.limits.extend(service.zip(Some(entry)));
+                }
+                [.., last] if last.contains("semaphore") => {
+                    commands.say(Severity::Warning, entry, MISPLACED_LIMIT.into());
                 }
                 _ => {}
             }
