@@ -98,7 +98,7 @@ async fn run(options: Options) -> Result<(), BoxError> {
 
 fn admin(registry: Registry) -> Router {
     let dashboard = registry.dashboard();
-    dashboard.route("/metrics", get(async move || registry.prometheus_text()))
+    dashboard.route("/metrics", get(move || registry.prometheus_scrape()))
 }
 
 /// Serves a router in the background, and takes connections until it is dropped.

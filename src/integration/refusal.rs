@@ -6,7 +6,7 @@ use tower::load_shed::error::Overloaded;
 
 use crate::{
     error::Error,
-    judge::ErrorKind,
+    judge::{Ending, ErrorKind},
     metrics::{Receipt, cause_of},
     support::{Nanos, Timestamp, sync::lock},
 };
@@ -58,6 +58,9 @@ impl Refusal {
             ErrorKind::BadRequest if cause.is_stalled_upload() => Self::StalledUpload,
             ErrorKind::BadRequest => Self::BadRequest,
             ErrorKind::Failure if cause.find_source::<Overloaded>().is_some() => Self::Overloaded,
+            ErrorKind::Failure if matches!(cause.ending(), Ending::Pushback { .. }) => {
+                Self::Overloaded
+            }
             ErrorKind::Failure => Self::Failed,
         }
     }

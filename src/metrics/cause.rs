@@ -13,6 +13,7 @@ const LONGEST_LINE: usize = 300;
 /// How much of each cause's own text is read.
 const LONGEST_CAUSE: usize = 2048;
 const MOST_CAUSES: usize = 16;
+const LONGEST_NAME: usize = 48;
 const HIDDEN: char = '…';
 
 /// A name with one of these in it is followed by a secret.
@@ -32,21 +33,17 @@ const SECRET_HEADERS: [&str; 2] = ["authorization", "cookie"];
 
 /// Why a call of `command` ended in `error`.
 pub(crate) fn cause_of(error: &Error, command: &str) -> String {
-    let first: &(dyn StdError + 'static) = error;
-    let (mut line, mut previous) = (String::new(), String::new());
-    for cause in iter::successors(Some(first), |&it| it.source()).take(MOST_CAUSES) {
+    let mut previous = without_subject(&read(error), command).to_owned();
+    let mut line = String::new();
+    hide_secrets(&previous, &mut line);
+    for cause in iter::successors(error.source(), |&it| it.source()).take(MOST_CAUSES) {
         let text = read(cause);
         // Many errors print their source as well as return it.
-        if previous.contains(&text) {
-            continue;
-        }
-        if line.is_empty() {
-            hide_secrets(without_subject(&text, command), &mut line);
-        } else {
-            line.push_str(": ");
+        if !has_words(&previous, &text) {
+            line.push_str(if line.is_empty() { "" } else { ": " });
             hide_secrets(&text, &mut line);
+            previous = text;
         }
-        previous = text;
     }
     if line.len() > LONGEST_LINE {
         let half = (LONGEST_LINE - HIDDEN.len_utf8()) / 2;
@@ -63,9 +60,15 @@ fn without_subject<'a>(text: &'a str, command: &str) -> &'a str {
         .and_then(|it| it.strip_prefix(command));
     let rest = named.and_then(|it| it.strip_prefix("` "));
     let rest = rest.or(text.strip_prefix("the call ")).unwrap_or(text);
-    let said = ["failed: ", "failed", "was "];
-    let shorter = said.iter().find_map(|words| rest.strip_prefix(words));
+    let shorter = rest.strip_prefix("failed").or(rest.strip_prefix("was "));
     shorter.unwrap_or(rest)
+}
+
+fn has_words(text: &str, words: &str) -> bool {
+    text.match_indices(words).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + words.len()..].starts_with(char::is_alphanumeric)
+    })
 }
 
 fn read(cause: &dyn fmt::Display) -> String {
@@ -95,15 +98,16 @@ fn is_gap(character: char) -> bool {
         || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn hide_secrets(mut text: &str, line: &mut String) {
-    let mut kept = String::new();
+fn hide_secrets(text: &str, line: &mut String) {
+    let words: Vec<_> = text.split(is_gap).filter(|it| !it.is_empty()).collect();
+    let (mut text, mut kept) = (&*words.join(" "), String::new());
     while let Some((start, end)) = next_secret(text) {
         kept.push_str(&text[..start]);
         kept.push(HIDDEN);
         text = &text[end..];
     }
     kept.push_str(text);
-    for (index, word) in kept.split(is_gap).filter(|it| !it.is_empty()).enumerate() {
+    for (index, word) in kept.split(' ').enumerate() {
         line.extend((index > 0).then_some(' '));
         hide_in_address(word, line);
     }
@@ -113,9 +117,10 @@ fn hide_secrets(mut text: &str, line: &mut String) {
 fn next_secret(text: &str) -> Option<(usize, usize)> {
     let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == '-';
     text.match_indices(['=', ':', ' ']).find_map(|(at, sign)| {
-        let before = text[..at].trim_end_matches(['"', '\'', '\\', ' ']);
+        let from = text.ceil_char_boundary(at.saturating_sub(LONGEST_NAME));
+        let before = text[from..at].trim_end_matches(['"', '\'', '\\', ' ']);
         let name = &before[before.trim_end_matches(is_in_name).len()..];
-        let value = text[at + 1..].trim_start_matches(is_gap);
+        let value = text[at + 1..].trim_start();
         let start = text.len() - value.len();
         let has = |part: &&str| {
             let mut pieces = name.as_bytes().windows(part.len());
@@ -140,7 +145,7 @@ fn length_of_value(value: &str) -> usize {
             (Some(open), _) if open == character && !was_escaped => quote = None,
             _ => {}
         }
-        quote.is_none() && is_gap(character)
+        quote.is_none() && character == ' '
     });
     end.unwrap_or(value.len())
 }

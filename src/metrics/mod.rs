@@ -33,7 +33,6 @@ pub(crate) use recorder::Recorder;
 pub(crate) use request_log::LogEntry;
 pub use request_log::{LoggedCall, RequestLog};
 pub(crate) use tally::Tally;
-#[allow(unused_imports)]
 pub(crate) use trace::{fallback_span, trace_after};
 pub(crate) use window::Window;
 

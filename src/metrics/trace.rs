@@ -35,7 +35,6 @@ pub(crate) fn trace_after(command: Option<&str>, error: &Error, event: Event) {
 }
 
 /// The span that a fallback for `error` runs in.
-#[allow(dead_code)]
 pub(crate) fn fallback_span(error: &Error) -> Span {
     let command = error.command().unwrap_or_default();
     tracing::debug_span!(target: TARGET, "fallback", command, cause = cause_of(error, command))

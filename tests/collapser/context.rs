@@ -1,6 +1,7 @@
 use tokio::join;
 use tower::{Layer, ServiceExt};
 use tracing::{Instrument, Span};
+use tracing_subscriber::registry::{LookupSpan, Registry as Spans};
 
 use crate::*;
 
@@ -36,6 +37,18 @@ struct Seen {
     time_left: Option<Duration>,
 }
 
+fn is_within_request() -> bool {
+    let within = Span::current().with_subscriber(|(id, subscriber)| {
+        let span = subscriber
+            .downcast_ref::<Spans>()
+            .unwrap()
+            .span(id)
+            .unwrap();
+        span.scope().any(|it| it.name() == "request")
+    });
+    within == Some(true)
+}
+
 /// What the batch function sees of a caller that has every kind of context, and that caller's log.
 async fn seen_by_the_batch(global: bool) -> (Seen, String) {
     let _subscriber = tracing::subscriber::set_default(tracing_subscriber::registry());
@@ -45,7 +58,7 @@ async fn seen_by_the_batch(global: bool) -> (Seen, String) {
     let collapser = builder.build(&registry.command("backend"), |_| async {
         let seen = Seen {
             in_scope: RequestScope::current().is_some(),
-            in_span: !Span::current().is_none(),
+            in_span: is_within_request(),
             knows_user: USER.try_with(|_| ()).is_ok(),
             time_left: time_left(),
         };

@@ -56,10 +56,10 @@ async fn each_cause_is_given_once_down_to_the_root() {
     struct Connect(#[source] std::io::Error);
 
     let root = Connect(std::io::Error::other("connection refused"));
-    let error = anyhow::Error::new(root).context("loading a user");
+    let error = anyhow::Error::new(root).context("failed to load a user");
     assert_eq!(
         shown(error).await,
-        "loading a user: cannot connect: connection refused"
+        "failed to load a user: cannot connect: connection refused"
     );
 }
 

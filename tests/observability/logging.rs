@@ -167,6 +167,33 @@ async fn each_failure_refusal_and_fallback_is_an_event_in_its_callers_span() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_fallback_runs_in_a_span_and_gives_its_own_cause_if_it_fails() {
+    let (log, registry) = (Log::at(Level::DEBUG), Registry::new());
+    let (cache, db) = (registry.command("cache"), registry.command("db"));
+    let query = async |_| Ok(db.run(async { Err::<(), _>("no connection") }).await?);
+    let call = cache.run(broken()).fallback_async(query);
+    call.instrument(info_span!("request")).await.unwrap_err();
+    assert_eq!(
+        log.lines("call")[1..],
+        [
+            r#"DEBUG request:fallback{command="cache" cause="down"}: the call failed command="db" kind="FAILURE" cause="no connection""#,
+            r#"DEBUG request: the fallback gave no answer command="cache" kind="FALLBACK_FAILURE" cause="`db` failed: no connection""#,
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_with_no_command_does_not_hide_the_error_either() {
+    use tower::{Layer, ServiceExt, service_fn};
+
+    let log = Log::at(Level::DEBUG);
+    let service = FallbackLayer::value(()).layer(service_fn(|()| broken()));
+    service.oneshot(()).await.unwrap();
+    let line = r#"DEBUG the fallback answered command="" kind="FALLBACK_SUCCESS" cause="down""#;
+    assert_eq!(log.lines("call"), [line]);
+}
+
 #[cfg(feature = "retry")]
 #[tokio::test(start_paused = true)]
 async fn a_retry_is_an_event_with_what_it_answers() {
@@ -198,6 +225,8 @@ async fn a_server_does_not_warn_of_each_error_that_it_answers() {
         (log.lines("call").len(), log.lines("command").len()),
         (0, 1)
     );
+
+    assert_eq!(Error::throttled("busy").into_response().status(), 503);
 
     for _ in 0..101 {
         drop(broken().await.into_response());
