@@ -7,10 +7,10 @@ use super::{
     adaptive::{Load, Moment},
 };
 use crate::{
-    context::{Deadline, Priority, Report},
+    context::{Deadline, Priority, Report, Unfinished},
     error::Error,
     judge::{ErrorKind, STALL, Timing},
-    support::{Nanos, Spare, Timestamp, give_back, lease},
+    support::{Nanos, OnDrop, Spare, Timestamp, give_back, lease},
 };
 
 thread_local!(static SPARE: Spare<Permits> = const { Spare::new(None) });
@@ -104,14 +104,19 @@ impl Permit {
     /// Returns the permit of a call that gave `error`, or a response.
     #[inline]
     pub(super) fn finish(&mut self, error: Option<&Error>) {
+        if let Some(error) = error {
+            return self.fail(error);
+        }
         // Before the release, which then hands a higher limit to those who wait.
-        if self.has(FEEDS_QUEUE) || self.has(FEEDS_LIMIT | HAS_WAITED) {
-            match error {
-                None => self.record_success(),
-                Some(error) => self.record_error(error),
-            }
+        if self.is_timed() {
+            self.record_success();
         }
         self.release();
+    }
+
+    #[inline]
+    fn is_timed(&self) -> bool {
+        self.has(FEEDS_QUEUE) || self.has(FEEDS_LIMIT | HAS_WAITED)
     }
 
     fn record_success(&self) {
@@ -127,15 +132,16 @@ impl Permit {
     }
 
     #[cold]
-    fn record_error(&self, error: &Error) {
-        let timing = Timing {
+    fn fail(&mut self, error: &Error) {
+        let timing = || Timing {
             had: Timestamp::now() - self.started,
             timeout: self.timeout.finite(),
             ..Timing::UNKNOWN
         };
-        if error.judge(timing, None).kind == Some(ErrorKind::Timeout) {
+        if self.is_timed() && error.judge(timing(), None).kind == Some(ErrorKind::Timeout) {
             self.record_unanswered();
         }
+        self.release_after_work();
     }
 
     fn record_unanswered(&self) {
@@ -167,10 +173,21 @@ impl Permit {
 
     #[cold]
     fn abandon(&mut self) {
-        if self.notes & (FEEDS_QUEUE | FEEDS_LIMIT) != 0 {
+        if self.is_timed() {
             self.record_unanswered();
         }
-        self.release();
+        self.release_after_work();
+    }
+
+    /// Work that goes on without its caller keeps the permit.
+    fn release_after_work(&mut self) {
+        match Unfinished::reported() {
+            Some(work) if self.permits.is_some() => {
+                let mut kept = std::mem::replace(self, Self::NONE);
+                work.hold(OnDrop(move || kept.release()));
+            }
+            _ => self.release(),
+        }
     }
 
     #[inline]
