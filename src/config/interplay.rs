@@ -41,10 +41,13 @@ impl View<'_> {
     }
 
     /// The property's name and value, for a message.
-    fn show(&self, property: &Property) -> String {
+    fn show(&self, property: &'static Property) -> String {
         let name = property.name;
         match self.entry(property) {
             Some(entry) => format!("`{name}` ({} at {})", entry.quoted(), entry.place),
+            None if self.settings.is_assigned(property) => {
+                format!("`{name}` ({})", self.settings.assignment(property).source)
+            }
             None => format!(
                 "`{name}` ({} by default)",
                 property.spell(&property.default)
@@ -53,7 +56,7 @@ impl View<'_> {
     }
 
     /// Why `property` does not do what it says, for this key.
-    fn cancellation(&self, property: &Property) -> Option<(Severity, String)> {
+    fn cancellation(&self, property: &'static Property) -> Option<(Severity, String)> {
         let settings = &self.settings;
         let is = |other: &Property| property == other;
         let warning = |message| Some((Severity::Warning, message));
@@ -108,8 +111,57 @@ impl View<'_> {
             return note(format!(
                 "limits only `run_borrowed`, since the strategy is THREAD ({source}); set `{strategy}` to SEMAPHORE to use it"
             ));
+        } else if is(&table::ADAPTIVE_MIN) || is(&table::ADAPTIVE_MAX) {
+            return self.why_limit_is_fixed();
+        } else if is(&table::ADAPTIVE_BREAKER)
+            && let Source::Follows(rule) = settings.assignment(property).source
+        {
+            return warning(format!(
+                "is cancelled by the rule of Hystrix's breaker at {rule}; remove one of the two"
+            ));
         }
         None
+    }
+
+    /// What to say of a bound on the adaptive limit, if the limit does not adapt.
+    fn why_limit_is_fixed(&self) -> Option<(Severity, String)> {
+        let cause: &'static Property = if self.settings.get(&table::ADAPTIVE_ENABLED) {
+            return None;
+        } else if self.settings.is_assigned(&table::ADAPTIVE_ENABLED) {
+            &table::ADAPTIVE_ENABLED
+        } else if self.settings.chosen_limit().is_some() {
+            &table::MAX_CONCURRENT
+        } else {
+            let message =
+                "has an effect only if `hystrix.adaptive` or your code makes the limit adaptive";
+            return Some((Severity::Note, message.into()));
+        };
+        let (cause, switch) = (self.show(cause), table::ADAPTIVE_ENABLED.name);
+        let message =
+            format!("has no effect, since {cause} fixes the limit; set `{switch}` to true");
+        Some((Severity::Warning, message))
+    }
+
+    /// The parts of the adaptive policy that this key's settings turn off.
+    fn kept_from_hystrix(&self) -> impl Iterator<Item = String> {
+        let settings = &self.settings;
+        let source = |property| settings.assignment(property).source;
+        let limit = if self.uses_pool() {
+            Some(format!(
+                "thread pools, whose size is fixed ({})",
+                source(&table::ISOLATION)
+            ))
+        } else {
+            let is_fixed = !settings.is_assigned(&table::ADAPTIVE_ENABLED);
+            is_fixed.then(|| format!("a fixed limit ({})", source(&table::MAX_CONCURRENT)))
+        };
+        let breaker = match source(&table::ADAPTIVE_BREAKER) {
+            Source::Follows(rule) if !settings.get(&table::ADAPTIVE_BREAKER) => {
+                Some(format!("Hystrix's breaker ({rule})"))
+            }
+            _ => None,
+        };
+        limit.into_iter().chain(breaker)
     }
 
     fn uses_pool(&self) -> bool {
@@ -165,6 +217,14 @@ pub(super) fn check(given: &Given<'_>, properties: &Properties, found: &mut Vec<
                 let strategy = views[0].settings.assignment(&table::ISOLATION).source;
                 pools_are_used = matches!(strategy, Source::BuiltIn | Source::Implied(..))
                     || views.iter().any(View::uses_pool);
+                let policy = given.entry(&Owner::Stream, &table::ADAPTIVE);
+                if let Some(entry) = policy.filter(|_| properties.stream.value(&table::ADAPTIVE)) {
+                    found.extend(views[0].kept_from_hystrix().map(|part| {
+                        let message =
+                            format!("measures only what is not set, and `default` keeps {part}");
+                        Diagnostic::about(Severity::Note, entry, message)
+                    }));
+                }
             }
             Section::ThreadPool if !pools_are_used => {
                 let message =

@@ -19,6 +19,7 @@ mod registry;
 mod report;
 mod sources;
 mod stillness;
+mod summary;
 mod unread;
 mod unused;
 mod values;

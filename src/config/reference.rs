@@ -31,7 +31,7 @@ given here. The keys of a keyed layer also [rank their group](commands.md#rankin
         let prefix = format!("hystrix.{}.<key>.", section.name());
         page += &chapter(title, &prefix, &section.properties().collect::<Vec<_>>());
     }
-    page + &chapter("The stream", "hystrix.", table::STREAM)
+    page + &chapter("The whole registry", "hystrix.", table::STREAM)
 }
 
 fn chapter(title: &str, prefix: &str, properties: &[&Property]) -> String {

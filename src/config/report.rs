@@ -2,15 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    Diagnostic,
-    diagnostic::printable,
-    entry::Place,
-    interplay::{likely_group, without_code},
-};
+use super::{Diagnostic, entry::Place, interplay::without_code};
 use crate::settings::{
-    Assignment, DEFAULT_KEY, Isolation, Kind, Properties, Resolved, Section, Standing, Value,
-    group_in_key, loose_key, table,
+    Assignment, DEFAULT_KEY, Kind, Properties, Section, Standing, Value, loose_key, table,
 };
 
 /// A configuration that loads: its warnings and notes, and the value that it gives each property.
@@ -77,90 +71,11 @@ impl ConfigReport {
         settings.iter().map(ExplainedSetting::of).collect()
     }
 
-    /// The properties of `hystrix.stream`, which have no key.
+    /// The properties that have no key: `hystrix.adaptive`, and those of the stream.
     pub fn stream_settings(&self) -> Vec<ExplainedSetting> {
         let explain = |&property| ExplainedSetting::of(self.properties.stream.in_force(property));
         table::STREAM.iter().map(explain).collect()
     }
-
-    /// A command's isolation, limit, timeout and breaker in plain words, a line for each.
-    pub fn summary(&self, command: &str) -> Vec<String> {
-        let settings = without_code(&self.properties, Section::Command, command);
-        let timeout = if settings.get(&table::TIMEOUT_ENABLED) {
-            format!(
-                "A call times out after {:?}.",
-                settings.get(&table::TIMEOUT)
-            )
-        } else {
-            "A call never times out.".into()
-        };
-        vec![
-            self.bulkhead(command, &settings),
-            timeout,
-            breaker(&settings),
-        ]
-    }
-
-    fn bulkhead(&self, command: &str, settings: &Resolved) -> String {
-        if settings.get(&table::ISOLATION) == Isolation::Semaphore {
-            let limit = if settings.get(&table::ADAPTIVE_ENABLED) {
-                let min = settings.get(&table::ADAPTIVE_MIN);
-                let max = settings.get(&table::ADAPTIVE_MAX);
-                format!("as latency allows, {min} to {max}")
-            } else {
-                settings.get(&table::MAX_CONCURRENT).to_string()
-            };
-            let rest = match settings.get(&table::MAX_WAIT) {
-                wait if wait.is_zero() => "are rejected".into(),
-                wait => format!("wait up to {wait:?}"),
-            };
-            return format!("SEMAPHORE isolation: {limit} calls run at once, and more {rest}.");
-        }
-        let chosen = settings.get(&table::THREAD_POOL_KEY);
-        let key = chosen.as_deref().unwrap_or(likely_group(command));
-        let pool = without_code(&self.properties, Section::ThreadPool, key);
-        let (key, threads, queue) = (printable(key), pool.threads(), pool.queue_size());
-        if group_in_key(command).is_some() {
-            return format!(
-                "THREAD isolation on the pool `{key}`: {threads} calls run at once, {queue} wait, and more are rejected. Keys that share a pool each get a part of it."
-            );
-        }
-        let caveat = if chosen.is_some() {
-            ""
-        } else {
-            " (or its group's)"
-        };
-        format!(
-            "THREAD isolation on the pool `{key}`{caveat}: {threads} calls run at once, {queue} wait, and more are rejected."
-        )
-    }
-}
-
-fn breaker(settings: &Resolved) -> String {
-    if !settings.get(&table::BREAKER_ENABLED) {
-        return "The circuit breaker is off.".into();
-    } else if settings.get(&table::FORCE_OPEN) {
-        return "The circuit is forced open: every call is refused.".into();
-    } else if settings.get(&table::FORCE_CLOSED) {
-        return "The circuit is forced closed: it never opens.".into();
-    }
-    let mut when = format!(
-        "{:?} hold at least {} calls and {}% of them failed",
-        settings.get(&table::ROLLING_WINDOW),
-        settings.get(&table::VOLUME_THRESHOLD),
-        settings.get(&table::ERROR_PERCENTAGE),
-    );
-    let slow = settings.get(&table::SLOW_CALL_DURATION);
-    if !slow.is_zero() {
-        let share = settings.get(&table::SLOW_CALL_PERCENTAGE);
-        when += &format!(" or {share}% took {slow:?}");
-    }
-    let in_a_row = settings.get(&table::CONSECUTIVE_FAILURES);
-    if in_a_row > 0 {
-        when += &format!(", or after {in_a_row} failures in a row");
-    }
-    let sleep = settings.get(&table::SLEEP_WINDOW);
-    format!("The circuit opens when the last {when}; it admits a probe after {sleep:?}.")
 }
 
 impl ExplainedSetting {

@@ -74,7 +74,8 @@ impl Config {
         self.with(Source::Pairs(pairs.collect()))
     }
 
-    /// Adds environment variables such as `HYSTRIX_THREADPOOL_DEFAULT_CORESIZE`.
+    /// Adds environment variables such as `HYSTRIX_THREADPOOL_DEFAULT_CORESIZE`, and those of
+    /// Zuul's and Ribbon's that set Hystrix's values, such as `ZUUL_SEMAPHORE_MAXSEMAPHORES`.
     ///
     /// Placeholders and `SPRING_PROFILES_ACTIVE` are read from the environment even without this.
     pub fn env(self) -> Self {

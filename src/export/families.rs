@@ -31,13 +31,15 @@ families! {
     Histogram LATENCY = "latency_seconds", "How long calls took, with queueing and without fallbacks.";
     Gauge CIRCUIT_STATE = "circuit_state", "1 for the state that the breaker is in, else 0.";
     Gauge CIRCUIT_FORCED = "circuit_forced", "1 while the breaker is forced or disabled.";
+    Gauge CIRCUIT_ADAPTIVE = "circuit_adaptive", "1 if the breaker is the adaptive one, and 0 if it is Hystrix's.";
     Gauge CIRCUIT_SLOW_CALLS = "circuit_slow_calls", "Calls in the breaker's window that were slow.";
     Gauge CIRCUIT_FAILURES_IN_A_ROW = "circuit_consecutive_failures", "Errors since the breaker's last success.";
     Gauge RUNNING = "calls_running", "Calls that are past the bulkhead and have not ended.";
     Gauge PEAK_RUNNING = "calls_running_peak", "The most calls that ran at once in the rolling window.";
     Gauge PERMITS = "semaphore_permits_in_use", "Permits of the semaphore that are taken.";
     Gauge PERMIT_LIMIT = "semaphore_permit_limit", "How many permits the semaphore has now.";
-    Gauge ADAPTIVE = "semaphore_adaptive", "1 if the semaphore's limit follows latency.";
+    Gauge ADAPTIVE = "semaphore_adaptive", "1 if the semaphore's limit follows the dependency's capacity.";
+    Gauge LIMIT_MOVED = "semaphore_limit_moved_timestamp_seconds", "When an adaptive limit last moved, and why.";
     Gauge FALLBACKS_RUNNING = "fallbacks_running", "Async fallbacks that are running.";
     Gauge OPEN_STREAMS = "streams_open", "Response streams that have been handed on and have not ended.";
 

@@ -30,7 +30,7 @@ impl Registry {
 /// use tower_hystrix::Registry;
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// let registry = Registry::new();
+/// let registry = Registry::adaptive();
 /// tokio::spawn(registry.metrics_publisher().publish_every(Duration::from_secs(1)));
 /// # }
 /// ```

@@ -1,12 +1,14 @@
 //! Turns snapshots into labelled numbers.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    sync::{Arc, LazyLock},
+    time::UNIX_EPOCH,
+};
 
 use super::families::{self, Family};
 use crate::{
     circuit_breaker::CircuitState, collapser::CollapserSnapshot, command::CommandSnapshot,
-    metrics::Event, registry::Snapshot, settings::table, support::Id,
-    thread_pool::ThreadPoolSnapshot,
+    metrics::Event, registry::Snapshot, support::Id, thread_pool::ThreadPoolSnapshot,
 };
 
 /// The same in every process, since only equal buckets add up across a fleet. They are closest
@@ -30,7 +32,8 @@ static EVENT_LABELS: LazyLock<Vec<Arc<str>>> = LazyLock::new(|| {
 
 pub(super) type Label = (&'static str, Arc<str>);
 
-/// A command, pool or collapser. Those of one kind have the same series, in the same order.
+/// A command, pool or collapser. Those of one kind begin with the same series, in the same order.
+/// Only gauges may follow.
 pub(super) struct Subject {
     /// Its kind and key, which all of its series carry.
     pub(super) label: Label,
@@ -107,6 +110,7 @@ impl Subject {
                 .label("state", name);
         }
         this.add(&families::CIRCUIT_FORCED, circuit.forced.into());
+        this.add(&families::CIRCUIT_ADAPTIVE, circuit.is_adaptive.into());
         this.add(&families::CIRCUIT_SLOW_CALLS, circuit.slow_calls as f64);
         this.add(
             &families::CIRCUIT_FAILURES_IN_A_ROW,
@@ -116,13 +120,17 @@ impl Subject {
         this.add(&families::PEAK_RUNNING, command.peak_running as f64);
         this.add(&families::PERMITS, command.permits_in_use as f64);
         this.add(&families::PERMIT_LIMIT, command.permit_limit as f64);
-        let is_adaptive = command.settings.get(&table::ADAPTIVE_ENABLED);
-        this.add(&families::ADAPTIVE, is_adaptive.into());
+        this.add(&families::ADAPTIVE, command.is_limit_adaptive.into());
         this.add(
             &families::FALLBACKS_RUNNING,
             command.fallbacks_running as f64,
         );
         this.add(&families::OPEN_STREAMS, command.open_streams as f64);
+        if let Some(change) = command.last_limit_change {
+            let at = change.at.duration_since(UNIX_EPOCH).unwrap_or_default();
+            this.add(&families::LIMIT_MOVED, at.as_secs_f64())
+                .label("cause", change.cause.as_str());
+        }
         this
     }
 

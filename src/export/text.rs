@@ -22,7 +22,7 @@ impl Registry {
     /// use axum::{Router, routing::get};
     /// use tower_hystrix::Registry;
     ///
-    /// let registry = Registry::new();
+    /// let registry = Registry::adaptive();
     /// let admin: Router = Router::new().route("/metrics", get(move || registry.prometheus_scrape()));
     /// ```
     pub fn prometheus_scrape(&self) -> impl Future<Output = String> + Send + use<> {

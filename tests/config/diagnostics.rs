@@ -388,7 +388,7 @@ fn the_summary_says_what_a_command_will_do() {
     );
 
     let adaptive = lines("command.a.execution.isolation.semaphore.adaptive.enabled=true");
-    assert!(adaptive.check().unwrap().summary("a")[0].contains("1 to 1000 calls run at once"));
+    assert!(adaptive.check().unwrap().summary("a")[0].contains("1 to 10000 calls run at once"));
 }
 
 #[test]

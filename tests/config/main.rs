@@ -1,6 +1,7 @@
 //! Configuration files, from their syntax to live reload and the tool.
 #![cfg(feature = "config")]
 
+mod adaptive;
 mod diagnostics;
 mod formats;
 mod gateways;

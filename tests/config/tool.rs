@@ -139,6 +139,20 @@ fn text_shows_what_is_set_and_the_rest_on_request() {
 }
 
 #[test]
+fn the_policy_comes_from_a_variable_or_a_flag_that_files_outrank() {
+    for (options, text, is_adaptive) in [
+        ("", "", false),
+        ("--env", "", true),
+        ("--adaptive", "", true),
+        ("--adaptive", "hystrix.adaptive: false", false),
+    ] {
+        let answer = explain(options, text, &[("HYSTRIX_ADAPTIVE", "true")]);
+        let breaker = &answer["command"]["default"]["circuitBreaker.adaptive.enabled"];
+        assert_eq!(breaker["value"], is_adaptive, "{options} {text}");
+    }
+}
+
+#[test]
 fn zuuls_variables_apply() {
     let answer = explain("--env", "", &[("ZUUL_SEMAPHORE_MAX_SEMAPHORES", "70")]);
     assert_eq!(answer["command"]["default"][LIMIT]["value"], 70);

@@ -11,7 +11,7 @@ use std::{
 
 use clap::{Args, Parser, ValueEnum};
 use tower_hystrix::{
-    Config,
+    Config, ConfigFormat,
     types::{ConfigReport, Section},
 };
 
@@ -42,9 +42,12 @@ struct Input {
     /// A Spring profile to activate, in place of `spring.profiles.active`.
     #[arg(long = "profile", value_name = "PROFILE")]
     profiles: Vec<String>,
-    /// Read HYSTRIX_* environment variables after the files.
+    /// Read HYSTRIX_*, ZUUL_* and RIBBON_* environment variables after the files.
     #[arg(long)]
     env: bool,
+    /// Read the files as `Registry::adaptive()` would.
+    #[arg(long)]
+    adaptive: bool,
     /// Make warnings errors.
     #[arg(long)]
     strict: bool,
@@ -105,7 +108,15 @@ impl Explanation<'_> {
 
 impl Input {
     fn config(&self) -> Config {
-        let config = self.files.iter().fold(Config::new(), Config::file);
+        let mut config = Config::new();
+        if self.adaptive {
+            config = config.text(
+                "--adaptive",
+                ConfigFormat::Properties,
+                "hystrix.adaptive=true",
+            );
+        }
+        let config = self.files.iter().fold(config, Config::file);
         let config = self.profiles.iter().fold(config, Config::profile);
         if self.env { config.env() } else { config }.strict(self.strict)
     }

@@ -60,7 +60,7 @@ fn explain(out: &mut impl Write, explanation: &Explanation<'_>) -> io::Result<()
     }
     let stream = shown(report.stream_settings(), all);
     if explanation.shows_everything() && !stream.is_empty() {
-        writeln!(out, "stream")?;
+        writeln!(out, "whole registry")?;
         table(out, &stream)?;
     }
     if !all {
@@ -78,16 +78,25 @@ fn shown(mut settings: Vec<ExplainedSetting>, all: bool) -> Vec<ExplainedSetting
 }
 
 fn table(out: &mut impl Write, settings: &[ExplainedSetting]) -> io::Result<()> {
-    let width = settings.iter().map(|s| s.property.len()).max().unwrap_or(0);
+    let value = |setting: &ExplainedSetting| match &setting.value {
+        SettingValue::Unset => "(unset)".into(),
+        SettingValue::Flag(flag) => flag.to_string(),
+        SettingValue::Number(number) => number.to_string(),
+        SettingValue::Text(text) => text.escape_debug().to_string(),
+    };
+    let names = settings
+        .iter()
+        .map(|it| it.property.len())
+        .max()
+        .unwrap_or(0);
+    let values = settings.iter().map(|it| value(it).len()).max().unwrap_or(0);
     for setting in settings {
-        let value = match &setting.value {
-            SettingValue::Unset => "(unset)".into(),
-            SettingValue::Flag(flag) => flag.to_string(),
-            SettingValue::Number(number) => number.to_string(),
-            SettingValue::Text(text) => text.escape_debug().to_string(),
-        };
         let (property, source) = (setting.property, &setting.source);
-        writeln!(out, "  {property:width$}  {value:10}  {source}")?;
+        writeln!(
+            out,
+            "  {property:names$}  {:values$}  {source}",
+            value(setting)
+        )?;
     }
     writeln!(out)
 }

@@ -6,8 +6,6 @@ mod cloud_gateway;
 mod ribbon;
 mod zuul;
 
-use std::sync::Arc;
-
 pub(super) use self::zuul::is_zuuls;
 use super::{
     Diagnostic, Severity,
@@ -151,7 +149,7 @@ impl<'a> Commands<'a, '_> {
 
 fn default_of(gateway: &str, entry: &Entry) -> Source {
     let source = printable(&format!("{gateway}'s default, by {}", entry.place));
-    Source::Configuration(Arc::from(source))
+    Source::Framework(source.into())
 }
 
 fn spelling(key: &str, property: &'static Property) -> String {

@@ -81,7 +81,9 @@ impl Names {
 
     /// The end of a message about `words`, whose section should be at `start`.
     fn fix(&mut self, words: &Words<'_>, start: usize) -> String {
-        match words.setting(start).or_else(|| self.0.to(words, start)) {
+        let without_last_word = || Words::of(words.name.rsplit_once('.')?.0).setting(start);
+        let right = words.setting(start).or_else(without_last_word);
+        match right.or_else(|| self.0.to(words, start)) {
             Some(name) => format!("; did you mean `{}`?", name.spelling()),
             None => "; remove it, unless your own code reads it".into(),
         }

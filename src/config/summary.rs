@@ -1,0 +1,113 @@
+//! What a command will do, in plain words.
+
+use super::{
+    diagnostic::printable,
+    interplay::{likely_group, without_code},
+    report::ConfigReport,
+};
+use crate::settings::{Isolation, Resolved, Section, group_in_key, table};
+
+impl ConfigReport {
+    /// A command's isolation, limit, timeout and breaker in plain words, a line for each.
+    pub fn summary(&self, command: &str) -> Vec<String> {
+        let settings = without_code(&self.properties, Section::Command, command);
+        let timeout = if settings.get(&table::TIMEOUT_ENABLED) {
+            format!(
+                "A call times out after {:?}.",
+                settings.get(&table::TIMEOUT)
+            )
+        } else {
+            "A call never times out.".into()
+        };
+        vec![
+            self.bulkhead(command, &settings),
+            timeout,
+            breaker(&settings),
+        ]
+    }
+
+    fn semaphore(&self, settings: &Resolved) -> String {
+        let rest = match settings.get(&table::MAX_WAIT) {
+            wait if wait.is_zero() => "are rejected".into(),
+            wait => format!("wait up to {wait:?}"),
+        };
+        let switch = settings.assignment(&table::ADAPTIVE_ENABLED).source;
+        if settings.get(&table::ADAPTIVE_ENABLED) {
+            let (min, max) = settings.adaptive_bounds().into_inner();
+            return format!(
+                "SEMAPHORE isolation: {min} to {max} calls run at once, as the dependency's capacity allows, and more {rest}. The limit is adaptive ({switch})."
+            );
+        }
+        let why = if settings.is_assigned(&table::ADAPTIVE_ENABLED) {
+            format!(" The limit is fixed ({switch}).")
+        } else if self.properties.stream.value(&table::ADAPTIVE) {
+            let limit = settings.assignment(&table::MAX_CONCURRENT).source;
+            format!(" The limit is fixed (implied by {limit}).")
+        } else {
+            String::new()
+        };
+        let limit = settings.get(&table::MAX_CONCURRENT);
+        format!("SEMAPHORE isolation: {limit} calls run at once, and more {rest}.{why}")
+    }
+
+    fn bulkhead(&self, command: &str, settings: &Resolved) -> String {
+        if settings.get(&table::ISOLATION) == Isolation::Semaphore {
+            return self.semaphore(settings);
+        }
+        let chosen = settings.get(&table::THREAD_POOL_KEY);
+        let key = chosen.as_deref().unwrap_or(likely_group(command));
+        let pool = without_code(&self.properties, Section::ThreadPool, key);
+        let (key, threads, queue) = (printable(key), pool.threads(), pool.queue_size());
+        if group_in_key(command).is_some() {
+            return format!(
+                "THREAD isolation on the pool `{key}`: {threads} calls run at once, {queue} wait, and more are rejected. Keys that share a pool each get a part of it."
+            );
+        }
+        let caveat = if chosen.is_some() {
+            ""
+        } else {
+            " (or its group's)"
+        };
+        format!(
+            "THREAD isolation on the pool `{key}`{caveat}: {threads} calls run at once, {queue} wait, and more are rejected."
+        )
+    }
+}
+
+fn breaker(settings: &Resolved) -> String {
+    if !settings.get(&table::BREAKER_ENABLED) {
+        return "The circuit breaker is off.".into();
+    } else if settings.get(&table::FORCE_OPEN) {
+        return "The circuit is forced open: every call is refused.".into();
+    } else if settings.get(&table::FORCE_CLOSED) {
+        return "The circuit is forced closed: it never opens.".into();
+    }
+    let switch = settings.assignment(&table::ADAPTIVE_BREAKER).source;
+    if settings.get(&table::ADAPTIVE_BREAKER) {
+        return format!(
+            "The circuit opens only when nothing succeeds; it admits probes early and often. The breaker is adaptive ({switch})."
+        );
+    }
+    let mut when = format!(
+        "{:?} hold at least {} calls and {}% of them failed",
+        settings.get(&table::ROLLING_WINDOW),
+        settings.get(&table::VOLUME_THRESHOLD),
+        settings.get(&table::ERROR_PERCENTAGE),
+    );
+    let slow = settings.get(&table::SLOW_CALL_DURATION);
+    if !slow.is_zero() {
+        let share = settings.get(&table::SLOW_CALL_PERCENTAGE);
+        when += &format!(" or {share}% took {slow:?}");
+    }
+    let in_a_row = settings.get(&table::CONSECUTIVE_FAILURES);
+    if in_a_row > 0 {
+        when += &format!(", or after {in_a_row} failures in a row");
+    }
+    let sleep = settings.get(&table::SLEEP_WINDOW);
+    let mut rule =
+        format!("The circuit opens when the last {when}; it admits a probe after {sleep:?}.");
+    if settings.is_assigned(&table::ADAPTIVE_BREAKER) {
+        rule += &format!(" The breaker is Hystrix's ({switch}).");
+    }
+    rule
+}
