@@ -1,11 +1,11 @@
-//! An upstream that falls ill and recovers, and steady traffic to it through the proxy.
+//! An upstream that is crowded, hangs, breaks and recovers, and traffic to it through the proxy.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Router, http::StatusCode};
 use reqwest::{Client, Url};
 use tokio::{
-    sync::watch,
+    sync::{Semaphore, watch},
     time::{interval, sleep},
 };
 use tower::BoxError;
@@ -13,24 +13,61 @@ use tower_hystrix::{Command, Event};
 
 use crate::Server;
 
-const CALLS_PER_SECOND: u32 = 20;
+/// When it is well, these answer 100 calls a second. Other calls queue for them.
+const WORKERS: usize = 8;
 
-/// Each phase: its name, its seconds, and the upstream's delay and answer.
-type Phase = (&'static str, u32, Duration, StatusCode);
+#[derive(Clone, Copy)]
+struct Phase {
+    name: &'static str,
+    seconds: u32,
+    calls_per_second: u32,
+    /// How long a worker takes over a call.
+    work: Duration,
+    status: StatusCode,
+}
 
-const PHASES: [Phase; 4] = [
-    ("healthy", 4, Duration::from_millis(20), StatusCode::OK),
-    ("slow", 4, Duration::from_secs(3), StatusCode::OK),
-    (
-        "failing",
-        8,
-        Duration::from_millis(5),
-        StatusCode::INTERNAL_SERVER_ERROR,
-    ),
-    ("recovered", 8, Duration::from_millis(20), StatusCode::OK),
+const WELL: Phase = Phase {
+    name: "healthy",
+    seconds: 6,
+    calls_per_second: 50,
+    work: Duration::from_millis(80),
+    status: StatusCode::OK,
+};
+
+const PHASES: [Phase; 6] = [
+    WELL,
+    Phase {
+        name: "crowded",
+        seconds: 10,
+        calls_per_second: 200,
+        ..WELL
+    },
+    Phase {
+        name: "calm",
+        seconds: 5,
+        ..WELL
+    },
+    Phase {
+        name: "hung",
+        seconds: 9,
+        work: Duration::from_secs(60),
+        ..WELL
+    },
+    Phase {
+        name: "broken",
+        seconds: 9,
+        work: Duration::from_millis(5),
+        status: StatusCode::INTERNAL_SERVER_ERROR,
+        ..WELL
+    },
+    Phase {
+        name: "mended",
+        seconds: 17,
+        ..WELL
+    },
 ];
 
-const COLUMNS: [(&str, &[Event]); 6] = [
+const COLUMNS: [(&str, &[Event]); 5] = [
     ("served", &[Event::Success]),
     ("failed", &[Event::Failure]),
     ("timed out", &[Event::Timeout]),
@@ -39,7 +76,6 @@ const COLUMNS: [(&str, &[Event]); 6] = [
         &[Event::SemaphoreRejected, Event::ThreadPoolRejected],
     ),
     ("short-circuited", &[Event::ShortCircuited]),
-    ("fallbacks", &[Event::FallbackSuccess]),
 ];
 
 pub struct Upstream {
@@ -50,11 +86,13 @@ pub struct Upstream {
 
 impl Upstream {
     pub async fn start() -> Result<Self, BoxError> {
-        let (phase, current) = watch::channel(PHASES[0]);
+        let (phase, current) = watch::channel(WELL);
+        let workers = Arc::new(Semaphore::new(WORKERS));
         let router = Router::new().fallback(async move || {
-            let (name, _, delay, status) = *current.borrow();
-            sleep(delay).await;
-            (status, name)
+            let _worker = workers.acquire().await;
+            let phase = *current.borrow();
+            sleep(phase.work).await;
+            (phase.status, phase.name)
         });
         let server = Server::start("127.0.0.1:0", router).await?;
         Ok(Self {
@@ -72,18 +110,14 @@ impl Upstream {
         forever: bool,
     ) -> Result<(), BoxError> {
         let client = Client::builder().no_proxy().build()?;
-        let mut ticks = interval(Duration::from_secs(1) / CALLS_PER_SECOND);
         let (mut second, mut before) = (0, command.snapshot().total);
-        let phases =
-            PHASES
-                .into_iter()
-                .cycle()
-                .take(if forever { usize::MAX } else { PHASES.len() });
+        let count = if forever { usize::MAX } else { PHASES.len() };
         println!();
-        for phase @ (name, seconds, ..) in phases {
+        for phase in PHASES.into_iter().cycle().take(count) {
             self.phase.send_replace(phase);
-            for _ in 0..seconds {
-                for _ in 0..CALLS_PER_SECOND {
+            let mut ticks = interval(Duration::from_secs(1) / phase.calls_per_second);
+            for _ in 0..phase.seconds {
+                for _ in 0..phase.calls_per_second {
                     ticks.tick().await;
                     tokio::spawn(client.get(format!("http://{proxy}/")).send());
                 }
@@ -93,13 +127,14 @@ impl Upstream {
                         .iter()
                         .map(|&event| now.total[event] - before[event])
                         .sum();
-                    format!("{label} {count:<2}")
+                    format!("{label} {count:<3}")
                 });
                 second += 1;
                 println!(
-                    "{second:>2}s {name:<9}  {}  breaker {}",
-                    counts.join("  "),
-                    now.circuit.state
+                    "{second:>2}s {:<7}  {}  -> {}",
+                    phase.name,
+                    counts.join(" "),
+                    now.diagnosis.condition
                 );
                 before = now.total;
             }

@@ -59,7 +59,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<(), BoxError> {
-    let registry = Registry::new();
+    let registry = Registry::adaptive();
     let watcher = options
         .config
         .map(|file| registry.watch(Config::new().file(file)))

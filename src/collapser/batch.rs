@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::{BatchResults, CollapserState, MissingResult, state::Place};
-use crate::{error::Error, support::copy::try_copy};
+use crate::{context::Priority, error::Error, support::copy::try_copy};
 
 /// `None` tells a caller to look its key up again: the value could not be copied, and went to
 /// another.
@@ -23,15 +23,20 @@ pub(super) type Turn = u64;
 pub(super) struct Batch<K, V> {
     lookups: HashMap<K, Lookup<V>>,
     next_turn: Turn,
-    /// The spans of the callers who are in one, until the batch leaves.
-    spans: BTreeMap<Turn, Span>,
 }
 
 struct Lookup<V> {
     // Before the callers, so that it is free by the time that they hear anything.
     place: Place,
     arrived: Turn,
-    callers: BTreeMap<Turn, oneshot::Sender<Answer<V>>>,
+    callers: BTreeMap<Turn, Caller<V>>,
+}
+
+struct Caller<V> {
+    answer: oneshot::Sender<Answer<V>>,
+    priority: Priority,
+    /// Kept only until the batch leaves.
+    span: Span,
 }
 
 impl<K: Hash + Eq + Clone, V> Batch<K, V> {
@@ -39,7 +44,6 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
         Self {
             lookups: HashMap::new(),
             next_turn: 0,
-            spans: BTreeMap::new(),
         }
     }
 
@@ -63,19 +67,19 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
                 callers: BTreeMap::new(),
             }),
         };
-        let (sender, receiver) = oneshot::channel();
-        lookup.callers.insert(turn, sender);
-        let span = Span::current();
-        if !span.is_disabled() {
-            self.spans.insert(turn, span);
-        }
+        let (answer, receiver) = oneshot::channel();
+        let caller = Caller {
+            answer,
+            priority: Priority::current(),
+            span: Span::current(),
+        };
+        lookup.callers.insert(turn, caller);
         self.next_turn += 1;
         Ok((turn, receiver))
     }
 
     /// Takes a caller out, and its key with the last.
     pub(super) fn leave(&mut self, key: &K, turn: Turn) {
-        self.spans.remove(&turn);
         if let Some(lookup) = self.lookups.get_mut(key) {
             lookup.callers.remove(&turn);
             if lookup.callers.is_empty() {
@@ -86,12 +90,23 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
 
     /// Links `span` to each caller's span once, and lets go of those.
     pub(super) fn link(&mut self, span: &Span) {
-        let (callers, mut linked) = (mem::take(&mut self.spans), HashSet::new());
-        for id in callers.values().filter_map(Span::id) {
-            if linked.insert(id.clone()) {
-                span.follows_from(id);
+        let mut linked = HashSet::new();
+        for caller in self
+            .lookups
+            .values_mut()
+            .flat_map(|it| it.callers.values_mut())
+        {
+            let callers_span = mem::replace(&mut caller.span, Span::none());
+            if callers_span.id().is_some_and(|id| linked.insert(id)) {
+                span.follows_from(&callers_span);
             }
         }
+    }
+
+    /// The highest among its callers.
+    pub(super) fn priority(&self) -> Priority {
+        let callers = self.lookups.values().flat_map(|it| it.callers.values());
+        callers.map(|it| it.priority).max().unwrap_or_default()
     }
 
     /// In order of arrival.
@@ -127,7 +142,7 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
             })
             .collect();
         for (result, callers) in answers {
-            share(result, callers.into_values());
+            share(result, callers.into_values().map(|it| it.answer));
         }
     }
 }

@@ -161,13 +161,15 @@ where
         batch.link(&span);
         let span = if span.is_disabled() { parent } else { span };
         let task = async move {
-            let keys = batch.keys();
+            let (keys, priority) = (batch.keys(), batch.priority());
             let (recorder, size) = (command.recorder(), keys.len() as u64);
             let call = async {
                 let now = Timestamp::now();
                 state.record_batch(now, size);
                 recorder.count(now, Event::Collapsed, size);
-                command.run(async move { load(keys).await }).await
+                priority
+                    .run(command.run(async move { load(keys).await }))
+                    .await
             };
             let call = Box::pin(AssertUnwindSafe(call).catch_unwind());
             if let Either::Right((outcome, _)) = select(abandoned, call).await {

@@ -30,7 +30,7 @@ use crate::{
 /// use tower_hystrix::Registry;
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
-/// let registry = Registry::new();
+/// let registry = Registry::adaptive();
 /// let names = registry
 ///     .collapser("names")
 ///     .max_requests_in_batch(100)

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::Command;
 use crate::{
     circuit_breaker::{ChangeCause, CircuitSnapshot, CircuitState},
+    context::Priority,
     judge::overdue_beside,
     metrics::{
         Circuit, Condition, Diagnosis, EventCounts, Facts, Latencies, Monitor, Monitored, Outcomes,
-        RecentError, Silence, Symptom,
+        RecentError, Silence,
     },
     semaphore::LimitChange,
     settings::{Isolation, Resolved, SettingSnapshot, table},
@@ -59,10 +60,16 @@ pub struct CommandSnapshot {
     pub fallbacks_running: usize,
     /// Response streams that have been handed on and have not ended.
     pub open_streams: usize,
+    rejected: [u64; Priority::ALL.len()],
     pub(crate) settings: Resolved,
 }
 
 impl CommandSnapshot {
+    /// How many calls of this priority its bulkhead has rejected since the command was made.
+    pub fn rejected(&self, priority: Priority) -> u64 {
+        self.rejected[priority as usize]
+    }
+
     /// Each setting in force, with its source.
     pub fn settings(&self) -> Vec<SettingSnapshot> {
         self.settings.snapshot()
@@ -95,6 +102,7 @@ impl Command {
             last_limit_change: inner.permits.last_limit_change(),
             fallbacks_running: inner.fallback.running(),
             open_streams: inner.recorder.open_streams.taken(),
+            rejected: inner.recorder.rejected_by_priority(),
             settings: current.settings.clone(),
         }
     }
@@ -130,20 +138,20 @@ impl Monitored for Command {
 }
 
 fn circuit_facts(circuit: &CircuitSnapshot) -> Circuit {
-    let mut changes = circuit.recent_changes.iter().rev();
-    let condition = match (circuit.state, changes.clone().next()) {
-        (CircuitState::Closed, None) => return Circuit::NeverOpened,
-        (CircuitState::Closed, Some(change)) => return Circuit::ClosedAt(change.at),
-        (CircuitState::HalfOpen, _) => Condition::HalfOpen,
-        (CircuitState::Open, _) => Condition::Open,
+    let Some(outage) = circuit.outage else {
+        let closing = circuit.recent_changes.last();
+        return closing.map_or(Circuit::NeverOpened, |it| Circuit::ClosedAt(it.at));
     };
-    let opening = changes.find(|it| it.from == CircuitState::Closed);
-    let symptom = match opening.map(|it| it.cause) {
-        _ if circuit.forced => Some(Symptom::Forced),
-        Some(ChangeCause::SlowCallRate) => Some(Symptom::SlowCalls),
-        _ => None,
-    };
-    Circuit::Refusing(condition, symptom)
+    if circuit.forced {
+        return Circuit::ForcedOpen;
+    }
+    Circuit::Tripped {
+        condition: match circuit.state {
+            CircuitState::HalfOpen => Condition::HalfOpen,
+            _ => Condition::Open,
+        },
+        by_slow_calls_at: (outage.cause == ChangeCause::SlowCallRate).then_some(outage.since),
+    }
 }
 
 fn weigh_silence(command: &Command, length: Nanos) -> Silence {

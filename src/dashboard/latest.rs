@@ -8,13 +8,13 @@ use crate::{registry::Registry, settings::table, support::Timestamp};
 
 pub(super) struct Latest<T> {
     registry: Registry,
-    render: fn(&Registry) -> T,
+    render: Arc<dyn Fn(&Registry) -> T + Send + Sync>,
     tick: Arc<Mutex<Option<Arc<Tick<T>>>>>,
 }
 
 pub(super) struct Tick<T> {
     pub(super) value: T,
-    pub(super) next_due: Timestamp,
+    pub(super) made: Timestamp,
 }
 
 pub(super) fn interval(registry: &Registry) -> Duration {
@@ -22,28 +22,36 @@ pub(super) fn interval(registry: &Registry) -> Duration {
 }
 
 impl<T: Send + Sync + 'static> Latest<T> {
-    pub(super) fn new(registry: Registry, render: fn(&Registry) -> T) -> Self {
+    pub(super) fn new(
+        registry: Registry,
+        render: impl Fn(&Registry) -> T + Send + Sync + 'static,
+    ) -> Self {
         Self {
             registry,
-            render,
+            render: Arc::new(render),
             tick: Arc::default(),
         }
+    }
+
+    /// When the tick after one at `last` is due. It is worked out afresh, since the interval is live.
+    pub(super) fn due_after(&self, last: Timestamp) -> Timestamp {
+        last + interval(&self.registry).into()
     }
 
     /// `None` if the runtime is shutting down.
     pub(super) async fn get(&self) -> Option<Arc<Tick<T>>> {
         let mut held = self.tick.clone().lock_owned().await;
         let now = Timestamp::now();
-        if let Some(tick) = held.as_ref().filter(|tick| now < tick.next_due) {
+        if let Some(tick) = held.as_ref().filter(|tick| now < self.due_after(tick.made)) {
             return Some(tick.clone());
         }
-        let (registry, render) = (self.registry.clone(), self.render);
+        let (registry, render) = (self.registry.clone(), self.render.clone());
         // Hundreds of commands take milliseconds, which the application's tasks must not wait out.
         // The lock goes along, so that a viewer who leaves or stalls meanwhile holds up no other.
         let rendering = spawn_blocking(move || {
             let tick = Tick {
                 value: render(&registry),
-                next_due: now + interval(&registry).into(),
+                made: now,
             };
             held.insert(Arc::new(tick)).clone()
         });

@@ -7,8 +7,13 @@ use serde_json::Value;
 
 use super::json::{millis, object, unix_millis};
 use crate::{
-    circuit_breaker::CircuitState, collapser::CollapserSnapshot, command::CommandSnapshot,
-    metrics::Event, registry::Registry, settings::table, thread_pool::ThreadPoolSnapshot,
+    circuit_breaker::CircuitState,
+    collapser::CollapserSnapshot,
+    command::CommandSnapshot,
+    metrics::{Event, EventCounts},
+    registry::Registry,
+    settings::table,
+    thread_pool::ThreadPoolSnapshot,
 };
 
 const PERCENTILES: [f64; 9] = [0.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 100.0];
@@ -37,11 +42,22 @@ fn percentiles(percents: &[f64], value: impl Fn(f64) -> Value) -> Value {
     percents.iter().map(entry).collect()
 }
 
+/// Hystrix's count of requests, and of errors. Our breaker's own leaves out probes and rejections.
+fn health(rolling: &EventCounts) -> (u64, u64) {
+    let outcomes = rolling.outcomes();
+    let errors = outcomes.errors() - outcomes.short_circuited;
+    (outcomes.succeeded + errors, errors)
+}
+
 #[rustfmt::skip]
 fn command(command: &CommandSnapshot) -> Value {
     let CommandSnapshot { circuit, rolling, latency, settings, .. } = command;
     let is_forced = |state| circuit.forced && circuit.state == state;
     let is_enabled = settings.get(&table::BREAKER_ENABLED);
+    let (requests, errors) = health(rolling);
+    let is_open = circuit.state != CircuitState::Closed;
+    // With no probe in the window, 0% would draw an open circuit green.
+    let error_percentage = (errors * 100).checked_div(requests).unwrap_or(if is_open { 100 } else { 0 });
     let timeout = millis(settings.get(&table::TIMEOUT));
     let latencies = percentiles(&PERCENTILES, |percent| millis(latency.percentile(percent)).into());
     object! {
@@ -49,10 +65,10 @@ fn command(command: &CommandSnapshot) -> Value {
         "name": &*command.key,
         "group": &*command.group,
         "threadPool": &*command.thread_pool,
-        "isCircuitBreakerOpen": circuit.state != CircuitState::Closed,
-        "requestCount": circuit.calls,
-        "errorCount": circuit.errors,
-        "errorPercentage": circuit.error_percentage(),
+        "isCircuitBreakerOpen": is_open,
+        "requestCount": requests,
+        "errorCount": errors,
+        "errorPercentage": error_percentage,
         "rollingCountSuccess": rolling[Event::Success],
         "rollingCountFailure": rolling[Event::Failure],
         "rollingCountTimeout": rolling[Event::Timeout],

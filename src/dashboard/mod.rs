@@ -3,12 +3,14 @@
 //! Neither has a task of its own: a viewer's request does the work, and shares it with other viewers.
 
 mod figures;
+mod history;
 mod json;
 mod latest;
 mod messages;
 mod page;
 mod seats;
 mod stream;
+mod tiles;
 
 use std::{future, sync::Arc};
 
@@ -27,7 +29,7 @@ impl Registry {
     /// use axum::Router;
     /// use tower_hystrix::Registry;
     ///
-    /// let registry = Registry::new();
+    /// let registry = Registry::adaptive();
     /// let admin: Router = Router::new().nest_service("/hystrix", registry.dashboard());
     /// ```
     ///

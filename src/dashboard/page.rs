@@ -3,7 +3,11 @@
 //! All that it loads is its own address with another query, so it need not know where it is mounted.
 //! It polls, so it holds no connection open and takes no seat from readers of the stream.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use axum::{
     extract::{Query, State},
@@ -12,11 +16,11 @@ use axum::{
 use bytes::Bytes;
 use http::{
     HeaderName, StatusCode,
-    header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    header::{AGE, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
 
 use super::{figures::Figures, latest::Latest};
-use crate::registry::Registry;
+use crate::{registry::Registry, support::Timestamp};
 
 const HTML: &str = include_str!("assets/index.html");
 const STYLE: &str = include_str!("assets/style.css");
@@ -31,9 +35,13 @@ const SCRIPT: &str = concat!(
     include_str!("assets/kinds.js"),
     include_str!("assets/tiles.js"),
     include_str!("assets/changes.js"),
+    include_str!("assets/connection.js"),
+    include_str!("assets/address.js"),
     include_str!("assets/details.js"),
     include_str!("assets/main.js")
 );
+
+const JSON: &str = "application/json";
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; \
@@ -49,16 +57,19 @@ pub(super) struct Page(Latest<Figures>);
 
 impl Page {
     pub(super) fn new(registry: Registry) -> Self {
-        Self(Latest::new(registry, Figures::of))
+        let started = SystemTime::now();
+        Self(Latest::new(registry, move |registry| {
+            Figures::of(registry, started)
+        }))
     }
 
-    /// The JSON that `part` picks from this tick's figures.
-    async fn json(&self, part: impl FnOnce(&Figures) -> Option<Bytes>) -> Response {
-        match self.0.get().await.map(|tick| part(&tick.value)) {
-            Some(Some(json)) => send("application/json", json),
-            Some(None) => StatusCode::NOT_FOUND.into_response(),
-            None => StatusCode::SERVICE_UNAVAILABLE.into_response(),
-        }
+    /// What `part` makes of this tick's figures, with their age.
+    async fn answer(&self, part: impl FnOnce(&Figures) -> Response) -> Response {
+        let Some(tick) = self.0.get().await else {
+            return StatusCode::SERVICE_UNAVAILABLE.into_response();
+        };
+        let age = Duration::from(Timestamp::now() - tick.made);
+        ([(AGE, age.as_secs())], part(&tick.value)).into_response()
     }
 }
 
@@ -72,12 +83,30 @@ pub(super) async fn answer(
         "style" => send("text/css; charset=utf-8", STYLE),
         "script" => send("text/javascript; charset=utf-8", SCRIPT),
         "icon" => send("image/svg+xml", ICON),
-        "figures" => page.json(|figures| Some(figures.overview())).await,
+        "figures" => {
+            page.answer(|figures| overview(figures, field("shown")))
+                .await
+        }
         "details" => {
-            page.json(|figures| figures.details(field("kind"), field("name")))
+            page.answer(|figures| details(figures, field("kind"), field("name")))
                 .await
         }
         _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+/// A page asks more often than a long tick, to learn of a shorter one. It names the figures that it has.
+fn overview(figures: &Figures, shown: &str) -> Response {
+    match shown.parse() == Ok(figures.time) {
+        true => (StatusCode::NO_CONTENT, HEADERS).into_response(),
+        false => send(JSON, figures.overview.clone()),
+    }
+}
+
+fn details(figures: &Figures, kind: &str, name: &str) -> Response {
+    match figures.details(kind, name) {
+        Some(details) => send(JSON, details),
+        None => StatusCode::NOT_FOUND.into_response(),
     }
 }
 

@@ -23,7 +23,7 @@ use http::{
 use tokio::time::sleep_until;
 
 use super::{
-    latest::{Latest, interval},
+    latest::Latest,
     messages,
     seats::{Seat, Seats},
 };
@@ -91,7 +91,7 @@ pub(super) async fn answer(State(feed): State<Arc<Feed>>) -> Response {
         seat,
         ticks: feed.ticks(),
         ping_due: now,
-        tick_due: now + interval(&feed.registry).into(),
+        last_tick: now,
     };
     let chunks = stream::unfold(reader, Reader::next).take_until(feed.shutdown.clone());
     (HEADERS, Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
@@ -102,22 +102,23 @@ struct Reader {
     seat: Seat,
     ticks: Arc<Latest<Bytes>>,
     ping_due: Timestamp,
-    tick_due: Timestamp,
+    last_tick: Timestamp,
 }
 
 impl Reader {
     async fn next(mut self) -> Option<(Bytes, Self)> {
         loop {
-            sleep_until(self.ping_due.min(self.tick_due).to_instant()).await;
+            let tick_due = self.ticks.due_after(self.last_tick);
+            sleep_until(self.ping_due.min(tick_due).to_instant()).await;
             if !self.seat.renew() {
                 return None;
             }
-            if self.ping_due <= self.tick_due {
+            if self.ping_due <= tick_due {
                 self.ping_due = Timestamp::now() + PING_INTERVAL;
                 return Some((PING, self));
             }
             let tick = self.ticks.get().await?;
-            self.tick_due = tick.next_due;
+            self.last_tick = tick.made;
             if !tick.value.is_empty() {
                 return Some((tick.value.clone(), self));
             }

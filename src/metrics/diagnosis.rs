@@ -143,8 +143,11 @@ pub(crate) enum Circuit {
     #[default]
     NeverOpened,
     ClosedAt(SystemTime),
-    /// The symptom is given if errors are not what opened it.
-    Refusing(Condition, Option<Symptom>),
+    ForcedOpen,
+    Tripped {
+        condition: Condition,
+        by_slow_calls_at: Option<SystemTime>,
+    },
 }
 
 /// For how long the calls that are running have had no answer.
@@ -166,8 +169,9 @@ impl Diagnosis {
         errors: &[RecentError],
         facts: Facts,
     ) -> Self {
+        let has_no_error_since = |time| errors.first().is_none_or(|error| error.last_at <= time);
         if let Circuit::ClosedAt(closed) = facts.circuit
-            && errors.first().is_none_or(|error| error.last_at <= closed)
+            && has_no_error_since(closed)
         {
             present = Outcomes {
                 succeeded: present.succeeded,
@@ -181,7 +185,17 @@ impl Diagnosis {
         let by_share = Condition::of(present);
         let symptom = Symptom::of_calls(present).filter(|_| by_share.is_trouble());
         let (condition, symptom) = match (facts.circuit, facts.silence, symptom) {
-            (Circuit::Refusing(state, given), ..) => (state, given.or_else(|| last_seen(errors))),
+            (Circuit::ForcedOpen, ..) => (Condition::Open, Some(Symptom::Forced)),
+            (
+                Circuit::Tripped {
+                    condition,
+                    by_slow_calls_at,
+                },
+                ..,
+            ) => match by_slow_calls_at {
+                Some(opened) if has_no_error_since(opened) => (condition, Some(Symptom::SlowCalls)),
+                _ => (condition, last_seen(errors)),
+            },
             (_, Silence::Hung, _) | (_, Silence::Overdue, Some(Symptom::Rejections)) => {
                 (Condition::Failing, Some(unanswered))
             }
@@ -199,11 +213,13 @@ impl Diagnosis {
         }
     }
 
-    /// The newest of `errors` that shows the symptom, or else the newest.
-    pub(super) fn example<'a>(&self, errors: &'a [RecentError]) -> Option<&'a RecentError> {
+    /// The newest of `errors` that shows the symptom. With no symptom, any will do.
+    pub(crate) fn example<'a>(&self, errors: &'a [RecentError]) -> Option<&'a RecentError> {
         let shows_it = |error: &&RecentError| Symptom::of_event(error.event) == self.symptom;
-        let example = self.symptom.and_then(|_| errors.iter().find(shows_it));
-        example.or(errors.first())
+        match self.symptom {
+            Some(_) => errors.iter().find(shows_it),
+            None => errors.first(),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 use std::{fmt, ops::Index};
 
+use super::Outcomes;
 use crate::judge::{ErrorKind, Lesson, Verdict};
 
 macro_rules! events {
@@ -125,6 +126,16 @@ impl EventCounts {
     /// How many calls ended, in any way.
     pub fn calls(&self) -> u64 {
         self.0[..=Event::ResponseFromCache as usize].iter().sum()
+    }
+
+    pub(crate) fn outcomes(&self) -> Outcomes {
+        Outcomes {
+            succeeded: self[Event::Success],
+            failed: self[Event::Failure],
+            timed_out: self[Event::Timeout],
+            rejected: self[Event::SemaphoreRejected] + self[Event::ThreadPoolRejected],
+            short_circuited: self[Event::ShortCircuited],
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
 };
 
 use super::{
@@ -10,6 +10,7 @@ use super::{
     Receipt, Tally, event::EVENTS, histogram::Histogram, marker::is_counted_outside, trace_after,
 };
 use crate::{
+    context::Priority,
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     settings::{Resolved, table},
@@ -24,6 +25,7 @@ pub(crate) struct Recorder {
     pub(crate) monitor: Monitor,
     events: Tally<EVENTS, COUNT_BUCKETS>,
     latency: Histogram,
+    rejected_by_priority: [AtomicU64; Priority::ALL.len()],
     writes_log: AtomicBool,
     /// The command has a retry policy.
     pub(crate) may_retry: AtomicBool,
@@ -41,6 +43,7 @@ impl Recorder {
             monitor: Monitor::new(),
             events: Tally::new(now, window),
             latency: Histogram::new(now, settings.get(&table::LATENCY_WINDOW)),
+            rejected_by_priority: Default::default(),
             may_retry: AtomicBool::new(false),
             open_streams: Places::default(),
             max_open_streams: AtomicUsize::new(settings.get(&table::MAX_OPEN_STREAMS)),
@@ -101,7 +104,10 @@ impl Recorder {
     #[inline]
     pub(crate) fn record_time(&self, started: Timestamp, now: Timestamp, event: Event) {
         match event {
-            Event::ShortCircuited | Event::SemaphoreRejected | Event::ThreadPoolRejected => {
+            Event::ShortCircuited => self.concurrency.advance(now),
+            Event::SemaphoreRejected | Event::ThreadPoolRejected => {
+                self.rejected_by_priority[Priority::current() as usize]
+                    .fetch_add(1, Ordering::Relaxed);
                 self.concurrency.advance(now);
             }
             _ => self.concurrency.advance_after_leave(now),
@@ -161,14 +167,13 @@ impl Recorder {
     }
 
     pub(crate) fn totals(&self) -> Outcomes {
-        let totals = EventCounts(self.events.totals());
-        Outcomes {
-            succeeded: totals[Event::Success],
-            failed: totals[Event::Failure],
-            timed_out: totals[Event::Timeout],
-            rejected: totals[Event::SemaphoreRejected] + totals[Event::ThreadPoolRejected],
-            short_circuited: totals[Event::ShortCircuited],
-        }
+        EventCounts(self.events.totals()).outcomes()
+    }
+
+    pub(crate) fn rejected_by_priority(&self) -> [u64; Priority::ALL.len()] {
+        self.rejected_by_priority
+            .each_ref()
+            .map(|count| count.load(Ordering::Relaxed))
     }
 
     pub(crate) fn latencies(&self, now: Timestamp) -> Latencies {

@@ -23,12 +23,15 @@ pub(super) struct Summaries {
     at: Timestamp,
     /// How many lines this spell has had. Two minutes with nothing to say end it.
     lines: usize,
+    /// A bit for each symptom that those lines have named.
+    symptoms: u8,
 }
 
 pub(super) struct Summary {
     diagnosis: Diagnosis,
     calls: Outcomes,
     since_last: Option<Duration>,
+    is_over: bool,
 }
 
 impl Summaries {
@@ -38,6 +41,7 @@ impl Summaries {
             condition: Condition::Healthy,
             at: Timestamp::LONG_AGO,
             lines: 0,
+            symptoms: 0,
         }
     }
 
@@ -58,22 +62,24 @@ impl Summaries {
         diagnosis: Diagnosis,
     ) -> Option<Summary> {
         if self.is_at_rest(now) {
-            self.lines = 0;
+            (self.lines, self.symptoms) = (0, 0);
         }
         let (calls, waited) = (totals - self.totals, now - self.at);
         // A circuit that probes is no better or worse for it.
         let condition = diagnosis.condition.min(Condition::HalfOpen);
+        let symptoms = self.symptoms | diagnosis.symptom.map_or(0, |it| 1 << it as u8);
         let is_worse = condition.is_trouble() && condition > self.condition;
         let is_over = self.condition.is_trouble() && !condition.is_trouble();
         if is_over && condition == Condition::Recovered {
             // Or a circuit that flaps would write lines at each turn.
             return None;
         }
-        let pause = match is_worse || is_over {
+        let is_news = is_worse || is_over || symptoms != self.symptoms;
+        let pause = match is_news {
             true => PAUSES[0],
             false => PAUSES[self.lines.clamp(1, PAUSES.len()) - 1],
         };
-        if waited < pause || !(is_worse || is_over || calls.errors() > 0) {
+        if waited < pause || !(is_news || calls.errors() > 0) {
             return None;
         }
         let since_last = (self.lines > 0).then(|| waited.into());
@@ -82,11 +88,13 @@ impl Summaries {
             condition,
             at: now,
             lines: self.lines + 1,
+            symptoms,
         };
         Some(Summary {
             diagnosis,
             calls,
             since_last,
+            is_over,
         })
     }
 }
@@ -95,8 +103,13 @@ impl Summary {
     /// It belongs to no one caller, so it is in no span.
     pub(super) fn write(&self, command: &str, cause: Option<Arc<str>>) {
         let (condition, calls) = (self.diagnosis.condition, self.calls);
-        if calls.errors() == 0 && !condition.is_trouble() {
-            return tracing::info!(target: TARGET, parent: None, command, %condition, "calls go well again");
+        let what = if self.is_over {
+            "the trouble is over"
+        } else {
+            "calls went wrong"
+        };
+        if self.is_over && calls.errors() == 0 {
+            return tracing::info!(target: TARGET, parent: None, command, %condition, "{what}");
         }
         let some = |count: u64| (count > 0).then_some(count);
         tracing::warn!(
@@ -111,7 +124,7 @@ impl Summary {
             short_circuited = some(calls.short_circuited),
             seconds = self.since_last.map(|it| it.as_secs_f64().round() as u64),
             cause = cause.as_deref(),
-            "calls went wrong",
+            "{what}",
         );
     }
 }

@@ -1,18 +1,24 @@
-//! Serves dashboards on loopback, and has Node drive Chromium against them. `./check` runs it.
+//! Serves dashboards on loopback, and has Node drive browsers against them. `./check` runs it.
 #![cfg(all(feature = "dashboard", feature = "config"))]
 
+#[allow(dead_code, reason = "Node starts the gateway")]
+#[path = "../support/programs.rs"]
+mod programs;
 mod site;
 
 use tokio::{net::TcpListener, process::Command};
 
-async fn run_node(arguments: &[&str]) {
+async fn run_node(browser: &str, arguments: &[&str]) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, site::router()).into_future());
     let status = Command::new("node")
+        .arg("--test-reporter=spec")
         .args(arguments)
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser"))
+        .env("BROWSER", browser)
         .env("SITE", format!("http://{address}"))
+        .env("GATEWAY", programs::Gateway::build().await)
         .kill_on_drop(true)
         .status();
     assert!(status.await.expect("node is on the PATH").success());
@@ -21,12 +27,24 @@ async fn run_node(arguments: &[&str]) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs chromium, node, and `npm ci` in tests/browser"]
 async fn the_page_works_in_chromium() {
-    run_node(&["--test-reporter=spec", "page.test.js"]).await;
+    run_node("chromium", &["page.test.js"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs the same, and takes two minutes to stage an outage"]
+#[ignore = "needs the same, with firefox"]
+async fn the_page_works_in_firefox() {
+    run_node("firefox", &["page.test.js"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the same, and takes a minute"]
+async fn the_page_follows_the_gateway() {
+    run_node("chromium", &["gateway.test.js"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the same, and takes a minute"]
 async fn screenshots() {
     let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/screenshots");
-    run_node(&["screenshots.js", folder]).await;
+    run_node("chromium", &["screenshots.js", folder]).await;
 }

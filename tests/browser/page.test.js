@@ -1,8 +1,8 @@
-// Each step waits for what it expects to see, so a slow machine only makes it slower.
+// The page over registries that each test drives call by call.
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { SITE, cable, control, launchChromium } from "./support.js";
+import { SITE, cable, control, launchBrowser, shows, tile, visitWith } from "./support.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -14,41 +14,11 @@ hystrix.collapser.default.metrics.rollingStats.timeInMilliseconds=3600000
 hystrix.stream.dashboard.intervalInMilliseconds=100
 `;
 
-const browser = await launchChromium();
+const browser = await launchBrowser();
 after(() => browser.close());
 
-/**
- * Opens `url`, and fails on a script error, a breach of the policy, or a request for another address.
- * @param {string} url @param {(page: Page) => Promise<void>} steps
- */
-async function visit(url, steps) {
-  const page = await browser.newPage();
-  page.setDefaultTimeout(60_000);
-  /** @type {string[]} */
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("dialog", (dialog) => faults.push(dialog.message()));
-  page.on("console", (message) => message.text().includes("net::ERR") || faults.push(message.text()));
-  page.on("request", (request) => request.url().split("?")[0] === url || faults.push(request.url()));
-  try {
-    await page.goto(url);
-    await steps(page);
-    assert.deepEqual(faults, []);
-  } finally {
-    await page.close();
-  }
-}
-
-/** @param {Page} page @param {string} name */
-const tile = (page, name) => page.locator(".tile", { has: page.getByRole("button", { name, exact: true }) });
-
-/** @param {import("playwright-core").Locator} within @param {Record<string, string | RegExp>} slots */
-async function shows(within, slots) {
-  await within.scrollIntoViewIfNeeded();
-  for (const [slot, text] of Object.entries(slots)) {
-    await within.locator(`[data-slot="${slot}"]`).getByText(text, { exact: true }).waitFor();
-  }
-}
+/** @param {string} url @param {(page: Page) => Promise<void>} steps */
+const visit = (url, steps) => visitWith(browser, url, steps);
 
 /** @param {Page} page */
 const names = (page) => page.locator("#commands h3").allTextContents();
@@ -74,28 +44,32 @@ test("an outage opens a tile, and probes close it", async () => {
 
     await control("nested", "configure", `${settings}hystrix.command.payments.circuitBreaker.sleepWindowInMilliseconds=0`);
     await shows(payments, { status: /the next call is a probe/ });
-    for (const note of ["open · probe failed", "open · probe failed ×2"]) {
+    for (const note of ["1 probe failed", "2 probes failed"]) {
       await call({ count: 1, failing: 1 });
-      await page.locator("#changes").getByText(note, { exact: true }).waitFor();
+      await page.locator("#changes").getByText(`open · too many errors · ${note}`, { exact: true }).waitFor();
     }
     await call({ count: 1 });
     await shows(payments, { badge: "half-open", status: /1 of 2/ });
     await call({ count: 1 });
-    await shows(payments, { badge: "closed" });
-    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["closed", "half-open", "open", "open"]);
+    await shows(payments, { badge: "closed", status: /^Recovered/, share: "0%" });
+    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["closed", "open", "started"]);
+    assert.equal(await page.title(), "Hystrix");
+
+    await payments.click();
+    await page.locator("#details-errors li").getByText(/^22 × failure from/).waitFor();
   });
 });
 
-test("names and warnings stay text wherever they show", async () => {
+test("names, errors and warnings stay text wherever they show", async () => {
   const name = "<img src=x onerror=alert(1)>";
   const settings = `hystrix.command.__proto__.threadPoolKeyOverride=${name}&pool\nhystrix.command.x.<b>typo</b>=1`;
   await control("merged", "configure", PATIENT + settings);
   await control("merged", "call", [
-    { command: name, count: 20, failing: 1 },
+    { command: name, count: 20, failing: 1, error: "<img src=x> at db://ada:secret@db" },
     { command: "__proto__", count: 2, collapser: `${name}#batch` },
   ]);
   await visit(`${SITE}/`, async (page) => {
-    await shows(tile(page, name), { badge: "open" });
+    await shows(tile(page, name), { badge: "open", cause: "<img src=x> at db://…@db" });
     await shows(tile(page, "__proto__"), { meterName: `Pool ${name}&pool` });
     await shows(tile(page, `${name}#batch`), { keys: "2", batches: "2" });
     await page.locator("#changes").getByText(name).waitFor();
@@ -143,6 +117,8 @@ hystrix.command.d.execution.isolation.semaphore.adaptive.enabled=true`;
   for (const path of ["/either", "/either/"]) {
     await visit(SITE + path, async (page) => {
       await shows(tile(page, "a"), { badge: "Forced open" });
+      await page.getByLabel("Order").press("Tab");
+      assert.equal(await tile(page, "a").evaluate((node) => getComputedStyle(node).outlineStyle), "solid");
       await shows(tile(page, "b"), { badge: "Forced closed" });
       await shows(tile(page, "c"), { badge: "No breaker" });
       await shows(tile(page, "d"), { status: /3 of 5 errors in a row/, meterName: "Adaptive limit" });
@@ -180,14 +156,85 @@ test("among 500 commands the worst comes first, and the rest can be found", asyn
     await page.getByLabel("Filter").fill("nothing like it");
     await page.getByText("Nothing matches the filter").waitFor();
     await page.getByText("1 open", { exact: true }).waitFor();
+    await page.getByLabel("Filter").fill("open");
+    assert.deepEqual(await names(page), ["service-321"]);
+
+    await page.getByLabel("Filter").fill("service");
+    await page.evaluate(() => scrollTo(0, 9000));
+    await page.getByLabel("Order").selectOption("errors");
+    assert.equal(await page.evaluate(() => scrollY), 0);
+    await page.getByLabel("Filter").fill("service-32");
+    await tile(page, "service-321").click();
+    await page.reload();
+    await page.getByRole("dialog", { name: "service-321" }).getByText("Last errors").waitFor();
+    await page.keyboard.press("Escape");
+    assert.equal(await page.getByLabel("Filter").inputValue(), "service-32");
+    assert.deepEqual((await names(page)).slice(0, 2), ["service-321", "service-32"]);
   });
 });
 
-test("it fits a narrow screen", async () => {
-  await control("shop", "call", [{ command: "long".repeat(40), count: 25, failing: 1 }]);
-  await visit(`${SITE}/shop`, async (page) => {
-    await page.setViewportSize({ width: 340, height: 700 });
-    await shows(page.locator(".tile"), { badge: "open" });
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 340);
+test("long keys fit a phone, and the details say when the server is gone", async () => {
+  const keys = ["long".repeat(75), "InventoryReservationClient#reserveItemsForOrder(String,ReservationRequest)"];
+  await control("phone", "call", keys.map((command) => ({ command, count: 25, failing: 1, error: "x".repeat(500) })));
+  const line = await cable();
+  await visit(`${line.url}/phone`, async (page) => {
+    await page.setViewportSize({ width: 340, height: 640 });
+    const details = page.getByRole("dialog");
+    for (const key of keys) {
+      await page.keyboard.press("Escape");
+      await shows(tile(page, key), { badge: "open" });
+      assert.ok(await page.locator("html").evaluate((node) => node.scrollWidth <= node.clientWidth));
+      await page.getByRole("button", { name: key }).press("Enter");
+      await details.getByText("Last errors").waitFor();
+      assert.ok(await details.evaluate((node) => node.scrollWidth <= node.clientWidth));
+      assert.ok(await details.locator("header").evaluate((node) => node.clientHeight < 120));
+    }
+    await details.evaluate((node) => node.scrollTo(0, 800));
+    line.cut();
+    await page.getByRole("alert").waitFor();
+    const isOnTop = await page.getByRole("alert").evaluate((node) => {
+      const { x, y } = node.getBoundingClientRect();
+      return document.elementFromPoint(x + 20, y + 10) === node;
+    });
+    assert.ok(isOnTop);
+  });
+});
+
+test("an overloaded collapser, calls that hang and a misspelt key all show", async () => {
+  const settings = `hystrix.collapser.prices.maxPendingKeys=13
+hystrix.collapser.prices.timerDelayInMilliseconds=200
+hystrix.command.reports.execution.isolation.semaphore.maxConcurrentRequests=2
+hystrix.command.reprots.circuitBreaker.forceOpen=true`;
+  await control("quiet", "configure", PATIENT + settings);
+  await control("quiet", "call", [
+    { command: "batch", collapser: "prices", count: 100, together: true },
+    { command: "reports", count: 1 },
+  ]);
+  await control("quiet", "traffic", [{ command: "reports", count: 1, millis: 3_600_000 }]);
+  await visit(`${SITE}/quiet`, async (page) => {
+    await shows(tile(page, "reports"), { status: /^Hanging · \d+ calls? running, none answered$/ });
+    await shows(tile(page, "prices"), { status: /^Overloaded · 87% of lookups refused/ });
+    assert.deepEqual(await page.locator("#summary li").allTextContents(), ["1 failing", "1 overloaded", "1 healthy"]);
+    await page.locator("#warning-first").getByText("hystrix.command.reprots").waitFor();
+
+    await shows(tile(page, "reports"), { meterText: "2 of 2 · peak 2" });
+    await control("quiet", "call", [{ command: "reports", count: 3, sheddable: true }]);
+    await shows(tile(page, "reports"), { priorities: /^Rejected since the start: 3\ssheddable · \d+\snormal/ });
+  });
+});
+
+test("under a long tick it says how old its figures are, and a short one applies at once", async () => {
+  const tick = (/** @type {number} */ millis) =>
+    control("slow", "configure", `hystrix.stream.dashboard.intervalInMilliseconds=${millis}`);
+  await tick(3_600_000);
+  await visit(`${SITE}/slow`, async (page) => {
+    await page.locator("#link").getByText(/^\d+ s old$/).waitFor();
+    await control("slow", "call", [{ command: "late" }]);
+    await page.reload();
+    await page.getByText("No commands yet").waitFor();
+    assert.match((await page.locator("#link").textContent()) ?? "", /old$/);
+    await tick(100);
+    await tile(page, "late").waitFor();
+    await page.locator("#link").getByText("Live").waitFor();
   });
 });

@@ -11,8 +11,12 @@ use axum::{
     extract::{Path, State},
     routing::post,
 };
+use futures_util::future::join_all;
 use serde::Deserialize;
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{
+    task::{JoinSet, unconstrained},
+    time::sleep,
+};
 use tower_hystrix::*;
 
 #[derive(Default)]
@@ -25,7 +29,7 @@ type Sites = Arc<HashMap<&'static str, Site>>;
 
 pub(crate) fn router() -> Router {
     let names = [
-        "merged", "nested", "slash", "either", "empty", "many", "shop",
+        "merged", "nested", "slash", "either", "empty", "many", "phone", "quiet", "slow",
     ];
     let sites: Sites = Arc::new(names.map(|name| (name, Site::default())).into());
     let registry = |name| &sites[name].registry;
@@ -36,7 +40,9 @@ pub(crate) fn router() -> Router {
         .nest_service("/either", registry("either").dashboard())
         .nest("/empty", registry("empty").dashboard())
         .nest("/many", registry("many").dashboard())
-        .nest("/shop", registry("shop").dashboard())
+        .nest("/phone", registry("phone").dashboard())
+        .nest("/quiet", registry("quiet").dashboard())
+        .nest("/slow", registry("slow").dashboard())
         .route("/control/{site}/configure", post(configure))
         .route("/control/{site}/call", post(call))
         .route("/control/{site}/traffic", post(traffic))
@@ -57,25 +63,33 @@ struct Calls {
     count: u32,
     millis: f64,
     failing: f64,
+    error: Option<String>,
+    /// All at once, and not one after another.
+    together: bool,
     /// The share that is asked for twice in one request.
     repeated: f64,
     fallback: bool,
+    sheddable: bool,
     collapser: Option<String>,
 }
 
 impl Calls {
-    async fn answer(millis: f64, failing: f64) -> Result<(), Error> {
+    async fn answer(self) -> Result<(), Error> {
         let long_tail = 0.6 + 0.5 * -(1.0 - fastrand::f64()).ln();
-        sleep(Duration::from_secs_f64(millis * long_tail / 1000.0)).await;
-        let is_up = fastrand::f64() >= failing;
-        is_up.then_some(()).ok_or_else(|| Error::failure("down"))
+        sleep(Duration::from_secs_f64(self.millis * long_tail / 1000.0)).await;
+        let is_up = fastrand::f64() >= self.failing;
+        let error = || Error::failure(self.error.as_deref().unwrap_or("down"));
+        is_up.then_some(()).ok_or_else(error)
     }
 
     fn collapser(&self, registry: &Registry) -> Option<Collapser<u64, ()>> {
-        let (millis, failing) = (self.millis, self.failing);
-        let load = move |ids: Vec<u64>| async move {
-            Self::answer(millis, failing).await?;
-            Ok(ids.into_iter().map(|id| (id, ())).collect())
+        let calls = self.clone();
+        let load = move |ids: Vec<u64>| {
+            let answer = calls.clone().answer();
+            async move {
+                answer.await?;
+                Ok(ids.into_iter().map(|id| (id, ())).collect())
+            }
         };
         let builder = registry.collapser(self.collapser.as_ref()?);
         builder.build(&registry.command(&self.command), load).ok()
@@ -88,14 +102,19 @@ impl Calls {
         }
         let request = async {
             for _ in 0..=u8::from(fastrand::f64() < self.repeated) {
-                let call = command.run(Self::answer(self.millis, self.failing));
+                let call = command.run(self.clone().answer());
                 drop(match self.fallback {
                     true => call.fallback(|_| Ok(())).cache_key("key").await,
                     false => call.cache_key("key").await,
                 });
             }
         };
-        RequestScope::new().run(request).await;
+        let priority = if self.sheddable {
+            Priority::Sheddable
+        } else {
+            Priority::Normal
+        };
+        priority.run(RequestScope::new().run(request)).await;
     }
 }
 
@@ -103,8 +122,14 @@ async fn call(State(sites): State<Sites>, Path(site): Path<String>, Json(all): J
     let registry = &sites[&*site].registry;
     for calls in all {
         let (command, collapser) = (registry.command(&calls.command), calls.collapser(registry));
-        for _ in 0..calls.count {
-            calls.clone().make(command.clone(), collapser.clone()).await;
+        let each = (0..calls.count).map(|_| calls.clone().make(command.clone(), collapser.clone()));
+        if calls.together {
+            // Or the first would leave before the last had come.
+            unconstrained(join_all(each)).await;
+        } else {
+            for call in each {
+                call.await;
+            }
         }
     }
 }

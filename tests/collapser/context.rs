@@ -140,3 +140,26 @@ async fn a_last_callers_timeout_is_judged_by_the_commands_own() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_has_the_highest_priority_among_the_callers_who_still_wait() {
+    use Priority::*;
+
+    let registry = Registry::new();
+    let load = |ids: Vec<u32>| async {
+        Ok(ids
+            .into_iter()
+            .map(|id| (id, Priority::current()))
+            .collect())
+    };
+    let collapser = registry.collapser("lookups");
+    let collapser = collapser.build(&registry.command("backend"), load).unwrap();
+    let get = async |priority: Priority, id| priority.run(collapser.get(id)).await.unwrap();
+
+    assert_eq!(
+        join!(get(Sheddable, 1), get(Critical, 2), get(Normal, 3)).0,
+        Critical
+    );
+    let leaves = tokio::time::timeout(ms(1), get(Critical, 1));
+    assert_eq!(join!(get(Sheddable, 1), leaves).0, Sheddable);
+}

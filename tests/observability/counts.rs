@@ -194,3 +194,17 @@ async fn calls_from_many_threads_while_buckets_turn_over() {
         (7200, 800, 8000)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn rejections_are_counted_by_priority() {
+    let users = command(|it| it.max_concurrent_requests(1));
+    let _holder = tokio::spawn(Priority::Critical.run(users.run(answer_after(500))));
+    tokio::task::yield_now().await;
+    for (priority, times) in Priority::ALL.into_iter().zip([3, 2, 1]) {
+        priority.run(fail(&users, times)).await;
+    }
+    assert_eq!(
+        Priority::ALL.map(|it| users.snapshot().rejected(it)),
+        [3, 2, 1]
+    );
+}

@@ -144,3 +144,38 @@ async fn a_collapser_that_refuses_lookups_is_overloaded() {
         (Overloaded, 87, 100)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_circuit_that_slow_calls_opened_says_so_until_a_probe_fails() {
+    let users = command(|it| {
+        it.slow_call_duration(ms(100))
+            .slow_call_threshold_percentage(50)
+    });
+    traffic(&users, 20, 60, |_| answer_after(200)).await;
+    assert_eq!(state(&users).1, Some(SlowCalls));
+    traffic(&users, 20, 6, |_| broken()).await;
+    assert_eq!(state(&users), (Open, Some(Failures)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_adaptive_policy_tells_an_overload_from_a_hang_and_from_errors() {
+    let users = Registry::adaptive().command("users");
+    let workers = std::sync::Arc::new(tokio::sync::Semaphore::new(8));
+    let queued = |_| {
+        let workers = workers.clone();
+        async move {
+            let _worker = workers.acquire().await;
+            answer_after(80).await
+        }
+    };
+    traffic(&users, 50, 5, queued).await;
+    traffic(&users, 200, 5, queued).await;
+    assert_eq!(state(&users), (Overloaded, Some(Rejections)));
+    traffic(&users, 50, 4, queued).await;
+    assert_eq!(state(&users), (Recovered, None));
+    let seen = states_during(&users, traffic(&users, 50, 9, |_| pending())).await;
+    assert!(seen.iter().all(|it| it.0 != Overloaded), "{seen:?}");
+    assert_eq!(state(&users), (Open, Some(Timeouts)));
+    traffic(&users, 50, 4, |_| broken()).await;
+    assert_eq!(state(&users), (Open, Some(Failures)));
+}

@@ -99,9 +99,25 @@ async fn an_outage_is_a_few_lines_with_its_cause_that_count_every_error() {
         "{lines:#?}"
     );
     assert!(lines.iter().any(|it| it.contains("condition=open")));
-    assert!(lines.last().unwrap().contains("condition=healthy"));
+    assert!(lines.last().unwrap().contains("the trouble is over"));
     assert_eq!(sum(&lines, "failed"), total[Event::Failure]);
     assert_eq!(sum(&lines, "short_circuited"), total[Event::ShortCircuited]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_symptom_is_news_but_only_once() {
+    let (log, users) = (Log::at(Level::WARN), command(|it| it));
+    traffic(&users, 20, 15, |_| broken()).await;
+    let before = log.lines("command").len();
+    for _ in 0..3 {
+        traffic(&users, 20, 7, |_| std::future::pending()).await;
+        traffic(&users, 20, 7, |_| broken()).await;
+    }
+    let lines = &log.lines("command")[before..];
+    assert!(
+        lines.len() == 1 && lines[0].contains(r#"symptom="timing out""#),
+        "{lines:#?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -247,7 +263,8 @@ async fn a_batch_is_linked_to_the_span_of_each_of_its_callers() {
     let lookups = [(1, first.clone()), (2, first), (2, second)];
     join_all(lookups.map(|(id, span)| names.get(id).instrument(span))).await;
 
-    let links = log.links.0.lock().unwrap();
+    let mut links = log.links.0.lock().unwrap();
+    links.sort();
     assert_eq!(*links, [["batch", "first"], ["batch", "second"]]);
     let failure = &log.lines("call")[0];
     assert!(failure.starts_with(r#"DEBUG batch{collapser="names" keys=2}: the call failed"#));

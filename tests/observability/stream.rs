@@ -350,3 +350,46 @@ async fn a_graceful_shutdown_ends_open_streams_and_refuses_new_ones() {
         StatusCode::SERVICE_UNAVAILABLE
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_is_all_errors_for_as_long_as_it_is_open() {
+    let registry = Registry::new();
+    let users = registry.command("users");
+    let health = async || {
+        let message = first_tick(&registry).await.remove(0);
+        ["requestCount", "errorCount", "errorPercentage"].map(|it| message[it].as_u64().unwrap())
+    };
+    fail(&users, 25).await;
+    advance(ms(12_000)).await;
+    assert_eq!(health().await, [0, 0, 100]);
+    // One is a probe.
+    fail(&users, 25).await;
+    assert_eq!(health().await, [1, 1, 100]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rejections_are_errors_as_in_hystrix() {
+    let registry = Registry::new();
+    let users = registry.command("users");
+    futures_util::future::join_all((0..40).map(|_| users.run(answer_after(10)))).await;
+    assert_eq!(first_tick(&registry).await[0]["errorPercentage"], 75);
+}
+
+#[cfg(feature = "config")]
+#[tokio::test(start_paused = true)]
+async fn a_shorter_tick_reaches_a_reader_that_waits_for_a_long_one() {
+    let registry = Registry::new();
+    registry.command("users");
+    let set_tick = |millis| {
+        let text = format!("hystrix.stream.dashboard.intervalInMilliseconds={millis}");
+        let config = Config::new().text("tick", ConfigFormat::Properties, text);
+        registry.load(&config).unwrap();
+    };
+    set_tick(30_000);
+    let mut body = connect(&registry.dashboard()).await;
+    next_tick(&mut body).await;
+    set_tick(500);
+    let start = Instant::now();
+    next_tick(&mut body).await;
+    assert_eq!(start.elapsed(), ms(500));
+}

@@ -51,7 +51,7 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    async fn build() -> PathBuf {
+    pub(crate) async fn build() -> PathBuf {
         let arguments = "build --all-features --example gateway --message-format json";
         let mut cargo = Command::new(env!("CARGO"));
         let output = cargo

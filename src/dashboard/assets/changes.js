@@ -1,40 +1,37 @@
 const REMEMBERED_CHANGES = 40;
 
-/**
- * Changes of state, newest first. A breaker remembers only its last few, and an outage's probes soon
- * push out its beginning, so the page keeps what it has seen and folds failed probes into one entry.
- */
+/** Openings, closings and restarts. A server forgets all but the last few, so the page keeps what it has seen. */
 class ChangeLog {
-  /** @type {(Change & { times: number })[]} */
+  /** Newest first. @type {Change[]} */
   entries = [];
-  /** @type {Change[]} */
-  #previous = [];
 
-  /** @param {Change[]} changes Newest first. */
-  add(changes) {
-    const seen = new Set(this.#previous.map((change) => JSON.stringify(change)));
-    const newest = this.#previous[0]?.time ?? 0;
-    const fresh = changes.filter((change) => change.time >= newest && !seen.has(JSON.stringify(change)));
-    this.#previous = changes;
-    for (const change of fresh.reverse()) {
-      const isReopening = change.to === "open" && this.#takeLatest(change.name, ({ to }) => to === "half-open");
-      const repeated = isReopening ? this.#takeLatest(change.name, ({ cause }) => cause === change.cause) : null;
-      this.entries.unshift({ ...change, times: (repeated?.times ?? 0) + 1 });
-    }
-    this.entries.splice(REMEMBERED_CHANGES);
-  }
-
-  /** @param {string} name @param {(change: Change) => boolean} matches */
-  #takeLatest(name, matches) {
-    const index = this.entries.findIndex((entry) => entry.name === name);
-    return index >= 0 && matches(this.entries[index]) ? this.entries.splice(index, 1)[0] : null;
+  /** @param {Figures} figures */
+  add({ changes, started }) {
+    const starts = this.entries.filter(({ to }) => to === "started" || to === "restarted");
+    const isKnown = starts.some(({ time }) => time === started);
+    /** @type {Change} */
+    const start = { name: "This service", to: starts.length > 0 ? "restarted" : "started", time: started };
+    const fresh = [...changes, ...(isKnown ? [] : [start])].filter((change) => {
+      const known = this.entries.find((entry) => isSameChange(entry, change));
+      if (known) known.failedProbes = Math.max(known.failedProbes ?? 0, change.failedProbes ?? 0);
+      return !known;
+    });
+    const all = [...fresh, ...this.entries].sort((a, b) => b.time - a.time);
+    // The newest start always stays, to tell the next one by.
+    const newestStart = all.find(({ name, cause }) => name === start.name && !cause);
+    this.entries = all.filter((entry, index) => index < REMEMBERED_CHANGES || entry === newestStart);
   }
 }
 
-/** @param {Change & { times?: number }} change */
-function renderChange({ name, to, cause, time, times = 1 }) {
-  const what = element("p", element("em", to), ` · ${cause}${times > 1 ? ` ×${times}` : ""}`);
-  const item = element("li", element("b", name), element("time", formatTime(time)), what);
+/** An outage and its opening are timed a moment apart. @param {Change} a @param {Change} b */
+function isSameChange(a, b) {
+  return a.name === b.name && a.to === b.to && Math.abs(a.time - b.time) <= 1;
+}
+
+/** @param {Change} change */
+function renderChange({ name, to, cause, time, failedProbes }) {
+  const what = element("p", element("em", to), cause ? ` · ${cause}` : "", describeProbes(failedProbes));
+  const item = element("li", element("b", shorten(name)), element("time", formatTime(time)), what);
   item.dataset.state = to;
   return item;
 }

@@ -1,4 +1,4 @@
-// The panel that a tile opens, with its settings and history.
+// The panel that a tile opens, with its errors, history and settings.
 
 const detailsPanel = /** @type {HTMLDialogElement} */ (byId("details"));
 /** @type {{ kind: string, name: string } | null} */
@@ -7,9 +7,14 @@ let detailed = null;
 /** @param {string} kind @param {string} name */
 function openDetails(kind, name) {
   detailed = { kind, name };
-  setText(byId("details-name"), name);
+  writeAddress(detailed);
+  setText(byId("details-name"), shorten(name));
+  setText(byId("details-key"), shorten(name) === name ? "" : name);
+  detailsPanel.setAttribute("aria-label", name);
+  // Nothing outside a modal panel can be seen above it, or is read out.
+  detailsPanel.append(byId("offline"));
   showDetails({ settings: [], note: "Loading…" });
-  detailsPanel.showModal();
+  if (!detailsPanel.open) detailsPanel.showModal();
   refreshDetails();
 }
 
@@ -17,19 +22,20 @@ async function refreshDetails() {
   const asked = detailed;
   if (!asked || !detailsPanel.open) return;
   /** @type {Details} */
-  const details = await request({ part: "details", ...asked }).catch((/** @type {Error} */ error) => ({
-    settings: [],
-    note: `No details: ${error.message}.`,
-  }));
+  const details = await request({ part: "details", ...asked }).then(
+    ({ body }) => body,
+    (/** @type {Error} */ error) => ({ settings: [], note: `No details: ${error.message}.` }),
+  );
   if (asked === detailed) showDetails(details);
 }
 
 /** @param {Details} details */
-function showDetails({ settings, note = "", totals = {}, changes = [] }) {
+function showDetails({ settings, note = "", errors = [], totals = {}, changes = [] }) {
   setText(byId("details-note"), note);
+  fillSection("details-errors", errors, renderError);
   fillSection("details-changes", changes, renderChange);
   fillSection("details-totals", Object.entries(totals), ([event, count = 0]) =>
-    element("li", element("span", event.toLowerCase().replaceAll("_", " ")), GROUPED.format(count)),
+    element("li", element("span", formatEvent(event)), GROUPED.format(count)),
   );
   // What someone chose comes before what nobody did.
   const isBuiltIn = (/** @type {{ source: string }} */ setting) => setting.source === "built-in";
@@ -42,6 +48,13 @@ function showDetails({ settings, note = "", totals = {}, changes = [] }) {
   });
 }
 
+/** @param {RecentError} error */
+function renderError({ event, cause, count, first, last }) {
+  const when = count > 1 ? `from ${formatTime(first)} to ${formatTime(last)}` : `at ${formatTime(last)}`;
+  const heading = element("p", element("b", `${GROUPED.format(count)} × ${formatEvent(event)}`), ` ${when}`);
+  return element("li", heading, element("code", cause));
+}
+
 /** @template T @param {string} id @param {T[]} items @param {(item: T) => Node} render */
 function fillSection(id, items, render) {
   setItems(byId(id), items, render);
@@ -49,6 +62,11 @@ function fillSection(id, items, render) {
 }
 
 byId("details-close").addEventListener("click", () => detailsPanel.close());
+detailsPanel.addEventListener("close", () => {
+  if (detailsPanel.open) return;
+  writeAddress({ kind: "", name: "" });
+  document.body.append(byId("offline"));
+});
 detailsPanel.addEventListener("click", (event) => {
   const isOnBackdrop = event.target === detailsPanel && event.offsetX < 0;
   if (isOnBackdrop) detailsPanel.close();

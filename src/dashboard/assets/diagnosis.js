@@ -1,28 +1,24 @@
-// Says in words what is wrong with a command, and what its breaker is doing.
-
-/** @typedef {"open" | "half-open" | "failing" | "degraded" | "healthy" | "idle"} Level */
+// Puts the server's diagnosis of a command into words, with what its breaker is doing.
 
 /**
  * Worst first. Open and half-open rank alike, so that a probe moves no tile.
  * @type {Record<Level, number>}
  */
-const SEVERITY = { open: 4, "half-open": 4, failing: 3, degraded: 2, healthy: 1, idle: 0 };
-const FAILING_PERCENT = 25;
-const DEGRADED_PERCENT = 2;
+const SEVERITY = { open: 6, "half-open": 6, failing: 5, overloaded: 4, degraded: 3, recovered: 2, healthy: 1, idle: 0 };
 
-/** @param {number} errors @param {number} calls @returns {Level} */
-function levelOf(errors, calls) {
-  const percent = percentage(errors, calls);
-  if (percent >= FAILING_PERCENT) return "failing";
-  if (percent >= DEGRADED_PERCENT) return "degraded";
-  return calls > 0 ? "healthy" : "idle";
+/** @type {Priority[]} */
+const PRIORITIES = ["sheddable", "normal", "critical"];
+
+/** @param {Level} level */
+function isTrouble(level) {
+  return SEVERITY[level] > SEVERITY.recovered;
 }
 
 /** A command's rolling counts, as its tile groups them. @param {Counts} counts */
 function tally(counts) {
   /** @param {string[]} events */
   const sum = (...events) => events.reduce((total, event) => total + (counts[event] ?? 0), 0);
-  const rows = {
+  return {
     success: sum("SUCCESS"),
     failure: sum("FAILURE"),
     timeout: sum("TIMEOUT"),
@@ -32,25 +28,6 @@ function tally(counts) {
     cacheHit: sum("RESPONSE_FROM_CACHE"),
     fallback: sum("FALLBACK_SUCCESS"),
   };
-  const errors = rows.failure + rows.timeout + rows.rejected + rows.shortCircuited;
-  // The other outcomes say nothing about the dependency, and would only dilute its errors.
-  const judged = errors + rows.success;
-  const calls = judged + rows.badRequest + rows.cacheHit + sum("CANCELLED", "DEADLINE_EXCEEDED");
-  return { rows, errors, judged, calls };
-}
-
-const BULKHEAD_FULL = "Bulkhead full";
-
-/** How calls go wrong. Short circuits are only the consequence. @param {Counts} counts */
-function symptom(counts) {
-  const { rows, judged } = tally(counts);
-  // A hung dependency fills its bulkhead too, so rejections lead only while most calls that run succeed.
-  const ownErrors = Math.max(rows.failure, rows.timeout);
-  const most = rows.failure + rows.timeout > rows.success ? ownErrors : Math.max(ownErrors, rows.rejected);
-  if (most === 0) return null;
-  if (most <= rows.success && percentage(most, judged - rows.shortCircuited) < DEGRADED_PERCENT) return null;
-  if (most === rows.timeout) return "Timing out";
-  return most === rows.failure ? "Failing" : BULKHEAD_FULL;
 }
 
 /** The events that have no row on a tile. */
@@ -81,15 +58,47 @@ function circuitLabel({ state, held }) {
   return held ? `Forced ${state}` : state;
 }
 
-/** One line: how calls go wrong, then what the breaker does about it. @param {Command} command */
-function diagnose({ circuit, counts }) {
-  const isRecovering = circuit.state === "closed" && circuit.errors === 0 && Boolean(counts.SHORT_CIRCUITED);
-  const cause = circuit.state === "open" ? circuit.probe?.cause : null;
-  const problem = isRecovering ? "Recovered" : (symptom(counts) ?? cause);
-  const ignoresRejections = problem === BULKHEAD_FULL && circuit.errors === 0 && !circuit.held && !circuit.probe;
-  const reaction = ignoresRejections ? "rejections alone do not open it" : breakerActivity(circuit);
-  const line = problem ? `${problem} · ${reaction}` : reaction;
+/** One line: how calls go wrong, then what is done about it. @param {Command} command */
+function diagnose(command) {
+  const { now } = command;
+  const problem = now.condition === "recovered" ? now.condition : now.symptom;
+  const line = [problem, reaction(command)].filter(Boolean).join(" · ");
   return line[0].toUpperCase() + line.slice(1);
+}
+
+/** @param {Command} command */
+function reaction({ now, circuit, running }) {
+  if (circuit.state !== "closed") return breakerActivity(circuit);
+  if (now.condition === "recovered") return "the counts still hold the errors";
+  if (now.symptom === "hanging") return `${plural(running, "call")} running, none answered`;
+  if (now.symptom === "overloaded") return "it answers, but more calls come than fit";
+  return breakerActivity(circuit);
+}
+
+/** @param {Circuit} circuit */
+function describeOutage({ outage }) {
+  if (!outage) return "";
+  const { since, lasted, cause, failedProbes } = outage;
+  return `Opened ${formatAge(lasted)} ago, at ${formatTime(since)} · ${cause}${describeProbes(failedProbes)}`;
+}
+
+/** Why an adaptive limit is where it is. @param {Command} command */
+function describeLimit({ adaptive }) {
+  if (!adaptive?.change) return "";
+  const { from, to, cause, time } = adaptive.change;
+  const move = adaptive.isLifted ? "lifted" : `${to < from ? "lowered" : "raised"} to ${formatCount(to)}`;
+  return `Limit ${move} at ${formatTime(time)}: ${cause}`;
+}
+
+/** @param {Command} command */
+function describeRejections({ rejected }) {
+  if (!rejected) return "";
+  const counts = PRIORITIES.map((priority) => `${formatCount(rejected[priority])}\u00a0${priority}`);
+  return `Rejected since the start: ${counts.join(" · ")}`;
+}
+
+function describeProbes(failed = 0) {
+  return failed > 0 ? ` · ${plural(failed, "probe")} failed` : "";
 }
 
 /** @param {Circuit} circuit */
@@ -102,9 +111,11 @@ function breakerActivity(circuit) {
 }
 
 /** @param {Circuit} circuit */
-function whyClosed({ calls, errors, volume, threshold, slow, streak }) {
+function whyClosed({ adaptive, calls, errors, volume, threshold, slow, streak }) {
   const reasons = [];
-  if (calls < volume) {
+  if (adaptive) {
+    reasons.push("opens only when nothing succeeds");
+  } else if (calls < volume) {
     reasons.push(`${calls} of ${volume} calls needed to open`);
   } else {
     reasons.push(`opens at ${threshold}% errors${errors > 0 ? `, now ${formatShare(errors, calls)}` : ""}`);

@@ -24,6 +24,13 @@ function formatDuration(millis) {
   return `${value.toFixed(value < 9.95 ? 1 : 0)} ${unit}`;
 }
 
+/** In whole seconds or larger units. @param {number} millis */
+function formatAge(millis) {
+  const seconds = Math.floor(millis / 1000);
+  if (seconds < 120) return `${seconds} s`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
+}
+
 /** Rounded down, as the breaker does. @param {number} part @param {number} whole */
 function percentage(part, whole) {
   return whole > 0 ? Math.floor((part * 100) / whole) : 0;
@@ -45,4 +52,18 @@ function formatTime(time) {
 /** @param {number} count @param {string} noun */
 function plural(count, noun) {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+const LONGEST_NAME = 80;
+
+/** A long name loses its middle, since names that look alike differ at either end. @param {string} name */
+function shorten(name) {
+  const letters = [...name];
+  if (letters.length <= LONGEST_NAME) return name;
+  return [...letters.slice(0, LONGEST_NAME / 2 - 1), "…", ...letters.slice(-LONGEST_NAME / 2)].join("");
+}
+
+/** @param {string} event */
+function formatEvent(event) {
+  return event.toLowerCase().replaceAll("_", " ");
 }

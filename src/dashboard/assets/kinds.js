@@ -1,20 +1,11 @@
 // What the tiles of commands, pools and collapsers each show.
 
 /**
- * @typedef {object} Verdict What a tile is sorted by, whether or not it is on the screen.
- * @property {Level} level
- * @property {string} badge
- * @property {number} errorPercent
- * @property {number} calls In the rolling window.
- * @property {Command["latency"]} [latency]
- */
-
-/**
  * @template {Subject} T
  * @typedef {object} Kind
  * @property {string} name
  * @property {string[]} templates
- * @property {(subject: T) => Verdict} judge
+ * @property {(subject: T) => string} badge
  * @property {(tile: Tile, subject: T, figures: Figures) => void} paint
  */
 
@@ -23,28 +14,28 @@ const COMMAND = {
   name: "command",
   templates: ["command", "meter"],
 
-  judge({ counts, circuit, running, latency }) {
-    const { errors, judged, calls } = tally(counts);
-    let level = circuit.state === "closed" ? levelOf(errors, judged) : circuit.state;
-    if (level === "idle" && calls + running > 0) level = "healthy";
-    return { level, badge: circuitLabel(circuit), errorPercent: percentage(errors, judged), calls, latency };
-  },
+  badge: ({ circuit }) => circuitLabel(circuit),
 
   paint(tile, command, figures) {
-    const { counts, latency } = command;
-    const { rows, errors, judged } = tally(counts);
+    const { now, counts, latency } = command;
     tile.write({
       status: diagnose(command),
-      share: formatShare(errors, judged),
+      outage: describeOutage(command.circuit),
+      cause: now.cause ?? "",
+      share: formatShare(now.errors, now.calls),
+      shareOf: now.condition === "overloaded" ? "refused now" : "errors now",
       notes: rareEvents(counts),
+      limitChange: describeLimit(command),
+      priorities: describeRejections(command),
     });
-    tile.count(rows);
+    tile.count(tally(counts));
     for (const figure of /** @type {const} */ (["mean", "p50", "p90", "p99", "p995"])) {
       tile.write({ [figure]: latency ? formatDuration(latency[figure]) : "–" });
     }
     const pool = figures.pools.find(({ name }) => name === command.pool);
     if (pool) tile.meter(`Pool ${pool.name}`, pool.active, pool.peak, pool.limit);
-    else tile.meter(command.adaptive ? "Adaptive limit" : "Semaphore", command.permits, command.peak, command.limit);
+    else if (command.adaptive?.isLifted) tile.meter("Adaptive limit", command.permits, command.peak, null);
+    else tile.meter(command.adaptive ? "Adaptive limit" : "Fixed limit", command.permits, command.peak, command.limit);
   },
 };
 
@@ -53,18 +44,13 @@ const POOL = {
   name: "pool",
   templates: ["pool", "meter"],
 
-  judge({ executed, rejected, active, limit, queued }) {
-    const calls = executed + rejected;
-    let level = levelOf(rejected, calls + active);
-    if (level === "healthy" && queued > 0) level = "degraded";
-    return { level, badge: active >= limit ? "Full" : "", errorPercent: percentage(rejected, calls), calls };
-  },
+  badge: ({ active, limit }) => (active >= limit ? "Full" : ""),
 
   paint(tile, pool, figures) {
     const { executed, rejected, threads, queued, queueLimit } = pool;
     const users = figures.commands.filter((command) => command.pool === pool.name);
     tile.write({
-      status: users.length === 1 ? `Runs ${users[0].name}` : `Runs ${plural(users.length, "command")}`,
+      status: users.length === 1 ? `Runs ${shorten(users[0].name)}` : `Runs ${plural(users.length, "command")}`,
       share: formatShare(rejected, executed + rejected),
       shareOf: "rejected",
       queued: queueLimit > 0 ? `${queued} of ${formatCount(queueLimit)}` : "no queue",
@@ -79,14 +65,12 @@ const COLLAPSER = {
   name: "collapser",
   templates: ["collapser"],
 
-  judge({ keys, cacheHits, rejected }) {
-    const calls = keys + cacheHits + rejected;
-    return { level: levelOf(rejected, calls), badge: "", errorPercent: percentage(rejected, calls), calls };
-  },
+  badge: ({ now }) => (now.symptom ? "Full" : ""),
 
-  paint(tile, { keys, batches, cacheHits, rejected, pending, largest }) {
+  paint(tile, { now, keys, batches, cacheHits, rejected, pending, largest }) {
+    const refusing = now.symptom ? `Overloaded · ${formatShare(now.errors, now.calls)} of lookups refused · ` : "";
     tile.write({
-      status: `${plural(pending, "key")} waiting`,
+      status: `${refusing}${plural(pending, "key")} waiting`,
       share: batches > 0 ? formatRate(keys / batches) : "–",
       shareOf: "keys a batch",
       rateOf: "keys/s",

@@ -1,6 +1,6 @@
-const REQUEST_TIMEOUT = 5000;
-const RETRY_DELAY = 1000;
 const SHORTEST_INTERVAL = 100;
+/** It asks this often however long the tick is, to notice a shorter one or a server that is gone. */
+const LONGEST_INTERVAL = 1000;
 /** A tab in the background asks only often enough to keep its title true. */
 const HIDDEN_INTERVAL = 5000;
 
@@ -11,35 +11,23 @@ const changeLog = new ChangeLog();
 const filterInput = /** @type {HTMLInputElement} */ (byId("filter"));
 const orderInput = /** @type {HTMLSelectElement} */ (byId("order"));
 
-/** When the figures on the page came, by this machine's clock. @type {number | null} */
-let lastHeard = null;
-
-/** Asks the page's own address. @param {Record<string, string>} query */
-async function request(query) {
-  // Not `href`, which may hold a password that `fetch` refuses.
-  const address = `${location.origin}${location.pathname}?${new URLSearchParams(query)}`;
-  const response = await fetch(address, { signal: AbortSignal.timeout(REQUEST_TIMEOUT) }).catch(() => {
-    throw new Error("the server does not answer");
-  });
-  if (!response.ok) throw new Error(`the server answers ${response.status}`);
-  return response.json().catch(() => {
-    throw new Error("the server's answer is unreadable");
-  });
-}
+/** @type {Figures | null} */
+let shownFigures = null;
 
 function showTiles() {
   const boards = [commands, pools, collapsers];
   const filter = filterInput.value.trim().toLowerCase();
   const shown = boards.reduce((count, board) => count + board.show(filter, orderInput.value), 0);
   const isEmpty = boards.every((board) => board.tiles.size === 0);
-  byId("empty").hidden = !isEmpty || lastHeard === null;
+  byId("empty").hidden = !isEmpty || shownFigures === null;
   byId("no-match").hidden = isEmpty || shown > 0;
   byId("history").hidden = isEmpty;
 }
 
-/** It covers every command, so that no filter hides an outage. */
+/** It covers every command, and any collapser in trouble, so that no filter hides an outage. */
 function showSummary() {
-  const levels = [...commands.tiles.values()].map((tile) => tile.verdict.level);
+  const levelsOf = (/** @type {Subject[]} */ subjects = []) => subjects.map(({ now }) => now.condition);
+  const levels = [...levelsOf(shownFigures?.commands), ...levelsOf(shownFigures?.collapsers).filter(isTrouble)];
   const counts = /** @type {Level[]} */ (Object.keys(SEVERITY))
     .map((level) => ({ level, count: levels.filter((other) => other === level).length }))
     .filter(({ count }) => count > 0);
@@ -48,19 +36,19 @@ function showSummary() {
     item.dataset.level = level;
     return item;
   });
-  const worst = counts.find(({ level }) => SEVERITY[level] > SEVERITY.healthy);
-  document.title = worst ? `${worst.count} ${worst.level} · Hystrix` : "Hystrix";
+  const worst = counts.find(({ level }) => isTrouble(level));
+  const news = disconnection ? "Disconnected" : worst && `${worst.count} ${worst.level}`;
+  document.title = news ? `${news} · Hystrix` : "Hystrix";
 }
 
 /** @param {Figures} figures */
 function showFigures(figures) {
-  lastHeard = Date.now();
+  shownFigures = figures;
   commands.update(figures.commands, figures);
   pools.update(figures.pools, figures);
   collapsers.update(figures.collapsers, figures);
   showTiles();
-  showSummary();
-  changeLog.add(figures.changes);
+  changeLog.add(figures);
   setItems(byId("changes"), changeLog.entries, renderChange);
   byId("warnings").hidden = figures.warnings.length === 0;
   byId("warnings").classList.toggle("stale-configuration", figures.configurationIsStale);
@@ -70,33 +58,18 @@ function showFigures(figures) {
   setItems(byId("warning-list"), figures.warnings, (warning) => element("li", warning));
 }
 
-/** @param {Error | null} problem */
-function showConnection(problem) {
-  document.body.className = problem ? "stale" : "live";
-  setText(byId("link"), problem ? "Offline" : "Live");
-  byId("offline").hidden = !problem;
-  if (!problem) return;
-  const age = lastHeard === null ? "" : ` These figures are from ${formatTime(lastHeard)}.`;
-  setText(byId("offline"), `Disconnected: ${problem.message}.${age} Trying again…`);
-  document.title = "Disconnected · Hystrix";
-}
-
 /** Ends the wait between two requests. */
 let wake = () => {};
 
 async function watch() {
   for (;;) {
-    let delay = RETRY_DELAY;
-    try {
-      /** @type {Figures} */
-      const figures = await request({ part: "figures" });
-      showFigures(figures);
-      showConnection(null);
-      await refreshDetails();
-      delay = Math.max(figures.interval, SHORTEST_INTERVAL);
-    } catch (problem) {
-      showConnection(/** @type {Error} */ (problem));
-    }
+    const figures = await fetchFigures(shownFigures?.time ?? 0);
+    if (figures) showFigures(figures);
+    showSummary();
+    showFreshness();
+    if (figures) await refreshDetails();
+    const interval = disconnection ? Infinity : (shownFigures?.interval ?? Infinity);
+    const delay = Math.min(Math.max(interval, SHORTEST_INTERVAL), LONGEST_INTERVAL);
     await new Promise((resolve) => {
       wake = () => resolve(null);
       setTimeout(wake, Math.max(delay, document.hidden ? HIDDEN_INTERVAL : 0));
@@ -104,8 +77,24 @@ async function watch() {
   }
 }
 
+function changeView() {
+  writeAddress({ filter: filterInput.value, order: orderInput.selectedIndex > 0 ? orderInput.value : "" });
+  showTiles();
+  scrollTo(0, 0);
+}
+
+function followAddress() {
+  const { filter = "", order, kind, name } = Object.fromEntries(readAddress());
+  filterInput.value = filter;
+  orderInput.selectedIndex = Math.max([...orderInput.options].findIndex(({ value }) => value === order), 0);
+  showTiles();
+  if (kind && name) openDetails(kind, name);
+}
+
 setText(byId("host"), location.host);
-filterInput.addEventListener("input", showTiles);
-orderInput.addEventListener("change", showTiles);
+filterInput.addEventListener("input", changeView);
+orderInput.addEventListener("change", changeView);
+addEventListener("hashchange", followAddress);
 document.addEventListener("visibilitychange", () => wake());
+followAddress();
 watch();

@@ -1,25 +1,26 @@
 /** One card on the page. */
 class Tile {
   trend = new Trend();
-  /** @type {Verdict} */
-  verdict = { level: "idle", badge: "", errorPercent: 0, calls: 0 };
-  rate = 0;
+  /** @type {Subject} */
+  subject;
   searchText = "";
   isNearScreen = false;
   paintBody = () => {};
   /** @type {Record<string, Element>} */
   #slots = {};
 
-  /** @param {string} name @param {{ name: string, templates: string[] }} kind */
-  constructor(name, kind) {
-    this.name = name;
+  /** @param {Subject} subject @param {{ name: string, templates: string[] }} kind */
+  constructor(subject, kind) {
+    const { name } = subject;
+    this.subject = subject;
     this.node = /** @type {HTMLElement} */ (fromTemplate("tile").firstElementChild);
     this.node.dataset.kind = kind.name;
     this.node.append(...kind.templates.map(fromTemplate));
     for (const slot of this.node.querySelectorAll("[data-slot]")) {
       this.#slots[slot.getAttribute("data-slot") ?? ""] = slot;
     }
-    this.write({ name });
+    this.write({ name: shorten(name) });
+    this.#slots.name.setAttribute("aria-label", name);
     this.#slots.name.setAttribute("title", name);
     this.#slots.name.addEventListener("click", () => openDetails(kind.name, name));
   }
@@ -37,16 +38,20 @@ class Tile {
     }
   }
 
-  /** @param {string} name @param {number} used @param {number} peak @param {number} limit */
+  /** @param {string} name @param {number} used @param {number} peak @param {number | null} limit */
   meter(name, used, peak, limit) {
-    this.write({ meterName: name, meterText: `${used} of ${formatCount(limit)} · peak ${peak}` });
-    setAttribute(this.#slots.meterUsed, "width", `${percentage(used, limit)}%`);
-    setAttribute(this.#slots.meterPeak, "width", `${percentage(peak, limit)}%`);
-    this.#slots.meterText.parentElement?.classList.toggle("full", used >= limit);
+    const meterText = limit === null ? `no overload · ${used} running` : `${used} of ${formatCount(limit)} · peak ${peak}`;
+    this.write({ meterName: name, meterText });
+    setAttribute(this.#slots.meterUsed, "width", `${percentage(used, limit ?? 0)}%`);
+    setAttribute(this.#slots.meterPeak, "width", `${percentage(peak, limit ?? 0)}%`);
+    const classes = this.#slots.meterText.parentElement?.classList;
+    classes?.toggle("full", used >= (limit ?? Infinity));
+    classes?.toggle("lifted", limit === null);
   }
 
   paint() {
-    this.write({ rate: formatRate(this.rate) });
+    const rate = this.trend.rate();
+    this.write({ rate: rate === null ? "–" : formatRate(rate) });
     for (const [slot, path] of Object.entries(this.trend.paths())) setAttribute(this.#slots[slot], "d", path);
     this.paintBody();
   }
@@ -55,21 +60,20 @@ class Tile {
 const BY_NAME = new Intl.Collator("en", { numeric: true });
 
 /** Higher comes first. @param {Tile} tile @param {string} order */
-function rank({ verdict, rate }, order) {
+function rank({ subject, trend }, order) {
+  const { condition, errors, calls } = subject.now;
   switch (order) {
-    case "worst": {
-      // In coarse steps, or tiles would swap places at every tick.
-      const isClosedAndFailing = verdict.level === "failing";
-      return SEVERITY[verdict.level] * 10 + (isClosedAndFailing ? Math.floor(verdict.errorPercent / 25) : 0);
-    }
+    case "worst":
+      // Nothing finer, or tiles would swap places at every tick.
+      return SEVERITY[condition];
     case "name":
       return 0;
     case "rate":
-      return rate;
+      return trend.rate() ?? 0;
     case "errors":
-      return verdict.errorPercent;
+      return percentage(errors, calls);
     default:
-      return verdict.latency?.[/** @type {LatencyFigure} */ (order)] ?? 0;
+      return subject.latency?.[/** @type {LatencyFigure} */ (order)] ?? 0;
   }
 }
 
@@ -104,17 +108,18 @@ class Board {
     const gone = this.tiles;
     this.tiles = new Map();
     for (const subject of subjects) {
-      const tile = gone.get(subject.name) ?? this.#add(subject.name);
+      const tile = gone.get(subject.name) ?? this.#add(subject);
       gone.delete(subject.name);
       this.tiles.set(subject.name, tile);
 
-      tile.trend.add(figures.time, subject);
-      tile.verdict = this.kind.judge(subject);
-      tile.rate = tile.trend.rate() ?? (tile.verdict.calls * 1000) / subject.window;
-      tile.searchText = `${subject.name}\n${subject.group ?? ""}`.toLowerCase();
+      tile.trend.add(figures, subject);
+      tile.subject = subject;
+      const { condition, symptom } = subject.now;
+      const badge = this.kind.badge(subject);
+      tile.searchText = [subject.name, subject.group, condition, symptom, badge].join("\n").toLowerCase();
       tile.paintBody = () => this.kind.paint(tile, subject, figures);
-      setAttribute(tile.node, "data-level", tile.verdict.level);
-      tile.write({ badge: tile.verdict.badge });
+      setAttribute(tile.node, "data-level", condition);
+      tile.write({ badge });
       if (tile.isNearScreen) tile.paint();
     }
     for (const tile of gone.values()) this.#watcher.unobserve(tile.node);
@@ -123,15 +128,15 @@ class Board {
   /** Says how many tiles pass the filter. @param {string} filter @param {string} order */
   show(filter, order) {
     const shown = [...this.tiles.values()].filter((tile) => tile.searchText.includes(filter));
-    shown.sort((a, b) => rank(b, order) - rank(a, order) || BY_NAME.compare(a.name, b.name));
+    shown.sort((a, b) => rank(b, order) - rank(a, order) || BY_NAME.compare(a.subject.name, b.subject.name));
     arrange(this.node, shown.map((tile) => tile.node));
     this.node.parentElement?.toggleAttribute("hidden", shown.length === 0);
     return shown.length;
   }
 
-  /** @param {string} name */
-  #add(name) {
-    const tile = new Tile(name, this.kind);
+  /** @param {T} subject */
+  #add(subject) {
+    const tile = new Tile(subject, this.kind);
     this.#tileOfNode.set(tile.node, tile);
     this.#watcher.observe(tile.node);
     return tile;

@@ -1,28 +1,36 @@
 const TREND_SPAN = 120_000;
 /** A page that was just opened charts at least this long. */
 const SHORTEST_SPAN = 20_000;
-const TREND_STEP = 1900;
+const TREND_STEP = 900;
+const RATE_SPAN = 1800;
+/** With few calls, a short span would make the rate jump about. */
+const QUIET_RATE_SPAN = 5000;
+const FEW_CALLS = 10;
 const CHART = { width: 120, height: 40 };
 
 /** The last two minutes of a tile's totals, as this page saw them. */
 class Trend {
   /** @type {{ time: number, total: number, errors: number }[]} */
   #samples = [];
+  #started = 0;
 
-  /** @param {number} time @param {Subject} subject */
-  add(time, { total, totalErrors: errors }) {
+  /** @param {Figures} figures @param {Subject} subject */
+  add({ time, started }, { total, totalErrors: errors }) {
     const last = this.#samples.at(-1);
-    // A restart, or a clock that was set back.
-    if (last && (total < last.total || time < last.time)) this.#samples = [];
+    // A restart, a key that was evicted and made again, or a clock that was set back.
+    if (last && (started !== this.#started || total < last.total || time < last.time)) this.#samples = [];
     else if (last && time - last.time < TREND_STEP) return;
+    this.#started = started;
     this.#samples = this.#samples.filter((sample) => time - sample.time <= TREND_SPAN);
     this.#samples.push({ time, total, errors });
   }
 
   /** Calls a second over the last few seconds, once two samples are in. */
   rate() {
-    const recent = this.#samples.slice(-3);
-    const [first, last] = [recent[0], recent[recent.length - 1]];
+    const last = this.#samples[this.#samples.length - 1];
+    const isFarEnough = (/** @type {typeof last} */ sample) =>
+      last.time - sample.time >= (last.total - sample.total < FEW_CALLS ? QUIET_RATE_SPAN : RATE_SPAN);
+    const first = this.#samples.filter(isFarEnough).at(-1) ?? this.#samples[0];
     return first === last ? null : ((last.total - first.total) * 1000) / (last.time - first.time);
   }
 

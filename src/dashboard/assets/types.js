@@ -1,8 +1,9 @@
-// What `figures.rs` sends. Times are in milliseconds. Only the type checker reads this file.
+// What `figures.rs`, `tiles.rs` and `history.rs` send. Times are in milliseconds. Only the type checker reads this file.
 
 /**
  * @typedef {object} Figures
  * @property {number} time
+ * @property {number} started Tells one run of the service from the next.
  * @property {number} interval
  * @property {string[]} warnings
  * @property {boolean} configurationIsStale The first warnings then say why.
@@ -16,26 +17,48 @@
  * @typedef {object} Subject Whatever has a tile.
  * @property {string} name
  * @property {string} [group]
- * @property {number} window
+ * @property {Diagnosis} now
+ * @property {Record<LatencyFigure, number> | null} [latency]
  * @property {number} total
  * @property {number} totalErrors
  */
 
+/**
+ * @typedef {object} Diagnosis
+ * @property {Level} condition
+ * @property {"failing" | "timing out" | "hanging" | "overloaded" | "slow" | "forced open"} [symptom]
+ * @property {string} [cause] The words of a recent error.
+ * @property {number} calls
+ * @property {number} errors
+ */
+
+/** @typedef {"open" | "half-open" | "failing" | "overloaded" | "degraded" | "recovered" | "healthy" | "idle"} Level */
+/** @typedef {{ event: string, cause: string, count: number, first: number, last: number }} RecentError */
 /** @typedef {Record<string, number | undefined>} Counts By event name. Zeros are left out. */
+/** @typedef {"sheddable" | "normal" | "critical"} Priority */
+/** @typedef {{ from: number, to: number, cause: string, time: number }} LimitChange */
 /** @typedef {"mean" | "p50" | "p90" | "p99" | "p995"} LatencyFigure */
 /** @typedef {"closed" | "open" | "half-open"} CircuitState */
-/** @typedef {{ name: string, to: CircuitState, cause: string, time: number }} Change */
+
+/**
+ * @typedef {object} Change
+ * @property {string} name
+ * @property {CircuitState | "started" | "restarted"} to The page adds the last two.
+ * @property {number} time
+ * @property {string} [cause]
+ * @property {number} [failedProbes]
+ */
 
 /**
  * @typedef {Subject & {
  *   pool: string | null,
  *   counts: Counts,
- *   latency: Record<LatencyFigure, number> | null,
  *   running: number,
  *   peak: number,
  *   permits: number,
  *   limit: number,
- *   adaptive: boolean,
+ *   adaptive?: { isLifted: boolean, change: LimitChange | null },
+ *   rejected?: Record<Priority, number>,
  *   circuit: Circuit,
  * }} Command
  */
@@ -48,7 +71,9 @@
  * @property {number} volume
  * @property {number} threshold
  * @property {"forced" | "disabled"} [held]
- * @property {{ wait: number, cause: string, passed: number, needed: number }} [probe]
+ * @property {true} [adaptive]
+ * @property {{ since: number, lasted: number, cause: string, failedProbes: number }} [outage]
+ * @property {{ wait: number, passed: number, needed: number }} [probe]
  * @property {{ count: number, limit: number }} [slow]
  * @property {{ count: number, limit: number }} [streak]
  */
@@ -81,6 +106,7 @@
  * @typedef {object} Details
  * @property {{ property: string, value: string, source: string }[]} settings
  * @property {string} [note]
+ * @property {RecentError[]} [errors]
  * @property {Counts} [totals]
  * @property {Change[]} [changes]
  */
