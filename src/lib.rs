@@ -43,7 +43,9 @@ pub use collapser::{
 };
 #[cfg(feature = "retry")]
 pub use command::RetryPolicy;
-pub use command::{Command, CommandLayer, CommandSettings, CommandSnapshot, Run};
+pub use command::{
+    Command, CommandLayer, CommandSettings, CommandSnapshot, ExperimentSnapshot, Run,
+};
 #[cfg(feature = "config")]
 pub use config::{Config, ConfigError, ConfigFormat, ConfigWatcher, Diagnostic, Severity};
 pub use context::{
@@ -56,7 +58,7 @@ pub use fallback::FallbackLayer;
 #[cfg(feature = "http")]
 pub use integration::*;
 pub use judge::ErrorKind;
-pub use registry::{KeyedLayer, Registry, Snapshot};
+pub use registry::{DrainError, KeyedLayer, Registry, Snapshot};
 pub use request_cache::RequestCacheLayer;
 pub use semaphore::{LimitCause, LimitChange, SemaphoreBulkheadLayer};
 pub use settings::{InvalidSetting, Isolation, SettingSnapshot};

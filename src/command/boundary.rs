@@ -9,21 +9,84 @@ use std::{
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
+use super::Command;
 use crate::{
     call::Dispatch,
-    context::{Counting, Stacked},
+    context::{Counting, Stacked, Unfinished},
     error::Error,
     metrics::{Parts, Recorder},
-    support::{Flag, Timestamp, always_ready, opaque_debug, watch_for_panic},
+    support::{Flag, OnDrop, Timestamp, opaque_debug, watch_for_panic},
 };
 
-/// Counts the calls that are running, and makes a nested command's error a plain failure.
-#[derive(Clone, Debug)]
+/// Counts the calls that are running, injects an experiment's faults, and makes a nested command's
+/// error a plain failure.
 pub struct Boundary<S> {
-    pub(super) inner: S,
-    pub(super) recorder: Arc<Recorder>,
+    inner: S,
+    command: Command,
     /// The layers that it is the bottom of.
-    pub(super) parts: Parts,
+    parts: Parts,
+    /// What the next call must wait for, or fail with.
+    fault: Option<Pin<Box<dyn Future<Output = Result<(), Error>> + Send + Sync>>>,
+}
+
+opaque_debug!(Boundary<S>);
+
+impl<S: Clone> Clone for Boundary<S> {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.map(S::clone)
+    }
+}
+
+impl<S> Boundary<S> {
+    #[inline]
+    pub(super) fn new(inner: S, command: Command, parts: Parts) -> Self {
+        // A stack is built from the inside out.
+        if parts != Parts::GUARDS {
+            command.0.innermost_part.get_or_init(|| parts);
+        }
+        Self {
+            inner,
+            command,
+            parts,
+            fault: None,
+        }
+    }
+
+    /// The same boundary, over another service.
+    #[inline]
+    pub(super) fn map<T>(&self, inner: impl FnOnce(&S) -> T) -> Boundary<T> {
+        Boundary {
+            inner: inner(&self.inner),
+            command: self.command.clone(),
+            parts: self.parts,
+            fault: None,
+        }
+    }
+
+    /// A fault comes before `call`, which a pool runs where it may block.
+    #[cold]
+    fn poll_fault(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let command = &self.command.0;
+        let is_innermost =
+            self.parts == Parts::GUARDS || command.innermost_part.get() == Some(&self.parts);
+        if self.fault.is_none()
+            && is_innermost
+            && let Some(fault) = command.experiment.draw(self.command.key())
+        {
+            let stay = Stay::begin(command.recorder.clone(), self.parts);
+            self.fault = Some(Box::pin(async move {
+                let _running = stay;
+                fault.suffer().await
+            }));
+        }
+        let Some(fault) = &mut self.fault else {
+            return Poll::Ready(Ok(()));
+        };
+        let result = ready!(fault.as_mut().poll(cx));
+        self.fault = None;
+        Poll::Ready(result)
+    }
 }
 
 impl<S, Req> Service<Req> for Boundary<S>
@@ -35,11 +98,17 @@ where
     type Error = Error;
     type Future = BoundaryFuture<S, Req>;
 
-    always_ready!();
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        if self.command.0.experiment.is_on() || self.fault.is_some() {
+            return self.poll_fault(cx);
+        }
+        Poll::Ready(Ok(()))
+    }
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        let stay = Stay::begin(self.recorder.clone(), self.parts);
+        let stay = Stay::begin(self.command.0.recorder.clone(), self.parts);
         let _counting = stay.hide_command();
         let call = Dispatch::start(&mut self.inner, request);
         BoundaryFuture { call, stay }
@@ -72,8 +141,13 @@ where
         let this = self.project();
         let _counting = this.stay.hide_command();
         let result = ready!(watch_for_panic!(this.call.poll(cx), this.stay.end()));
-        this.stay.end();
-        Poll::Ready(result.map_err(|error| error.within(&this.stay.recorder.name)))
+        if result.is_ok() {
+            this.stay.end();
+        }
+        Poll::Ready(result.map_err(|error| {
+            this.stay.end_with_work();
+            error.within(&this.stay.recorder.name)
+        }))
     }
 }
 
@@ -115,11 +189,26 @@ impl Stay {
             self.recorder.concurrency.leave();
         }
     }
+
+    /// Work that goes on without its caller is still running.
+    #[cold]
+    fn end_with_work(&mut self) {
+        match Unfinished::reported().filter(|_| self.is_running.get()) {
+            Some(work) => {
+                self.is_running = Flag::new(false);
+                let recorder = self.recorder.clone();
+                work.hold(OnDrop(move || recorder.concurrency.leave()));
+            }
+            None => self.end(),
+        }
+    }
 }
 
 impl Drop for Stay {
     #[inline]
     fn drop(&mut self) {
-        self.end();
+        if self.is_running.get() {
+            self.end_with_work();
+        }
     }
 }

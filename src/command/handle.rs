@@ -9,12 +9,18 @@ use std::{
 
 use arc_swap::ArcSwap;
 
-use super::{Catalog, Code, CommandSettings, KeyedSettings};
+use super::{
+    Catalog, Code, CommandSettings, KeyedSettings,
+    experiment::{Experiment, Plan},
+    uninterrupted,
+};
 use crate::{
+    call::Terms,
     circuit_breaker::CircuitBreaker,
-    context::RequestScope,
+    context::{Reprieve, RequestScope},
+    error::Knob,
     fallback::Limits,
-    metrics::Recorder,
+    metrics::{Parts, Recorder},
     request_cache::Cache,
     semaphore::Permits,
     settings::{InvalidSetting, Isolation, Resolved, ResolvedCommand, table},
@@ -53,6 +59,11 @@ pub(super) struct Inner {
     pub(super) cache_enabled: Arc<AtomicBool>,
     pub(super) timeout: AtomicNanos,
     pub(super) uses_pool: AtomicBool,
+    /// Whether the current settings have a reprieve.
+    pub(super) may_finish: AtomicBool,
+    pub(super) experiment: Experiment,
+    /// Of its single layers, the one under which an experiment's faults are injected.
+    pub(super) innermost_part: OnceLock<Parts>,
     pub(super) current: ArcSwap<Current>,
     /// Held to replace `current` and store it into the layers.
     applying: Mutex<()>,
@@ -66,6 +77,9 @@ pub(super) struct Current {
     pub(super) code: Code,
     pub(super) settings: Resolved,
     pub(super) pool_key: Arc<str>,
+    pub(super) reprieve: Option<Reprieve>,
+    /// The experiment that code has asked for or allowed.
+    plan: Option<Plan>,
     shares_pool: bool,
     /// Under `SEMAPHORE`, only a blocking call needs it.
     pool: OnceLock<ThreadPool>,
@@ -78,13 +92,24 @@ impl Current {
             pool_key,
             shares_pool,
         } = catalog.ranking().command(key, &code);
+        let plan = match code.allows_experiments() {
+            true => Plan::of(&settings),
+            false => Plan::of(&code.settings()),
+        };
         Self {
+            reprieve: uninterrupted::reprieve(&settings),
+            plan,
             code,
             settings,
             pool_key,
             shares_pool,
             pool: OnceLock::new(),
         }
+    }
+
+    /// The experiment that the configuration asks for in vain.
+    fn ignored_plan(&self) -> Option<Plan> {
+        Plan::of(&self.settings).filter(|&asked| Some(asked) != self.plan)
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -109,13 +134,22 @@ impl Command {
             recorder,
             timeout: AtomicNanos::default(),
             uses_pool: AtomicBool::new(false),
+            may_finish: AtomicBool::new(false),
+            experiment: Experiment::default(),
+            innermost_part: OnceLock::new(),
             current: ArcSwap::new(current.clone()),
             applying: Mutex::new(()),
             #[cfg(feature = "retry")]
             retry_budget: OnceLock::new(),
             catalog,
         }));
-        command.configure_layers(&current.settings);
+        // A key that is made late, or again, gets only what is left of a configured experiment.
+        let configured_at = command.0.catalog.ranking().experiments_changed_at;
+        let since = configured_at.filter(|_| Plan::of(&current.code.settings()).is_none());
+        command.configure_layers(&current, since.unwrap_or_else(Timestamp::now));
+        if current.ignored_plan().is_some() && current.code.keyed.is_none() {
+            command.warn_of_ignored_experiment();
+        }
         command
     }
 
@@ -210,7 +244,13 @@ impl Command {
         ));
         if !current.is_same_as(&before) {
             self.0.current.store(current.clone());
-            self.configure_layers(&current.settings);
+            self.configure_layers(&current, Timestamp::now());
+            if current
+                .ignored_plan()
+                .is_some_and(|it| Some(it) != before.ignored_plan())
+            {
+                self.warn_of_ignored_experiment();
+            }
         }
     }
 
@@ -233,8 +273,27 @@ impl Command {
         recorder.concurrency.current() == 0 && recorder.counts(now).0.calls() == 0
     }
 
-    fn configure_layers(&self, settings: &Resolved) {
-        let inner = &*self.0;
+    /// How many permits its calls and its fallbacks hold.
+    pub(crate) fn places_in_use(&self) -> usize {
+        self.0.permits.in_use() + self.0.fallback.running()
+    }
+
+    /// What its calls finish on, unless they are dropped when nobody waits.
+    pub(super) fn terms(&self) -> Option<Terms> {
+        Some(Terms {
+            reprieve: self.0.current.load().reprieve?,
+            command: Some(self.name().clone()),
+            knob: Knob::Setting(&table::FINISH_TIMEOUT),
+        })
+    }
+
+    /// A new experiment runs from `since`.
+    fn configure_layers(&self, current: &Current, since: Timestamp) {
+        let (inner, settings) = (&*self.0, &current.settings);
+        inner.experiment.configure(self.key(), current.plan, since);
+        inner
+            .may_finish
+            .store(current.reprieve.is_some(), Ordering::Relaxed);
         inner.recorder.configure(settings);
         inner.breaker.configure(settings);
         inner.permits.configure(settings);

@@ -37,8 +37,8 @@ pub struct CommandLayer<F = Identity, C = Identity> {
 impl Command {
     /// The command's breaker, timeout and bulkhead as one layer.
     ///
-    /// The isolation can change at run time, so the service and its requests must be able to move
-    /// to a pool's thread: `Send` and `'static`.
+    /// Settings can change at run time, and send a call to a pool's thread or let it outlive its
+    /// caller. So the service, its requests and its futures must be `Send` and `'static`.
     pub fn layer(&self) -> CommandLayer {
         CommandLayer {
             command: self.clone(),

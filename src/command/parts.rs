@@ -67,11 +67,7 @@ impl Command {
         inner: S,
         guard: impl FnOnce(Boundary<S>) -> G,
     ) -> Metered<G> {
-        let inner = guard(Boundary {
-            inner,
-            recorder: self.0.recorder.clone(),
-            parts,
-        });
+        let inner = guard(Boundary::new(inner, self.clone(), parts));
         Metered {
             inner,
             command: self.clone(),

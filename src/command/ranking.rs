@@ -3,8 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::settings::{Code, KeyedSettings};
-use crate::settings::{
-    Assignments, CommandCode, InvalidSetting, Properties, Resolved, ResolvedCommand, Section,
+use crate::{
+    settings::{
+        Assignments, CommandCode, InvalidSetting, Properties, Resolved, ResolvedCommand, Section,
+    },
+    support::Timestamp,
 };
 
 /// Everything that decides a setting, but for a command's or a collapser's own code.
@@ -14,9 +17,19 @@ pub(crate) struct Ranking {
     /// What code says. The configuration outranks it.
     pub(crate) is_adaptive: bool,
     pub(crate) pool_code: BTreeMap<Arc<str>, Assignments>,
+    /// When the configuration's `experiment.*` settings last changed.
+    pub(crate) experiments_changed_at: Option<Timestamp>,
 }
 
 impl Ranking {
+    #[cfg(feature = "config")]
+    pub(crate) fn set_properties(&mut self, properties: Arc<Properties>) {
+        if !properties.experiments().eq(self.properties.experiments()) {
+            self.experiments_changed_at = Some(Timestamp::now());
+        }
+        self.properties = properties;
+    }
+
     pub(super) fn command(&self, key: &Arc<str>, code: &Code) -> ResolvedCommand {
         let keyed = code.keyed.as_deref();
         let code = CommandCode {

@@ -17,6 +17,7 @@ use super::{
     unstarted::{Lazy, Rule, Unstarted},
 };
 use crate::{
+    context::Reprieve,
     error::{Error, IntoSource},
     fallback::WithFallback,
     semaphore::SemaphoreBulkheadLayer,
@@ -62,14 +63,17 @@ impl Command {
         E: Into<BoxError> + 'static,
     {
         let pool = ThreadPoolBulkheadLayer::new(self.pool());
-        let inner = service_fn(|(work, rule): (F, Rule<E>)| {
+        let reprieve = self.0.current.load().reprieve;
+        let inner = service_fn(move |(work, rule): (F, Rule<E>)| {
+            let _reprieve = reprieve.map(Reprieve::enter);
             ready(work().map_err(|error| rule.apply(error)))
         });
         let mut service = self.guard(inner, |inner| pool.layer(inner));
         self.begin_when_polled(move |rule| service.call((work, rule)))
     }
 
-    /// Guards a future that borrows or is not `Send`, always under the command's semaphore.
+    /// Guards a future that borrows or is not `Send`, always under the command's semaphore. It
+    /// cannot outlive its caller, so a timeout drops it whatever `interrupt_on_timeout` says.
     ///
     /// ```
     /// # use tower_hystrix::Error;

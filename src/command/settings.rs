@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use crate::settings::{Assignments, Isolation, table};
+use crate::settings::{Assignments, Isolation, Resolved, Section, table};
 
 /// A [`Command`](crate::Command)'s settings in code.
 ///
@@ -11,6 +11,7 @@ use crate::settings::{Assignments, Isolation, table};
 pub struct CommandSettings {
     pub(super) assignments: Assignments,
     pub(super) group: Option<Arc<str>>,
+    allows_experiments: Option<bool>,
 }
 
 impl CommandSettings {
@@ -29,17 +30,27 @@ impl CommandSettings {
         self
     }
 
+    /// Lets the configuration's `experiment.*` settings inject faults into this command. It has no
+    /// property, so that a file alone can never cause an outage. Code needs no such leave for
+    /// [`inject_errors`](Self::inject_errors) and its like.
+    pub fn allow_experiments(mut self, allow: bool) -> Self {
+        self.allows_experiments = Some(allow);
+        self
+    }
+
     table::execution_setters!();
     table::breaker_setters!();
     table::breaker_switch_setters!();
     table::retry_setters!();
     table::last_good_setters!();
+    table::experiment_setters!();
 
     /// These settings, with `newer` ones on top.
     pub(crate) fn merged(&self, newer: &Self) -> Self {
         Self {
             assignments: self.assignments.merged(&newer.assignments),
             group: newer.group.as_ref().or(self.group.as_ref()).cloned(),
+            allows_experiments: newer.allows_experiments.or(self.allows_experiments),
         }
     }
 }
@@ -65,6 +76,17 @@ impl Code {
             own: CommandSettings::default(),
             keyed: Some(keyed.clone()),
         }
+    }
+
+    pub(super) fn allows_experiments(&self) -> bool {
+        let of_layer = || self.keyed.as_ref()?.settings.allows_experiments;
+        self.own.allows_experiments.or_else(of_layer) == Some(true)
+    }
+
+    /// What the settings would be with no configuration.
+    pub(super) fn settings(&self) -> Resolved {
+        let of_layer = self.keyed.iter().map(|it| &it.settings.assignments);
+        Resolved::new(Section::Command, of_layer.chain([&self.own.assignments]))
     }
 
     /// The group key, unless it is the command key.

@@ -21,6 +21,7 @@ static HOOKS: LazyLock<ArcSwap<Vec<Hook>>> = LazyLock::new(ArcSwap::default);
 impl CallContext {
     /// Makes every thread pool in the process carry a task-local or thread-local of yours, as
     /// Hystrix's `wrapCallable` does. Call it at start-up; the same pair is kept only once.
+    /// It also goes with a call that is left to finish after its caller has gone.
     ///
     /// `capture` runs on the caller's task. If it gives a value, `enter` gets that on the pool's
     /// thread, and must call its second argument once, which runs the whole call.

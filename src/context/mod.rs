@@ -8,6 +8,7 @@ mod deadline;
 mod hooks;
 mod priority;
 mod report;
+mod reprieve;
 mod scope;
 mod scope_layer;
 mod transfer;
@@ -25,10 +26,11 @@ pub(crate) use hooks::TaskLocals;
 pub use priority::{Priority, WithPriority};
 pub use report::is_cancelled;
 pub(crate) use report::{Queued, Report};
+pub(crate) use reprieve::Reprieve;
 pub use scope::{RequestScope, Scoped};
 pub use scope_layer::{RequestScopeLayer, RequestScopeService};
 pub(crate) use transfer::Transfer;
-pub(crate) use unfinished::Unfinished;
+pub(crate) use unfinished::{EndOfReport, Unfinished};
 
 use crate::support::{Nanos, OnDrop, Timestamp};
 
@@ -50,6 +52,9 @@ struct Current {
     // These go outward: a layer clears them, calls or polls the next, and reads them.
     inside: Cell<Stacked>,
     has_report: Cell<bool>,
+
+    /// That of the running code, with the deadline that it may have hidden.
+    reprieve: Cell<Option<(Reprieve, Timestamp)>>,
 }
 
 /// The parts that have destructors. Those would make every access to [`Current`] dearer.
@@ -74,6 +79,7 @@ thread_local! {
             priority: Cell::new(Priority::Normal),
             inside: Cell::new(Stacked::NONE),
             has_report: Cell::new(false),
+            reprieve: Cell::new(None),
         }
     };
     static HANDLES: Handles = const {

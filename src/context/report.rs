@@ -4,10 +4,10 @@
 
 use std::sync::{
     Arc, OnceLock,
-    atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+    atomic::{AtomicI64, Ordering::Relaxed},
 };
 
-use super::{CURRENT, HANDLES, Transfer};
+use super::{CURRENT, HANDLES, Reprieve, Transfer};
 use crate::support::{Nanos, OnDrop, Timestamp};
 
 /// Empty for a call that neither waits in a queue nor streams.
@@ -124,7 +124,7 @@ pub(crate) struct Queued {
     until: AtomicI64,
     /// What was reported on the pool's thread.
     pub(crate) transfer: OnceLock<Arc<Transfer>>,
-    is_cancelled: AtomicBool,
+    cancelled_at: OnceLock<Timestamp>,
 }
 
 impl Queued {
@@ -133,7 +133,7 @@ impl Queued {
             since: Timestamp::now(),
             until: AtomicI64::new(Timestamp::NEVER.0),
             transfer: OnceLock::new(),
-            is_cancelled: AtomicBool::new(false),
+            cancelled_at: OnceLock::new(),
         })
     }
 
@@ -164,7 +164,7 @@ impl Queued {
     }
 
     pub(crate) fn cancel(&self) {
-        self.is_cancelled.store(true, Relaxed);
+        self.cancelled_at.get_or_init(Timestamp::now);
     }
 
     /// Makes this the call that [`is_cancelled`] asks about, until the guard is dropped.
@@ -178,11 +178,12 @@ impl Queued {
 /// Whether the call on this pool thread has timed out or lost its caller.
 ///
 /// A thread cannot be interrupted, so long blocking code should ask between steps and return
-/// early. Outside a [`ThreadPool`](crate::ThreadPool) it is always `false`.
+/// early. It stays `false` while the call is [left to finish](crate::CommandSettings::interrupt_on_timeout),
+/// and outside a [`ThreadPool`](crate::ThreadPool).
 pub fn is_cancelled() -> bool {
     HANDLES.with(|handles| {
         let job = handles.job.borrow();
-        job.as_ref()
-            .is_some_and(|job| job.is_cancelled.load(Relaxed))
+        let cancelled_at = job.as_ref().and_then(|job| job.cancelled_at.get());
+        cancelled_at.is_some_and(|&at| !Reprieve::is_in_force(at))
     })
 }

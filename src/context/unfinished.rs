@@ -27,3 +27,14 @@ impl Unfinished {
         lock(&self.0).push(Box::new(guard));
     }
 }
+
+/// A field after a call. Its drop keeps the layers further out from leaving anything with that
+/// call's work, which is not theirs.
+pub(crate) struct EndOfReport;
+
+impl Drop for EndOfReport {
+    #[inline]
+    fn drop(&mut self) {
+        Report::clear();
+    }
+}

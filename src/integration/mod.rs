@@ -39,7 +39,7 @@ pub(crate) mod types {
     #[cfg(feature = "axum")]
     pub use super::route_key::RouteKey;
     pub use super::{
-        adapter::{AdapterFuture, Endpoint},
+        adapter::{AdapterFuture, Endpoint, EndpointFuture},
         http::{ForwardFallback, HttpCache, HttpServer, UpstreamFallback},
     };
 }

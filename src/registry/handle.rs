@@ -241,7 +241,7 @@ impl Registry {
         &self,
         properties: Arc<crate::settings::Properties>,
     ) -> Result<(), InvalidSetting> {
-        self.rerank(|ranking| ranking.properties = properties)?;
+        self.rerank(|ranking| ranking.set_properties(properties))?;
         self.alert(Vec::new());
         Ok(())
     }

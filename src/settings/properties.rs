@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Assignments, DEFAULT_KEY, Resolved, Section, Source, group_in_key,
+    Assignments, DEFAULT_KEY, Resolved, Section, Source, Value, group_in_key,
     isolation::{self, Reach},
     key_in_group, loose_key, policy, table,
 };
@@ -127,6 +127,21 @@ impl Properties {
             pool_key,
             shares_pool: code.keyed.is_some() && !matches!(choice, Some((Reach::Own, _))),
         }
+    }
+
+    /// Each `experiment.*` value with its key and name, but not the line that it is on.
+    pub(crate) fn experiments(&self) -> impl Iterator<Item = (&str, &str, &Value)> {
+        let sections = [&self.keys, &self.loose_keys].map(|it| it.get(&Section::Command));
+        sections
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flat_map(|(key, assignments)| {
+                let held = table::EXPERIMENT
+                    .iter()
+                    .filter_map(|it| assignments.get(it));
+                held.map(|it| (key.as_str(), it.property.name, &it.value))
+            })
     }
 
     /// How the configuration names one key of `group`, apart from the group as a whole.

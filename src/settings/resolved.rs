@@ -201,6 +201,12 @@ impl Resolved {
                     (&table::ADAPTIVE_MIN, problem)
                 })
             }
+            Section::Command
+                if self.get(&table::INJECTED_ERRORS) + self.get(&table::INJECTED_HANGS) > 100 =>
+            {
+                let problem = format!("with {} it must be at most 100", *table::INJECTED_ERRORS);
+                Some((&table::INJECTED_HANGS, problem))
+            }
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
     sync::Arc,
-    task::Poll,
+    task::{Context, Poll, Waker},
 };
 
 use tokio::{runtime::Handle, sync::oneshot};
@@ -14,7 +14,7 @@ use tracing::{Span, dispatcher};
 
 use super::workers::Workers;
 use crate::{
-    call::{Dispatch, check_deadline},
+    call::{check_deadline, finish_on_this_thread},
     context::{CallContext, Deadline, Queued, Report, Stacked, TaskLocals},
     error::Error,
     support::{Nanos, Timestamp},
@@ -147,11 +147,16 @@ impl Run<'_> {
             check_deadline()?;
         }
 
+        if !self.wait_until_ready(&mut service, reply)? {
+            admission
+                .record_unanswered((Timestamp::now() - started).min(Deadline::current().timeout));
+            return Ok(None);
+        }
         let stacked = self
             .has_timeout_outside
             .then(|| Stacked::tell_inward(started));
         // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
-        let mut call = pin!(Dispatch::start(&mut service, request));
+        let mut call = pin!(Some(service.call(request)));
         drop(stacked);
 
         let deadline = Deadline::current();
@@ -161,19 +166,46 @@ impl Run<'_> {
             }
             Report::clear();
             let _deadline = self.moved_by_upload(deadline).set();
-            let progress = call.as_mut().poll(cx);
+            let call = call.as_mut().as_pin_mut().expect("dropped only below");
+            let progress = call.poll(cx).map_err(Error::flatten);
             self.relay_report()?;
             progress.map_ok(Some)
         }))?;
         let (now, transfer) = (Timestamp::now(), self.queued.transfer.get());
         let took = now - started - transfer.map(|it| it.excused(now)).unwrap_or_default();
-        let _deadline = self.moved_by_upload(deadline).set();
+        let moved_deadline = self.moved_by_upload(deadline).set();
         match response {
             _ if took < Nanos::ZERO => {}
             Some(_) => admission.record_success(took),
             None => admission.record_unanswered(took.min(deadline.timeout)),
         }
+        drop(moved_deadline);
+        if response.is_none() {
+            finish_on_this_thread(self.runtime, || call.set(None));
+        }
         Ok(response)
+    }
+
+    /// `false` if the caller leaves first.
+    fn wait_until_ready<S, Req, Reply>(
+        self,
+        service: &mut S,
+        reply: &mut oneshot::Sender<Reply>,
+    ) -> Result<bool, Error>
+    where
+        S: Service<Req, Error: Into<BoxError> + 'static>,
+    {
+        let mut poll_ready = |cx: &mut Context<'_>| service.poll_ready(cx).map_err(Error::flatten);
+        if poll_ready(&mut Context::from_waker(Waker::noop()))?.is_ready() {
+            return Ok(true);
+        }
+        self.runtime
+            .block_on(poll_fn(|cx| match reply.poll_closed(cx) {
+                Poll::Ready(()) => Poll::Ready(Ok(false)),
+                Poll::Pending => {
+                    poll_ready(cx).map(|it| it.and_then(|()| check_deadline()).map(|()| true))
+                }
+            }))
     }
 
     fn relay_report(self) -> Result<(), Error> {

@@ -323,7 +323,7 @@ async fn to3_a_disabled_timeout_never_fires() {
     assert_eq!(case.log(), ["SUCCESS"]);
 }
 
-/// No thread can be interrupted: async work is always dropped, and blocking work runs on.
+/// No thread can be interrupted: by default async work is dropped, and blocking work runs on.
 #[tokio::test(start_paused = true)]
 async fn to4_a_timeout_drops_async_work_but_not_blocking_work() {
     let _clock = hold_clock();

@@ -6,6 +6,7 @@ mod cache;
 mod clients;
 mod deadlines;
 mod fallbacks;
+mod finishing;
 mod grpc;
 mod grpc_support;
 mod keys;

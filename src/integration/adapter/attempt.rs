@@ -6,6 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::future::Either;
 use http::{Method, Request, Response, Uri, header::CONTENT_LENGTH};
 use http_body::Body as HttpBody;
 use tokio::task::yield_now;
@@ -13,6 +14,7 @@ use tower::{BoxError, Service};
 
 use super::{Exchange, Options, Outcome, Shape, Side, Treatment, stream::Follow};
 use crate::{
+    call::Finishing,
     context::{Deadline, Report, Transfer},
     integration::body::Body,
     support::{AtomicNanos, Nanos, Timestamp},
@@ -82,6 +84,7 @@ impl Attempt {
     pub(super) async fn make<S, B>(&self, mut service: S, mut request: Request<Body>) -> Outcome
     where
         S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>>,
+        S::Future: Send + 'static,
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         if self.is_uploading() {
@@ -92,7 +95,13 @@ impl Attempt {
             return self.conclude(Err(error), None);
         }
         let notes = self.prepare(&mut request);
-        let call = service.call(request);
+        let call = match self.options.terms(&request) {
+            Some(terms) => {
+                let upload = self.transfer.get().cloned();
+                Either::Left(Finishing::start(terms, upload, || service.call(request)))
+            }
+            None => Either::Right(service.call(request)),
+        };
         let mut answer = call
             .await
             .map(|it| it.map(Body::of_response))

@@ -8,6 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::future::Either;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
 use pin_project_lite::pin_project;
@@ -15,6 +16,7 @@ use tower::{BoxError, Service, ServiceExt};
 
 use super::{BoxedCall, Options, Outcome, attempt::Attempt};
 use crate::{
+    call::Finishing,
     error::Error,
     integration::body::Body,
     support::{always_ready, opaque_debug},
@@ -29,7 +31,7 @@ opaque_debug!(Endpoint);
 
 /// An inner service, without its type.
 trait Call: Send + Sync {
-    fn guarded(&self, request: Request<Body>) -> BoxedCall;
+    fn guarded(&self, request: Request<Body>) -> Either<BoxedCall, Finishing<Outcome>>;
     fn bypass(&self, request: Request<Body>) -> BoxedCall;
 }
 
@@ -45,26 +47,31 @@ where
     S::Future: Send,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    fn guarded(&self, mut request: Request<Body>) -> BoxedCall {
+    fn guarded(&self, mut request: Request<Body>) -> Either<BoxedCall, Finishing<Outcome>> {
         let mut service = self.service.clone();
         let attempt = Attempt::new(self.options.clone(), &mut request);
         if attempt.is_plain_handling()
             && let Poll::Ready(readiness) =
                 service.poll_ready(&mut Context::from_waker(Waker::noop()))
         {
-            return match readiness {
-                Ok(()) => Box::pin(Handling {
-                    call: service.call(request),
-                    attempt,
-                }),
-                Err(error) => Box::pin(ready(attempt.conclude(Err(error.into()), None))),
+            if let Err(error) = readiness {
+                return Either::Left(Box::pin(ready(attempt.conclude(Err(error.into()), None))));
+            }
+            let terms = self.options.terms(&request);
+            let start = || Handling {
+                call: service.call(request),
+                attempt,
+            };
+            return match terms {
+                None => Either::Left(Box::pin(start())),
+                Some(terms) => Either::Right(Finishing::start(terms, None, start)),
             };
         }
         // It waits for the first poll: behind a `Buffer`, `call` sees no deadline.
-        Box::pin(async move {
+        Either::Left(Box::pin(async move {
             let mut work = pin!(attempt.make(service, request));
             poll_fn(|cx| attempt.enter(|| work.as_mut().poll(cx))).await
-        })
+        }))
     }
 
     fn bypass(&self, request: Request<Body>) -> BoxedCall {
@@ -96,13 +103,28 @@ impl Endpoint {
 impl Service<Request<Body>> for Endpoint {
     type Response = Response<Body>;
     type Error = Error;
-    type Future = BoxedCall;
+    type Future = EndpointFuture;
 
     always_ready!();
 
     #[inline]
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        self.0.guarded(request)
+        EndpointFuture(self.0.guarded(request))
+    }
+}
+
+/// The future of an [`Endpoint`].
+#[must_use = "a future does nothing until it is awaited"]
+pub struct EndpointFuture(Either<BoxedCall, Finishing<Outcome>>);
+
+opaque_debug!(EndpointFuture);
+
+impl Future for EndpointFuture {
+    type Output = Outcome;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
+        Pin::new(&mut self.0).poll(cx)
     }
 }
 

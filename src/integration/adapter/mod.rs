@@ -27,7 +27,7 @@ use http::{Request, Response};
 use tower::{BoxError, Layer, Service};
 
 pub(super) use deadline::DeadlineHeader;
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, EndpointFuture};
 pub(super) use exchange::Exchange;
 pub use failed::FailedResponse;
 pub(super) use options::{Options, Side, Treatment, client_options, common_options};

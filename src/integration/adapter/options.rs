@@ -6,7 +6,9 @@ use http::{Request, Response};
 use tower::BoxError;
 
 use super::{DeadlineHeader, Protocol, priority::Priorities};
-use crate::integration::body::Body;
+use crate::{
+    call::Terms, context::Reprieve, error::Knob, integration::body::Body, settings::table,
+};
 
 const READ_AHEAD_LIMIT: usize = 1 << 20;
 
@@ -23,6 +25,9 @@ pub(crate) struct Options {
     pub(crate) read_ahead_limit: usize,
     /// In place of the call's timeout.
     pub(crate) idle_timeout: Option<Duration>,
+    /// Picks the requests whose handlers are left to finish.
+    pub(crate) must_finish: Option<Predicate<Request<Body>>>,
+    pub(crate) finish_timeout: Duration,
     declarations: Vec<(Treatment, Predicate<Request<Body>>)>,
 }
 
@@ -54,6 +59,8 @@ impl Options {
             priorities: Priorities::default(),
             read_ahead_limit: READ_AHEAD_LIMIT,
             idle_timeout: None,
+            must_finish: None,
+            finish_timeout: table::FINISH_TIMEOUT.built_in(),
             declarations: Vec::new(),
         }
     }
@@ -77,6 +84,20 @@ impl Options {
             }
             protocol.is_path(&declared, request.uri().path())
         });
+    }
+
+    /// What the request's handler finishes on, unless it is dropped when nobody waits.
+    #[inline]
+    pub(super) fn terms(&self, request: &Request<Body>) -> Option<Terms> {
+        self.must_finish.as_ref()?(request).then(|| Terms {
+            reprieve: Reprieve {
+                outlives_timeout: true,
+                outlives_caller: true,
+                limit: self.finish_timeout.into(),
+            },
+            command: None,
+            knob: Knob::Code("HttpServerLayer::finish_timeout"),
+        })
     }
 
     #[inline]

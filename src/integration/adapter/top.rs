@@ -14,7 +14,7 @@ use super::{
     exchange::Sender, intake,
 };
 use crate::{
-    context::{Deadline, Priority, Report},
+    context::{Deadline, EndOfReport, Priority, Report},
     error::Error,
     integration::body::Body,
     support::{Id, Timestamp, opaque_debug},
@@ -73,6 +73,7 @@ impl Top {
         Report::clear();
         AdapterFuture {
             call,
+            _end: EndOfReport,
             finish,
             priority,
         }
@@ -178,6 +179,7 @@ async fn keeping_to(asked: Option<Timestamp>, call: impl Future<Output = Outcome
 #[must_use = "a future does nothing until it is awaited"]
 pub struct AdapterFuture<T, E = Error> {
     call: BoxedCall,
+    _end: EndOfReport,
     finish: fn(Outcome) -> Result<T, E>,
     priority: Option<Priority>,
 }

@@ -1,4 +1,4 @@
-use std::convert::Infallible;
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -27,6 +27,9 @@ use crate::{
 /// 5xx is a failure, and reaches the caller as it came unless a fallback answers. An open circuit
 /// or a full bulkhead gives 503 and a timeout 504, so the service never fails.
 ///
+/// A POST, PUT, PATCH or DELETE handler that has begun is [left to finish](Self::finish_if) when
+/// its request times out or its client hangs up.
+///
 /// ```
 /// use axum::{Router, routing::get};
 /// use tower_hystrix::{HttpServerLayer, Registry};
@@ -43,7 +46,35 @@ opaque_debug!(HttpServerLayer);
 impl HttpServerLayer {
     /// Guards each request with `stack`.
     pub fn new(stack: impl HttpStack) -> Self {
-        Self(Adapter::new(stack, Options::new(Http, Side::Server)))
+        Self(Adapter::new(stack, Options::new(Http, Side::Server))).finish_if(|request| {
+            matches!(
+                *request.method(),
+                Method::POST | Method::PUT | Method::PATCH | Method::DELETE
+            )
+        })
+    }
+
+    /// Replaces the rule for which handlers are left to finish: by default, those of POST, PUT,
+    /// PATCH and DELETE.
+    ///
+    /// The client still gets its 504 or fallback on time. The handler goes on and keeps its permit,
+    /// and the calls that it makes have their own timeouts in full, and not the request's deadline.
+    /// One whose request body is still arriving is dropped, as it could not finish.
+    #[must_use]
+    pub fn finish_if(
+        mut self,
+        matches: impl Fn(&Request<Body>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.0.options().must_finish = Some(Arc::new(matches));
+        self
+    }
+
+    /// How long such a handler may go on once nobody waits for it: 30 s by default. It is then
+    /// dropped, with a warning.
+    #[must_use]
+    pub fn finish_timeout(mut self, limit: Duration) -> Self {
+        self.0.options().finish_timeout = limit;
+        self
     }
 
     http_options!();

@@ -14,6 +14,17 @@ properties! { EXECUTION, execution_setters;
     /// Whether calls time out.
     Hystrix TIMEOUT_ENABLED fn timeout_enabled: bool =
         "execution.timeout.enabled", Kind::Flag, Value::Flag(true);
+    /// Whether a timeout drops the call. If not, the caller still gets its timeout or fallback, and
+    /// work that has begun goes on and keeps its permit or thread, under either isolation.
+    Hystrix INTERRUPT_ON_TIMEOUT fn interrupt_on_timeout: bool =
+        "execution.isolation.thread.interruptOnTimeout", Kind::Flag, Value::Flag(true);
+    /// Whether a caller who leaves drops the call. If it is not set, the same as the setting for
+    /// timeouts.
+    Hystrix INTERRUPT_ON_CANCEL fn interrupt_on_cancel: bool =
+        "execution.isolation.thread.interruptOnFutureCancel", Kind::Flag, Value::Flag(true);
+    /// How long a call that is not interrupted may go on after its timeout, or after its caller left.
+    Extra FINISH_TIMEOUT fn finish_timeout: Duration =
+        "execution.finishTimeoutInMilliseconds", MILLIS, millis(30_000);
     /// How many calls the semaphore admits at once. Setting it fixes the limit, unless
     /// `adaptive.enabled` is set too: the limit then begins here.
     Hystrix MAX_CONCURRENT fn max_concurrent_requests: usize =
@@ -62,14 +73,6 @@ properties! { POOL_CHOICE;
 }
 
 properties! { COMMAND_MOOT;
-    /// Rust cannot interrupt a thread. A timeout always drops the call's future, and blocking code
-    /// can ask `is_cancelled()`.
-    Moot INTERRUPT_ON_TIMEOUT: bool =
-        "execution.isolation.thread.interruptOnTimeout", Kind::Flag, Value::Flag(true);
-    /// Rust cannot interrupt a thread. A caller who leaves always drops the call's future, and
-    /// blocking code can ask `is_cancelled()`.
-    Moot INTERRUPT_ON_CANCEL: bool =
-        "execution.isolation.thread.interruptOnFutureCancel", Kind::Flag, Value::Flag(false);
     /// The window always has 10 buckets, and the breaker's 20, which keeps a command's memory fixed.
     Moot WINDOW_BUCKETS: usize =
         "metrics.rollingStats.numBuckets", at_least(1), Value::Number(10);

@@ -57,6 +57,7 @@ macro_rules! properties {
 mod breaker;
 mod collapser;
 mod command;
+mod experiment;
 mod last_good;
 mod retry;
 mod stream;
@@ -65,6 +66,7 @@ mod thread_pool;
 pub(crate) use breaker::*;
 pub(crate) use collapser::*;
 pub(crate) use command::*;
+pub(crate) use experiment::*;
 pub(crate) use last_good::*;
 pub(crate) use retry::*;
 pub(crate) use stream::*;
@@ -77,6 +79,7 @@ pub(super) static COMMAND: &[&[&Property]] = &[
     BREAKER_SWITCHES,
     RETRY,
     LAST_GOOD,
+    EXPERIMENT,
     COMMAND_MOOT,
 ];
 pub(super) static THREAD_POOL: &[&[&Property]] = &[POOL];

@@ -1,0 +1,129 @@
+//! A call that goes on when it is dropped.
+//!
+//! A future cannot move once it has been polled, so the call is boxed from the start. All else waits
+//! until it is dropped.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::FutureExt;
+use pin_project_lite::pin_project;
+use tracing::{Instrument, Span};
+
+use super::remainder;
+use crate::{
+    context::{CallContext, Deadline, Report, Reprieve, Transfer},
+    error::Knob,
+    support::Timestamp,
+};
+
+pub(crate) struct Finishing<T>(Option<Pin<Box<dyn Work<Output = T>>>>);
+
+/// The terms that a call finishes on, and what to tell the operator if it does not.
+#[derive(Clone)]
+pub(crate) struct Terms {
+    pub(crate) reprieve: Reprieve,
+    pub(crate) command: Option<Arc<str>>,
+    /// What raises the reprieve's limit.
+    pub(crate) knob: Knob,
+}
+
+impl<T> Finishing<T> {
+    /// `upload` is the request's body, if the caller knows that to be still arriving.
+    pub(crate) fn start<F>(
+        terms: Terms,
+        upload: Option<Arc<Transfer>>,
+        start: impl FnOnce() -> F,
+    ) -> Self
+    where
+        F: Future<Output = T> + Send + 'static,
+    {
+        let _reprieve = terms.reprieve.enter();
+        Self(Some(Box::pin(Watched {
+            future: start(),
+            terms,
+            report: Report {
+                queued: None,
+                transfer: upload,
+            },
+            caller: None,
+        })))
+    }
+}
+
+impl<T> Future for Finishing<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        let work = self.0.as_mut().expect("polled after completion");
+        let output = ready!(work.as_mut().poll(cx));
+        self.0 = None;
+        Poll::Ready(output)
+    }
+}
+
+impl<T> Drop for Finishing<T> {
+    fn drop(&mut self) {
+        if let Some(work) = self.0.take() {
+            work.go_on_alone();
+        }
+    }
+}
+
+trait Work: Future + Send {
+    fn go_on_alone(self: Pin<Box<Self>>);
+}
+
+pin_project! {
+    struct Watched<F> {
+        #[pin]
+        future: F,
+        terms: Terms,
+        report: Report,
+        // Kept from a poll, since a drop can come from anywhere. `None` if the future has not been
+        // polled, or has panicked.
+        caller: Option<(CallContext, Span)>,
+    }
+}
+
+impl<F: Future> Future for Watched<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let caller = this.caller.take();
+        Report::clear();
+        let reprieve = this.terms.reprieve.enter();
+        let progress = this.future.poll(cx);
+        drop(reprieve);
+        if progress.is_pending() {
+            this.report.listen();
+            let (mut context, span) =
+                caller.unwrap_or_else(|| (CallContext::current(), Span::current()));
+            context.deadline = Deadline::current();
+            *this.caller = Some((context, span));
+        }
+        progress
+    }
+}
+
+impl<F: Future + Send + 'static> Work for Watched<F> {
+    #[cold]
+    fn go_on_alone(self: Pin<Box<Self>>) {
+        let Some((context, span)) = self.caller.clone() else {
+            return;
+        };
+        let (now, terms) = (Timestamp::now(), self.terms.clone());
+        let until = terms.reprieve.ends_at(now, context.deadline.at);
+        // Without the rest of its request it cannot finish, and would only hold a permit.
+        let is_uploading = self.report.transfer().is_some_and(|it| it.is_uploading());
+        if until > now && !is_uploading {
+            let _span = span.enter();
+            let work = context.run(self.map(drop)).in_current_span();
+            remainder::run(Box::pin(work), now, until, terms);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Runs the rest of a call that nobody waits for.
+
+use std::{
+    cell::RefCell,
+    future::poll_fn,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    task::Poll,
+    time::Duration,
+};
+
+use futures_util::future::{BoxFuture, join_all};
+use tokio::{runtime::Handle, time::timeout_at};
+use tracing::Instrument;
+
+use super::Terms;
+use crate::{
+    context::{Report, TaskLocals, Unfinished},
+    support::{OnDrop, Places, Timestamp},
+};
+
+const TARGET: &str = "tower_hystrix::call";
+
+/// In the whole process. A bulkhead is usually the nearer limit, but a stack need not have one.
+const MAX_REMAINDERS: usize = 10_000;
+
+type Remainder = BoxFuture<'static, ()>;
+
+thread_local! {
+    /// `Some` while a pool's thread drops its call.
+    static KEPT_HERE: RefCell<Option<Vec<Remainder>>> = const { RefCell::new(None) };
+}
+
+/// Runs `work`, which was given up at `given_up`, and drops it at `until`.
+pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, terms: Terms) {
+    static PLACES: LazyLock<Places> = LazyLock::new(Places::default);
+    let Ok(runtime) = Handle::try_current() else {
+        return;
+    };
+    let Some(place) = PLACES.take(MAX_REMAINDERS) else {
+        return warn_of_too_many(&terms);
+    };
+    let (held, mut task_locals) = (Unfinished::default(), Some(TaskLocals::capture()));
+    held.clone().report();
+    let remainder = async move {
+        let steps = poll_fn(|cx| {
+            let step = || (work.as_mut().poll(cx), TaskLocals::capture());
+            let Some((progress, next)) = task_locals.take().and_then(|it| it.enter(step)) else {
+                return Poll::Ready(());
+            };
+            task_locals = Some(next);
+            progress
+        });
+        let is_cut = timeout_at(until.to_instant(), steps).await.is_err();
+        let (command, limit) = (terms.command.as_deref(), terms.reprieve.limit);
+        if is_cut && until - given_up >= limit {
+            let (limit, knob) = (Duration::from(limit), terms.knob);
+            tracing::warn!(
+                target: TARGET,
+                command,
+                "dropped work that was still unfinished {limit:?} after its caller had gone; raise \
+                 {knob} to allow longer",
+            );
+        }
+        Report::clear();
+        drop((work, place));
+        // A handler under the call may go on for longer, on terms of its own.
+        if let Some(further_in) = Unfinished::reported() {
+            further_in.hold(held);
+        }
+        Report::clear();
+    };
+    let remainder: Remainder = Box::pin(remainder.in_current_span());
+    let elsewhere = KEPT_HERE.with_borrow_mut(|kept| match kept {
+        Some(kept) => {
+            kept.push(remainder);
+            None
+        }
+        None => Some(remainder),
+    });
+    if let Some(remainder) = elsewhere {
+        runtime.spawn(remainder);
+    }
+}
+
+/// Runs `drop_call`, and then on this thread whatever of the call goes on. It may block, so it must
+/// not move to the runtime's threads.
+pub(crate) fn finish_on_this_thread(runtime: &Handle, drop_call: impl FnOnce()) {
+    KEPT_HERE.set(Some(Vec::new()));
+    let mut kept = Vec::new();
+    let collect = OnDrop(|| kept = KEPT_HERE.take().unwrap_or_default());
+    drop_call();
+    drop(collect);
+    Report::clear();
+    if !kept.is_empty() {
+        runtime.block_on(join_all(kept));
+    }
+}
+
+fn warn_of_too_many(terms: &Terms) {
+    static DROPPED: AtomicU64 = AtomicU64::new(0);
+    let count = DROPPED.fetch_add(1, Relaxed) + 1;
+    if count.is_power_of_two() {
+        tracing::warn!(
+            target: TARGET,
+            command = terms.command.as_deref(),
+            count,
+            "dropped unfinished work, since {MAX_REMAINDERS} calls already run without a caller",
+        );
+    }
+}

@@ -1,0 +1,208 @@
+//! A server's handlers that change something run to their end.
+
+use std::{
+    future::pending,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{Router, routing::any};
+use http::Request;
+use tokio::{
+    io::AsyncWriteExt,
+    net::TcpStream,
+    time::{Instant, sleep},
+};
+use tower::{ServiceBuilder, ServiceExt};
+use tower_hystrix::*;
+
+use crate::support::*;
+
+/// A handler that charges a card through a command of its own, and then saves the order.
+#[derive(Clone, Default)]
+struct Shop {
+    steps: Arc<Mutex<Vec<&'static str>>>,
+    charging: Signal,
+    card_answers: Signal,
+    ended: Signal,
+}
+
+impl Shop {
+    fn router(&self, card: Command) -> Router {
+        let shop = self.clone();
+        let handler = async move |_body: String| {
+            let (_ended, bank) = (shop.ended.on_drop(), shop.clone());
+            let charge = async move {
+                bank.steps.lock().unwrap().push("charge");
+                bank.charging.raise();
+                bank.card_answers.wait().await;
+                Ok::<_, Error>(())
+            };
+            card.run(charge).await?;
+            shop.steps.lock().unwrap().push("order");
+            Ok::<_, Error>("thanks")
+        };
+        Router::new().route("/", any(handler))
+    }
+
+    async fn serve(&self, layer: HttpServerLayer) -> Server {
+        let card = Registry::new().command_with("card", |it| it.timeout(DAY));
+        serve(self.router(card.unwrap()).layer(layer)).await
+    }
+
+    async fn steps_in_the_end(&self) -> Vec<&'static str> {
+        self.card_answers.raise();
+        self.ended.wait().await;
+        self.steps.lock().unwrap().clone()
+    }
+
+    /// Lets a request time out while the card is being charged.
+    async fn time_out(&self, request: reqwest::Request) {
+        let call = tokio::spawn(plain().execute(request));
+        self.charging.wait().await;
+        jump(TIMEOUT).await;
+        assert_eq!(call.await.unwrap().unwrap().status(), 504);
+    }
+}
+
+/// No test waits for the real limit to pass.
+fn guard(stack: impl HttpStack) -> HttpServerLayer {
+    HttpServerLayer::new(stack).finish_timeout(DAY)
+}
+
+fn ask(method: &str) -> Request<Body> {
+    Request::builder()
+        .method(method)
+        .body(Body::empty())
+        .unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_slow_charge_gives_a_504_one_charge_and_one_order() {
+    let (registry, shop) = (Registry::adaptive(), Shop::default());
+    let card = registry.command_with("card", |it| it.timeout(Duration::from_secs(10)));
+    let layer = HttpServerLayer::new(registry.keyed("api", by_route));
+    let (app, began) = (shop.router(card.unwrap()).layer(layer), Instant::now());
+    assert_eq!(app.oneshot(ask("POST")).await.unwrap().status(), 504);
+    assert_eq!(began.elapsed(), Duration::from_secs(1));
+
+    registry
+        .drain(Duration::from_millis(500))
+        .await
+        .unwrap_err();
+    shop.card_answers.raise();
+    registry.drain(Duration::from_secs(1)).await.unwrap();
+    assert_eq!(*shop.steps.lock().unwrap(), ["charge", "order"]);
+}
+
+#[tokio::test]
+async fn a_write_finishes_after_its_504_and_keeps_its_permit_or_thread() {
+    for (isolation, method) in ISOLATIONS
+        .into_iter()
+        .flat_map(|it| ["POST", "PUT", "PATCH", "DELETE"].map(|method| (it, method)))
+    {
+        let (registry, shop) = (Registry::new(), Shop::default());
+        registry
+            .configure_thread_pool("api", |it| it.core_size(1))
+            .unwrap();
+        let one = |it| patient(it).isolation(isolation).max_concurrent_requests(1);
+        let api = registry.command_with("api", one).unwrap();
+        let server = shop.serve(guard(api.clone())).await;
+        shop.time_out(request(method, server.url("/"))).await;
+        assert_eq!(
+            plain().get(server.url("/")).send().await.unwrap().status(),
+            503
+        );
+        assert_eq!(api.snapshot().running, 1);
+
+        assert_eq!(shop.steps_in_the_end().await, ["charge", "order"]);
+        registry.drain(Duration::from_secs(60)).await.unwrap();
+        assert_eq!(
+            (count(&api, Event::Timeout), count(&api, Event::Success)),
+            (1, 0)
+        );
+    }
+}
+
+#[tokio::test]
+async fn so_does_one_under_plain_layers_whose_body_was_long() {
+    let (semaphore, shop) = (SemaphoreBulkheadLayer::new(1), Shop::default());
+    let stack = ServiceBuilder::new().layer(TimeoutLayer::new(TIMEOUT));
+    let server = shop.serve(guard(stack.layer(semaphore.clone()))).await;
+    let post = plain().post(server.url("/")).body("x".repeat(1 << 20));
+    let call = tokio::spawn(post.send());
+    shop.charging.wait().await;
+    // The time that the upload took comes on top.
+    jump(TIMEOUT * 2).await;
+    assert_eq!(call.await.unwrap().unwrap().status(), 504);
+    assert_eq!(semaphore.in_use(), 1);
+    assert_eq!(shop.steps_in_the_end().await, ["charge", "order"]);
+    until(|| semaphore.in_use() == 0).await;
+}
+
+#[tokio::test]
+async fn a_write_finishes_when_its_client_hangs_up() {
+    for isolation in ISOLATIONS {
+        let (api, shop) = (command(isolation), Shop::default());
+        let server = shop.serve(guard(api.clone())).await;
+        let mut client = TcpStream::connect(&server.base["http://".len()..])
+            .await
+            .unwrap();
+        let post = b"POST / HTTP/1.1\r\nhost: shop\r\ncontent-length: 2\r\n\r\n{}";
+        client.write_all(post).await.unwrap();
+        shop.charging.wait().await;
+        drop(client);
+        until(|| api.snapshot().total.calls() == 1).await;
+        assert_eq!(api.snapshot().running, 1);
+        assert_eq!(shop.steps_in_the_end().await, ["charge", "order"]);
+        until(|| api.snapshot().running == 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_read_is_dropped_and_a_rule_of_ones_own_replaces_the_methods() {
+    for (method, is_turned_around, steps) in [
+        ("GET", false, &["charge"][..]),
+        ("POST", true, &["charge"]),
+        ("GET", true, &["charge", "order"]),
+    ] {
+        let (layer, shop) = (guard(command(Isolation::Semaphore)), Shop::default());
+        let layer = match is_turned_around {
+            true => layer.finish_if(|request| request.method().is_safe()),
+            false => layer,
+        };
+        let server = shop.serve(layer).await;
+        shop.time_out(request(method, server.url("/"))).await;
+        assert_eq!(shop.steps_in_the_end().await, steps);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_write_is_dropped_after_30_seconds() {
+    let api = Registry::new().command("api");
+    let app = Router::new().route("/", any(pending::<()>));
+    let app = app.layer(HttpServerLayer::new(api.clone()));
+    assert_eq!(app.oneshot(ask("POST")).await.unwrap().status(), 504);
+    sleep(Duration::from_millis(29_990)).await;
+    assert_eq!(api.snapshot().permits_in_use, 1);
+    sleep(Duration::from_millis(20)).await;
+    assert_eq!(
+        (api.snapshot().permits_in_use, api.snapshot().running),
+        (0, 0)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_whose_body_has_stalled_is_dropped_at_once() {
+    let (api, shop) = (Registry::new().command("api"), Shop::default());
+    let app = shop
+        .router(api.clone())
+        .layer(HttpServerLayer::new(api.clone()));
+    let (_sender, body) = upload();
+    let response = app.oneshot(Request::post("/").body(body).unwrap()).await;
+    assert_eq!(response.unwrap().status(), 408);
+    assert_eq!(
+        (api.snapshot().permits_in_use, api.snapshot().running),
+        (0, 0)
+    );
+}
