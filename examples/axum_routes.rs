@@ -13,7 +13,7 @@ static LOOKUPS: AtomicU32 = AtomicU32::new(0);
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let registry = Registry::new();
+    let registry = Registry::adaptive();
     let client = reqwest::Client::builder().no_proxy().build()?;
     let directory = serve(Router::new().route("/users/{id}", get(look_up))).await?;
 
@@ -41,10 +41,11 @@ async fn main() -> Result<(), BoxError> {
         .layer(RequestScopeLayer::new());
     let app = serve(app).await?;
 
-    for call in 1..=21 {
+    for call in 1..=100 {
         let status = client.get(format!("{app}/report")).send().await?.status();
-        if call >= 20 {
-            println!("/report, call {call}: {status}");
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            println!("/report failed {} times, and now gives {status}", call - 1);
+            break;
         }
     }
     for id in [7, 7] {

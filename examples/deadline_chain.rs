@@ -23,7 +23,7 @@ const STEP: Duration = Duration::from_millis(10);
 async fn main() -> Result<(), BoxError> {
     for passes_deadlines in [false, true] {
         let chain = Chain {
-            registry: Registry::new(),
+            registry: Registry::adaptive(),
             client: reqwest::Client::builder().no_proxy().build()?,
             passes_deadlines,
         };

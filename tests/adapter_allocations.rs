@@ -7,7 +7,11 @@ mod adapters;
 
 use std::{alloc::System, collections::HashMap};
 
+use axum::{Router, routing::any};
+use http::{Method, Request};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use tower::ServiceExt;
+use tower_hystrix::{Body, HttpServerLayer, Registry};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -32,4 +36,22 @@ fn a_command_on_a_router_allocates_three_more_times_than_a_layer_that_does_nothi
     for name in ["axum, a command", "axum, keyed by route"] {
         assert!(allocations[name] <= most, "{allocations:?}");
     }
+
+    let [read, write] = [Method::GET, Method::POST].map(|it| runtime.block_on(allocations_of(it)));
+    assert_eq!(write, read, "a handler that would be left to finish");
+}
+
+/// For each request to a handler that waits once.
+async fn allocations_of(method: Method) -> usize {
+    const REQUESTS: usize = 200;
+    let app = Router::new()
+        .route("/", any(tokio::task::yield_now))
+        .layer(HttpServerLayer::new(Registry::new().command("api")));
+    let region = Region::new(ALLOCATOR);
+    for _ in 0..REQUESTS {
+        let request = Request::builder().method(&method).body(Body::empty());
+        let response = app.clone().oneshot(request.unwrap()).await;
+        assert_eq!(response.unwrap().status(), 200);
+    }
+    region.change().allocations / REQUESTS
 }

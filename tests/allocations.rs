@@ -85,6 +85,13 @@ async fn a_successful_call_allocates_nothing() {
     let run_borrowed = async |pends| command.run_borrowed(backend(pends)).await;
     assert_eq!(allocations(run_borrowed).await, 0, "run_borrowed");
 
+    let picky = async |pends| command.run(backend(pends)).bad_request_if(|_| true).await;
+    assert_eq!(allocations(picky).await, 0, "bad_request_if");
+    let writes = Registry::new().command_with("writes", |it| it.interrupt_on_timeout(false));
+    let writes = writes.unwrap();
+    let finishing = async |pends| writes.run(backend(pends)).await;
+    assert_eq!(allocations(finishing).await, 2 * 2000, "not interrupted");
+
     let keyed = Registry::new().keyed("shard", |pends: &bool| *pends);
     let service = ServiceBuilder::new()
         .layer(keyed.fallback(FallbackLayer::value(0)))

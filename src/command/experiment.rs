@@ -105,9 +105,9 @@ impl Experiment {
             Some(it) => tracing::warn!(
                 target: TARGET,
                 command,
-                it.error_percentage,
-                it.hang_percentage,
-                it.latency_percentage,
+                error_percentage = it.error_percentage,
+                hang_percentage = it.hang_percentage,
+                latency_percentage = it.latency_percentage,
                 latency = ?it.latency,
                 time_left = ?it.time_left,
                 "an experiment has begun",

@@ -31,7 +31,7 @@ impl CommandSettings {
     }
 
     /// Lets the configuration's `experiment.*` settings inject faults into this command. It has no
-    /// property, so that a file alone can never cause an outage. Code needs no such leave for
+    /// property, so that a file alone can never cause an outage. Code does not need it for
     /// [`inject_errors`](Self::inject_errors) and its like.
     pub fn allow_experiments(mut self, allow: bool) -> Self {
         self.allows_experiments = Some(allow);

@@ -21,7 +21,7 @@ pub(super) const UNKNOWN: &str = "unknown";
 ///
 /// let app: Router = Router::new()
 ///     .route("/users/{id}", get(async || "ann"))
-///     .layer(HttpServerLayer::new(Registry::new().keyed("api", by_route)));
+///     .layer(HttpServerLayer::new(Registry::adaptive().keyed("api", by_route)));
 /// ```
 #[cfg(feature = "axum")]
 pub fn by_route(request: &Request<Body>) -> RouteKey {

@@ -147,7 +147,7 @@ mod from_a_file {
 
     #[tokio::test(start_paused = true)]
     async fn it_reaches_only_commands_whose_code_allows_it() {
-        let registry = Registry::new();
+        let (registry, warnings) = (Registry::new(), Warnings::collect());
         let allowed = registry.command_with("db", |it| it.allow_experiments(true));
         let ((db, _), (card, _)) = (
             guarded(&allowed.unwrap()),
@@ -166,10 +166,14 @@ mod from_a_file {
 
         load(&registry, "hystrix.command.db.fallback.enabled=true");
         assert_eq!(at_once(&db, succeeds()), Ok(1));
+        let [begun] = warnings.with("has begun").try_into().unwrap();
+        assert!(begun.contains(r#""db" error_percentage=100"#), "{begun}");
+        let [card, new] = warnings.with("`allow_experiments`").try_into().unwrap();
+        assert!(card.contains("card") && new.contains("new"));
     }
 
     #[tokio::test(start_paused = true)]
-    async fn without_leave_it_cannot_change_the_codes_experiment() {
+    async fn unless_allowed_it_cannot_change_the_codes_experiment() {
         let registry = Registry::new();
         let db = registry.command_with("db", |it| it.inject_latency(ms(10)));
         load(

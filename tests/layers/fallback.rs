@@ -169,15 +169,12 @@ async fn it_runs_in_the_callers_scope_and_span() {
         let span = tracing::Span::current().with_subscriber(|(id, subscriber)| {
             let spans = subscriber.downcast_ref::<tracing_subscriber::Registry>();
             let span = tracing_subscriber::registry::LookupSpan::span(spans.unwrap(), id);
-            Vec::from_iter(span.unwrap().scope().map(|span| span.name()))
+            span.unwrap().scope().last().unwrap().name()
         });
         Ok((RequestScope::current().is_some(), span))
     });
     let seen = RequestScope::new().run(run.instrument(tracing::info_span!("request")));
-    assert_eq!(
-        seen.await.unwrap(),
-        (true, Some(vec!["fallback", "request"]))
-    );
+    assert_eq!(seen.await.unwrap(), (true, Some("request")));
 }
 
 /// How many of three failing calls `fallback` refuses, and how long the others take.

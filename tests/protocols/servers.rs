@@ -66,6 +66,25 @@ async fn a_full_bulkhead_is_503_and_a_timeout_504() {
 }
 
 #[tokio::test]
+async fn a_handlers_error_has_the_status_of_its_kind_and_only_a_timeout_counts() {
+    for (error, status, errors) in [
+        (Error::bad_request("no row"), 400, 0),
+        (Error::throttled("too many clients"), 503, 0),
+        (Error::new(ErrorKind::Timeout, "statement timeout"), 504, 1),
+    ] {
+        let (api, db) = (command(Isolation::Semaphore), command(Isolation::Semaphore));
+        let handler = async move || {
+            db.run(async { Err::<(), anyhow::Error>(error.into()) })
+                .await
+        };
+        let router = Router::new().route("/", get(handler));
+        let server = serve(router.layer(HttpServerLayer::new(api.clone()))).await;
+        assert_eq!(fetch(server.url("/")).await.status(), status);
+        assert_eq!(api.snapshot().circuit.errors, errors);
+    }
+}
+
+#[tokio::test]
 async fn the_refusal_of_a_nested_command_is_still_a_503() {
     let inner = command(Isolation::Semaphore);
     inner.circuit_breaker().force_open();

@@ -34,7 +34,7 @@ use crate::{
 /// # async fn example() -> Result<(), tower::BoxError> {
 /// let (_reporter, health) = tonic_health::server::health_reporter();
 /// tonic::transport::Server::builder()
-///     .layer(GrpcServerLayer::new(Registry::new().command("api")))
+///     .layer(GrpcServerLayer::new(Registry::adaptive().command("api")))
 ///     .add_service(health)
 ///     .serve("127.0.0.1:50051".parse()?)
 ///     .await?;

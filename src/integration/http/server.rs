@@ -36,7 +36,7 @@ use crate::{
 ///
 /// let app: Router = Router::new()
 ///     .route("/", get(async || "hello"))
-///     .layer(HttpServerLayer::new(Registry::new().command("api")));
+///     .layer(HttpServerLayer::new(Registry::adaptive().command("api")));
 /// ```
 #[derive(Clone)]
 pub struct HttpServerLayer(Adapter);
