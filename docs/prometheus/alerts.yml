@@ -4,11 +4,15 @@
 groups:
   - name: hystrix
     rules:
-      # Calls each second that were meant to reach the dependency, by outcome. Those that an
-      # operator refuses by forcing the circuit open are left out.
+      # Calls each second, by outcome. Those that are refused on purpose are left out: sheddable
+      # ones in an overload, and all while the circuit is forced open.
       - record: instance_command_outcome:hystrix_calls:rate5m
         expr: |
-          rate(hystrix_calls_total{outcome=~"success|failure|timeout|.*_rejected"}[5m])
+          rate(hystrix_calls_total{outcome=~"success|failure|timeout"}[5m])
+          or label_replace(
+            sum without (priority) (rate(hystrix_calls_rejected_total{priority!="sheddable"}[5m])),
+            "outcome", "rejected", "", ""
+          )
           or (
             rate(hystrix_calls_total{outcome="short_circuited"}[5m])
               unless ignoring (outcome) max_over_time(hystrix_circuit_forced[6m]) == 1
@@ -62,7 +66,7 @@ groups:
         expr: |
           sum by (job, command) (instance_command_outcome:hystrix_calls:rate5m{outcome=~"failure|timeout|short_circuited"})
             /
-          sum by (job, command) (instance_command_outcome:hystrix_calls:rate5m{outcome!~".*_rejected"})
+          sum by (job, command) (instance_command_outcome:hystrix_calls:rate5m{outcome!="rejected"})
             > 0.1
           and
           sum by (job, command) (instance_command_outcome:hystrix_calls:rate5m{outcome=~"failure|timeout|short_circuited"})
@@ -96,3 +100,11 @@ groups:
           severity: info
         annotations:
           summary: "The circuit of {{ $labels.command }} has been forced open for an hour"
+
+      # It stands beside the alerts that the experiment sets off, and Alertmanager can mute them by it.
+      - alert: HystrixExperimentRunning
+        expr: sum by (job, instance, command) (hystrix_experiment_seconds_left) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: "An experiment injects faults into {{ $labels.command }} on {{ $labels.instance }} for {{ $value | humanizeDuration }} more"

@@ -8,22 +8,16 @@ use super::{
 use crate::settings::{Isolation, Resolved, Section, group_in_key, table};
 
 impl ConfigReport {
-    /// A command's isolation, limit, timeout and breaker in plain words, a line for each.
+    /// A command's isolation, limit, timeout, breaker and any experiment in plain words, a line each.
     pub fn summary(&self, command: &str) -> Vec<String> {
         let settings = without_code(&self.properties, Section::Command, command);
-        let timeout = if settings.get(&table::TIMEOUT_ENABLED) {
-            format!(
-                "A call times out after {:?}.",
-                settings.get(&table::TIMEOUT)
-            )
-        } else {
-            "A call never times out.".into()
-        };
-        vec![
+        let mut lines = vec![
             self.bulkhead(command, &settings),
-            timeout,
+            timeout(&settings),
             breaker(&settings),
-        ]
+        ];
+        lines.extend(experiment(&settings));
+        lines
     }
 
     fn semaphore(&self, settings: &Resolved) -> String {
@@ -72,6 +66,37 @@ impl ConfigReport {
             "THREAD isolation on the pool `{key}`{caveat}: {threads} calls run at once, {queue} wait, and more are rejected."
         )
     }
+}
+
+fn timeout(settings: &Resolved) -> String {
+    let timeout = settings.get(&table::TIMEOUT);
+    if !settings.get(&table::TIMEOUT_ENABLED) {
+        "A call never times out.".into()
+    } else if settings.get(&table::INTERRUPT_ON_TIMEOUT) {
+        format!("A call times out after {timeout:?}.")
+    } else {
+        let more = settings.get(&table::FINISH_TIMEOUT);
+        format!("A call times out after {timeout:?}, and its work may go on for {more:?} more.")
+    }
+}
+
+fn experiment(settings: &Resolved) -> Option<String> {
+    let latency = settings.get(&table::INJECTED_LATENCY);
+    let delays = settings.get(&table::INJECTED_DELAYS) * u32::from(!latency.is_zero());
+    let faults = [
+        (settings.get(&table::INJECTED_ERRORS), "fail".into()),
+        (settings.get(&table::INJECTED_HANGS), "hang".into()),
+        (delays, format!("wait {latency:?}")),
+    ];
+    let faults = faults.iter().filter(|(share, _)| *share > 0);
+    let faults = Vec::from_iter(faults.map(|(share, fault)| format!("{share}% of calls {fault}")));
+    let duration = settings.get(&table::EXPERIMENT_DURATION);
+    (!faults.is_empty()).then(|| {
+        format!(
+            "If the code allows experiments, then for {duration:?} {}.",
+            faults.join(", and ")
+        )
+    })
 }
 
 fn breaker(settings: &Resolved) -> String {

@@ -28,6 +28,7 @@ families! {
     Gauge INFO = "command_info", "Always 1. Its labels give a command's group, pool and isolation.";
     Counter CALLS = "calls_total", "Calls that ended, each under exactly one outcome.";
     Counter EVENTS = "events_total", "What happened on top of an outcome, such as a fallback.";
+    Counter REJECTED = "calls_rejected_total", "Calls that the bulkhead rejected, by their priority.";
     Histogram LATENCY = "latency_seconds", "How long calls took, with queueing and without fallbacks.";
     Gauge CIRCUIT_STATE = "circuit_state", "1 for the state that the breaker is in, else 0.";
     Gauge CIRCUIT_FORCED = "circuit_forced", "1 while the breaker is forced or disabled.";
@@ -42,6 +43,8 @@ families! {
     Gauge LIMIT_MOVED = "semaphore_limit_moved_timestamp_seconds", "When an adaptive limit last moved, and why.";
     Gauge FALLBACKS_RUNNING = "fallbacks_running", "Async fallbacks that are running.";
     Gauge OPEN_STREAMS = "streams_open", "Response streams that have been handed on and have not ended.";
+    Gauge EXPERIMENT_LEFT = "experiment_seconds_left", "How long the running experiment will go on, or 0 if there is none.";
+    Counter INJECTED = "injected_calls_total", "Calls that an experiment failed, hung or delayed.";
 
     Gauge POOL_THREADS = "thread_pool_threads", "Threads alive, busy or idle.";
     Gauge POOL_ACTIVE = "thread_pool_active", "Calls that hold a thread.";

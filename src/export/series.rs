@@ -8,7 +8,8 @@ use std::{
 use super::families::{self, Family};
 use crate::{
     circuit_breaker::CircuitState, collapser::CollapserSnapshot, command::CommandSnapshot,
-    metrics::Event, registry::Snapshot, support::Id, thread_pool::ThreadPoolSnapshot,
+    context::Priority, metrics::Event, registry::Snapshot, support::Id,
+    thread_pool::ThreadPoolSnapshot,
 };
 
 /// The same in every process, since only equal buckets add up across a fleet. They are closest
@@ -93,6 +94,11 @@ impl Subject {
                 .label(label, name.clone());
         }
 
+        for priority in Priority::ALL {
+            this.add(&families::REJECTED, command.rejected(priority) as f64)
+                .label("priority", priority.as_str());
+        }
+
         let latency = &command.latency;
         for bound in LATENCY_BOUNDS {
             let within = latency.total_within(bound.parse().expect("a bound is a number"));
@@ -126,6 +132,12 @@ impl Subject {
             command.fallbacks_running as f64,
         );
         this.add(&families::OPEN_STREAMS, command.open_streams as f64);
+        let left = command.experiment.as_ref().map(|it| it.time_left);
+        this.add(
+            &families::EXPERIMENT_LEFT,
+            left.unwrap_or_default().as_secs_f64(),
+        );
+        this.add(&families::INJECTED, command.injected_calls as f64);
         if let Some(change) = command.last_limit_change {
             let at = change.at.duration_since(UNIX_EPOCH).unwrap_or_default();
             this.add(&families::LIMIT_MOVED, at.as_secs_f64())

@@ -305,8 +305,8 @@ fn what_means_nothing_here_is_a_note() {
     let semaphore = format!("hystrix.command.default.{STRATEGY}=SEMAPHORE");
     for (line, words) in [
         (
-            "hystrix.command.a.execution.isolation.thread.interruptOnTimeout=false",
-            "cannot interrupt",
+            "hystrix.command.a.metrics.rollingStats.numBuckets=5",
+            "always has 10 buckets",
         ),
         (
             "hystrix.threadpool.a.coreSize=3",
@@ -389,6 +389,30 @@ fn the_summary_says_what_a_command_will_do() {
 
     let adaptive = lines("command.a.execution.isolation.semaphore.adaptive.enabled=true");
     assert!(adaptive.check().unwrap().summary("a")[0].contains("1 to 10000 calls run at once"));
+}
+
+#[test]
+fn an_experiment_is_noted_once_and_explained() {
+    let config = yaml(
+        "hystrix.command.a:
+  execution.isolation.thread.interruptOnTimeout: false
+  experiment: {errorPercentage: 20, latencyInMilliseconds: 300, durationInSeconds: 60}",
+    );
+    assert_one(&config, Note, 3, "`allow_experiments`");
+    let summary = config.check().unwrap().summary("a");
+    assert_eq!(
+        [&summary[1], &summary[3]],
+        [
+            "A call times out after 1s, and its work may go on for 30s more.",
+            "If the code allows experiments, then for 60s 20% of calls fail, and 100% of calls wait 300ms."
+        ]
+    );
+    assert_eq!(
+        diagnostics(&lines("command.a.experiment.errorPercentage=0")),
+        []
+    );
+    let share_alone = lines("command.a.experiment.latencyPercentage=5");
+    assert_one(&share_alone, Warning, 1, "without `experiment.latencyIn");
 }
 
 #[test]

@@ -71,6 +71,27 @@ tests:
             exp_annotations: { summary: 50% of calls to partial on a fail or are refused }
       - { alertname: HystrixCallsLost, eval_time: 10m, exp_alerts: *partial }
 
+  - name: shedding sheddable calls is a warning, and rejecting others is critical
+    interval: 1m
+    input_series:
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="success"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="semaphore_rejected"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_rejected_total{job="j",instance="a",command="c",priority="sheddable"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="b",command="c",outcome="success"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="b",command="c",outcome="semaphore_rejected"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_rejected_total{job="j",instance="b",command="c",priority="normal"}', values: "0+60x20" }
+    alert_rule_test:
+      - alertname: HystrixCallsLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: j, instance: b, command: c, severity: critical }
+            exp_annotations: { summary: 50% of calls to c on b fail or are refused }
+      - alertname: HystrixBulkheadRejecting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: j, command: c, severity: warning }
+            exp_annotations: { summary: The bulkhead of c rejects 50% of calls }
+
   - name: a quiet instance that fails does not outweigh a busy one that works
     interval: 1m
     input_series:
@@ -85,6 +106,7 @@ tests:
       - { series: 'hystrix_calls_total{job="j",instance="a",command="c",outcome="success"}', values: "0+60x20" }
       - { series: 'hystrix_calls_total{job="j",instance="b",command="c",outcome="timeout"}', values: "0+20x20" }
       - { series: 'hystrix_calls_total{job="j",instance="b",command="c",outcome="semaphore_rejected"}', values: "0+20x20" }
+      - { series: 'hystrix_calls_rejected_total{job="j",instance="b",command="c",priority="normal"}', values: "0+20x20" }
       - { series: 'hystrix_events_total{job="j",instance="b",command="c",event="fallback_failure"}', values: "0+5x20" }
     alert_rule_test:
       - alertname: HystrixErrorRateHigh
@@ -102,3 +124,15 @@ tests:
         exp_alerts:
           - exp_labels: { job: j, instance: b, command: c, severity: critical }
             exp_annotations: { summary: 12.5% of calls to c on b get no answer from their fallback }
+
+  - name: an experiment shows for as long as it runs
+    interval: 1m
+    input_series:
+      - { series: 'hystrix_experiment_seconds_left{job="j",instance="a",command="c"}', values: "0 90 30 0" }
+    alert_rule_test:
+      - alertname: HystrixExperimentRunning
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, command: c, severity: info }
+            exp_annotations: { summary: An experiment injects faults into c on a for 1m 30s more }
+      - { alertname: HystrixExperimentRunning, eval_time: 3m, exp_alerts: [] }

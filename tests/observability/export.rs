@@ -1,11 +1,12 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
+    time::UNIX_EPOCH,
 };
 
-use futures_util::{FutureExt, future::join_all};
+use futures_util::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
-use tokio::time::advance;
+use tokio::{sync::Semaphore, time::advance};
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::*;
 
@@ -93,21 +94,78 @@ async fn latency_is_a_cumulative_histogram() {
 }
 
 #[test]
-fn an_adaptive_limit_is_marked() {
-    let registry = Registry::new();
-    registry.command("fixed");
+fn each_half_of_the_policy_is_marked() {
+    let registry = Registry::adaptive();
     registry
-        .command_with("moving", |it| it.adaptive_limit_enabled(true))
+        .command_with("sized", |it| it.max_concurrent_requests(5))
+        .unwrap();
+    registry
+        .command_with("tuned", |it| it.request_volume_threshold(5))
         .unwrap();
     let samples = samples(&registry.prometheus_text());
+    for (key, marks) in [("sized", [0.0, 1.0]), ("tuned", [1.0, 0.0])] {
+        let mark = |half| samples[&format!(r#"hystrix_{half}_adaptive{{command="{key}"}}"#)];
+        assert_eq!(["semaphore", "circuit"].map(mark), marks);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overload_shows_the_limit_its_cause_and_whose_calls_were_rejected() {
+    let (registry, workers) = (Registry::adaptive(), Semaphore::new(4));
+    let users = registry.command("users");
+    let serve = async || {
+        let _worker = workers.acquire().await;
+        answer_after(10).await
+    };
+    // Twice what the workers can take, for ten seconds.
+    let call = async |n: u64| {
+        tokio::time::sleep(ms(n * 5 / 4)).await;
+        Priority::Sheddable.run(users.run_borrowed(serve())).await
+    };
+    let outcomes = FuturesUnordered::from_iter((0..8000).map(call));
+    let outcomes: Vec<_> = outcomes.collect().await;
+    let errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+    let rejected = errors.filter(|it| it.kind() == ErrorKind::SemaphoreRejected);
+
+    let (samples, snapshot) = (samples(&registry.prometheus_text()), users.snapshot());
+    let sample =
+        |name, labels: String| samples[&format!(r#"hystrix_{name}{{command="users"{labels}}}"#)];
+    let of_priority = |name| sample("calls_rejected_total", format!(r#",priority="{name}""#));
     assert_eq!(
-        samples[r#"hystrix_semaphore_adaptive{command="fixed"}"#],
-        0.0
+        ["critical", "normal", "sheddable"].map(of_priority),
+        [0.0, 0.0, rejected.count() as f64]
     );
+    let change = snapshot.last_limit_change.unwrap();
     assert_eq!(
-        samples[r#"hystrix_semaphore_adaptive{command="moving"}"#],
-        1.0
+        sample("semaphore_permit_limit", String::new()),
+        snapshot.permit_limit as f64
     );
+    let cause = format!(r#",cause="{}""#, change.cause.as_str());
+    let at = sample("semaphore_limit_moved_timestamp_seconds", cause);
+    assert_eq!(
+        at,
+        change.at.duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_experiment_shows_until_it_ends_and_its_calls_stay_counted() {
+    let registry = Registry::new();
+    let experiment = |it: CommandSettings| it.inject_errors(100).experiment_duration(ms(60_000));
+    let users = registry.command_with("users", experiment).unwrap();
+    users.run(answer_after(0)).await.unwrap_err();
+    for left in [20.0, 0.0] {
+        advance(ms(40_000)).await;
+        let samples = samples(&registry.prometheus_text());
+        assert_eq!(
+            samples[r#"hystrix_experiment_seconds_left{command="users"}"#],
+            left
+        );
+        assert_eq!(
+            samples[r#"hystrix_injected_calls_total{command="users"}"#],
+            1.0
+        );
+    }
 }
 
 #[test]
