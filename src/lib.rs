@@ -2,65 +2,78 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(unreachable_pub)]
 
+// No public module has the name of a well-known crate, such as `http`, `config` or `metrics`.
+// It would hide that crate from a program that says `use tower_hystrix::*`.
+pub mod circuit_breaker;
+pub mod collapser;
+pub mod command;
+#[cfg(feature = "config")]
+pub mod configuration;
+pub mod context;
+pub mod fallback;
+#[cfg(feature = "http")]
+pub mod integration;
+pub mod registry;
+pub mod request_cache;
+pub mod semaphore;
+pub mod telemetry;
+pub mod thread_pool;
+pub mod timeout;
+
 mod call;
-mod circuit_breaker;
-mod collapser;
-mod command;
 #[cfg(feature = "config")]
 mod config;
-mod context;
 #[cfg(feature = "dashboard")]
 mod dashboard;
 mod error;
 #[cfg(feature = "metrics")]
 mod export;
-mod fallback;
-#[cfg(feature = "http")]
-mod integration;
 mod judge;
 #[cfg(all(doctest, feature = "full"))]
 mod manual;
 mod metrics;
 #[cfg(all(test, hystrix_loom))]
 mod models;
-mod registry;
-mod request_cache;
-mod semaphore;
 mod settings;
 mod support;
-mod thread_pool;
-mod timeout;
-pub mod types;
 
-pub use self::metrics::*;
-pub use circuit_breaker::{
-    ChangeCause, CircuitBreaker, CircuitBreakerBuilder, CircuitBreakerLayer, CircuitGateLayer,
-    CircuitSnapshot, CircuitState, Outage, StateChange,
-};
-pub use collapser::{
-    BatchResults, BatchSizes, Collapser, CollapserBuilder, CollapserCounts, CollapserSnapshot,
-    MissingResult,
-};
+// The root has what most programs name. Builders, services, futures and snapshots are only in
+// their modules.
+pub use circuit_breaker::{CircuitBreaker, CircuitBreakerLayer, CircuitGateLayer, CircuitState};
+pub use collapser::{BatchResults, Collapser, MissingResult};
 #[cfg(feature = "retry")]
 pub use command::RetryPolicy;
-pub use command::{
-    Command, CommandLayer, CommandSettings, CommandSnapshot, ExperimentSnapshot, Run,
-};
+pub use command::{Command, CommandLayer, CommandSettings};
 #[cfg(feature = "config")]
-pub use config::{Config, ConfigError, ConfigFormat, ConfigWatcher, Diagnostic, Severity};
+pub use configuration::{Config, ConfigError, ConfigFormat, ConfigWatcher, Severity};
 pub use context::{
     CallContext, Priority, RequestScope, RequestScopeLayer, is_cancelled, time_left,
 };
 pub use error::Error;
-#[cfg(feature = "metrics")]
-pub use export::MetricsPublisher;
 pub use fallback::FallbackLayer;
+#[cfg(feature = "axum")]
+pub use integration::by_route;
+#[cfg(feature = "reqwest-middleware")]
+pub use integration::reqwest::ReqwestMiddleware;
+#[cfg(feature = "reqwest")]
+pub use integration::reqwest::{ReqwestClient, ReqwestLayer};
 #[cfg(feature = "http")]
-pub use integration::*;
+pub use integration::{
+    Body, FailedResponse, HttpStack, by_host,
+    http::{HttpCacheKey, HttpCacheLayer, HttpClient, HttpClientLayer, HttpServerLayer},
+};
+#[cfg(feature = "tonic")]
+pub use integration::{
+    by_grpc_method,
+    grpc::{GrpcClient, GrpcClientLayer, GrpcServerLayer, grpc_response},
+};
 pub use judge::ErrorKind;
-pub use registry::{DrainError, KeyedLayer, Registry, Snapshot};
+pub use registry::{KeyedLayer, Registry};
 pub use request_cache::RequestCacheLayer;
-pub use semaphore::{LimitCause, LimitChange, SemaphoreBulkheadLayer};
-pub use settings::{InvalidSetting, Isolation, SettingSnapshot};
-pub use thread_pool::{ThreadPool, ThreadPoolBuilder, ThreadPoolBulkheadLayer, ThreadPoolSnapshot};
+pub use semaphore::SemaphoreBulkheadLayer;
+pub use settings::{InvalidSetting, Isolation};
+#[cfg(feature = "metrics")]
+pub use telemetry::MetricsPublisher;
+pub use telemetry::{Condition, Event};
+pub use thread_pool::{ThreadPool, ThreadPoolBulkheadLayer};
 pub use timeout::TimeoutLayer;

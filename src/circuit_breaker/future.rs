@@ -17,7 +17,7 @@ use crate::{
 };
 
 pin_project! {
-    /// The future of a [`CircuitBreakerService`](crate::types::CircuitBreakerService).
+    /// The future of a [`CircuitBreakerService`](super::CircuitBreakerService).
     pub struct CircuitBreakerFuture<S, Req>
     where
         S: Service<Req>,

@@ -1,4 +1,9 @@
-//! Stops calling a dependency that keeps failing, and probes it until it recovers.
+//! Middleware that stops calling a dependency that keeps failing.
+//!
+//! A [`CircuitBreaker`] counts how calls end. When too many fail it *opens*, and
+//! [`CircuitBreakerLayer`] refuses calls at once. It later lets a trial call through, and closes
+//! again if that succeeds. [`CircuitGateLayer`] shows an open circuit to a load balancer as a
+//! service that is not ready.
 
 mod builder;
 mod changes;

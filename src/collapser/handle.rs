@@ -73,7 +73,7 @@ where
     }
 
     /// Makes the current scope forget the value of `key`, if the collapser is
-    /// [`cached`](crate::CollapserBuilder::cached).
+    /// [`cached`](super::CollapserBuilder::cached).
     pub fn invalidate(&self, key: &K) {
         if let Some(cache) = &self.0.cache {
             cache.invalidate(RequestScope::current().as_ref(), key);

@@ -196,7 +196,7 @@ impl Command {
     }
 
     /// Forgets, in the current scope, the result of the call with this
-    /// [`cache_key`](crate::Run::cache_key).
+    /// [`cache_key`](super::Run::cache_key).
     pub fn invalidate(&self, cache_key: impl fmt::Display) {
         self.0
             .cache

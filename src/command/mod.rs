@@ -1,6 +1,8 @@
 //! A named dependency, whose layers follow live settings and keep metrics.
 //!
-//! Nothing here decides whether a call runs: it only composes the layers, and counts.
+//! A [`Command`] comes from a [`Registry`](crate::Registry), and composes a circuit breaker, a
+//! timeout and a bulkhead in Hystrix's order. It guards a service as a [`CommandLayer`], or one
+//! call as a [`Run`].
 
 mod bind;
 mod boundary;
@@ -36,3 +38,5 @@ pub use run::{Borrowed, Owned, Run};
 pub use settings::CommandSettings;
 pub(crate) use settings::{Code, KeyedSettings};
 pub use snapshot::CommandSnapshot;
+
+pub use crate::settings::SettingSnapshot;

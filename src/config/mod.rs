@@ -27,13 +27,9 @@ mod watch;
 
 pub use diagnostic::{ConfigError, Diagnostic, Severity};
 pub use format::ConfigFormat;
+pub use report::{ConfigReport, ExplainedSetting, SettingValue};
 pub use sources::Config;
 pub use watch::ConfigWatcher;
-
-pub(crate) mod types {
-    pub use super::report::{ConfigReport, ExplainedSetting, SettingValue};
-    pub use crate::settings::Section;
-}
 
 /// The target of this module's `tracing` events.
 const LOG: &str = "tower_hystrix::config";

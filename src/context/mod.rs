@@ -1,7 +1,10 @@
-//! What travels with a call, out of sight of the request's type.
+//! What travels with a call without being part of its request.
 //!
-//! It is kept in the thread. A future sets the [`CallContext`] while it polls the future inside it,
-//! and afterwards reads the [`Report`] that the inner one has left.
+//! A [`CallContext`] holds the call's deadline, its [`Priority`] and its [`RequestScope`]. Nested
+//! calls inherit it. A spawned task does not, until you hand it over with [`CallContext::run`].
+
+// The context is kept in the thread. A future sets it while it polls the future inside it, and
+// afterwards reads the `Report` that the inner one has left.
 
 mod call_context;
 mod deadline;

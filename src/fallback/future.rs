@@ -11,7 +11,7 @@ use super::{Fallback, Recovery, Standby, Strategy, service::Shared};
 use crate::{call::Dispatch, error::Error, support::opaque_debug};
 
 pin_project! {
-    /// The future of a [`Fallback`](crate::types::Fallback) service.
+    /// The future of a [`Fallback`](super::Fallback) service.
     pub struct FallbackFuture<S, F, Req>
     where
         S: Service<Req>,

@@ -1,4 +1,7 @@
-//! Answers in place of a call that failed.
+//! Middleware that answers in place of a call that failed.
+//!
+//! [`FallbackLayer`] has a constructor for each source of that answer, such as a constant, a
+//! closure or another service. Each gives the layer a different [`Strategy`].
 
 mod future;
 #[cfg(feature = "last-good")]
@@ -24,5 +27,6 @@ pub use service::Fallback;
 use standby::Standby;
 #[cfg(all(feature = "last-good", feature = "http"))]
 pub(crate) use store::Turn;
-pub(crate) use strategy::Strategy;
-pub use strategy::{AsyncFnFallback, FnFallback, KeepNothing, ServiceFallback, ValueFallback};
+pub use strategy::{
+    AsyncFnFallback, FnFallback, KeepNothing, ServiceFallback, Strategy, ValueFallback,
+};

@@ -24,7 +24,7 @@ use crate::{
     note = "a fallback must give the response type of the service that it wraps",
     note = "a constant must be `Clone`, and the closure given to `keep` must take `&{Req}`"
 )]
-#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
+#[allow(missing_docs)]
 pub trait Strategy<Req, Res> {
     /// What it keeps of the request while the call runs.
     type Kept;

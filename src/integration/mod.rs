@@ -1,45 +1,27 @@
-//! Adapters that put any stack on HTTP and gRPC clients and servers.
+//! Adapters that put any stack of layers on an HTTP or gRPC client or server.
+//!
+//! The layers know only `Ok` and `Err`. An adapter knows its protocol: it turns a failing status
+//! into an error on the way in to the stack, and an error into a status on the way out. This module
+//! has what all adapters share, and each protocol has a module of its own.
 
 mod adapter;
 mod body;
 #[cfg(feature = "tonic")]
-mod grpc;
-mod http;
+pub mod grpc;
+pub mod http;
 mod keys;
 mod refusal;
 #[cfg(feature = "reqwest")]
-mod reqwest;
+pub mod reqwest;
 #[cfg(feature = "axum")]
 mod route_key;
 
+pub use adapter::{AdapterFuture, Endpoint, EndpointFuture, FailedResponse, HttpStack};
+pub use body::Body;
 #[cfg(feature = "tonic")]
-pub use self::grpc::{GrpcClient, GrpcClientLayer, GrpcServerLayer, grpc_response};
-#[cfg(feature = "tonic")]
-pub use self::keys::by_grpc_method;
+pub use keys::by_grpc_method;
+pub use keys::by_host;
 #[cfg(feature = "axum")]
-pub use self::keys::by_route;
-#[cfg(feature = "reqwest-middleware")]
-pub use self::reqwest::ReqwestMiddleware;
-#[cfg(feature = "reqwest")]
-pub use self::reqwest::{ReqwestClient, ReqwestLayer};
-pub use self::{
-    adapter::{FailedResponse, HttpStack},
-    body::Body,
-    http::{HttpCacheKey, HttpCacheLayer, HttpClient, HttpClientLayer, HttpServerLayer},
-    keys::by_host,
-};
-
-pub(crate) mod types {
-    #[cfg(feature = "tonic")]
-    pub use super::grpc::{GrpcMessageFallback, GrpcServer};
-    #[cfg(feature = "last-good")]
-    pub use super::http::LastGoodResponse;
-    #[cfg(feature = "reqwest")]
-    pub use super::reqwest::ReqwestFuture;
-    #[cfg(feature = "axum")]
-    pub use super::route_key::RouteKey;
-    pub use super::{
-        adapter::{AdapterFuture, Endpoint, EndpointFuture},
-        http::{ForwardFallback, HttpCache, HttpServer, UpstreamFallback},
-    };
-}
+pub use keys::by_route;
+#[cfg(feature = "axum")]
+pub use route_key::RouteKey;

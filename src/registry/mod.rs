@@ -1,5 +1,7 @@
-//! An application's commands, pools and collapsers by key, and the layer that makes a command for
-//! each key of its requests.
+//! An application's commands, pools and collapsers, by name.
+//!
+//! A [`Registry`] makes each one on first use, and applies configuration to them all. Its
+//! [`KeyedLayer`] makes a command for each route, host or other key of the requests.
 
 mod commands;
 mod drain;

@@ -1,4 +1,7 @@
-//! Makes equal calls within one request scope share one execution.
+//! Middleware that makes equal calls within one request share one execution.
+//!
+//! [`RequestCacheLayer`] keeps each result until the [`RequestScope`](crate::RequestScope) ends.
+//! Outside a scope it caches nothing. [`InvalidateLayer`] clears what a write makes stale.
 
 mod cache;
 mod entries;

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pin_project! {
-    /// The future of a [`SemaphoreBulkhead`](crate::types::SemaphoreBulkhead) service.
+    /// The future of a [`SemaphoreBulkhead`](super::SemaphoreBulkhead) service.
     pub struct SemaphoreBulkheadFuture<S, Req>
     where
         S: Service<Req>,

@@ -1,4 +1,7 @@
-//! Limits how many calls run at once, on the callers' own tasks.
+//! Middleware that limits how many calls run at once.
+//!
+//! [`SemaphoreBulkheadLayer`] runs each call on its caller's own task, and rejects the calls that
+//! are over its limit. For code that blocks its thread, use a [thread pool](crate::thread_pool).
 
 mod adaptive;
 mod future;

@@ -24,7 +24,7 @@ use crate::{
     support::opaque_debug,
 };
 
-/// The future of a [`ThreadPoolBulkhead`](crate::types::ThreadPoolBulkhead) service.
+/// The future of a [`ThreadPoolBulkhead`](super::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
     /// `None` once it has ended.
     call: Option<Result<Submitted<T>, Error>>,

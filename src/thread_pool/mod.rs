@@ -1,4 +1,7 @@
-//! Runs calls on threads of their own, so that one that blocks holds up nobody else.
+//! Middleware that runs calls on threads of their own.
+//!
+//! [`ThreadPoolBulkheadLayer`] sends each call to a [`ThreadPool`], so that a call that blocks
+//! holds up only that pool. For async code, a [semaphore](crate::semaphore) is cheaper.
 
 mod builder;
 mod future;

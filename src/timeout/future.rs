@@ -13,7 +13,7 @@ use crate::{
 };
 
 pin_project! {
-    /// The future of a [`Timeout`](crate::types::Timeout) service.
+    /// The future of a [`Timeout`](super::Timeout) service.
     pub struct TimeoutFuture<S, Req>
     where
         S: Service<Req>,

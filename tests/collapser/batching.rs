@@ -2,6 +2,8 @@ use futures_util::future::join_all;
 use tokio::join;
 use tower::ServiceExt;
 
+use tower_hystrix::collapser::CollapserCounts;
+
 use crate::*;
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use std::{
 };
 
 use tokio::time::{Instant, sleep};
-use tower_hystrix::*;
+use tower_hystrix::{collapser::CollapserBuilder, *};
 
 const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)

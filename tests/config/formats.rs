@@ -5,7 +5,7 @@ use std::fs;
 use tower_hystrix::{
     Config, ConfigFormat,
     Severity::{Error, Warning},
-    types::Section,
+    configuration::Section,
 };
 
 use crate::support::*;

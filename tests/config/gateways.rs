@@ -3,7 +3,7 @@
 use tower_hystrix::{
     Config,
     Severity::{Error, Note, Warning},
-    types::Section,
+    configuration::Section,
 };
 
 use crate::support::*;

@@ -6,7 +6,7 @@ use proptest::{
     sample::select,
     test_runner::{Config as Runner, RngSeed},
 };
-use tower_hystrix::{Config, Severity, types::Section};
+use tower_hystrix::{Config, Severity, configuration::Section};
 
 use crate::support::*;
 

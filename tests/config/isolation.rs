@@ -79,7 +79,7 @@ async fn a_keyed_layers_settings_are_as_specific_as_its_groups() {
 #[test]
 fn explain_names_the_line_that_chose_the_semaphore() {
     let report = properties(&(pool_size("default") + &limit("a"))).check();
-    let section = tower_hystrix::types::Section::Command;
+    let section = tower_hystrix::configuration::Section::Command;
     let (value, source) = setting(&report.unwrap(), section, "a", STRATEGY);
     assert_eq!(value, "SEMAPHORE");
     assert_eq!(source, "implied by a semaphore setting in app.properties:2");

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use tower_hystrix::{Config, Severity::Error, types::Section};
+use tower_hystrix::{Config, Severity::Error, configuration::Section};
 
 use crate::support::*;
 

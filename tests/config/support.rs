@@ -6,8 +6,8 @@ use std::{
 };
 
 use tower_hystrix::{
-    Config, ConfigFormat, Diagnostic, Registry, Severity,
-    types::{ConfigReport, Section, SettingValue},
+    Config, ConfigFormat, Registry, Severity,
+    configuration::{ConfigReport, Diagnostic, Section, SettingValue},
 };
 
 pub(crate) const TIMEOUT: &str = "execution.isolation.thread.timeoutInMilliseconds";

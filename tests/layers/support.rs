@@ -15,7 +15,12 @@ use tokio::sync::{oneshot, watch};
 pub(crate) use tokio::time::{Instant, advance, sleep};
 use tower::util::BoxCloneSyncService;
 pub(crate) use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
-pub(crate) use tower_hystrix::*;
+pub(crate) use tower_hystrix::{
+    circuit_breaker::{ChangeCause, CircuitBreakerBuilder, StateChange},
+    telemetry::LoggedCall,
+    thread_pool::{ThreadPoolBuilder, ThreadPoolSnapshot},
+    *,
+};
 
 /// A response is the number of the backend's call that gave it, from 1.
 pub(crate) type Reply = Result<u32, Error>;

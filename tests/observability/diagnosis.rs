@@ -3,7 +3,11 @@
 use std::future::pending;
 
 use futures_util::future::join_all;
-use tower_hystrix::{Condition::*, Symptom::*, *};
+use tower_hystrix::{
+    Condition::*,
+    telemetry::Symptom::{self, *},
+    *,
+};
 
 use crate::support::*;
 

@@ -1,5 +1,5 @@
 use futures_util::{FutureExt, future::join};
-use tower_hystrix::*;
+use tower_hystrix::{telemetry::RequestLog, *};
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tower_hystrix::*;
+use tower_hystrix::{telemetry::EventCounts, *};
 
 pub(crate) fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

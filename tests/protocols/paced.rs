@@ -9,7 +9,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::time::{Instant, sleep};
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, filter::AsyncFilterLayer, service_fn};
-use tower_hystrix::{types::HttpServer, *};
+use tower_hystrix::{integration::http::HttpServer, *};
 
 use crate::support::{count, is_open, name_the_error};
 

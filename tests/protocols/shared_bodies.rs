@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use http::{Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use tower::{Layer, ServiceExt, layer::layer_fn, service_fn};
-use tower_hystrix::{types::Endpoint, *};
+use tower_hystrix::{integration::Endpoint, *};
 
 use crate::support::*;
 

@@ -3,10 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use tower_hystrix::{
-    Diagnostic,
-    types::{ExplainedSetting, Section, SettingValue},
-};
+use tower_hystrix::configuration::{Diagnostic, ExplainedSetting, Section, SettingValue};
 
 use crate::Explanation;
 

@@ -12,7 +12,7 @@ use std::{
 use clap::{Args, Parser, ValueEnum};
 use tower_hystrix::{
     Config, ConfigFormat,
-    types::{ConfigReport, Section},
+    configuration::{ConfigReport, Section},
 };
 
 /// Checks and explains Hystrix configuration files.

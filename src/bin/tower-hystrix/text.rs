@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use tower_hystrix::{
-    Diagnostic, Severity,
-    types::{ExplainedSetting, Section, SettingValue},
+    Severity,
+    configuration::{Diagnostic, ExplainedSetting, Section, SettingValue},
 };
 
 use crate::Explanation;

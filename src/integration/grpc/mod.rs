@@ -1,4 +1,4 @@
-//! Adapters and fallbacks for tonic.
+//! Adapters and fallbacks for tonic's clients and servers.
 
 mod client;
 mod fallback;

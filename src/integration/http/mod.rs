@@ -1,4 +1,4 @@
-//! Adapters, a cache and fallbacks for any service of `http` types.
+//! Adapters, a cache and fallbacks for any service of `http` types, such as axum's and hyper's.
 
 mod cache;
 mod cache_control;
