@@ -30,6 +30,7 @@ PHASES = ["ok", "hang", "ok", "reset", "ok", "cut", "ok", "down", "ok", "error"]
 COMMAND = "hystrix.command.upstream"
 SHORT_SLEEP = f"{COMMAND}.circuitBreaker.sleepWindowInMilliseconds=500\n"
 CONFIGURATIONS = [
+    "hystrix.adaptive=true\n",
     f"{SHORT_SLEEP}{COMMAND}.execution.isolation.semaphore.maxConcurrentRequests=50\n",
     f"{SHORT_SLEEP}hystrix.threadpool.default.coreSize=40\n",
     f"{COMMAND}.circuitBreaker.errorThresholdPercentage=half\n",

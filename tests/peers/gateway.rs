@@ -25,9 +25,13 @@ struct Site {
 
 impl Site {
     async fn start() -> Self {
+        Self::with("").await
+    }
+
+    async fn with(properties: &str) -> Self {
         let nginx = Nginx::start().await;
         Self {
-            gateway: Gateway::start(&nginx.address, "").await,
+            gateway: Gateway::start(&nginx.address, properties).await,
             nginx,
             client: client(),
         }
@@ -197,7 +201,10 @@ async fn an_upload_that_stalls_gets_408() {
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn ten_stalled_uploads_leave_other_calls_unrefused() {
-    let site = Site::start().await;
+    let site = Site::with(
+        "hystrix.command.upstream.execution.isolation.semaphore.maxConcurrentRequests=10",
+    )
+    .await;
     let uploads = join_all((0..10).map(|_| site.stalled_upload()));
     let check = async || assert_eq!(site.get("/caller").await.status(), 200);
     // One that is refused unread may see its connection reset instead.
