@@ -21,7 +21,6 @@ use crate::{
 /// The causes of ends that come with no error.
 const PANICKED: &str = "the call panicked";
 const LEFT: &str = "the caller stopped waiting";
-const STREAM_ENDED: &str = "the response stream did not end well";
 
 /// Counts the calls through a command's layers, unless one of them further out does.
 #[derive(Clone, Debug)]
@@ -134,6 +133,16 @@ fn record(
     now
 }
 
+fn cause_of_stream_end(event: Event) -> &'static str {
+    match event {
+        Event::Timeout => "the response stream stalled",
+        Event::DeadlineExceeded => "the response stream passed its caller's deadline",
+        Event::Cancelled => "the caller stopped reading the response stream",
+        Event::BadRequest => "the response stream ended by the caller's fault",
+        _ => "the response stream broke off, or ended in an error",
+    }
+}
+
 /// Counts one call as it ends, which a drop does too.
 struct Meter {
     /// `None` once the call is counted, or if a layer further out counts it.
@@ -203,7 +212,7 @@ impl Meter {
             let (now, event) = (Timestamp::now(), Event::of(verdict));
             command.before_counting(now);
             command.recorder().record(now, event, log.as_ref());
-            command.explain(now, event, || STREAM_ENDED.into());
+            command.explain(now, event, || cause_of_stream_end(event).into());
         });
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Command;
+use super::{Command, ExperimentSnapshot};
 use crate::{
     circuit_breaker::{ChangeCause, CircuitSnapshot, CircuitState},
     context::Priority,
@@ -60,6 +60,10 @@ pub struct CommandSnapshot {
     pub fallbacks_running: usize,
     /// Response streams that have been handed on and have not ended.
     pub open_streams: usize,
+    /// The experiment that is injecting faults into its calls, if one is.
+    pub experiment: Option<ExperimentSnapshot>,
+    /// How many calls experiments have failed, hung or delayed since the command was made.
+    pub injected_calls: u64,
     rejected: [u64; Priority::ALL.len()],
     pub(crate) settings: Resolved,
 }
@@ -102,6 +106,8 @@ impl Command {
             last_limit_change: inner.permits.last_limit_change(),
             fallbacks_running: inner.fallback.running(),
             open_streams: inner.recorder.open_streams.taken(),
+            experiment: self.experiment(),
+            injected_calls: self.injected_calls(),
             rejected: inner.recorder.rejected_by_priority(),
             settings: current.settings.clone(),
         }

@@ -77,6 +77,15 @@ pub(super) fn command(command: &CommandSnapshot) -> Value {
         let is_lifted = command.permit_limit >= settings.get(&table::ADAPTIVE_MAX);
         described["adaptive"] = object! { "isLifted": is_lifted, "change": command.last_limit_change.map(limit_change) };
     }
+    if let Some(experiment) = &command.experiment {
+        described["experiment"] = object! {
+            "errors": experiment.error_percentage,
+            "hangs": experiment.hang_percentage,
+            "delays": experiment.latency_percentage,
+            "latency": fine_millis(experiment.latency),
+            "left": millis(experiment.time_left),
+        };
+    }
     // Where no call has a priority, this would only repeat the count.
     if Priority::ALL
         .into_iter()

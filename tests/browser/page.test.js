@@ -238,3 +238,18 @@ test("under a long tick it says how old its figures are, and a short one applies
     await page.locator("#link").getByText("Live").waitFor();
   });
 });
+
+test("an experiment is plain to see while it runs", async () => {
+  const experiment = `hystrix.command.users.experiment.errorPercentage=100
+hystrix.command.users.experiment.latencyInMilliseconds=2`;
+  await control("staged", "configure", PATIENT + experiment);
+  await control("staged", "call", [{ command: "users", count: 2 }]);
+  await visit(`${SITE}/staged`, async (page) => {
+    const users = tile(page, "users");
+    await shows(users, { experiment: /^Experiment: 100% errors, 100% delayed by 2.0 ms · \d+ min left$/ });
+    await shows(users, { cause: "an experiment injected this error" });
+    await page.getByText("1 experiment").waitFor();
+    await control("staged", "configure", PATIENT);
+    await page.getByText(/^(1 experiment|Experiment: .*)$/).last().waitFor({ state: "hidden" });
+  });
+});

@@ -29,10 +29,13 @@ type Sites = Arc<HashMap<&'static str, Site>>;
 
 pub(crate) fn router() -> Router {
     let names = [
-        "merged", "nested", "slash", "either", "empty", "many", "phone", "quiet", "slow",
+        "merged", "nested", "slash", "either", "empty", "many", "phone", "quiet", "slow", "staged",
     ];
     let sites: Sites = Arc::new(names.map(|name| (name, Site::default())).into());
     let registry = |name| &sites[name].registry;
+    registry("staged")
+        .command_with("users", |it| it.allow_experiments(true))
+        .unwrap();
     Router::new()
         .merge(registry("merged").dashboard())
         .nest("/admin/nested", registry("nested").dashboard())
@@ -42,6 +45,7 @@ pub(crate) fn router() -> Router {
         .nest("/many", registry("many").dashboard())
         .nest("/phone", registry("phone").dashboard())
         .nest("/quiet", registry("quiet").dashboard())
+        .nest("/staged", registry("staged").dashboard())
         .nest("/slow", registry("slow").dashboard())
         .route("/control/{site}/configure", post(configure))
         .route("/control/{site}/call", post(call))

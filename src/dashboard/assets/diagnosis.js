@@ -82,6 +82,18 @@ function describeOutage({ outage }) {
   return `Opened ${formatAge(lasted)} ago, at ${formatTime(since)} · ${cause}${describeProbes(failedProbes)}`;
 }
 
+/** @param {Command} command */
+function describeExperiment({ experiment }) {
+  if (!experiment) return "";
+  const { errors, hangs, delays, latency, left } = experiment;
+  const faults = [
+    errors && `${errors}% errors`,
+    hangs && `${hangs}% hangs`,
+    delays && `${delays}% delayed by ${formatDuration(latency)}`,
+  ];
+  return `Experiment: ${faults.filter(Boolean).join(", ")} · ${formatAge(left)} left`;
+}
+
 /** Why an adaptive limit is where it is. @param {Command} command */
 function describeLimit({ adaptive }) {
   if (!adaptive?.change) return "";

@@ -19,6 +19,7 @@ const COMMAND = {
   paint(tile, command, figures) {
     const { now, counts, latency } = command;
     tile.write({
+      experiment: describeExperiment(command),
       status: diagnose(command),
       outage: describeOutage(command.circuit),
       cause: now.cause ?? "",

@@ -31,8 +31,11 @@ function showSummary() {
   const counts = /** @type {Level[]} */ (Object.keys(SEVERITY))
     .map((level) => ({ level, count: levels.filter((other) => other === level).length }))
     .filter(({ count }) => count > 0);
-  setItems(byId("summary"), counts, ({ level, count }) => {
-    const item = element("li", `${count} ${level}`);
+  const items = counts.map(({ level, count }) => [String(level), `${count} ${level}`]);
+  const experiments = shownFigures?.commands.filter(({ experiment }) => experiment).length;
+  if (experiments) items.push(["experiment", plural(experiments, "experiment")]);
+  setItems(byId("summary"), items, ([level, text]) => {
+    const item = element("li", text);
     item.dataset.level = level;
     return item;
   });

@@ -65,7 +65,7 @@ function rank({ subject, trend }, order) {
   switch (order) {
     case "worst":
       // Nothing finer, or tiles would swap places at every tick.
-      return SEVERITY[condition];
+      return SEVERITY[condition] + (subject.experiment ? 0.5 : 0);
     case "name":
       return 0;
     case "rate":
@@ -116,7 +116,8 @@ class Board {
       tile.subject = subject;
       const { condition, symptom } = subject.now;
       const badge = this.kind.badge(subject);
-      tile.searchText = [subject.name, subject.group, condition, symptom, badge].join("\n").toLowerCase();
+      const experiment = subject.experiment && "experiment";
+      tile.searchText = [subject.name, subject.group, condition, symptom, badge, experiment].join("\n").toLowerCase();
       tile.paintBody = () => this.kind.paint(tile, subject, figures);
       setAttribute(tile.node, "data-level", condition);
       tile.write({ badge });

@@ -18,6 +18,7 @@
  * @property {string} name
  * @property {string} [group]
  * @property {Diagnosis} now
+ * @property {{ errors: number, hangs: number, delays: number, latency: number, left: number }} [experiment]
  * @property {Record<LatencyFigure, number> | null} [latency]
  * @property {number} total
  * @property {number} totalErrors
