@@ -2,6 +2,7 @@
 
 mod budget;
 mod properties;
+mod properties_syntax;
 mod toml;
 mod yaml;
 mod yaml_tree;
@@ -140,7 +141,9 @@ impl Flattened {
         self.budget
             .spend(Size::of_entry(&self.name, value), &place)?;
         let entry = Entry::new(&self.name, value.map(String::from), place);
-        Ok(self.entries.push_mut(entry))
+        let index = self.entries.len();
+        self.entries.push(entry);
+        Ok(&mut self.entries[index])
     }
 }
 
