@@ -141,6 +141,13 @@ impl Monitored for Command {
             silence: silence.map_or(Silence::Usual, |length| weigh_silence(self, length)),
         }
     }
+
+    fn is_at_built_in_limit(&self) -> bool {
+        let (settings, permits) = (&self.0.current.load().settings, &self.0.permits);
+        !settings.is_assigned(&table::MAX_CONCURRENT)
+            && !settings.is_assigned(&table::ADAPTIVE_ENABLED)
+            && permits.in_use() >= permits.limit()
+    }
 }
 
 fn circuit_facts(circuit: &CircuitSnapshot) -> Circuit {

@@ -35,7 +35,7 @@ impl Condition {
         self > Self::Recovered
     }
 
-    fn of(calls: Outcomes) -> Self {
+    pub(super) fn of(calls: Outcomes) -> Self {
         match (calls.errors() * 100).checked_div(calls.calls()) {
             Some(FAILING_PERCENT..) => Self::Failing,
             Some(DEGRADED_PERCENT..) => Self::Degraded,
@@ -88,7 +88,7 @@ impl Symptom {
     }
 
     fn of_calls(calls: Outcomes) -> Option<Self> {
-        // A dependency that is down fills its bulkhead too.
+        // A dependency that is down fills its bulkhead too, and then rejections are not the cause.
         let most_succeed = calls.failed + calls.timed_out <= calls.succeeded;
         let counts = [
             (calls.rejected * u64::from(most_succeed), Self::Rejections),
@@ -129,7 +129,7 @@ pub struct Diagnosis {
     pub errors: u64,
 }
 
-/// What counts of calls cannot show.
+/// What a diagnosis needs to know besides the counts of calls.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Facts {
     /// A call is running, or one ended in the rolling window.
@@ -155,9 +155,9 @@ pub(crate) enum Circuit {
 pub(crate) enum Silence {
     #[default]
     Usual,
-    /// Long enough to explain a full bulkhead.
+    /// So long that a full bulkhead is put down to a hang, and not to an overload.
     Overdue,
-    /// Long enough to be trouble by itself.
+    /// So long that the command is failing, even if no call has been refused.
     Hung,
 }
 
@@ -223,12 +223,12 @@ impl Diagnosis {
     }
 }
 
-/// What the last probe met or, before the first, what opened the circuit.
+/// The symptom of an open circuit: how its last probe failed or, before any probe, why it opened.
 fn last_seen(errors: &[RecentError]) -> Option<Symptom> {
     let newest = errors
         .iter()
         .find(|it| Symptom::of_event(it.event).is_some())?;
-    // As in a closed circuit, rejections lead only if the calls that ran beside them went well.
+    // As in a closed circuit, rejections are the symptom only if no other error came with them.
     let beside = errors.iter().filter(|it| it.last_at >= newest.first_at);
     let mut symptoms = beside.filter_map(|it| Symptom::of_event(it.event));
     symptoms

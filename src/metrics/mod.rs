@@ -5,6 +5,7 @@ mod concurrency;
 mod diagnosis;
 mod event;
 mod histogram;
+mod limit_advice;
 mod marker;
 mod monitor;
 mod outcomes;

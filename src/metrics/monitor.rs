@@ -9,6 +9,7 @@ use std::sync::{
 
 use super::{
     Diagnosis, Event, Facts, Outcomes, RecentError,
+    limit_advice::LimitAdvice,
     outcomes::{SLICE, Slices},
     recent_errors::RecentErrors,
     summary::Summaries,
@@ -26,9 +27,10 @@ pub(crate) struct Monitor {
 struct State {
     slices: Slices,
     errors: RecentErrors,
-    /// The last rejection whose words were read in this slice.
+    /// The kind of the last rejection whose message was formatted in this slice of time.
     worded_rejection: Option<Event>,
     summaries: Summaries,
+    limit_advice: LimitAdvice,
 }
 
 /// What a [`Monitor`] watches: a command or a collapser.
@@ -39,7 +41,12 @@ pub(crate) trait Monitored {
     fn rolling_window(&self) -> Nanos;
     fn facts(&self, now: Timestamp) -> Facts;
 
-    /// Comes before each call is counted.
+    /// Whether its semaphore is full, at a limit that nobody chose and that does not adapt.
+    fn is_at_built_in_limit(&self) -> bool {
+        false
+    }
+
+    /// Must be called before each call is counted.
     #[inline]
     fn before_counting(&self, now: Timestamp) {
         if now.0 >= self.monitor().slice_end.load(Relaxed) {
@@ -59,13 +66,17 @@ pub(crate) trait Monitored {
         state.worded_rejection = None;
         monitor.slice_end.store((now + SLICE).0, Relaxed);
         let may_have_news = state.summaries.may_have_news(totals);
+        let is_advice_due = state.limit_advice.is_due(totals);
         drop(state);
         if may_have_news {
             self.summarize(now);
         }
+        if is_advice_due {
+            LimitAdvice::write(self.monitored_key());
+        }
     }
 
-    /// Comes after a call that did not succeed is counted.
+    /// Notes why a call did not succeed. Must be called after that call is counted.
     #[cold]
     fn explain(&self, now: Timestamp, event: Event, cause: impl Fn() -> String) {
         trace(self.monitored_key(), event, &cause);
@@ -75,17 +86,21 @@ pub(crate) trait Monitored {
         }
         let state = &self.monitor().state;
         if is_rejection {
-            // Refusing must stay cheap, and its words hardly change.
+            // Refusing must stay cheap, so a rejection's message is formatted once in each slice.
             let mut state = lock(state);
             let is_worded = state.worded_rejection.replace(event) == Some(event);
             if is_worded && state.errors.repeat(|it| it.event == event) {
                 return;
             }
         }
-        // The user's code writes it, so no lock is held.
+        // This runs the user's `Display` code, so no lock may be held.
         let cause = cause();
+        let is_at_built_in_limit = event == Event::SemaphoreRejected && self.is_at_built_in_limit();
         let mut state = lock(state);
         state.errors.add(event, &cause);
+        if is_at_built_in_limit {
+            state.limit_advice.note_rejection(self.totals());
+        }
         let is_first = state.summaries.is_at_rest(now);
         drop(state);
         if is_first {
@@ -123,6 +138,7 @@ impl Monitor {
                 errors: RecentErrors::default(),
                 worded_rejection: None,
                 summaries: Summaries::new(),
+                limit_advice: LimitAdvice::default(),
             }),
         }
     }

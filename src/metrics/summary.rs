@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use super::{Condition, Diagnosis, Outcomes};
 use crate::support::{Nanos, Timestamp};
 
-const TARGET: &str = "tower_hystrix::command";
-/// The waits after the first lines of a spell of errors. The last one repeats.
+pub(super) const TARGET: &str = "tower_hystrix::command";
+/// How long to wait after the first, the second and each later line about one run of errors.
 const PAUSES: [Nanos; 3] = [
     Nanos::from_millis(1000),
     Nanos::from_millis(10_000),
@@ -21,7 +21,7 @@ pub(super) struct Summaries {
     totals: Outcomes,
     condition: Condition,
     at: Timestamp,
-    /// How many lines this spell has had. Two minutes with nothing to say end it.
+    /// How many lines this run of errors has had. A run ends after two minutes with no line.
     lines: usize,
     /// A bit for each symptom that those lines have named.
     symptoms: u8,
@@ -45,7 +45,7 @@ impl Summaries {
         }
     }
 
-    /// Whether an error would be the first of a spell, which is written at once.
+    /// Whether an error would be the first of a new run, which is written at once.
     pub(super) fn is_at_rest(&self, now: Timestamp) -> bool {
         now - self.at >= LONGEST_PAUSE + LONGEST_PAUSE || self.lines == 0
     }
@@ -65,13 +65,13 @@ impl Summaries {
             (self.lines, self.symptoms) = (0, 0);
         }
         let (calls, waited) = (totals - self.totals, now - self.at);
-        // A circuit that probes is no better or worse for it.
+        // Open and half-open count as one condition, so that a probe is not news.
         let condition = diagnosis.condition.min(Condition::HalfOpen);
         let symptoms = self.symptoms | diagnosis.symptom.map_or(0, |it| 1 << it as u8);
         let is_worse = condition.is_trouble() && condition > self.condition;
         let is_over = self.condition.is_trouble() && !condition.is_trouble();
         if is_over && condition == Condition::Recovered {
-            // Or a circuit that flaps would write lines at each turn.
+            // Wait until it is healthy, or a circuit that keeps reopening would write a line each time.
             return None;
         }
         let is_news = is_worse || is_over || symptoms != self.symptoms;
@@ -100,7 +100,7 @@ impl Summaries {
 }
 
 impl Summary {
-    /// It belongs to no one caller, so it is in no span.
+    /// The line is about many callers, so it is written outside the current caller's span.
     pub(super) fn write(&self, command: &str, cause: Option<Arc<str>>) {
         let (condition, calls) = (self.diagnosis.condition, self.calls);
         let what = if self.is_over {

@@ -135,6 +135,61 @@ async fn rejections_of_healthy_traffic_are_summarized_with_the_setting_to_raise(
     assert!(sum(&lines, "rejected") > 500, "{lines:#?}");
 }
 
+fn advice(log: &Log) -> Vec<String> {
+    let mut lines = log.lines("command");
+    lines.retain(|it| it.contains("default limit of 10"));
+    lines
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_built_in_limit_warns_once_with_both_cures_when_it_refuses_healthy_calls() {
+    let (log, users) = (Log::at(Level::WARN), command(|it| it));
+    join_all((0..11).map(|_| users.run(answer_after(200)))).await;
+    traffic(&users, 10, 1, |_| answer_after(5)).await;
+    assert_eq!(advice(&log).len(), 1);
+    traffic(&users, 100, 200, |_| answer_after(200)).await;
+
+    let lines = advice(&log);
+    assert_eq!(lines.len(), 1);
+    for words in [
+        "WARN",
+        r#"command="users""#,
+        "`Registry::adaptive()`",
+        "`hystrix.adaptive=true`",
+        "`execution.isolation.semaphore.maxConcurrentRequests`",
+    ] {
+        assert!(lines[0].contains(words), "{lines:#?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_built_in_limit_is_not_blamed_for_a_hang() {
+    let (log, users) = (Log::at(Level::WARN), command(|it| it));
+    traffic(&users, 200, 2, |_| answer_after(20)).await;
+    traffic(&users, 200, 12, |_| std::future::pending()).await;
+    traffic(&users, 200, 12, |_| answer_after(20)).await;
+    assert!(users.snapshot().total[Event::SemaphoreRejected] > 0);
+    assert_eq!(advice(&log), [""; 0]);
+
+    traffic(&users, 200, 2, |_| answer_after(200)).await;
+    assert_eq!(advice(&log).len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_someone_chose_gets_no_advice() {
+    let log = Log::at(Level::WARN);
+    let adaptive = Registry::adaptive().command_with("users", |it| it.max_adaptive_limit(10));
+    for users in [
+        command(|it| it.max_concurrent_requests(10)),
+        command(|it| it.adaptive_limit_enabled(false)),
+        adaptive.unwrap(),
+    ] {
+        traffic(&users, 100, 3, |_| answer_after(200)).await;
+        assert!(users.snapshot().total[Event::SemaphoreRejected] > 0);
+    }
+    assert_eq!(advice(&log), [""; 0]);
+}
+
 #[tokio::test(start_paused = true)]
 async fn rare_errors_cost_a_line_a_minute_and_do_not_delay_the_news_of_an_outage() {
     let (log, users) = (Log::at(Level::INFO), command(|it| it));
