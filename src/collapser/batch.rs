@@ -26,7 +26,7 @@ pub(super) struct Batch<K, V> {
 }
 
 struct Lookup<V> {
-    // Before the callers, so that it is free by the time that they hear anything.
+    // Fields drop in order, so the place is free before any caller is woken.
     place: Place,
     arrived: Turn,
     callers: BTreeMap<Turn, Caller<V>>,
@@ -103,7 +103,7 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
         }
     }
 
-    /// The highest among its callers.
+    /// The highest priority among its callers.
     pub(super) fn priority(&self) -> Priority {
         let callers = self.lookups.values().flat_map(|it| it.callers.values());
         callers.map(|it| it.priority).max().unwrap_or_default()
@@ -126,7 +126,7 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
     {
         let mut lookups: Vec<_> = self.lookups.into_iter().collect();
         lookups.sort_unstable_by_key(|(_, lookup)| lookup.arrived);
-        // Every place is freed before any caller hears, since that one may look up many keys next.
+        // Every place is freed before any caller is answered, as it may look up many keys next.
         let answers: Vec<_> = lookups
             .into_iter()
             .map(|(key, Lookup { place, callers, .. })| {

@@ -37,7 +37,7 @@ use crate::{
     support::{Id, Nanos, Timestamp, sync::lock},
 };
 
-/// Time for a batch's own timeout to reach its callers.
+/// Callers wait this much longer than the batch's timeout, so that they get its error.
 const ANSWER_MARGIN: Nanos = Nanos::from_millis(50);
 
 pub(super) type ShardFn<K, S> = Box<dyn Fn(&K) -> S + Send + Sync>;
@@ -77,9 +77,9 @@ where
     ) -> BoxFuture<'static, Result<V, Error>> {
         Box::pin(async move {
             loop {
-                let mut ride = pin!(self.ride_batch(scope.as_ref(), &key).map(Ok));
+                let mut wait = pin!(self.wait_for_batch(scope.as_ref(), &key).map(Ok));
                 let mut timer = pin!(Timer::start(self.patience(), Command::TIMEOUT_KNOB));
-                let answer = poll_fn(|cx| timer.as_mut().poll(cx, |cx| ride.as_mut().poll(cx)));
+                let answer = poll_fn(|cx| timer.as_mut().poll(cx, |cx| wait.as_mut().poll(cx)));
                 if let Some(result) = answer.await.map_err(|error| self.state.own(error))? {
                     return result;
                 }
@@ -96,12 +96,12 @@ where
     F: Fn(Vec<K>) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<BatchResults<K, V>, BoxError>> + Send + 'static,
 {
-    /// How long a caller waits. The batch's own timeout comes first, unless its runtime is idle.
+    /// How long a caller waits. It only matters if nothing drives the runtime that has the batch.
     fn patience(&self) -> Nanos {
         self.state.settings().delay + self.command.current_timeout() + ANSWER_MARGIN
     }
 
-    async fn ride_batch(&self, scope: Option<&RequestScope>, key: &K) -> Answer<V> {
+    async fn wait_for_batch(&self, scope: Option<&RequestScope>, key: &K) -> Answer<V> {
         let queue = scope.map_or_else(|| self.unscoped.clone(), |scope| scope.slot(self.id));
         let shard = (self.shard_of)(key);
         let now = Timestamp::now();
@@ -154,7 +154,7 @@ where
             ..
         } = open;
         let (state, command, load) = (self.state.clone(), self.command.clone(), self.load.clone());
-        // Only a batch of one request has one caller to be the child of.
+        // A batch that serves many requests has no one parent span.
         let parent = scope.as_ref().map_or_else(Span::none, |_| Span::current());
         let (collapser, keys) = (state.key(), batch.len());
         let span = tracing::info_span!(target: "tower_hystrix::collapser", parent: &parent, "batch", collapser, keys);

@@ -33,7 +33,8 @@ pub(super) struct Open<K, V> {
     due: Timestamp,
 }
 
-/// Shared by the callers of one batch, and tells it from a later one.
+/// Each caller of a batch holds one `Arc` of this, so it is dropped when the last of them leaves.
+/// Its address also tells that batch from a later one.
 type Interest = oneshot::Sender<()>;
 
 /// One caller's part in a batch.
@@ -82,7 +83,8 @@ impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Queue<K, V, S> {
         Ok((ticket, full.flatten()))
     }
 
-    /// Ticks keep a fixed rate while lookups keep coming, and start afresh after an empty one.
+    /// When a new batch is due. Batches leave at a fixed rate while lookups keep coming, and the
+    /// first after a pause waits the whole delay.
     fn next_tick(&self, now: Timestamp, delay: Nanos) -> Timestamp {
         let latest = now + delay;
         [self.tick, self.tick + delay]

@@ -132,7 +132,7 @@ impl CollapserState {
     }
 }
 
-/// How its batches end is their command's business.
+/// Only lookups are counted here. The command counts how batches end.
 impl Monitored for CollapserState {
     fn monitor(&self) -> &Monitor {
         &self.monitor

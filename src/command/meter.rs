@@ -18,7 +18,7 @@ use crate::{
     support::{Flag, Id, Timestamp, always_ready, opaque_debug, watch_for_panic},
 };
 
-/// The causes of ends that come with no error.
+/// What to show as the cause when a call ends without an error value.
 const PANICKED: &str = "the call panicked";
 const LEFT: &str = "the caller stopped waiting";
 
@@ -47,7 +47,7 @@ where
         let before = Marker::before(recorder.id, parts);
         let is_outermost = !before.has_entered(Parts::GUARDS);
         let is_in_scope = RequestScope::is_present();
-        // Otherwise the timeout reads the clock for both.
+        // If the timeout is inside, it reads the clock for both layers.
         let started = (is_in_scope || !parts.overlaps(Parts::TIMEOUT)).then(Timestamp::now);
         let log = started
             .filter(|_| is_outermost)

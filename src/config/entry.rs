@@ -47,7 +47,8 @@ pub(super) struct Entry {
     /// `None` for a YAML null or an empty collection.
     pub(super) value: Option<String>,
     pub(super) place: Place,
-    /// False if the value may hold another key's: it came through an alias, or runs over lines.
+    /// Whether a message may show the value. One that came through an alias, or runs over several
+    /// lines, may hold another key's password.
     pub(super) quotable: bool,
     /// Whether Spring's YAML parser would read the value in base 8.
     pub(super) octal: bool,

@@ -9,7 +9,7 @@ use super::{
 
 const MAX_DEPTH: usize = 32;
 const MAX_BYTES: usize = 4096;
-/// Of all that placeholders bring into values.
+/// The most text that all placeholders together may bring into values.
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]

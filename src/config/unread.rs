@@ -1,4 +1,4 @@
-//! Hystrix keys that a load did not reach: in a dormant document, or in a file that is not listed.
+//! Hystrix keys that a load did not reach: in an inactive document, or in an unlisted file.
 
 use super::{
     Config, ConfigFormat, Diagnostic, Severity,

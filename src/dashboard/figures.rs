@@ -62,7 +62,7 @@ impl Figures {
         }
     }
 
-    /// What is too long to send for all at every tick.
+    /// The details of one tile, which are too long to send for every tile at every tick.
     pub(super) fn details(&self, kind: &str, name: &str) -> Option<Bytes> {
         let snapshot = &self.snapshot;
         let details = match kind {

@@ -33,7 +33,7 @@ impl<T: Send + Sync + 'static> Latest<T> {
         }
     }
 
-    /// When the tick after one at `last` is due. It is worked out afresh, since the interval is live.
+    /// When the tick after one at `last` is due. It is worked out afresh, since the interval can change.
     pub(super) fn due_after(&self, last: Timestamp) -> Timestamp {
         last + interval(&self.registry).into()
     }
@@ -47,7 +47,7 @@ impl<T: Send + Sync + 'static> Latest<T> {
         }
         let (registry, render) = (self.registry.clone(), self.render.clone());
         // Hundreds of commands take milliseconds, which the application's tasks must not wait out.
-        // The lock goes along, so that a viewer who leaves or stalls meanwhile holds up no other.
+        // The task owns the lock, so that a viewer who leaves or stalls holds up no other.
         let rendering = spawn_blocking(move || {
             let tick = Tick {
                 value: render(&registry),

@@ -80,7 +80,7 @@ fn command(command: &CommandSnapshot) -> Value {
         "rollingCountFallbackFailure": rolling[Event::FallbackFailure],
         "rollingCountFallbackRejection": rolling[Event::FallbackRejection],
         "rollingCountFallbackMissing": rolling[Event::FallbackMissing],
-        // A call gives one response, never a series of values.
+        // Hystrix's "emit" counts the values of an observable. A call here gives one response.
         "rollingCountEmit": 0,
         "rollingCountFallbackEmit": 0,
         "rollingCountExceptionsThrown": rolling[Event::ExceptionThrown],

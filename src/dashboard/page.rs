@@ -1,7 +1,7 @@
 //! The dashboard page.
 //!
-//! All that it loads is its own address with another query, so it need not know where it is mounted.
-//! It polls, so it holds no connection open and takes no seat from readers of the stream.
+//! It fetches everything from its own path with a different query, so it can be mounted anywhere.
+//! It polls, so it holds no connection open and does not count among the readers of the stream.
 
 use std::{
     collections::HashMap,
@@ -25,7 +25,7 @@ use crate::{registry::Registry, support::Timestamp};
 const HTML: &str = include_str!("assets/index.html");
 const STYLE: &str = include_str!("assets/style.css");
 const ICON: &str = include_str!("assets/icon.svg");
-/// One script, since a module cannot import from a bare query.
+/// The files are joined into one script, since `import` cannot name a URL that is only a query.
 const SCRIPT: &str = concat!(
     "\"use strict\";\n",
     include_str!("assets/format.js"),
@@ -95,7 +95,8 @@ pub(super) async fn answer(
     }
 }
 
-/// A page asks more often than a long tick, to learn of a shorter one. It names the figures that it has.
+/// The page says which figures it has, and is not sent them again. It may ask several times in a
+/// long tick, so that it notices if the tick is shortened.
 fn overview(figures: &Figures, shown: &str) -> Response {
     match shown.parse() == Ok(figures.time) {
         true => (StatusCode::NO_CONTENT, HEADERS).into_response(),

@@ -1,4 +1,4 @@
-//! The limit on readers of the stream.
+//! The limit on readers of the stream. Each reader holds one "seat".
 
 use std::sync::{Arc, Mutex, Weak};
 

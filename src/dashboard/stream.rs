@@ -43,7 +43,7 @@ const HEADERS: [(HeaderName, &str); 4] = [
         "no-cache, no-store, max-age=0, must-revalidate",
     ),
     (PRAGMA, "no-cache"),
-    // Or nginx holds messages back.
+    // Without this header, nginx would buffer the messages.
     (HeaderName::from_static("x-accel-buffering"), "no"),
 ];
 

@@ -151,7 +151,7 @@ fn circuit(
     described
 }
 
-/// It is overloaded while a command that it refuses is in trouble.
+/// A pool `is_overloaded` while it rejects calls of a command that is in trouble.
 pub(super) fn pool(pool: &ThreadPoolSnapshot, is_overloaded: bool) -> Value {
     let calls = pool.rolling_executed + pool.rolling_rejected;
     let condition = match (is_overloaded, calls + pool.active as u64) {

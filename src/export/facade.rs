@@ -64,7 +64,8 @@ recorder_of!(metrics_0_24);
 pub(super) fn with_recorders(mut visit: impl FnMut(&dyn Recorder)) -> bool {
     ::metrics::with_recorder(|new| {
         ::metrics_0_24::with_recorder(|old| {
-            // All that shows the facade's stand-in for a missing recorder is that it has no fields.
+            // The facade cannot be asked whether a recorder is installed, but the no-op recorder
+            // that it lends in that case has a size of zero.
             let has = [size_of_val(new) > 0, size_of_val(old) > 0];
             let has_any = has.contains(&true);
             for (recorder, is_there) in [&new as &dyn Recorder, &old].into_iter().zip(has) {

@@ -19,7 +19,7 @@ const MAX_KEYS: usize = 20_000;
 #[derive(Default)]
 pub(super) struct Ledger {
     totals: HashMap<Label, Totals>,
-    /// The gauges that are not at zero, to be put there when their command or label is gone.
+    /// The gauges that are not at zero. Each is set to zero when its command or label is gone.
     raised: HashMap<(&'static str, Label, Vec<Label>), Series>,
     has_warned: bool,
 }
@@ -84,9 +84,9 @@ impl Ledger {
 #[derive(Default)]
 struct Totals {
     instance: Option<Id>,
-    /// For each series, what this instance had counted when it was last published.
+    /// For each series, what the key's current command had counted when it was last published.
     last: Vec<f64>,
-    /// For each series, what all instances had.
+    /// For each series, the sum over all the commands that the key has had.
     overall: Vec<f64>,
 }
 

@@ -12,8 +12,8 @@ use crate::{
     thread_pool::ThreadPoolSnapshot,
 };
 
-/// The same in every process, since only equal buckets add up across a fleet. They are closest
-/// around the default timeout, where slow calls must be told from those that timed out.
+/// The bounds are the same in every process, since only equal buckets add up across a fleet.
+/// They are closest around the default timeout, where slow calls must be told from timeouts.
 const LATENCY_BOUNDS: [&str; 28] = [
     "0.001", "0.0025", "0.005", "0.01", "0.015", "0.025", "0.035", "0.05", "0.07", "0.1", "0.15",
     "0.25", "0.35", "0.5", "0.7", "0.9", "1", "1.1", "1.5", "2.5", "3.5", "5", "7", "10", "15",
@@ -78,7 +78,7 @@ impl Subject {
 
     fn of_command(command: &CommandSnapshot) -> Self {
         let mut this = Self::new("command", &command.key, command.latency.command());
-        // These can change, so they label no count.
+        // These labels can change, and on a counter that would begin a new series.
         this.add(&families::INFO, 1.0)
             .label("group", command.group.clone())
             .label("thread_pool", command.thread_pool.clone())

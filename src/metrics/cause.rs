@@ -28,7 +28,7 @@ const SECRET_NAMES: [&str; 9] = [
     "session",
     "key",
 ];
-/// After these, the secret has several words.
+/// After these names the secret has several words, so the rest of the text is hidden.
 const SECRET_HEADERS: [&str; 2] = ["authorization", "cookie"];
 
 /// Why a call of `command` ended in `error`.
@@ -47,13 +47,25 @@ pub(crate) fn cause_of(error: &Error, command: &str) -> String {
     }
     if line.len() > LONGEST_LINE {
         let half = (LONGEST_LINE - HIDDEN.len_utf8()) / 2;
-        let middle = line.floor_char_boundary(half)..line.ceil_char_boundary(line.len() - half);
+        let middle = boundary_before(&line, half)..boundary_after(&line, line.len() - half);
         line.replace_range(middle, HIDDEN.encode_utf8(&mut [0; 4]));
     }
     line
 }
 
-/// The command and the kind are shown beside the line.
+/// The last place at or before `at` where `text` can be cut.
+fn boundary_before(text: &str, at: usize) -> usize {
+    let mut places = 0..=at.min(text.len());
+    places.rfind(|&it| text.is_char_boundary(it)).unwrap_or(0)
+}
+
+/// The first place at or after `at` where `text` can be cut.
+fn boundary_after(text: &str, at: usize) -> usize {
+    let place = (at..text.len()).find(|&it| text.is_char_boundary(it));
+    place.unwrap_or(text.len())
+}
+
+/// Drops a start such as "`users` failed", since the key and the event are shown beside the line.
 fn without_subject<'a>(text: &'a str, command: &str) -> &'a str {
     let named = text
         .strip_prefix('`')
@@ -76,7 +88,7 @@ fn read(cause: &dyn fmt::Display) -> String {
 
     impl Write for Bounded {
         fn write_str(&mut self, text: &str) -> fmt::Result {
-            let room = text.floor_char_boundary(LONGEST_CAUSE - self.0.len());
+            let room = boundary_before(text, LONGEST_CAUSE - self.0.len());
             self.0.push_str(&text[..room]);
             (room == text.len()).then_some(()).ok_or(fmt::Error)
         }
@@ -91,7 +103,7 @@ fn read(cause: &dyn fmt::Display) -> String {
     text.0
 }
 
-/// Also what would break a log's line, or turn the text around on a page.
+/// White space, and any character that would break a log's line or reverse the text on a page.
 fn is_gap(character: char) -> bool {
     character.is_whitespace()
         || character.is_control()
@@ -117,7 +129,7 @@ fn hide_secrets(text: &str, line: &mut String) {
 fn next_secret(text: &str) -> Option<(usize, usize)> {
     let is_in_name = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == '-';
     text.match_indices(['=', ':', ' ']).find_map(|(at, sign)| {
-        let from = text.ceil_char_boundary(at.saturating_sub(LONGEST_NAME));
+        let from = boundary_after(text, at.saturating_sub(LONGEST_NAME));
         let before = text[from..at].trim_end_matches(['"', '\'', '\\', ' ']);
         let name = &before[before.trim_end_matches(is_in_name).len()..];
         let value = text[at + 1..].trim_start();
@@ -135,7 +147,7 @@ fn next_secret(text: &str) -> Option<(usize, usize)> {
     })
 }
 
-/// Up to the first gap outside quotes.
+/// A value runs up to the first space outside quotes.
 fn length_of_value(value: &str) -> usize {
     let (mut quote, mut is_escaped) = (None, false);
     let end = value.find(|character| {
@@ -162,7 +174,7 @@ fn hide_in_address(word: &str, line: &mut String) {
     };
     line.push_str(&bare[..scheme]);
     if host > end {
-        // A `?` in a password, or an `@` in a query.
+        // Either a password holds a `?` or a query holds an `@`, so no part is safe to show.
         line.push(HIDDEN);
     } else {
         line.extend(

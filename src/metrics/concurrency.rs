@@ -52,8 +52,8 @@ impl Concurrency {
         (self.current() > 0).then(|| now - Timestamp(self.silent_since.load(Relaxed)))
     }
 
-    /// For a caller who learns the time only after a [`leave`](Self::leave): the call that left
-    /// was still running in the buckets that are due.
+    /// Advances the window after a [`leave`](Self::leave) that did not read the clock. The call
+    /// that left is counted in the buckets that have passed, since it was running then.
     #[inline]
     pub(super) fn advance_after_leave(&self, now: Timestamp) {
         self.window.advance(now, || {

@@ -1,7 +1,7 @@
 //! Which of a command's layers a call has already entered.
 //!
 //! A user can stack a command's layers in any order. This lets them agree that the outermost one
-//! counts the call, and tells it whether a fallback stands by.
+//! counts the call, and tells that one whether a fallback will see its error.
 
 use crate::{context::Counting, support::Id};
 
@@ -31,7 +31,7 @@ pub(crate) struct Marker(u64);
 const PART_BITS: u32 = 4;
 
 impl Marker {
-    /// What the call that is about to enter `parts` of `command` has entered before.
+    /// The layers of `command` that the running call has entered, as it is about to enter `parts`.
     #[inline]
     pub(crate) fn before(command: Id, parts: Parts) -> Self {
         let current = Self(Counting::current().0);
@@ -48,7 +48,7 @@ impl Marker {
         Parts(self.0).overlaps(parts)
     }
 
-    /// Holds until the guard is dropped.
+    /// Marks `parts` as entered, until the guard is dropped.
     #[inline]
     pub(crate) fn enter(self, parts: Parts) -> impl Sized {
         Counting(self.0 | parts.0).set()

@@ -9,12 +9,12 @@ use crate::support::{Nanos, Timestamp};
 
 pub(super) const SLICE: Nanos = Nanos::from_millis(500);
 const SLICES: usize = 20;
-/// The present is at least this long, so that it does not flicker.
+/// "The present" is the span that a diagnosis goes by. A shorter one would make it flicker.
 const SHORTEST_PRESENT: Nanos = Nanos::from_millis(1000);
-/// Fewer errors than this may be chance, and so may their absence where fewer were expected.
+/// The fewest errors that tell anything. Fewer, whether seen or only expected, may be chance.
 const ENOUGH_ERRORS: u64 = 5;
 
-/// Counts of the calls that say something of a dependency, or of the guard against it.
+/// Counts of how calls ended. Bad requests, cache hits and callers who left are not among them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Outcomes {
     pub(crate) succeeded: u64,
@@ -66,7 +66,7 @@ impl Sub for Outcomes {
     }
 }
 
-/// When each of the last slices began, and the totals then. Only a call begins one.
+/// When each of the last slices began, and the totals then. There are none while no call ends.
 #[derive(Debug)]
 pub(super) struct Slices(VecDeque<(Timestamp, Outcomes)>);
 

@@ -1,4 +1,6 @@
-//! Rides on an error that a command has counted, so that what follows is added to the same call.
+//! A receipt is attached to an error that a command has counted.
+//!
+//! It lets a fallback or a retry policy add its own events to the same call.
 
 use std::sync::{
     Arc,
@@ -13,7 +15,7 @@ pub(crate) struct Receipt {
     pub(super) log: Option<LogEntry>,
     /// What to count if the error reaches the caller.
     if_thrown: Event,
-    /// That has been neither counted nor ruled out.
+    /// True until `if_thrown` has been counted, or is known not to apply.
     is_open: AtomicBool,
 }
 
@@ -33,12 +35,12 @@ impl Receipt {
             } else {
                 Event::FallbackMissing
             },
-            // A fallback counts what it makes of the error.
+            // If there is a fallback, it counts its own result.
             is_open: AtomicBool::new(is_bad_request || !has_fallback),
             recorder,
             log,
         };
-        // A retry may yet make up for it. The policy then says, or else the error's drop does.
+        // A retry may still succeed, so then the policy closes the receipt, or else its drop does.
         if !receipt.recorder.may_retry.load(Relaxed) {
             receipt.close(true);
         }

@@ -100,7 +100,7 @@ impl Recorder {
         self.record(now, event, log);
     }
 
-    /// Records all of a call's end but its event, which a stream has yet to decide.
+    /// Records that a call has ended, but not how: a stream's outcome is known only later.
     #[inline]
     pub(crate) fn record_time(&self, started: Timestamp, now: Timestamp, event: Event) {
         match event {
@@ -124,7 +124,7 @@ impl Recorder {
         let limit = self.max_open_streams.load(Ordering::Relaxed);
         self.open_streams.take(limit).ok_or_else(|| {
             let (what, knob) = ("streams are open", Knob::Setting(&table::MAX_OPEN_STREAMS));
-            // Only the answer shows a stream.
+            // A call is known to be a stream only once it has answered.
             Error::refusal(
                 ErrorKind::SemaphoreRejected,
                 Reason::Full { limit, what, knob },
@@ -133,7 +133,7 @@ impl Recorder {
         })
     }
 
-    /// Records what followed `error`, beside the call that ended in it.
+    /// Adds an event, such as a fallback's, to the call that ended in `error`.
     pub(crate) fn record_after(&self, error: &Error, event: Event) {
         trace_after(Some(&self.name), error, event);
         let receipt = Receipt::of(error, self);

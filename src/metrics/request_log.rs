@@ -51,7 +51,7 @@ impl RequestScope {
     }
 }
 
-/// Writes to one call's place in a log.
+/// A handle for adding events to one call in a request's log.
 #[derive(Clone, Debug)]
 pub(crate) struct LogEntry {
     log: Arc<Mutex<RequestLog>>,
@@ -98,7 +98,7 @@ impl LogEntry {
         lock(&scope.shared_log()).calls.len()
     }
 
-    /// Repeats the events of this command's first call from `index` on: the one that was cached.
+    /// Copies the events of the call that was cached: this command's first at or after `index`.
     pub(crate) fn repeat_events_from(&self, index: usize) {
         let calls = &mut lock(&self.log).calls;
         let (earlier, this) = calls.split_at_mut(self.index);

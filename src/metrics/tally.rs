@@ -13,7 +13,7 @@ use crate::support::Timestamp;
 #[derive(Debug)]
 pub(crate) struct Tally<const N: usize, const BUCKETS: usize> {
     totals: [AtomicU64; N],
-    /// The low halves of the totals, which is exact up to four billion events in one window.
+    /// Only the low 32 bits of each total are kept: enough for four billion events in a window.
     window: SharedWindow<[u32; N], BUCKETS>,
 }
 

@@ -1,4 +1,6 @@
-//! What a call that went wrong leaves in its caller's trace. No words are made unless it is on.
+//! The events that a call which went wrong leaves in its caller's trace.
+//!
+//! Nothing is formatted unless a subscriber wants the event.
 
 use tracing::Span;
 

@@ -1,7 +1,7 @@
 //! A ring of time buckets.
 //!
-//! Counts only ever grow, and each bucket remembers where they stood as it began. The counts of the
-//! whole window are then one subtraction, however many calls it holds.
+//! Counts only ever grow, and each bucket keeps a "mark": where they stood as it began. The counts
+//! of the whole window are then one subtraction, however many calls it holds.
 
 use std::sync::{
     Mutex,
@@ -34,7 +34,7 @@ impl<T: Copy, const N: usize> Window<T, N> {
         Nanos((length.0 / N as i64).max(1))
     }
 
-    /// Keeps the marks, which age at the new pace.
+    /// The marks are kept, and leave the window as buckets of the new length go by.
     pub(crate) fn set_length(&mut self, now: Timestamp, length: Nanos) {
         self.bucket = Self::bucket_of(length);
         self.bucket_end = self.bucket_end.min(now + self.bucket);

@@ -1,4 +1,7 @@
 //! YAML's events as trees, refusing those that would be too deep or too large to walk.
+//!
+//! This is the only file that names `granit_parser`. `saphyr-parser` and `yaml-rust2` refuse the
+//! loose indentation of quoted and bracketed values that Spring accepts.
 
 use std::{collections::HashMap, rc::Rc};
 
@@ -10,7 +13,7 @@ use crate::config::{Diagnostic, entry::Place};
 pub(super) struct Node {
     pub(super) shape: Shape,
     pub(super) line: usize,
-    /// With its aliases written out.
+    /// Its size with its aliases written out.
     size: Size,
     height: usize,
 }

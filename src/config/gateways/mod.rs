@@ -107,9 +107,9 @@ impl<'a> Commands<'a, '_> {
         }
     }
 
-    /// Applies a value that `gateway` used unasked, to a file that `entry` shows to be one of its.
+    /// Applies one of `gateway`'s own defaults. `entry` is the line that shows the file is for it.
     ///
-    /// A line under `default` that it ignored applies here, since it says what its writer meant.
+    /// In Java that default outranked a line under `default`. Here the line wins, as its writer meant.
     fn presume(
         &mut self,
         gateway: &str,

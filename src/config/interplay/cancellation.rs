@@ -15,7 +15,7 @@ impl View<'_> {
         let note = |message| Some((Severity::Note, message));
 
         if is(&table::MAX_QUEUE_SIZE) {
-            // A threshold that someone wrote is meant as a cap: Hystrix could change only that live.
+            // A threshold that someone wrote is a deliberate cap: Hystrix could not resize a queue live.
             let is_capped = settings.get(&table::MAX_QUEUE_SIZE) > settings.queue_size() as i64;
             if is_capped && !settings.is_assigned(&table::QUEUE_REJECTION_THRESHOLD) {
                 let cap = self.show(&table::QUEUE_REJECTION_THRESHOLD);

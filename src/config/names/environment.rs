@@ -11,7 +11,7 @@ use crate::{
 /// Longer than any property, however many underscores it is written with.
 const MAX_PROPERTY_BYTES: usize = 200;
 
-/// Other programs' keys that set Hystrix's values, and hold no key whose spelling would be lost.
+/// Zuul's and Ribbon's properties that a variable can set, since their names hold no command key.
 const GATEWAY_NAMES: [&str; 8] = [
     "zuul.semaphore.maxSemaphores",
     "zuul.ribbonIsolationStrategy",

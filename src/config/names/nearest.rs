@@ -8,11 +8,11 @@ use super::{
 };
 use crate::settings::{DEFAULT_KEY, Section, Standing};
 
-/// The likeness from which one word passes for a misspelling of another.
+/// How alike two words must be, from 0 to 1, for one to count as a misspelling of the other.
 const MISSPELT: f64 = 0.92;
 /// The score under which a guess would mislead more than help.
 const FAR: f64 = 2.0;
-/// A guess is slow, and nobody reads more than these.
+/// The most guesses in one load. Each is slow, and nobody would read more.
 const MAX_GUESSES: usize = 1000;
 
 /// The answer for each wrong property, since a file tends to repeat one under many keys.
@@ -98,7 +98,7 @@ fn passes_for(typed: &str, right: &str) -> bool {
     typed.len().abs_diff(right.len()) <= 2 && likeness(typed, right) >= MISSPELT
 }
 
-/// From 0 to 1.
+/// How alike two words are, from 0 to 1.
 fn likeness(typed: &str, right: &str) -> f64 {
     if typed.len() > 100 {
         return 0.0;

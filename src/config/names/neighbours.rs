@@ -3,7 +3,7 @@
 use self::Neighbour::{ConnectTimeout, ReadTimeout, Retries};
 use crate::config::Severity;
 
-/// A relaxed name, which also covers the names under it, and its note.
+/// Names in lower case and without `-` or `_`, each with a note that also covers the names under it.
 const NOTES: &[(&str, &str)] = &[
     (
         "hystrix.sharesecuritycontext",
@@ -72,7 +72,7 @@ const METRICS: &str =
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::config) enum Neighbour {
-    /// It ended a call that hung, even with Hystrix's timeout off.
+    /// In Java this ended a call that hung, even with Hystrix's timeout off.
     ReadTimeout,
     ConnectTimeout,
     Retries,

@@ -1,6 +1,6 @@
 //! Conditions on profiles, such as `prod & !eu`.
 
-/// Of brackets.
+/// How deeply brackets may nest.
 const MAX_DEPTH: usize = 32;
 
 /// Whether `condition` holds, or `None` if it is not a condition.

@@ -17,7 +17,7 @@ use super::{
     placeholders::Placeholders,
 };
 
-/// In all the lists and conditions together.
+/// The most names that all the lists of profiles and all the conditions may hold together.
 const MAX_NAMES: usize = 10_000;
 
 pub(super) struct Selection<'a> {
@@ -33,9 +33,9 @@ pub(super) struct Selection<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     Common,
-    /// By a condition such as `!prod`. Of two such documents, the earlier wins.
+    /// Chosen by a condition such as `!prod`. Of two such documents, the earlier wins.
     Expression(Reverse<usize>),
-    /// By the name of the profile with this place in the order of activation.
+    /// Chosen by a profile's name. This is that profile's place in the order of activation.
     Profile(usize),
 }
 
@@ -55,7 +55,7 @@ pub(super) fn select<'a>(
         names_read: 0,
     };
     match profiles.activate(&switches, chosen) {
-        // Nothing depends on the profiles, so a fault in them is not ours to refuse.
+        // Nothing depends on the profiles, so a mistake in them must not fail the load.
         Err(_) if switches.iter().all(Switches::is_unconditional) => {}
         outcome => outcome?,
     }

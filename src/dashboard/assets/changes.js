@@ -17,7 +17,7 @@ class ChangeLog {
       return !known;
     });
     const all = [...fresh, ...this.entries].sort((a, b) => b.time - a.time);
-    // The newest start always stays, to tell the next one by.
+    // The newest start is always kept, so that the next one is recognized as a restart.
     const newestStart = all.find(({ name, cause }) => name === start.name && !cause);
     this.entries = all.filter((entry, index) => index < REMEMBERED_CHANGES || entry === newestStart);
   }

@@ -11,7 +11,7 @@ function openDetails(kind, name) {
   setText(byId("details-name"), shorten(name));
   setText(byId("details-key"), shorten(name) === name ? "" : name);
   detailsPanel.setAttribute("aria-label", name);
-  // Nothing outside a modal panel can be seen above it, or is read out.
+  // The offline notice moves into the panel, which hides the rest of the page, also from screen readers.
   detailsPanel.append(byId("offline"));
   showDetails({ settings: [], note: "Loading…" });
   if (!detailsPanel.open) detailsPanel.showModal();
@@ -37,7 +37,7 @@ function showDetails({ settings, note = "", errors = [], totals = {}, changes = 
   fillSection("details-totals", Object.entries(totals), ([event, count = 0]) =>
     element("li", element("span", formatEvent(event)), GROUPED.format(count)),
   );
-  // What someone chose comes before what nobody did.
+  // Settings that someone chose come before the built-in ones.
   const isBuiltIn = (/** @type {{ source: string }} */ setting) => setting.source === "built-in";
   const ordered = [...settings].sort((a, b) => Number(isBuiltIn(a)) - Number(isBuiltIn(b)));
   fillSection("details-settings", ordered, (setting) => {

@@ -64,7 +64,7 @@ function rank({ subject, trend }, order) {
   const { condition, errors, calls } = subject.now;
   switch (order) {
     case "worst":
-      // Nothing finer, or tiles would swap places at every tick.
+      // Ranking by a figure that changes would make tiles swap places at every tick.
       return SEVERITY[condition] + (subject.experiment ? 0.5 : 0);
     case "name":
       return 0;
