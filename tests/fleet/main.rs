@@ -2,6 +2,8 @@
 #![cfg(feature = "full")]
 
 mod global_recorder;
+#[path = "../support/patience.rs"]
+mod patience;
 #[path = "../support/programs.rs"]
 mod programs;
 mod prometheus;
@@ -11,8 +13,9 @@ use std::time::Duration;
 use axum::{Router, http::StatusCode, routing::get};
 use futures_util::FutureExt;
 use metrics_exporter_prometheus::PrometheusBuilder;
+use patience::patiently;
 use programs::{Gateway, client};
-use prometheus::{Prometheus, promtool};
+use prometheus::{PATIENCE, Prometheus, promtool};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::sleep};
 use tower_hystrix::{Error, Registry};
@@ -36,14 +39,8 @@ async fn serve(router: Router) -> String {
 async fn send(gateway: &Gateway, path: &str, times: usize) {
     let (client, url) = (client(), format!("http://{}{path}", gateway.proxy));
     for _ in 0..times {
-        client
-            .get(&url)
-            .send()
-            .await
-            .unwrap()
-            .bytes()
-            .await
-            .unwrap();
+        let response = patiently(client.get(&url).send()).await.unwrap();
+        patiently(response.bytes()).await.unwrap();
     }
 }
 
@@ -83,8 +80,8 @@ async fn two_gateways_add_up_to_one_fleet() {
         .route("/broken", get(async || StatusCode::INTERNAL_SERVER_ERROR));
     let upstream = serve(upstream).await;
     let on_threads = format!("{PATIENT}hystrix.threadpool.upstream.coreSize=4");
-    let busy = Gateway::start(&upstream, PATIENT).await;
-    let ailing = Gateway::start(&upstream, &on_threads).await;
+    let busy = patiently(Gateway::start(&upstream, PATIENT)).await;
+    let ailing = patiently(Gateway::start(&upstream, &on_threads)).await;
     let prometheus = Prometheus::start(&[&busy.admin, &ailing.admin]).await;
     // Every series is there before the first call, so a rate misses none.
     prometheus
@@ -139,7 +136,8 @@ async fn two_gateways_add_up_to_one_fleet() {
     assert!(panel(&prometheus, "99th percentile latency").await > 1.0);
 
     for Gateway { admin, .. } in [&busy, &ailing] {
-        let scrape = client().get(format!("http://{admin}/metrics")).send();
+        let scrape = client().get(format!("http://{admin}/metrics"));
+        let scrape = scrape.timeout(PATIENCE).send();
         promtool(
             &["check", "metrics"],
             &scrape.await.unwrap().text().await.unwrap(),
@@ -189,7 +187,8 @@ async fn the_median_tells_slow_calls_from_timeouts() {
     let registry = Registry::new();
     for (key, millis) in [("slow", 600), ("hung", 5000)] {
         let call = sleep(Duration::from_millis(millis)).map(Ok::<_, Error>);
-        registry.command(key).run(call).await.ok();
+        let result = registry.command(key).run(call).await;
+        assert_eq!(result.is_ok(), key == "slow");
     }
     let text = registry.prometheus_text();
     let buckets = text.lines().filter(|line| line.contains("_bucket{"));

@@ -9,9 +9,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::programs::{ROOT, addresses, client, start};
+use crate::{
+    patience::patiently,
+    programs::{ROOT, addresses, client, start},
+};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) async fn promtool(arguments: &[&str], input: &str) {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -21,10 +24,8 @@ pub(crate) async fn promtool(arguments: &[&str], input: &str) {
         .args(arguments)
         .current_dir(ROOT)
         .stdin(file.reopen().unwrap());
-    assert!(
-        start(&mut promtool).wait().await.unwrap().success(),
-        "promtool {arguments:?}"
-    );
+    let status = patiently(start(&mut promtool).wait()).await.unwrap();
+    assert!(status.success(), "promtool {arguments:?}");
 }
 
 pub(crate) struct Prometheus {
@@ -51,7 +52,7 @@ impl Prometheus {
                 .stderr(Stdio::piped()),
         );
         let log = process.stderr.take().unwrap();
-        let [address] = addresses(log, |line| line.contains("Listening on")).await;
+        let [address] = patiently(addresses(log, |line| line.contains("Listening on"))).await;
         Self {
             address,
             _process: process,
@@ -63,7 +64,7 @@ impl Prometheus {
     pub(crate) async fn query(&self, query: &str) -> Vec<f64> {
         let url = format!("http://{}/api/v1/query", self.address);
         let url = reqwest::Url::parse_with_params(&url, [("query", query)]).unwrap();
-        let response = client().get(url).send().await.unwrap();
+        let response = client().get(url).timeout(PATIENCE).send().await.unwrap();
         if response.status() == 503 {
             return Vec::new();
         }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures_util::{FutureExt, future::join_all};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use tokio::{runtime::Builder, sync::oneshot, time::advance};
-use tower_hystrix::{telemetry::Latencies, *};
+use tower_hystrix::telemetry::Latencies;
 
 use crate::support::*;
 
