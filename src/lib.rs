@@ -29,8 +29,8 @@ mod error;
 #[cfg(feature = "metrics")]
 mod export;
 mod judge;
-#[cfg(all(doctest, feature = "full"))]
-mod manual;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 mod metrics;
 #[cfg(all(test, hystrix_loom))]
 mod models;
