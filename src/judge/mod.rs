@@ -1,4 +1,8 @@
-//! Decides what the end of a call means. Layers and adapters only gather the facts, and ask here.
+//! Decides what the end of a call means: which error its caller gets, and whether the breaker
+//! counts it. Layers and adapters only gather the facts, and call [`judge`].
+//!
+//! A call that ends with no answer before its timeout counts only if it was *overdue*: it had
+//! waited much longer than the dependency's successes take.
 
 mod kind;
 #[cfg(test)]
@@ -12,9 +16,10 @@ use crate::support::Nanos;
 const SOONEST_OVERDUE: Nanos = Nanos::from_millis(50);
 /// A wait this long is overdue even if there is no success to compare it with.
 const LONG_WAIT: Nanos = Nanos::from_millis(500);
-/// The most that one step of a chain keeps back from a deadline, for its answer to get out.
+/// The most time that one service in a chain takes off a deadline, so that its answer arrives
+/// before that deadline.
 const MAX_MARGIN: Nanos = Nanos::from_millis(10);
-/// How early a peer may give up on a deadline that we sent: the margins of five steps.
+/// How early a peer may give up on a deadline that we sent: `MAX_MARGIN` for each of five services.
 const MAX_PEER_MARGIN: Nanos = Nanos::from_millis(50);
 /// A timer that fires later than this shows that our own process stood still.
 pub(crate) const STALL: Nanos = Nanos::from_millis(20);
@@ -32,13 +37,14 @@ pub(crate) enum Ending {
     BadRequest,
     /// The caller's request body broke off or stalled.
     UploadFailed,
-    /// The dependency asked us to slow down. The user's rule may call that answer a failure.
+    /// The dependency asked us to slow down. `is_failure` is true if the adapter's rule also calls
+    /// that response a failure.
     Pushback {
         is_failure: bool,
     },
     /// The dependency says that it ran out of time, and we had sent it a deadline.
     ReportedTimeout,
-    /// The user says that the dependency gave up at a time limit of its own.
+    /// The user's code reported that the dependency gave up at a time limit of its own.
     DependencyTimedOut,
     /// The call's own timeout ended the wait.
     TimedOut,
@@ -55,7 +61,8 @@ pub(crate) enum Ending {
 /// The times of a call, as it ended.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timing {
-    /// The dependency's time: the call's, less its waits for our queue and the caller's upload.
+    /// How long the dependency had the call: the call's time, less its waits for a permit, a thread
+    /// or the caller's upload.
     pub(crate) had: Nanos,
     /// The call's own timeout.
     pub(crate) timeout: Option<Nanos>,
@@ -70,7 +77,7 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
-    /// For an ending that speaks for itself.
+    /// For an ending whose verdict does not depend on its times.
     pub(crate) const UNKNOWN: Self = Self {
         had: Nanos::ZERO,
         timeout: None,
@@ -84,7 +91,8 @@ impl Timing {
 /// What a breaker knows of its dependency's successes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct History {
-    /// The slowest in the window or, if that holds none, of the last ones that it held.
+    /// The slowest success in the rolling window. If it holds none, the slowest of the last ones
+    /// that it held.
     pub(crate) slowest_success: Option<Nanos>,
     pub(crate) window_has_success: bool,
 }
@@ -104,9 +112,10 @@ pub(crate) enum Lesson {
     Failure,
     /// An error: it had its whole timeout, and gave no answer.
     Timeout,
-    /// An error, unless a later success shows that the call was given up too soon.
+    /// An error: the call was ended early, but was overdue. A later success that is slow enough
+    /// shows that the caller was merely impatient.
     Overdue,
-    /// The same, but it was given up so early that any later success outweighs it.
+    /// Like `Overdue`, but ended before a long wait, so any later success excuses it.
     OverdueEarly,
     /// Our bulkhead was full, which is an error only while all the calls that fill it hang.
     Full,
@@ -115,7 +124,8 @@ pub(crate) enum Lesson {
     Nothing,
 }
 
-/// With no `history`, no call is overdue. The kind never depends on it.
+/// Judges one call. With no `history`, no call is overdue. The error's kind never depends on the
+/// history.
 #[inline]
 pub(crate) fn judge(ending: Ending, timing: Timing, history: Option<History>) -> Verdict {
     use ErrorKind::{BadRequest, Failure, ShortCircuited, Timeout};
@@ -130,7 +140,8 @@ pub(crate) fn judge(ending: Ending, timing: Timing, history: Option<History>) ->
         Ending::Refused(kind) => (Some(kind), Lesson::Full),
         Ending::RefusedFurtherIn => (Some(Failure), Lesson::Nothing),
 
-        // A dependency that is given the deadline, as by `time_left`, fails when that passes.
+        // The dependency may have been told the deadline, as by `time_left`. If it fails just then,
+        // it probably gave up because we asked it to.
         Ending::Failure if timing.is_at_deadline() => (Some(Failure), unanswered()),
         Ending::ReportedTimeout if timing.explains_reported_timeout() => {
             (Some(Timeout), unanswered())
@@ -168,12 +179,12 @@ fn lesson_of_silence(timing: Timing, history: Option<History>) -> Lesson {
     }
 }
 
-/// When a call is overdue, given a success that took `success`.
+/// How long a call must wait to be overdue, if the slowest success took `success`.
 pub(crate) fn overdue_beside(success: Nanos) -> Nanos {
     (success + success).max(SOONEST_OVERDUE)
 }
 
-/// The end of a span of time that counts as its deadline.
+/// How close to the end of `span` counts as being at its deadline: a tenth, at most 10 ms.
 pub(crate) fn margin(span: Nanos) -> Nanos {
     (span / 10).clamp(Nanos::ZERO, MAX_MARGIN)
 }
@@ -199,7 +210,8 @@ impl Timing {
             .is_some_and(|left| left <= margin(self.had + left))
     }
 
-    /// Whether the deadline that we sent had nearly passed, or was short enough to refuse at once.
+    /// True if the peer probably timed out because of the deadline that we sent: that had nearly
+    /// passed, or was so short that the peer refused it at once.
     fn explains_reported_timeout(self) -> bool {
         self.left.is_some_and(|left| {
             let sent = self.had + left;
