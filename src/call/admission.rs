@@ -22,7 +22,7 @@ pub(crate) struct Admission {
 struct Pace {
     mean: Nanos,
     deviation: Nanos,
-    /// Sinks slowly toward the calls that follow it.
+    /// The slowest recent call. Each quicker call lowers it a little.
     slowest: Nanos,
 }
 
@@ -62,15 +62,16 @@ impl Admission {
     }
 
     pub(crate) fn record_success(&self, took: Nanos) {
-        // One that outlived its deadline shows a stall, or is of no use to anyone.
+        // A call that ended after its deadline is no guide: either our process stood still, or
+        // nobody was waiting for it.
         if check_deadline().is_ok() {
             let mut pace = lock(&self.pace);
             *pace = Some(Pace::with(*pace, took));
         }
     }
 
-    /// Such a call would have taken longer than it `had`. Without these, the queue of a hung
-    /// dependency would give each call too little time to show that it hangs.
+    /// Records a call that got no answer, and so needed more time than it `had`. Otherwise a hung
+    /// dependency's queue would keep starting calls with too little time left to count as timeouts.
     pub(crate) fn record_unanswered(&self, had: Nanos) {
         let mut pace = lock(&self.pace);
         if pace.is_none_or(|pace| had > pace.mean) {
@@ -78,7 +79,8 @@ impl Admission {
         }
     }
 
-    /// Refuses a call that has queued for so long that it would only load the dependency.
+    /// Refuses a call that has queued for so long that it is unlikely to finish in time. Starting
+    /// it would only add load.
     pub(crate) fn check_time_left(&self) -> Result<(), Error> {
         check_deadline()?;
         let needed = lock(&self.pace).map(Pace::enough);
@@ -91,8 +93,9 @@ impl Admission {
         }
     }
 
-    /// Refuses a call whose request is still arriving, if such calls hold half of `limit` already.
-    /// An adapter reports such a call, and lets one poll pass, before it begins it.
+    /// Refuses a call whose request body is still arriving, if such calls already hold half of
+    /// `limit`. The adapter reports the upload and yields once before it starts the call, so a
+    /// refused call never reaches the dependency.
     #[cold]
     pub(crate) fn check_upload(
         &self,

@@ -14,7 +14,8 @@ use super::admission::check_deadline;
 use crate::error::Error;
 
 pin_project! {
-    /// Waits for an inner service, calls the instance that became ready, and flattens its error.
+    /// Waits until an inner service is ready, calls that same instance, and turns its error into an
+    /// `Error`.
     #[project = DispatchProj]
     pub(crate) enum Dispatch<S, Req>
     where
@@ -65,7 +66,8 @@ where
         }
     }
 
-    /// The same, for a call that waits its turn. It is not made if its time runs out first.
+    /// Like `deferred`, for a call that waits in a queue. It is not made if its time runs out
+    /// first.
     #[cold]
     pub(crate) fn queued(service: S, request: Req) -> Self {
         Self::Waiting {
@@ -93,7 +95,8 @@ where
                 request,
                 has_queued,
             } = *waiting.take().expect("checked above");
-            // A timeout polls once more as it expires, and the call ahead has just left.
+            // A timeout polls once more as it expires. If the call ahead has just timed out too,
+            // the service is ready now, but this call has no time left.
             let has_time = || {
                 if has_queued { check_deadline() } else { Ok(()) }
             };

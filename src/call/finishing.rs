@@ -1,7 +1,7 @@
-//! A call that goes on when it is dropped.
+//! A call that keeps running in a task of its own when its caller drops it.
 //!
-//! A future cannot move once it has been polled, so the call is boxed from the start. All else waits
-//! until it is dropped.
+//! A future cannot move once it has been polled, so the call is boxed from the start. The task is
+//! spawned only if the call is dropped before it ends.
 
 use std::{
     pin::Pin,
@@ -22,17 +22,18 @@ use crate::{
 
 pub(crate) struct Finishing<T>(Option<Pin<Box<dyn Work<Output = T>>>>);
 
-/// The terms that a call finishes on, and what to tell the operator if it does not.
+/// When and for how long a call may outlive its caller, and what to name in the warning if it takes
+/// longer.
 #[derive(Clone)]
 pub(crate) struct Terms {
     pub(crate) reprieve: Reprieve,
     pub(crate) command: Option<Arc<str>>,
-    /// What raises the reprieve's limit.
+    /// The setting or method that allows more time.
     pub(crate) knob: Knob,
 }
 
 impl<T> Finishing<T> {
-    /// `upload` is the request's body, if the caller knows that to be still arriving.
+    /// `upload` tracks the request's body, if that is known to be still arriving.
     pub(crate) fn start<F>(
         terms: Terms,
         upload: Option<Arc<Transfer>>,
@@ -83,8 +84,8 @@ pin_project! {
         future: F,
         terms: Terms,
         report: Report,
-        // Kept from a poll, since a drop can come from anywhere. `None` if the future has not been
-        // polled, or has panicked.
+        // The caller's context and span, saved during a poll because the drop may happen outside
+        // them. `None` if the future has not been polled, or has panicked.
         caller: Option<(CallContext, Span)>,
     }
 }

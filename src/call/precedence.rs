@@ -1,14 +1,15 @@
-//! What a call's priority gets it at a bulkhead that is full.
+//! How a call's priority helps it when a bulkhead is full.
 //!
-//! It may wait for the next free place, ahead of lower priorities. So no place is ever kept empty
-//! for it, and no more calls run than the limit allows.
+//! The call may wait for the next free permit or thread, ahead of lower priorities. So nothing is
+//! ever kept idle for it, and no more calls run than the limit allows.
 
 use crate::{
     context::{Deadline, Priority},
     support::{Nanos, Timestamp},
 };
 
-/// So that critical calls that come together all get their turn at a very small limit.
+/// Extra room to wait, so that a few critical calls that come together all get through even if the
+/// limit is very small.
 const SPARE_PLACES: usize = 4;
 const WAIT_WITH_NO_DEADLINE: Nanos = Nanos::from_millis(1000);
 
@@ -21,7 +22,8 @@ pub(crate) fn places_for(priority: Priority, limit: usize, sheddable_running: us
     }
 }
 
-/// How long the running call may wait in such a place. It keeps the other half for its work.
+/// How long the current call may wait because of its priority: half of its time left, so that the
+/// other half remains for its work.
 pub(crate) fn wait_for_priority() -> Nanos {
     let left = Deadline::current().left(Timestamp::now());
     left.map_or(WAIT_WITH_NO_DEADLINE, |left| left / 2)

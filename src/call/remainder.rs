@@ -1,4 +1,4 @@
-//! Runs the rest of a call that nobody waits for.
+//! Runs the rest of a call after its caller has timed out or left.
 
 use std::{
     cell::RefCell,
@@ -23,13 +23,15 @@ use crate::{
 
 const TARGET: &str = "tower_hystrix::call";
 
-/// In the whole process. A bulkhead is usually the nearer limit, but a stack need not have one.
+/// How many such calls may run in the whole process. A bulkhead usually limits them first, but a
+/// stack need not have one.
 const MAX_REMAINDERS: usize = 10_000;
 
 type Remainder = BoxFuture<'static, ()>;
 
 thread_local! {
-    /// `Some` while a pool's thread drops its call.
+    /// Collects the work to finish on this thread. It is `Some` only while a pool's thread drops
+    /// its call.
     static KEPT_HERE: RefCell<Option<Vec<Remainder>>> = const { RefCell::new(None) };
 }
 
@@ -68,7 +70,8 @@ pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, te
         }
         Report::clear();
         drop((work, place));
-        // A handler under the call may go on for longer, on terms of its own.
+        // Dropping the work may have left a handler inside it running, under a time limit of its
+        // own. The permits then stay with that handler.
         if let Some(further_in) = Unfinished::reported() {
             further_in.hold(held);
         }
@@ -87,8 +90,8 @@ pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, te
     }
 }
 
-/// Runs `drop_call`, and then on this thread whatever of the call goes on. It may block, so it must
-/// not move to the runtime's threads.
+/// Runs `drop_call`, and then finishes on this thread any part of the call that must go on. That
+/// part may block, so it must not move to the runtime's threads.
 pub(crate) fn finish_on_this_thread(runtime: &Handle, drop_call: impl FnOnce()) {
     KEPT_HERE.set(Some(Vec::new()));
     let mut kept = Vec::new();

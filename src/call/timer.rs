@@ -38,7 +38,8 @@ struct Allowance {
     wakes_at: Timestamp,
     /// How long our process stood still, and the end of the time given back for that.
     stall: Option<Box<(Nanos, Timestamp)>>,
-    /// The task's budget has run out once already in what was to be the last poll.
+    /// The last poll before the timeout has been put off once already, because the task had used up
+    /// tokio's cooperative budget.
     was_starved: Flag,
     report: Report,
 }
@@ -53,8 +54,8 @@ impl Timer {
         }
     }
 
-    /// Comes before the inner `Service::call`, which runs while the guard lives. It fails if there
-    /// is no time to start the call in.
+    /// Sets the deadline for the inner `Service::call`, until the guard is dropped. Fails if there
+    /// is no time left to start the call.
     #[inline]
     pub(crate) fn before_call(&self) -> Result<impl Sized + use<>, Error> {
         let Allowance {
@@ -90,8 +91,8 @@ impl Timer {
         let (mut sleep, this) = (timer.sleep, timer.allowance);
         let callers = Deadline::current();
         loop {
-            // Known before the poll, so that a ready answer wins, and so that a timeout further in
-            // with the same deadline, and the fallback over it, get to answer first.
+            // Even when the time is up, the call gets one more poll. A ready answer then wins, and
+            // so does the fallback of an inner timeout that has the same deadline.
             let is_due = sleep.is_some() && ready!(this.poll_is_due(sleep.as_ref(), callers, cx));
 
             Report::clear();
@@ -108,7 +109,7 @@ impl Timer {
     }
 }
 
-/// What the calls inside a timeout that ends at `own` must keep to.
+/// The deadline for the calls inside a timeout that ends at `own`.
 #[inline]
 fn within(callers: Deadline, own: Timestamp, timeout: Nanos) -> Deadline {
     match timeout.finite() {
@@ -120,7 +121,8 @@ fn within(callers: Deadline, own: Timestamp, timeout: Nanos) -> Deadline {
     }
 }
 
-/// Takes no reference to the timer, which a healthy call can then build in place.
+/// The error for a call that has no time to start. It takes no reference to the timer, so that the
+/// compiler can build a healthy call's timer in place.
 #[cold]
 fn no_time(started: Timestamp, timeout: Nanos, knob: &'static Knob) -> Error {
     let allowance = Allowance::new(started, timeout, knob);
@@ -141,7 +143,8 @@ impl Allowance {
         }
     }
 
-    /// Pending if the last poll is due and the task has no budget left for it.
+    /// Whether the time is up. `Pending` if it is, but the task has no cooperative budget left for
+    /// the call's last poll.
     fn poll_is_due(
         &mut self,
         sleep: Pin<&Option<Sleep>>,
@@ -156,7 +159,8 @@ impl Allowance {
         Poll::Ready(is_due)
     }
 
-    /// Follows a poll that gave no answer. `Ok` asks for one more.
+    /// Runs after a poll that gave no answer: fails the call if its time is up, and otherwise sets
+    /// the sleep. `Ok` means that the sleep has fired, and the call is to be polled again.
     fn poll_sleep(
         &mut self,
         mut sleep: Pin<&mut Option<Sleep>>,
@@ -179,7 +183,8 @@ impl Allowance {
         Pin::new(&mut unconstrained(sleep)).poll(cx).map(Ok)
     }
 
-    /// When the call's own time is up, as things stand.
+    /// When the call's own timeout expires. An upload or a stall of our process can move this
+    /// later.
     #[inline]
     fn own_deadline(&self) -> Timestamp {
         let plain = self.started + self.timeout;
@@ -212,7 +217,8 @@ impl Allowance {
         within(callers, self.own_deadline(), self.timeout)
     }
 
-    /// When the wait for the caller's upload, if there is one, has been too long.
+    /// When the caller's upload will have paused for a whole timeout, if the call is waiting for
+    /// it.
     #[inline]
     fn upload_stalls_at(&self) -> Option<Timestamp> {
         let transfer = self.report.transfer().filter(|it| !it.is_untimed)?;
@@ -226,8 +232,9 @@ impl Allowance {
             .map_or(deadline, |at| at.min(deadline))
     }
 
-    /// A caller's deadline is read off the clock: on several threads, its timer can wake the call
-    /// before ours for the same moment has fired.
+    /// Whether the time is up, after allowing for a stall. It reads the clock because, on a runtime
+    /// with several threads, the caller's timer can wake us before our own timer for the same
+    /// moment has fired.
     #[cold]
     fn is_due(&mut self, callers: Deadline, has_fired: bool) -> bool {
         let now = Timestamp::now();
@@ -245,7 +252,7 @@ impl Allowance {
             }
     }
 
-    /// `None` if the last poll has moved the deadline.
+    /// The error that ends the call, or `None` if its last poll has moved the deadline.
     #[cold]
     fn expire(&mut self, callers: Deadline, cx: &mut Context<'_>) -> Poll<Option<Error>> {
         let now = Timestamp::now();
@@ -292,7 +299,8 @@ impl Allowance {
         error.with_timing(timing)
     }
 
-    /// Calls further in keep to our deadline, so it can reach us as their error.
+    /// Inner calls share our deadline, so one of them may report it first, as its caller's
+    /// deadline. This turns that error into our own timeout.
     #[cold]
     fn review(&self, callers: Deadline, error: Error) -> Error {
         let (now, deadline) = (Timestamp::now(), self.deadline(callers));

@@ -1,4 +1,4 @@
-//! Gathers the times of a call, for a layer that will ask the judge about it.
+//! Measures a call's times, which a layer needs in order to have it judged.
 
 use crate::{
     context::{Deadline, Report, Stacked},
@@ -11,9 +11,10 @@ pub(crate) struct Watch {
     pub(crate) started: Timestamp,
     /// The call's own timeout.
     timeout: Nanos,
-    /// That timeout is inside the watching layer, and not around it.
+    /// True if that timeout is inside the layer that watches, and not around it.
     pub(crate) is_timed_inside: Flag,
-    /// As of the last poll, since a drop can come from anywhere.
+    /// The caller's deadline at the last poll. It is saved because the drop may happen outside the
+    /// caller's context.
     callers: Deadline,
     reserved: Nanos,
     pub(crate) report: Report,
@@ -29,13 +30,13 @@ impl Watch {
         report: Report::EMPTY,
     };
 
-    /// Comes just before the inner service is called.
+    /// Call this just before the inner `Service::call`.
     #[inline]
     pub(crate) fn before_call() {
         Stacked::NONE.tell_outward();
     }
 
-    /// Comes just after. `started` is given if the layer has read the clock itself.
+    /// Call this just after it. `started` is `Some` if the layer has read the clock itself.
     #[inline]
     pub(crate) fn after_call(started: Option<Timestamp>) -> Self {
         let inside = Stacked::inside();
