@@ -13,8 +13,9 @@ use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 /// What a call passes on to the calls that it makes: its [`RequestScope`], its deadline and its
 /// [`Priority`].
 ///
-/// It reaches all that the call awaits, and a pool's thread, by itself. Carry it by hand into a
-/// spawned task or across a `Buffer`. The default has no scope, no deadline and normal priority.
+/// It reaches every future that the call awaits, and follows the call onto a pool's thread. Carry
+/// it by hand into a spawned task or across a `Buffer`. The default has no scope, no deadline and
+/// normal priority.
 ///
 /// ```
 /// use std::time::Duration;
@@ -34,7 +35,7 @@ pub struct CallContext {
     pub(crate) scope: Option<RequestScope>,
     pub(crate) deadline: Deadline,
     priority: Priority,
-    /// Lets a command's layers count a call once, though a queue stands between them.
+    /// Lets a command's layers count a call once, even with a queue between them.
     counting: Counting,
 }
 
@@ -49,8 +50,8 @@ impl CallContext {
         }
     }
 
-    /// The same, with a deadline at most `time_left` from now. Use it for a deadline that came by
-    /// a protocol with no adapter, such as a field of a queued message.
+    /// This context, with a deadline at most `time_left` from now. Use it for a deadline that came
+    /// by a protocol with no adapter, such as a field of a queued message.
     ///
     /// It ends nothing by itself: the commands and timeouts that run in it keep to it.
     ///
@@ -90,7 +91,7 @@ impl CallContext {
     }
 }
 
-/// Runs `work` in `scope`, which is lent to the thread for that long.
+/// Runs `work` in `scope`. The scope moves into the thread-local and back, which saves a clone.
 pub(super) fn enter_scope<R>(scope: &mut Option<RequestScope>, work: impl FnOnce() -> R) -> R {
     let _has_scope = set_for_now(|current| &current.has_scope, scope.is_some());
     let mut swap = || HANDLES.with(|handles| mem::swap(scope, &mut handles.scope.borrow_mut()));

@@ -29,7 +29,7 @@ impl Deadline {
         })
     }
 
-    /// Holds until the guard is dropped.
+    /// Makes this the current deadline, until the guard is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         (
@@ -44,7 +44,8 @@ impl Deadline {
         (self.by(self.at - reserve).set(), reserved)
     }
 
-    /// How long after the current deadline a call may still run, if no timer inside ends it.
+    /// How much earlier fallbacks have made the current deadline. A call with no timer of its own
+    /// may run that far past it.
     #[inline]
     pub(crate) fn reserved() -> Nanos {
         CURRENT.with(|current| current.reserved.get())
@@ -59,14 +60,14 @@ impl Deadline {
         self.is_set().then(|| self.at - now)
     }
 
-    /// The same, but no later than `at`.
+    /// This deadline, or `at` if that is earlier.
     #[inline]
     pub(crate) fn by(self, at: Timestamp) -> Self {
         let at = self.at.min(at);
         Self { at, ..self }
     }
 
-    /// A little earlier, so that an answer given at that moment gets out before this one.
+    /// A slightly earlier deadline, so that an answer given then still arrives before this one.
     pub(crate) fn with_margin(self) -> Self {
         if !self.is_set() {
             return self;
@@ -75,11 +76,13 @@ impl Deadline {
     }
 }
 
-/// A timeout in the same stack as the layer that asks, which makes it the call's own. The layers of
-/// a stack call each other within one `Service::call`, and only then can they see this.
+/// Tells a layer about a timeout in its own stack, so that it can tell the call's own timeout from
+/// a caller's. The layers of one stack call each other within one `Service::call`, and this is
+/// visible only during that.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stacked {
-    /// Shared, since the clock is the dearest part of a healthy call.
+    /// When the call began. Layers share it, since reading the clock is the slowest part of a
+    /// healthy call.
     pub(crate) started: Timestamp,
     pub(crate) timeout: Nanos,
 }

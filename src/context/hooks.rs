@@ -59,7 +59,7 @@ impl CallContext {
     }
 }
 
-/// What the hooks found on a caller's task.
+/// The values that the hooks captured on a caller's task.
 pub(crate) struct TaskLocals(Vec<Enter>);
 
 impl TaskLocals {

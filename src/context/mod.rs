@@ -37,8 +37,11 @@ pub(crate) use unfinished::{EndOfReport, Unfinished};
 
 use crate::support::{Nanos, OnDrop, Timestamp};
 
-/// A cell for each word, so that a layer writes only what it changes. The first and third are
-/// kept apart: one wide load of two words that were just stored would stall the processor.
+/// The context of the code that this thread is running.
+///
+/// Each value has its own cell, so that a layer writes only what it changes. `deadline` and
+/// `timeout` are not adjacent: the compiler would read both with one wide load, which stalls the
+/// processor just after two separate stores.
 #[repr(C)]
 struct Current {
     deadline: Cell<Timestamp>,
@@ -47,20 +50,23 @@ struct Current {
     timeout: Cell<Nanos>,
     /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
     outside: Cell<Timestamp>,
-    /// How far fallbacks have brought the deadline forward.
+    /// How much earlier the deadline has been made, to leave time for fallbacks.
     reserved: Cell<Nanos>,
     has_scope: Cell<bool>,
     priority: Cell<Priority>,
 
-    // These go outward: a layer clears them, calls or polls the next, and reads them.
+    // These two carry facts from inner layers to outer ones. A layer clears them, calls or polls
+    // the layer inside it, and then reads them.
     inside: Cell<Stacked>,
     has_report: Cell<bool>,
 
-    /// That of the running code, with the deadline that it may have hidden.
+    /// How long the running code may outlive its caller, and the real deadline, which is hidden
+    /// from such code.
     reprieve: Cell<Option<(Reprieve, Timestamp)>>,
 }
 
-/// The parts that have destructors. Those would make every access to [`Current`] dearer.
+/// The parts of the context that have destructors. In [`Current`] they would make every access
+/// slower.
 struct Handles {
     scope: RefCell<Option<RequestScope>>,
     /// The call that this pool thread is running.
@@ -102,7 +108,8 @@ fn set_for_now<T: Copy>(cell: impl Fn(&Current) -> &Cell<T>, value: T) -> impl S
     OnDrop(move || CURRENT.with(|current| cell(current).set(outer)))
 }
 
-/// Who counts the running call. Only the metrics know what the bits mean.
+/// Which command's layers the running call has entered, so that it is counted only once. The
+/// metrics define the bits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Counting(pub(crate) u64);
 

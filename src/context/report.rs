@@ -1,6 +1,7 @@
 //! What the inner layers of a call tell the outer ones.
 //!
-//! It only goes outward, so a side call, such as a filter's or a fallback's, never sees it.
+//! It travels only outward. So another call that a filter or a fallback makes meanwhile never sees
+//! it.
 
 use std::sync::{
     Arc, OnceLock,
@@ -23,8 +24,8 @@ impl Report {
         transfer: None,
     };
 
-    /// Forgets what earlier calls have reported. A layer that listens does this before it polls the
-    /// next.
+    /// Forgets what earlier calls have reported. A layer that reads reports does this before it
+    /// polls the layer inside it.
     #[inline]
     pub(crate) fn clear() {
         if Self::is_waiting() {
@@ -67,7 +68,8 @@ impl Report {
         self.transfer = newer.transfer.or(self.transfer.take());
     }
 
-    /// Tells the layers further out. It must come after the poll of those further in.
+    /// Leaves this report for the outer layers. Call it after polling the inner ones, which may
+    /// clear it.
     #[cold]
     pub(crate) fn send(self) {
         let mut all = Self::take();
@@ -87,7 +89,7 @@ impl Report {
         self.transfer.as_ref().or_else(relayed)
     }
 
-    /// The response, if it goes on after the call.
+    /// The transfer of the response's body, if that is a stream which outlasts the call.
     #[inline]
     pub(crate) fn stream(&self) -> Option<&Arc<Transfer>> {
         self.transfer().filter(|transfer| transfer.is_streaming())
@@ -97,7 +99,7 @@ impl Report {
         self.queued.as_ref().is_some_and(|it| it.is_waiting())
     }
 
-    /// The dependency's share of the time since `started`.
+    /// The time since `started`, less the waits in a queue and for the caller's upload.
     #[inline]
     pub(crate) fn dependencys_time(&self, started: Timestamp, now: Timestamp) -> Nanos {
         if self.is_empty() {
@@ -122,7 +124,7 @@ pub(crate) struct Queued {
     since: Timestamp,
     /// `NEVER` while it waits.
     until: AtomicI64,
-    /// What was reported on the pool's thread.
+    /// The transfer that was reported on the pool's thread, for the layers on the caller's task.
     pub(crate) transfer: OnceLock<Arc<Transfer>>,
     cancelled_at: OnceLock<Timestamp>,
 }

@@ -7,12 +7,12 @@ use crate::support::{Nanos, Timestamp};
 pub(crate) struct Reprieve {
     pub(crate) outlives_timeout: bool,
     pub(crate) outlives_caller: bool,
-    /// Runs from the timeout, or from when the caller left.
+    /// How long the work may go on after the timeout, or after its caller left.
     pub(crate) limit: Nanos,
 }
 
 impl Reprieve {
-    /// When work must stop that had `deadline`, and was given up at `given_up`.
+    /// When the work must stop, if it had `deadline` and its caller stopped waiting at `given_up`.
     pub(crate) fn ends_at(self, given_up: Timestamp, deadline: Timestamp) -> Timestamp {
         let is_spared = match given_up >= deadline {
             true => self.outlives_timeout,
@@ -25,8 +25,8 @@ impl Reprieve {
         }
     }
 
-    /// Covers the running code until the guard is dropped. Work that outlives its timeout is not
-    /// told of the deadline, or the calls that it makes would end there.
+    /// Applies to the running code until the guard is dropped. The deadline is hidden from work
+    /// that outlives its timeout, or the calls that it makes would time out there.
     pub(crate) fn enter(self) -> impl Sized {
         let deadline = Deadline::current();
         let at = match self.outlives_timeout {

@@ -33,7 +33,8 @@ use crate::support::{Id, opaque_debug, sync::lock};
 #[derive(Clone, Default)]
 pub struct RequestScope {
     slots: Arc<Mutex<BTreeMap<Id, Arc<dyn Any + Send + Sync>>>>,
-    /// The shared executions that the holder of this handle is part of, innermost first.
+    /// The cached calls that this handle's code is running inside, innermost first. The cache uses
+    /// them to keep a call from waiting for itself.
     execution: Option<Arc<Execution>>,
 }
 
@@ -64,8 +65,8 @@ impl RequestScope {
         Self::around(Some(self.clone()), future)
     }
 
-    /// Ties `future` to the current scope, if there is one, wherever it runs later. It takes no
-    /// deadline along, as [`CallContext`](crate::CallContext) does.
+    /// Ties `future` to the current scope, if there is one, wherever it runs later. Unlike
+    /// [`CallContext`](crate::CallContext), it does not carry the deadline or the priority.
     pub fn inherit<F: Future>(future: F) -> impl Future<Output = F::Output> {
         Self::around(Self::current(), future)
     }

@@ -14,12 +14,13 @@ use crate::{
 
 type Listener = Box<dyn FnOnce(Verdict) + Send>;
 
-/// Made only for a call whose request or response is not in memory.
+/// The progress of a call's upload and response stream. It is made only if one of its bodies is not
+/// in memory.
 #[derive(Default)]
 pub(crate) struct Transfer {
     /// The user declared a stream that may stay quiet, so the call's own timeout does not run.
     pub(crate) is_untimed: bool,
-    /// Words for the message of a timeout.
+    /// A hint to add to the error's message if the call times out.
     pub(crate) advice: OnceLock<&'static str>,
     upload: Mutex<Upload>,
     /// `Some` while the response is an open stream.
@@ -30,9 +31,10 @@ opaque_debug!(Transfer);
 
 #[derive(Default)]
 struct Upload {
-    /// `Some` until the upload or the call ends: its places in the bulkheads' shares for uploads.
+    /// The places that it holds among those that bulkheads allow for uploads. `None` once the
+    /// upload or the call has ended.
     places: Option<Vec<Place>>,
-    /// The time from the first read up to `last_moved`.
+    /// The time from the first read up to `last_moved`, which is not held against the dependency.
     excused: Nanos,
     last_moved: Option<Timestamp>,
     /// When a read first found nothing, since the last one that found something.
@@ -84,7 +86,7 @@ impl Transfer {
         upload.is_awaited = true;
     }
 
-    /// There is something to read, or no reader. Any further delay is the dependency's.
+    /// The caller has sent more, or the reader is gone. Any further delay is the dependency's.
     pub(crate) fn upload_woke(&self) {
         let mut upload = lock(&self.upload);
         if std::mem::take(&mut upload.is_awaited) {
@@ -132,7 +134,7 @@ impl Transfer {
         lock(&self.upload).is_broken
     }
 
-    /// Since when the caller has sent nothing, if the call is waiting for that.
+    /// When the caller's upload went quiet, if the call is waiting for more of it.
     pub(crate) fn waiting_for_caller_since(&self) -> Option<Timestamp> {
         let upload = lock(&self.upload);
         upload.quiet_since.filter(|_| upload.is_awaited)
@@ -157,14 +159,15 @@ impl Transfer {
         lock(&self.listeners).is_some()
     }
 
-    /// Only a layer that holds the response may ask, since the stream cannot end meanwhile.
+    /// Calls `listener` when the stream ends. Use it only while holding the response, so that the
+    /// stream cannot end before the listener is added.
     pub(crate) fn on_stream_end(&self, listener: impl FnOnce(Verdict) + Send + 'static) {
         if let Some(listeners) = &mut *lock(&self.listeners) {
             listeners.push(Box::new(listener));
         }
     }
 
-    /// Only the first end is heard.
+    /// Tells the listeners how the stream ended. Later calls do nothing.
     pub(crate) fn end_stream(&self, verdict: Verdict) {
         let listeners = lock(&self.listeners).take();
         for listener in listeners.into_iter().flatten() {

@@ -1,11 +1,12 @@
-//! Lets the layers around work that outlives its caller leave their permits with it.
+//! Lets work that outlives its caller keep the permits of the layers around it.
 
 use std::sync::{Arc, Mutex};
 
 use super::{CURRENT, HANDLES, Report};
 use crate::support::sync::lock;
 
-/// What goes on being held until some work has ended. It is freed with the last clone.
+/// The permits and other guards to hold until some work has ended. They are dropped with the last
+/// clone.
 #[derive(Clone, Default)]
 pub(crate) struct Unfinished(Arc<Mutex<Vec<Box<dyn Send>>>>);
 
@@ -28,8 +29,8 @@ impl Unfinished {
     }
 }
 
-/// A field after a call. Its drop keeps the layers further out from leaving anything with that
-/// call's work, which is not theirs.
+/// Clears the report when it is dropped. Put it in a field after a call, so that outer layers,
+/// whose permits have nothing to do with that call's work, do not hand them over to it.
 pub(crate) struct EndOfReport;
 
 impl Drop for EndOfReport {
