@@ -58,7 +58,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         }
     }
 
-    /// The same cache, with entries of the command's own, under its setting and in its metrics.
+    /// This cache, for use by one command. The command gets entries of its own, its setting can
+    /// turn the cache off, and hits go into its metrics.
     pub(crate) fn bind(&self, enabled: Arc<AtomicBool>, recorder: Arc<Recorder>) -> Self {
         Self {
             command: Some(Binding { enabled, recorder }),
@@ -94,8 +95,9 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         }
     }
 
-    /// Answers from the entry for `key`, or else with `call`, which must not begin before it is
-    /// polled. The scope is the one that polls this, or else `scope`, where the call was made.
+    /// Answers from the entry for `key`, or else by running `call`, which must not begin before it
+    /// is polled. It uses the scope that polls it. If there is none it uses `scope`, in which the
+    /// call was made.
     pub(crate) async fn share<T, F>(
         &self,
         scope: Option<RequestScope>,
@@ -111,7 +113,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         };
         let mut call = Some(call);
         let lead = |scope| {
-            // Any of its callers may poll it, so it keeps the context of the first.
+            // Whichever caller polls the shared call, it runs in the first caller's context.
             let mut context = CallContext::current();
             context.scope = Some(scope);
             context.run(call.take().expect("given away once")).map(Some)
@@ -126,8 +128,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         }
     }
 
-    /// Like [`share`](Self::share), for a call that cannot outlive its caller. Others wait for it
-    /// up to `patience`, in case it is no longer polled, and make their own calls if it leaves.
+    /// Like [`share`](Self::share), for a call that borrows from its caller. Other callers make
+    /// their own calls if that one leaves, or after `patience`, in case it has stopped polling.
     pub(crate) async fn share_borrowed<T>(
         &self,
         key: K,
@@ -187,7 +189,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             .join(scope, &Arc::new(key), log_index, lead)
     }
 
-    /// Another caller's result, if this one can have it.
+    /// Waits for another caller's result. `None` means that this caller must make its own call.
     async fn follow<T: Clone>(&self, role: Role<T>) -> Option<Result<T, Error>> {
         let joined = Timestamp::now();
         let (outcome, log_index) = match role {
@@ -195,7 +197,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
                 mut flight,
                 log_index,
             } => {
-                // What the execution reports is about its first caller's request.
+                // The shared call reports on its first caller's request, not on this one's.
                 let wait = poll_fn(|cx| (flight.poll_unpin(cx), Report::clear()).0);
                 (wait.await, log_index)
             }

@@ -19,7 +19,7 @@ use crate::{
 /// Past this, calls with new keys run uncached.
 const MAX_ENTRIES: usize = 10_000;
 
-/// One cache's entries, apart for each command that it is bound to.
+/// One cache's entries, kept separately for each command that it is bound to.
 pub(super) struct Shelves<K>(Mutex<BTreeMap<Option<Id>, Arc<Entries<K>>>>);
 
 impl<K> Default for Shelves<K> {
@@ -58,7 +58,7 @@ enum Content<T> {
 
 /// What a caller is to do.
 pub(super) enum Role<T> {
-    /// Wait for the flight that its own call has become.
+    /// It is the first with this key. Its call becomes the shared one, and it waits for that.
     Lead(Flight<T>, Leader),
     Follow {
         flight: Flight<T>,
@@ -82,9 +82,9 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
         lock(&self.0)
     }
 
-    /// Finds `key`, or reserves it for the call that `lead` gives. That call has not begun, so
-    /// racing callers cannot both execute. It gives `None` if it has nothing to share, and must run
-    /// in the scope that `lead` is given.
+    /// Finds `key`, or reserves it for the call that `lead` makes. That call has not begun yet, so
+    /// two racing callers cannot both execute. It must run in the scope that `lead` is given, and
+    /// returns `None` if it has no result to share.
     pub(super) fn join<T, F>(
         self: &Arc<Self>,
         scope: &RequestScope,
@@ -98,7 +98,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
     {
         let mut entries = self.lock();
         let entry = entries.get(key);
-        // It would wait for itself.
+        // The shared call is asking for its own key, and would wait for itself.
         if entry.is_some_and(|entry| scope.is_within(entry.id)) {
             return Role::RunUncached;
         }

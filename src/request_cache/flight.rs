@@ -1,5 +1,5 @@
-//! One execution that several callers wait for. Any of them drives it, and it is dropped with the
-//! last.
+//! A *flight* is one execution that several callers wait for. Any of them may poll it, and it is
+//! dropped when the last one leaves. Its *leader* is the caller whose request it runs.
 
 use std::{
     any::Any,
@@ -26,12 +26,12 @@ pub(super) struct Outcome<T> {
     leader: Weak<()>,
 }
 
-/// Held by the caller whose request the flight is made of, for as long as it waits.
+/// The leader holds this for as long as it waits.
 #[derive(Default)]
 pub(super) struct Leader(Arc<()>);
 
 enum Ending<T> {
-    /// The result, until the one caller that can have it takes it.
+    /// The result. One that cannot be copied is here only until a caller takes it.
     Returned(Option<Result<T, Error>>),
     Panicked(Box<dyn Any + Send>),
 }
@@ -60,9 +60,9 @@ impl<T: Clone> Outcome<T> {
         })
     }
 
-    /// A copy of the result. One that cannot be copied goes to the leader, who has no request left
-    /// to call with, or else to the first to ask. A panic goes on unwinding in the first to ask,
-    /// and is a failure to the others.
+    /// A copy of the result. If it cannot be copied, the leader gets it, having no request left for
+    /// a call of its own. If the leader has left, the first caller to ask gets it. A panic resumes
+    /// in the first caller to ask, and is a failure to the others.
     pub(super) fn share(&self, leader: Option<Leader>) -> Option<Result<T, Error>> {
         let mut ending = lock(&self.ending);
         let may_take = leader.is_some() || self.leader.strong_count() == 0;
