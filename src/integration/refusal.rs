@@ -26,12 +26,13 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
-    /// For a server, where the error would otherwise be lost.
+    /// Like `of`, and logs the error. A server sends none of its text, so it would otherwise be
+    /// lost.
     pub(super) fn logged(error: &Error) -> Self {
         let refusal = Self::of(error);
         let (answer, cause) = (refusal.message(), || cause_of(error, ""));
         tracing::debug!(target: TARGET, answer, cause = cause(), "answered with an error");
-        // A command's errors are in its own summaries.
+        // A command logs summaries of its own errors, so only the others need a warning.
         if matches!(refusal, Self::Failed)
             && !Receipt::is_on(error)
             && let Some(count) = count_if_warning_is_due()

@@ -20,8 +20,8 @@ use crate::{
     support::{AtomicNanos, Nanos, Timestamp},
 };
 
-/// Data that comes this long after a response's first shows it to be a stream. A response that is
-/// merely on its way, a round trip at a time, is done sooner.
+/// A response is taken for a stream if more data comes this long after its first. An ordinary
+/// response that needs a few round trips is complete sooner.
 const STREAM_PAUSE: Nanos = Nanos::from_millis(100);
 /// How long a stream may pause if the stack has no timeout.
 const PAUSE_WITHOUT_TIMEOUT: Nanos = Nanos::from_millis(30_000);
@@ -31,7 +31,7 @@ pub(super) struct Attempt {
     treatment: Treatment,
     has_callers_deadline: bool,
     is_head: bool,
-    /// From a response's first data to the data that showed it to be a stream.
+    /// The time from the response's first data to the data that showed it to be a stream.
     first_pause: AtomicNanos,
     /// Made when a body first needs it.
     pub(super) transfer: OnceLock<Arc<Transfer>>,
@@ -88,7 +88,8 @@ impl Attempt {
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         if self.is_uploading() {
-            // The bulkheads hear of the upload now, and may refuse it before it has begun.
+            // Yielding reports the upload to the bulkheads, which may refuse it before it has
+            // begun.
             yield_now().await;
         }
         if let Err(error) = poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await {
@@ -127,7 +128,8 @@ impl Attempt {
             (is_untimed && self.options.side == Side::Server).then(|| Deadline::NONE.set());
         let progress = poll();
         drop(deadline);
-        // What a handler's own calls wait for is its time.
+        // The waits of a handler's own calls are part of the handler's time, so their reports stop
+        // here.
         Report::clear();
         if let Some(transfer) = self.transfer.get() {
             transfer.report();
@@ -142,7 +144,8 @@ impl Attempt {
         }
         self.options.priorities.send(request.headers_mut());
         let header = self.options.deadline_header.as_ref()?;
-        // The peer would hold a whole upload to it, and a gRPC server a whole response stream.
+        // Only a unary call sends its deadline. The peer would apply it to a whole upload, and a
+        // gRPC server to a whole response stream.
         let is_unary = self.treatment == Treatment::Plain && !request.body().is_live();
         let shape = self.options.protocol.expected_shape(request.uri().path());
         if is_unary && shape.map_or(self.has_callers_deadline, |it| it == Shape::Unary) {
@@ -243,7 +246,8 @@ impl Attempt {
         }
     }
 
-    /// Limits the pauses of a response that is still to come and, if `is_counted`, reports its end.
+    /// Limits the pauses of a response whose body is still arriving. If `is_counted`, it also
+    /// reports how that body ends.
     fn follow(&self, response: &mut Response<Body>, is_counted: bool, has_deadline: bool) {
         let transfer = self.transfer.get_or_init(Arc::default).clone();
         if is_counted {

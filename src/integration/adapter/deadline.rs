@@ -1,4 +1,4 @@
-//! Carries a deadline across a hop.
+//! Carries a deadline from one service to the next, in a header.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The bottom of the user's stack.
+//! The inner end of an adapter, between the user's stack and the real client or handler.
 
 use std::{
     future::{poll_fn, ready},
@@ -67,7 +67,8 @@ where
                 Some(terms) => Either::Right(Finishing::start(terms, None, start)),
             };
         }
-        // It waits for the first poll: behind a `Buffer`, `call` sees no deadline.
+        // The attempt begins at the first poll, because behind a `Buffer`, `call` runs without the
+        // caller's deadline.
         Either::Left(Box::pin(async move {
             let mut work = pin!(attempt.make(service, request));
             poll_fn(|cx| attempt.enter(|| work.as_mut().poll(cx))).await

@@ -1,4 +1,4 @@
-//! What the top of an adapter tells the layers below it.
+//! What the outer end of an adapter tells the layers inside it about one request.
 
 use http::HeaderName;
 
@@ -6,7 +6,7 @@ use super::Treatment;
 use crate::support::{Id, Timestamp};
 
 /// It travels in the request's extensions, since a shared or buffered call is not always run by its
-/// own caller. A server adds it only if it has something to say.
+/// own caller. To save an allocation, a server adds it only when it is needed.
 #[derive(Clone, Default)]
 pub(crate) struct Exchange {
     pub(crate) sender: Sender,
@@ -14,7 +14,7 @@ pub(crate) struct Exchange {
     pub(super) deadline_header: Option<HeaderName>,
     /// There was a deadline before the stack's own timeout added one.
     pub(super) has_callers_deadline: bool,
-    /// Since when the request's body has sent nothing, if the top has waited for it.
+    /// When the request's body went quiet, if the adapter has already waited for it.
     pub(super) quiet_since: Option<Timestamp>,
 }
 

@@ -46,8 +46,9 @@ impl FailedResponse {
         if is_live { error.single_use() } else { error }
     }
 
-    /// The response that `error` stands for: a copy, since callers may share the error, or else the
-    /// only one. No such error gets past an adapter's top, so it cannot be another adapter's.
+    /// Gets back the response that `error` stands for. Callers may share the error, so this copies
+    /// the response if it can, and otherwise takes it. Such an error never leaves its adapter, so
+    /// the response cannot be another adapter's.
     pub(super) fn recover(error: Error) -> Result<Response<Body>, Error> {
         let response = error.find_source::<Self>().and_then(|failed| {
             let mut slot = lock(&failed.response);

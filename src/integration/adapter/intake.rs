@@ -17,10 +17,12 @@ use crate::{
 const MAX_BYTES: usize = 64 << 10;
 /// How long a body of known length may pause. After that it is an upload like any other.
 const MAX_PAUSE: Nanos = Nanos::from_millis(1000);
-/// How long a server gives a body of unknown length, as every gRPC message is, to end.
+/// How long a server waits for the end of a body of unknown length. Every gRPC request has such a
+/// body.
 const MAX_UNSIZED_WAIT: Nanos = Nanos::from_millis(25);
 
-/// Whether the request's sender waits to be asked for its body, which reading would do.
+/// True for `Expect: 100-continue`. Reading the body would tell the client to send it, before the
+/// call has been admitted.
 pub(super) fn awaits_invitation(request: &Request<Body>) -> bool {
     request.headers().contains_key(EXPECT)
 }
@@ -30,7 +32,8 @@ pub(super) fn is_worth_waiting(body: &Body, side: Side) -> bool {
     body.is_live() && length.map_or(side == Side::Server, |length| length <= MAX_BYTES as u64)
 }
 
-/// Gives the moment since which the body has sent nothing, if that is why it stopped.
+/// Reads as much of a small body as comes in time. If it stopped because the body went quiet, it
+/// returns when that happened.
 pub(super) async fn read(body: &mut Body) -> Option<Timestamp> {
     let (began, is_sized) = (Timestamp::now(), body.size_hint().exact().is_some());
     while body.is_live() && body.in_memory().len() <= MAX_BYTES {

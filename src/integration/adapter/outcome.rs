@@ -1,4 +1,4 @@
-//! Says how an attempt ended, in the terms that the judge knows.
+//! Turns an attempt's response or error into an [`Ending`], for the judge.
 
 use http::Response;
 use tower::BoxError;
@@ -38,7 +38,8 @@ impl Attempt {
     #[cold]
     pub(super) fn failed(&self, ending: Ending, response: Response<Body>) -> Error {
         let protocol = &self.options.protocol;
-        // A timer that gave up in words that mean something else, such as CANCELLED.
+        // Some peers report an expired deadline with a code that is no failure, such as CANCELLED.
+        // The caller gets a timeout in place of that response.
         if ending == Ending::CallersDeadline && !protocol.is_failure(&response) {
             let had = Deadline::current()
                 .timeout
@@ -85,7 +86,8 @@ impl Attempt {
 }
 
 impl Options {
-    /// A server can tell more of a failing response than its client can.
+    /// On a server, a failing response may carry its real cause, such as a nested command's
+    /// refusal. A client sees only the failure.
     pub(super) fn ending_of_failing(&self, response: &Response<Body>) -> Ending {
         let cause = (self.side == Side::Server).then(|| self.protocol.cause(response));
         cause.flatten().unwrap_or(Ending::Failure)
@@ -106,7 +108,8 @@ fn is_our_deadline(sent_at: Option<Timestamp>) -> bool {
     })
 }
 
-/// A time limit that the caller gave to reqwest. Failing to connect in time is the dependency's.
+/// True if a timeout that the caller gave to reqwest has expired. A timeout while connecting is the
+/// dependency's fault, and is left out.
 pub(super) fn is_clients_own_timeout(error: &BoxError) -> bool {
     #[cfg(feature = "reqwest")]
     if let Some(error) = crate::error::find::<reqwest::Error>(&**error) {

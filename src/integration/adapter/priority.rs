@@ -1,4 +1,4 @@
-//! Gives a server's call its priority, and carries priorities across a hop.
+//! Gives a server's call its priority, and carries priorities from one service to the next.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ impl Priorities {
     }
 
     fn read(&self, request: &mut Request<Body>) -> Priority {
-        // Taken out, so that it is in no cache's key and no proxy passes it on unasked.
+        // The header is removed, so that it is not part of a cache key, and a proxy does not
+        // forward it by accident.
         let sent = (self.header.as_ref()).and_then(|name| request.headers_mut().remove(name));
         let is_sent = |priority: &Priority| {
             let name = priority.as_str().as_bytes();
@@ -33,7 +34,8 @@ impl Priorities {
         (self.choose.as_ref()).map_or_else(Priority::current, |choose| choose(request))
     }
 
-    /// Writes a client's priority over whatever the request says, which may be an outsider's.
+    /// Sets the header to the current call's priority. It replaces any value that is there, since
+    /// that may have come from an outsider.
     pub(super) fn send(&self, headers: &mut HeaderMap) {
         let Some(name) = &self.header else { return };
         match Priority::current() {

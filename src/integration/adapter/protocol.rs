@@ -33,18 +33,21 @@ pub(crate) trait Protocol: Send + Sync {
     /// Whether the head shows that the body may never end.
     fn is_stream(&self, response: &Response<Body>) -> bool;
 
-    /// Whether a body that looks like a stream is likely to be in memory.
+    /// Whether a body that looks like a stream is probably in memory already, so that
+    /// `Body::settle` is worth trying.
     fn is_worth_settling(&self, body: &Body) -> bool;
 
     /// What a timeout during read-ahead adds to its message.
     fn advice(&self) -> &'static str;
 
-    /// `None` if the protocol has no messages.
+    /// Whether the bytes read so far go past the first message. `None` if the protocol has no
+    /// messages.
     fn has_second_message(&self, _read: &[u8]) -> Option<bool> {
         None
     }
 
-    /// What the calls to `path` are, as far as a deadline that is sent would limit them.
+    /// Whether calls to `path` are unary or streams, if that is known. A peer would cut a stream at
+    /// any deadline that we sent.
     fn expected_shape(&self, _path: &str) -> Option<Shape> {
         Some(Shape::Unary)
     }
@@ -56,7 +59,8 @@ pub(crate) trait Protocol: Send + Sync {
         false
     }
 
-    /// A response that stands for a stream's end, for the classifier.
+    /// Wraps a stream's trailers in a response, so that the rule for failing responses can judge
+    /// them.
     fn end_of_stream(&self, trailers: Option<HeaderMap>) -> Response<Body> {
         Response::new(Body::without_length(<_>::default(), trailers))
     }

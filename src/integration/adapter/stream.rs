@@ -68,7 +68,8 @@ impl Follow {
                 .transfer
                 .end_stream(judge(ending, Timing::UNKNOWN, None));
         };
-        // A pause is judged as a call is, with the stream's earlier pauses for its successes.
+        // A pause is judged like a call with no answer. The stream's earlier pauses play the part
+        // of that call's recent successes.
         let had = match ending {
             Ending::TimedOut => max_pause,
             _ if self.transfer.is_uploading() => Nanos::ZERO,
@@ -81,7 +82,8 @@ impl Follow {
             ..Timing::UNKNOWN
         };
         let history = History {
-            // Two pauses say little of the next, so none is overdue before half the limit.
+            // A few short pauses say little about the next one. With this floor, no pause is
+            // overdue before half the limit.
             slowest_success: Some(self.longest_pause.max(max_pause / 4)),
             window_has_success: true,
         };

@@ -46,7 +46,7 @@ pub struct Body {
     rest: Rest,
     /// Whether the length was known from the start. If not, the framing must not change.
     is_sized: bool,
-    /// It belongs to a request that may not be sent twice.
+    /// True if its request is not idempotent, and so must not be sent twice.
     pub(super) is_once_only: bool,
 }
 
@@ -268,7 +268,8 @@ impl Clone for Body {
         }
         let rest = match &self.rest {
             Rest::End(trailers) => Rest::End(trailers.clone()),
-            // Our own layers ask for a copy, and would rather do without than hold a stream's bytes.
+            // This crate's layers clone through `support::copy`. They get a failed body and go
+            // without a copy, since sharing would keep the stream's bytes in memory.
             Rest::Live(_) if copy::report(Fidelity::Unusable) => {
                 let gone = Rest::failed("a streaming body cannot be copied".into());
                 return Self::of(Bytes::new(), gone, false);

@@ -36,7 +36,8 @@ impl Body {
         Self::new(body)
     }
 
-    /// Finds out, without waiting, whether a stream is only one piece of memory in disguise.
+    /// Reads what is ready, without waiting. Many bodies that look like streams are one piece in
+    /// memory, and stop being live here.
     pub(crate) fn settle(&mut self) {
         let mut cx = Context::from_waker(Waker::noop());
         // Once for the piece and once for the end.
@@ -63,7 +64,7 @@ impl Body {
         Poll::Ready(Ok(()))
     }
 
-    /// The same, but an error gives `false`, and stays for the body's next reader.
+    /// Like `poll_more`, but an error gives `false`, and is kept for the body's next reader.
     pub(crate) fn poll_more_or_keep_error(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         let result = ready!(self.poll_more(cx));
         Poll::Ready(

@@ -95,7 +95,8 @@ impl Source {
         Poll::Ready(())
     }
 
-    /// Forgets pieces before the `read` first, until the backlog fits in `size`.
+    /// Drops the oldest pieces until the backlog fits in `size`. It drops only among the stream's
+    /// first `read` pieces.
     fn trim(&mut self, size: usize, read: usize) {
         while self.backlog_size > size && self.forgotten < read {
             let oldest = self.backlog.pop_front().map_or(0, |piece| piece.len());
@@ -150,7 +151,8 @@ impl HttpBody for Reader {
     }
 }
 
-/// The stream keeps one waker, and the clone that gave it may have been dropped.
+/// Wakes every clone that waits. The stream itself keeps only one waker, whose clone may have been
+/// dropped.
 #[derive(Default)]
 struct Waiting(Mutex<Vec<Waker>>);
 

@@ -34,7 +34,8 @@ struct Watched {
     waker: Waker,
 }
 
-/// The wait for the caller ends when its bytes come, and not when the dependency reads them.
+/// A waker that notes when the caller's bytes arrive. The wait for the caller ends then, and not
+/// when the dependency gets round to reading them.
 struct Relay {
     transfer: Arc<Transfer>,
     reader: AtomicWaker,

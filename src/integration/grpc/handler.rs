@@ -23,7 +23,8 @@ use crate::{
     judge::Ending,
 };
 
-/// Marks a status that came well after the request was read, and so not from decoding it.
+/// Marks a status that came in a later poll than the last read of the request. It is the handler's
+/// own, and not tonic's failure to decode that request.
 #[derive(Clone)]
 pub(super) struct FromHandler;
 
@@ -58,7 +59,7 @@ pin_project! {
     pub(super) struct HandlerFuture<F> {
         #[pin]
         call: F,
-        // In the running poll.
+        // Whether the request's body was read during the current poll.
         was_read: Arc<AtomicBool>,
     }
 }
@@ -93,7 +94,8 @@ fn status_of(error: BoxError) -> Result<Status, BoxError> {
     Status::try_from_error(error)
 }
 
-/// It never says that it has ended, so that tonic reads an empty one too.
+/// A request body that notes each read. It never claims to have ended, so that tonic reads even an
+/// empty one.
 struct Noted {
     body: Body,
     was_read: Arc<AtomicBool>,

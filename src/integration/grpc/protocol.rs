@@ -72,7 +72,8 @@ pub(super) fn is_method(method: &str, path: &str) -> bool {
         .is_some_and(|prefix| prefix.ends_with('/'))
 }
 
-/// A server may also have routes that are not gRPC. To a client, any answer has a code.
+/// A server may also have routes that are not gRPC, which are judged as HTTP. A client turns every
+/// answer into a gRPC code.
 pub(super) fn is_failure(
     side: Side,
     response: &Response<Body>,
@@ -109,7 +110,8 @@ impl Protocol for Grpc {
         if let Some(error) = extensions.get::<Status>().and_then(|it| find::<Error>(it)) {
             return Some(error.ending_further_out());
         }
-        // A handler may pass on the same words from a backend whose answer it could not decode.
+        // A handler may pass on the same message from a backend whose answer it could not decode.
+        // That is a real failure.
         let is_undecodable = metadata(response, "grpc-message").is_some_and(|message| {
             UNDECODABLE.iter().any(|start| message.starts_with(start))
                 && !message.contains("while%20receiving%20response")

@@ -1,6 +1,7 @@
 //! Which methods have shown themselves to be unary, and which to be streams.
 //!
-//! A request does not say. It matters because most servers hold a whole stream to `grpc-timeout`.
+//! A request does not show which it is. It matters because most servers cut a whole stream at its
+//! `grpc-timeout`.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -19,7 +20,8 @@ impl Shapes {
         self.0.load().get(method).copied()
     }
 
-    /// A stream may have just one message, so one call with more settles it for good.
+    /// A stream with one message looks unary. So a method can change from unary to a stream, but
+    /// never back.
     pub(super) fn learn(&self, method: &str, shape: Shape) {
         let is_news = |known: &HashMap<_, Shape>| match known.get(method) {
             None => known.len() < MAX_METHODS,

@@ -22,7 +22,8 @@ impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let refusal = Refusal::logged(&error);
         let mut status = Self::new(code_of(refusal), refusal.message());
-        // It is never sent. The guard around the handler reads it.
+        // The source is never sent to the peer. The adapter around the handler reads it, to judge
+        // the call.
         status.set_source(Arc::new(error));
         status
     }

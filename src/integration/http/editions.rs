@@ -13,7 +13,7 @@ use std::{
 use super::cache_key::Resource;
 use crate::support::sync::lock;
 
-/// A resource between two writes.
+/// One version of a resource. Reads hold a clone, and the next write marks it as outdated.
 #[derive(Clone, Default)]
 pub(super) struct Edition(Arc<AtomicBool>);
 

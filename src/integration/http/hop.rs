@@ -50,7 +50,7 @@ pub(super) fn listed_names(
 
 pub(super) fn drop_hop_by_hop(headers: &mut HeaderMap) {
     if headers.contains_key(TRANSFER_ENCODING) {
-        // It did not frame this message, and must not frame the next.
+        // `Transfer-Encoding` overrode this length, so it may be false and must not be forwarded.
         headers.remove(CONTENT_LENGTH);
     }
     for name in listed_names(headers, CONNECTION).collect::<Vec<_>>() {

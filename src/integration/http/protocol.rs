@@ -26,7 +26,7 @@ const STREAMED_TYPES: [&str; 7] = [
     "multipart/x-mixed-replace",
 ];
 
-/// Whether `response` only says to ask again, and nothing of the resource.
+/// True for a 408 or a 429, which asks for a retry and says nothing about the resource.
 pub(super) fn is_passing_refusal(response: &Response<Body>) -> bool {
     matches!(
         response.status(),
@@ -43,7 +43,8 @@ pub(super) fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
     items.any(|found| found.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
 }
 
-/// An extension of a response that was made from an `Error`: what that means to a guard around it.
+/// An extension of a response that was made from an `Error`. It tells the adapter around the
+/// handler how to judge the call.
 #[derive(Clone, Copy)]
 pub(super) struct Cause(pub(super) Ending);
 

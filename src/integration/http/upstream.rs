@@ -129,14 +129,16 @@ fn could_climb(path: &str) -> bool {
     true
 }
 
-/// Some servers end a segment early, and some drop its blanks and its spare dots.
+/// True if some server could read `segment` as `..`. Some stop at `;` or the like, and some ignore
+/// blanks and extra dots.
 fn is_parent(segment: &[u8]) -> bool {
     let name = segment.iter().take_while(|byte| !b";?#\0".contains(byte));
     let mut visible = name.filter(|&&byte| byte > b' ');
     visible.clone().count() >= 2 && visible.all(|&byte| byte == b'.')
 }
 
-/// Takes from a request that a server received all that belongs to the way it came.
+/// Removes all that belongs to the connection that a server's request came on, so that it can be
+/// forwarded.
 fn prepare_for_next_hop(request: &mut Request<Body>) {
     *request.version_mut() = Version::default();
     #[cfg(feature = "axum")]

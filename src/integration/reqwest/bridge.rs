@@ -1,4 +1,6 @@
-//! Lets a stack, which must own what it calls, call the borrowed rest of a middleware chain.
+//! Connects a stack to the rest of a middleware chain. A stack must own the service that it calls,
+//! but the chain is only borrowed. So the stack sends each request over a channel, and the caller's
+//! task runs it.
 
 use std::{
     future::poll_fn,
@@ -16,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{convert, middleware::ChainError};
 use crate::{context::CallContext, error::Error, integration::body::Body};
 
-/// The way back to one call's chain, kept in its request's extensions.
+/// The channel to one call's chain. It travels in the request's extensions.
 #[derive(Clone)]
 pub(super) struct Bridge(mpsc::Sender<Errand>);
 
@@ -26,8 +28,8 @@ struct Errand {
     reply: oneshot::Sender<thread::Result<reqwest_middleware::Result<reqwest::Response>>>,
 }
 
-/// A bridge, and the future that runs what crosses it: one attempt at a time, as they all borrow
-/// the same `extensions`.
+/// Makes a bridge, and the future that runs the requests sent over it. They run one at a time,
+/// since they all borrow the same `extensions`.
 pub(super) fn to<'a>(
     next: Next<'a>,
     extensions: &'a mut Extensions,
@@ -75,7 +77,7 @@ pub(super) async fn send(mut request: Request<Body>) -> Result<Response<reqwest:
         Ok(result) => result
             .map(convert::response_from_reqwest)
             .map_err(ChainError::carry),
-        // Here it is counted as the failure that it is.
+        // Resumed inside the stack, so that its layers count the panic as a failure.
         Err(panic) => resume_unwind(panic),
     }
 }

@@ -29,7 +29,7 @@ struct HasUrl;
 #[must_use = "a future does nothing until it is awaited"]
 pub struct ReqwestFuture {
     call: Result<AdapterFuture<Response<Body>>, Error>,
-    /// The request's.
+    /// The request's URL, for a fallback's answer that has none.
     url: Option<Url>,
 }
 
