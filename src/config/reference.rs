@@ -7,6 +7,10 @@ use crate::settings::{Kind, Property, Section, Standing, Value, table};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/properties.md");
 const REWRITE: &str = "UPDATE_DOCS=1 cargo test --features config --lib reference";
+const LINKS: &str = "
+[commands#ranking-and-live-changes]: commands.md#ranking-and-live-changes
+[configuration]: configuration.md
+";
 
 fn page() -> String {
     let mut page = format!(
@@ -14,12 +18,13 @@ fn page() -> String {
 
 # Properties
 
-Every setting, by its name in a [configuration file](configuration.md) and its method in code. All
+Every setting, by its name in a [configuration file][configuration] and its method in code. All
 of them can change while the service runs. A property marked † is one that Hystrix lacks. Numbers
 and times are whole, and at most {MAX_TIME_UNITS}; a time's unit is in its name.
 
-A key's own property outranks code, code outranks the key `default`, and that outranks the default
-given here. The keys of a keyed layer also [rank their group](commands.md#ranking-and-live-changes).
+A *key* is the name of one command, thread pool or collapser, and the key `default` stands for all of
+them. A key's own property outranks code, code outranks the key `default`, and that outranks the default
+given here. The keys of a keyed layer also [inherit from their group][commands#ranking-and-live-changes].
 "
     );
     for section in Section::ALL {
@@ -31,7 +36,7 @@ given here. The keys of a keyed layer also [rank their group](commands.md#rankin
         let prefix = format!("hystrix.{}.<key>.", section.name());
         page += &chapter(title, &prefix, &section.properties().collect::<Vec<_>>());
     }
-    page + &chapter("The whole registry", "hystrix.", table::STREAM)
+    page + &chapter("The whole registry", "hystrix.", table::STREAM) + LINKS
 }
 
 fn chapter(title: &str, prefix: &str, properties: &[&Property]) -> String {
