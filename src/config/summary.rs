@@ -38,7 +38,7 @@ impl ConfigReport {
             let limit = settings.assignment(&table::MAX_CONCURRENT).source;
             format!(" The limit is fixed (implied by {limit}).")
         } else {
-            String::new()
+            " The limit is fixed.".into()
         };
         let limit = settings.get(&table::MAX_CONCURRENT);
         format!("SEMAPHORE isolation: {limit} calls run at once, and more {rest}.{why}")
@@ -129,10 +129,11 @@ fn breaker(settings: &Resolved) -> String {
         when += &format!(", or after {in_a_row} failures in a row");
     }
     let sleep = settings.get(&table::SLEEP_WINDOW);
-    let mut rule =
-        format!("The circuit opens when the last {when}; it admits a probe after {sleep:?}.");
-    if settings.is_assigned(&table::ADAPTIVE_BREAKER) {
-        rule += &format!(" The breaker is Hystrix's ({switch}).");
-    }
-    rule
+    let why = match settings.is_assigned(&table::ADAPTIVE_BREAKER) {
+        true => format!(" ({switch})"),
+        false => String::new(),
+    };
+    format!(
+        "The circuit opens when the last {when}; it admits a probe after {sleep:?}. The breaker is Hystrix's{why}."
+    )
 }

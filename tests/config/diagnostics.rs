@@ -372,13 +372,13 @@ fn the_summary_says_what_a_command_will_do() {
         [
             "THREAD isolation on the pool `db`: 2 calls run at once, 5 wait, and more are rejected.",
             "A call times out after 1s.",
-            "The circuit opens when the last 10s hold at least 20 calls and 50% of them failed; it admits a probe after 5s.",
+            "The circuit opens when the last 10s hold at least 20 calls and 50% of them failed; it admits a probe after 5s. The breaker is Hystrix's.",
         ]
     );
     assert_eq!(
         report.summary("b")[..2],
         [
-            "SEMAPHORE isolation: 10 calls run at once, and more are rejected.",
+            "SEMAPHORE isolation: 10 calls run at once, and more are rejected. The limit is fixed.",
             "A call never times out."
         ]
     );

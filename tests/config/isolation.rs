@@ -70,7 +70,8 @@ async fn a_keyed_layers_settings_are_as_specific_as_its_groups() {
         registry.load(&properties(&text)).unwrap();
         let layer = registry.keyed("api", u32::clone).settings(LIMITED).unwrap();
         let service = layer.layer(service_fn(async |_| Ok::<_, Error>(())));
-        service.oneshot(7).await.ok();
+        // The call makes the key's command. Its result could depend on how soon a thread starts.
+        drop(service.oneshot(7).await);
         let key = registry.command("api#7").snapshot();
         assert_eq!(key.isolation, isolation, "{text}");
     }

@@ -190,6 +190,7 @@ async fn the_median_tells_slow_calls_from_timeouts() {
         let result = registry.command(key).run(call).await;
         assert_eq!(result.is_ok(), key == "slow");
     }
+    tokio::time::resume();
     let text = registry.prometheus_text();
     let buckets = text.lines().filter(|line| line.contains("_bucket{"));
     let buckets = buckets.filter_map(|line| line.rsplit_once(' '));
