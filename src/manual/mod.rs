@@ -54,6 +54,11 @@ pages! {
     what_counts: "what-counts.md",
 }
 
+// Its snippets need sqlx and redis, so `examples/checkout` compiles them.
+#[doc = include_str!("links.md")]
+#[cfg_attr(not(doctest), doc = include_str!(concat!("../../docs/", "recipes.md")))]
+pub mod recipes {}
+
 #[cfg(all(doctest, feature = "full"))]
 #[doc = include_str!("../../README.md")]
 mod readme {}
