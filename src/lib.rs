@@ -1,6 +1,6 @@
 #![doc = include_str!("lib.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
-#![warn(unreachable_pub)]
+#![warn(unnameable_types, unreachable_pub)]
 
 // No public module has the name of a well-known crate, such as `http`, `config` or `metrics`.
 // It would hide that crate from a program that says `use tower_hystrix::*`.

@@ -9,10 +9,11 @@ use tokio::{
     sync::futures::OwnedNotified,
     time::{Timeout, timeout},
 };
-use tower::{Layer, Service};
+use tower::Service;
+use tower_layer::Layer;
 
 use super::{CircuitBreaker, CircuitState};
-use crate::support::Timestamp;
+use crate::support::{Timestamp, debug_fields, wraps_service};
 
 /// Is not ready while its breaker would refuse a call, and wakes when a probe is due.
 ///
@@ -61,12 +62,14 @@ impl<S> Layer<S> for CircuitGateLayer {
 }
 
 /// The service that [`CircuitGateLayer`] makes.
-#[derive(Debug)]
 pub struct CircuitGate<S> {
     inner: S,
     breaker: CircuitBreaker,
     wait: Option<Pin<Box<Timeout<OwnedNotified>>>>,
 }
+
+debug_fields!(CircuitGate<S: Debug>, |this| { inner: this.inner, breaker: this.breaker });
+wraps_service!(CircuitGate<S>, inner);
 
 impl<S: Clone> Clone for CircuitGate<S> {
     fn clone(&self) -> Self {

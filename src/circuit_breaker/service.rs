@@ -1,14 +1,19 @@
 use tower::{BoxError, Service};
 
 use super::{CircuitBreaker, CircuitBreakerFuture};
-use crate::{error::Error, support::always_ready};
+use crate::{
+    error::Error,
+    support::{always_ready, wraps_service},
+};
 
 /// The service that [`CircuitBreakerLayer`](crate::CircuitBreakerLayer) makes.
 #[derive(Clone, Debug)]
 pub struct CircuitBreakerService<S> {
-    pub(super) inner: S,
+    pub(crate) inner: S,
     pub(super) breaker: CircuitBreaker,
 }
+
+wraps_service!(CircuitBreakerService<S>, inner);
 
 impl<S, Req> Service<Req> for CircuitBreakerService<S>
 where

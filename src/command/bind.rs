@@ -1,6 +1,6 @@
 use std::hash::Hash;
 
-use tower::layer::util::Identity;
+use tower_layer::Identity;
 
 use super::Command;
 use crate::{
@@ -8,10 +8,12 @@ use crate::{
     request_cache::{Cache, RequestCacheLayer},
 };
 
-/// A layer that can follow a command's settings and feed its metrics.
+/// A layer that can follow a command's settings and feed its metrics: a request cache or a fallback.
+///
+/// Use it in bounds. Only this crate implements it.
 #[diagnostic::on_unimplemented(message = "a command cannot take `{Self}` as its request cache")]
-#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
 pub trait Bind {
+    #[doc(hidden)]
     fn bind_to(&self, command: &Command) -> Self;
 }
 

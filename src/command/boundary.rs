@@ -15,21 +15,19 @@ use crate::{
     context::{Counting, Stacked, Unfinished},
     error::Error,
     metrics::{Parts, Recorder},
-    support::{Flag, OnDrop, Timestamp, opaque_debug, watch_for_panic},
+    support::{Flag, OnDrop, Timestamp, watch_for_panic},
 };
 
 /// Counts the calls that are running, injects an experiment's faults, and makes a nested command's
 /// error a plain failure.
-pub struct Boundary<S> {
-    inner: S,
+pub(super) struct Boundary<S> {
+    pub(super) inner: S,
     command: Command,
     /// The layers that it is the bottom of.
     parts: Parts,
     /// What the next call must wait for, or fail with.
     fault: Option<Pin<Box<dyn Future<Output = Result<(), Error>> + Send + Sync>>>,
 }
-
-opaque_debug!(Boundary<S>);
 
 impl<S: Clone> Clone for Boundary<S> {
     #[inline]
@@ -117,7 +115,7 @@ where
 
 pin_project! {
     /// The future of a [`Boundary`] service.
-    pub struct BoundaryFuture<S, Req>
+    pub(super) struct BoundaryFuture<S, Req>
     where
         S: Service<Req>,
     {
@@ -126,8 +124,6 @@ pin_project! {
         stay: Stay,
     }
 }
-
-opaque_debug!(BoundaryFuture<S, Req> where S: Service<Req>);
 
 impl<S, Req> Future for BoundaryFuture<S, Req>
 where

@@ -12,17 +12,13 @@ use tower::{BoxError, Service};
 
 use super::{Boundary, Command, uninterrupted::Uninterrupted};
 use crate::{
-    call::Terms,
-    context::EndOfReport,
-    error::Error,
-    semaphore::SemaphoreBulkheadFuture,
-    support::{always_ready, opaque_debug},
-    thread_pool::ThreadPoolBulkheadFuture,
+    call::Terms, context::EndOfReport, error::Error, semaphore::SemaphoreBulkheadFuture,
+    support::always_ready, thread_pool::ThreadPoolBulkheadFuture,
 };
 
 /// Whichever bulkhead a command's settings name as each call begins.
-#[derive(Clone, Debug)]
-pub struct Bulkhead<S> {
+#[derive(Clone)]
+pub(super) struct Bulkhead<S> {
     pub(super) inner: S,
     pub(super) command: Command,
 }
@@ -90,7 +86,7 @@ where
 
 pin_project! {
     /// The future of a [`Bulkhead`] service.
-    pub struct BulkheadFuture<S, Req>
+    pub(super) struct BulkheadFuture<S, Req>
     where
         S: Service<Req>,
     {
@@ -111,8 +107,6 @@ pin_project! {
         Uninterrupted { call: BoxFuture<'static, Result<S::Response, Error>>, end: EndOfReport },
     }
 }
-
-opaque_debug!(BulkheadFuture<S, Req> where S: Service<Req>);
 
 impl<S, Req> Future for BulkheadFuture<S, Req>
 where

@@ -1,13 +1,10 @@
-use tower::{Layer, layer::util::Identity};
+use tower_layer::{Identity, Layer};
 
-use super::{Bind, Boundary, Bulkhead, Command, LiveTimeout, Metered};
+use super::{Bind, Boundary, Command, CommandService, LiveTimeout, Metered};
 use crate::{
     circuit_breaker::CircuitBreakerService, fallback::FallbackLayer, metrics::Parts,
     timeout::Timeout,
 };
-
-/// A command's breaker, timeout and bulkhead around `S`.
-pub type CommandService<S> = Guarded<Bulkhead<Boundary<S>>>;
 
 type Guarded<B> = Metered<CircuitBreakerService<Timeout<B, LiveTimeout>>>;
 
@@ -98,6 +95,7 @@ impl<S: Clone> Layer<S> for Command {
     type Service = CommandService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        self.guard(inner, |inner| self.bulkhead(inner))
+        let inner = self.guard(inner, |inner| self.bulkhead(inner));
+        CommandService { inner }
     }
 }

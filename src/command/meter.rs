@@ -15,7 +15,7 @@ use crate::{
     error::Error,
     judge::{Ending, judge},
     metrics::{Event, LogEntry, Marker, Monitored, Parts, Receipt, cause_of},
-    support::{Flag, Id, Timestamp, always_ready, opaque_debug, watch_for_panic},
+    support::{Flag, Id, Timestamp, always_ready, watch_for_panic},
 };
 
 /// What to show as the cause when a call ends without an error value.
@@ -23,8 +23,8 @@ const PANICKED: &str = "the call panicked";
 const LEFT: &str = "the caller stopped waiting";
 
 /// Counts the calls through a command's layers, unless one of them further out does.
-#[derive(Clone, Debug)]
-pub struct Metered<S> {
+#[derive(Clone)]
+pub(super) struct Metered<S> {
     /// One of this crate's services, so always ready.
     pub(super) inner: S,
     pub(super) command: Command,
@@ -81,7 +81,7 @@ where
 
 pin_project! {
     /// The future of a [`Metered`] service.
-    pub struct MeteredFuture<F> {
+    pub(super) struct MeteredFuture<F> {
         #[pin]
         call: F,
         meter: Meter,
@@ -89,8 +89,6 @@ pin_project! {
         parts: Parts,
     }
 }
-
-opaque_debug!(MeteredFuture<F>);
 
 impl<F, T> Future for MeteredFuture<F>
 where

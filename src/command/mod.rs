@@ -17,26 +17,33 @@ mod ranking;
 #[cfg(feature = "retry")]
 mod retry;
 mod run;
+mod service;
 mod settings;
 mod snapshot;
 mod uninterrupted;
 mod unstarted;
 
-pub(crate) use bind::Bind;
-pub use boundary::{Boundary, BoundaryFuture};
-pub use bulkhead::{Bulkhead, BulkheadFuture};
+pub use bind::Bind;
+use boundary::Boundary;
+use bulkhead::{Bulkhead, BulkheadFuture};
 pub(crate) use catalog::Catalog;
 pub use experiment::ExperimentSnapshot;
 pub use handle::Command;
-pub use layer::{CommandLayer, CommandService};
-pub use meter::{Metered, MeteredFuture};
-pub use parts::{CommandBreakerLayer, CommandBulkheadLayer, CommandTimeoutLayer, LiveTimeout};
+pub use layer::CommandLayer;
+use meter::{Metered, MeteredFuture};
+use parts::LiveTimeout;
+pub use parts::{CommandBreakerLayer, CommandBulkheadLayer, CommandTimeoutLayer};
 pub(crate) use ranking::Ranking;
 #[cfg(feature = "retry")]
-pub use retry::{IdempotentMethods, RetryPolicy};
+pub use retry::{Idempotence, IdempotentMethods, RetryPolicy};
 pub use run::{Borrowed, Owned, Run};
+pub use service::{
+    CommandBreaker, CommandBreakerFuture, CommandBulkhead, CommandBulkheadFuture, CommandFuture,
+    CommandService, CommandTimeout, CommandTimeoutFuture,
+};
 pub use settings::CommandSettings;
 pub(crate) use settings::{Code, KeyedSettings};
 pub use snapshot::CommandSnapshot;
+pub use unstarted::Unstarted;
 
-pub use crate::settings::SettingSnapshot;
+pub use crate::{error::IntoSource, settings::SettingSnapshot};

@@ -1,8 +1,10 @@
 //! A command's layers one at a time, for a stack of the user's own.
 
-use tower::Layer;
+use tower_layer::Layer;
 
-use super::{Bind, Boundary, Bulkhead, Command, Metered};
+use super::{
+    Bind, Boundary, Bulkhead, Command, CommandBreaker, CommandBulkhead, CommandTimeout, Metered,
+};
 use crate::{
     circuit_breaker::{CircuitBreakerLayer, CircuitBreakerService},
     error::Knob,
@@ -104,11 +106,13 @@ impl Command {
 pub struct CommandBreakerLayer(Command);
 
 impl<S: Clone> Layer<S> for CommandBreakerLayer {
-    type Service = Metered<CircuitBreakerService<Boundary<S>>>;
+    type Service = CommandBreaker<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        self.0
-            .around(Parts::BREAKER, inner, |inner| self.0.breaker(inner))
+        let inner = self
+            .0
+            .around(Parts::BREAKER, inner, |inner| self.0.breaker(inner));
+        CommandBreaker { inner }
     }
 }
 
@@ -117,11 +121,13 @@ impl<S: Clone> Layer<S> for CommandBreakerLayer {
 pub struct CommandTimeoutLayer(Command);
 
 impl<S: Clone> Layer<S> for CommandTimeoutLayer {
-    type Service = Metered<Timeout<Boundary<S>, LiveTimeout>>;
+    type Service = CommandTimeout<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        self.0
-            .around(Parts::TIMEOUT, inner, |inner| self.0.timeout(inner))
+        let inner = self
+            .0
+            .around(Parts::TIMEOUT, inner, |inner| self.0.timeout(inner));
+        CommandTimeout { inner }
     }
 }
 
@@ -130,17 +136,19 @@ impl<S: Clone> Layer<S> for CommandTimeoutLayer {
 pub struct CommandBulkheadLayer(Command);
 
 impl<S: Clone> Layer<S> for CommandBulkheadLayer {
-    type Service = Metered<Bulkhead<Boundary<S>>>;
+    type Service = CommandBulkhead<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        self.0
-            .around(Parts::BULKHEAD, inner, |inner| self.0.bulkhead(inner))
+        let inner = self
+            .0
+            .around(Parts::BULKHEAD, inner, |inner| self.0.bulkhead(inner));
+        CommandBulkhead { inner }
     }
 }
 
 /// A timeout that a command's settings give as each call begins.
-#[derive(Clone, Debug)]
-pub struct LiveTimeout(Command);
+#[derive(Clone)]
+pub(super) struct LiveTimeout(Command);
 
 impl<Req> ChooseTimeout<Req> for LiveTimeout {
     const KNOB: &'static Knob = Command::TIMEOUT_KNOB;

@@ -18,7 +18,7 @@ use crate::{
     judge::{Ending, ErrorKind},
     metrics::{Event, Receipt},
     settings::{Resolved, table},
-    support::{copy::try_copy, opaque_debug},
+    support::{copy::try_copy, debug_fields},
 };
 
 /// How long a call's share of the budget lasts. It is short, because all that healthy traffic has
@@ -59,7 +59,7 @@ pub struct RetryPolicy<I = IdempotentMethods> {
     retries: u32,
 }
 
-opaque_debug!(RetryPolicy<I>);
+debug_fields!(RetryPolicy<I>, |this| { command: this.command, retries: this.retries });
 
 impl Command {
     /// A retry policy with this command's `retry.*` settings and budget, counted in its metrics.
@@ -187,8 +187,8 @@ impl RetryBudget {
     message = "the retry policy cannot tell whether a `{Req}` is safe to send twice",
     note = "add `.idempotent_if(|request: &{Req}| ..)` to the policy"
 )]
-#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
 pub trait Idempotence<Req> {
+    /// Whether sending `request` twice has the same effect as sending it once.
     fn is_idempotent(&self, request: &Req) -> bool;
 }
 

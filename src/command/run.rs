@@ -10,7 +10,8 @@ use std::{
 
 use futures_util::TryFutureExt;
 use pin_project_lite::pin_project;
-use tower::{BoxError, Layer, Service, service_fn};
+use tower::{BoxError, Service, service_fn};
+use tower_layer::Layer;
 
 use super::{
     Command,

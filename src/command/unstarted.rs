@@ -16,7 +16,11 @@ use crate::{
 
 /// Turns a call's own error into ours. It holds function pointers, so that the call's type is fixed
 /// before the rule is known.
-#[allow(unreachable_pub, reason = "named only by a sealed trait")]
+#[allow(
+    unnameable_types,
+    unreachable_pub,
+    reason = "named only by a sealed trait"
+)]
 pub struct Rule<E>(Option<BadRequests<E>>);
 
 opaque_debug!(Rule<E>);
@@ -48,15 +52,18 @@ impl<E> Rule<E> {
     }
 }
 
-/// A call that has not begun, and so takes a [`Rule`].
+/// A call that has not begun, and so can be given a
+/// [`bad_request_if`](super::Run::bad_request_if).
+///
+/// Use it in bounds. Only this crate implements it.
 #[diagnostic::on_unimplemented(
     message = "`bad_request_if` must come straight after `run`, `run_blocking` or `run_borrowed`"
 )]
-#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
 pub trait Unstarted {
     /// The error of the user's future or closure.
     type Error;
 
+    #[doc(hidden)]
     fn set_rule(&mut self, rule: Rule<Self::Error>);
 }
 

@@ -6,6 +6,7 @@ use super::entry::{Entry, Place};
 
 /// How much a [`Diagnostic`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Severity {
     /// The load fails.
     Error,

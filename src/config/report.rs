@@ -35,6 +35,7 @@ pub struct ExplainedSetting {
 
 /// A value as Hystrix has it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SettingValue {
     /// No value.
     Unset,

@@ -26,6 +26,7 @@ use crate::support::opaque_debug;
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Priority {
     /// Work that nobody waits for, such as a prefetch. It is refused first.
     Sheddable,

@@ -1,8 +1,10 @@
 use std::task::{Context, Poll};
 
-use tower::{Layer, Service};
+use tower::Service;
+use tower_layer::Layer;
 
 use super::{RequestScope, Scoped, call_context::enter_scope};
+use crate::support::wraps_service;
 
 /// Runs each call in a new [`RequestScope`]. It belongs at the top of a server's stack.
 ///
@@ -43,6 +45,8 @@ impl<S> Layer<S> for RequestScopeLayer {
 pub struct RequestScopeService<S> {
     inner: S,
 }
+
+wraps_service!(RequestScopeService<S>, inner);
 
 impl<S: Service<Req>, Req> Service<Req> for RequestScopeService<S> {
     type Response = S::Response;

@@ -16,7 +16,8 @@ use std::{
 use tower::BoxError;
 
 pub(crate) use reason::{Knob, Reason};
-pub(crate) use source::{IntoSource, Source, find};
+pub use source::IntoSource;
+pub(crate) use source::{Source, find};
 
 use crate::judge::{Ending, ErrorKind, Lesson, Timing, judge};
 

@@ -10,6 +10,7 @@ use crate::settings::{Property, table};
 /// What raises a limit.
 #[derive(Clone, Copy, Debug)]
 #[allow(
+    unnameable_types,
     unreachable_pub,
     private_interfaces,
     reason = "named only by a sealed trait"

@@ -12,7 +12,11 @@ trait Pointer: Any + Send + Sync + Deref<Target = DynError> {}
 impl<P: Any + Send + Sync + Deref<Target = DynError>> Pointer for P {}
 
 #[derive(Clone)]
-#[allow(unreachable_pub, reason = "named only by a sealed trait")]
+#[allow(
+    unnameable_types,
+    unreachable_pub,
+    reason = "named only by a sealed trait"
+)]
 pub struct Source(Arc<dyn Pointer>);
 
 impl Source {
@@ -72,13 +76,16 @@ pub(crate) fn find<'a, E: StdError + 'static>(
     chain(error).find_map(|error| error.downcast_ref())
 }
 
-/// An error that can be kept with its type. `Shape` only keeps the implementations apart.
+/// An error that an [`Error`](crate::Error) can hold and later give back with its own type.
+///
+/// Use it in bounds. Only this crate implements it. The compiler infers `Shape`, which keeps the
+/// implementations from overlapping.
 #[diagnostic::on_unimplemented(
     message = "`bad_request_if` cannot keep an error of type `{Self}`",
     note = "it must implement `std::error::Error`, or be a `BoxError`, an `anyhow::Error` or a string"
 )]
-#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
 pub trait IntoSource<Shape> {
+    #[doc(hidden)]
     fn into_source(self) -> Source;
 }
 

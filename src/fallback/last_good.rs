@@ -3,6 +3,7 @@
 use std::{
     future::{Ready, ready},
     hash::Hash,
+    sync::Arc,
     time::Duration,
 };
 
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     error::Error,
-    support::{copy::try_copy, opaque_debug},
+    support::{copy::try_copy, opaque_debug, refuse_zero},
 };
 
 impl FallbackLayer<()> {
@@ -59,25 +60,40 @@ impl FallbackLayer<()> {
     }
 }
 
-impl<F, M, K, Res> FallbackLayer<LastGood<F, M, K, Res>> {
+/// Each of these gives the layer a new, empty store, so that it cannot evict what a clone has stored.
+impl<F, M, K: Hash + Eq, Res> FallbackLayer<LastGood<F, M, K, Res>> {
     /// How many responses to store: 10,000 by default. A command's own setting outranks it.
+    ///
+    /// # Panics
+    ///
+    /// If `max_entries` is zero.
     #[must_use]
+    #[track_caller]
     pub fn max_entries(self, max_entries: usize) -> Self {
-        self.set(|own| own.max_stored = Some(max_entries))
+        refuse_zero!(max_entries == 0, "FallbackLayer::max_entries");
+        self.map_strategy(LastGood::with_new_store)
+            .set(|limits| limits.own.max_stored = Some(max_entries))
     }
 
     /// How old an answer may be: five minutes by default. A command's own setting outranks it.
+    ///
+    /// # Panics
+    ///
+    /// If `max_age` is zero.
     #[must_use]
+    #[track_caller]
     pub fn max_age(self, max_age: Duration) -> Self {
-        self.set(|own| own.max_age = Some(max_age))
+        refuse_zero!(max_age.is_zero(), "FallbackLayer::max_age");
+        self.map_strategy(LastGood::with_new_store)
+            .set(|limits| limits.own.max_age = Some(max_age))
     }
 }
 
 /// The store of [`FallbackLayer::last_good`].
 pub struct LastGood<F, M, K, Res> {
-    pub(crate) key: F,
+    pub(crate) key: Arc<F>,
     /// What makes an answer of a stored response.
-    pub(crate) rules: M,
+    pub(crate) rules: Arc<M>,
     pub(crate) store: Store<K, Res>,
 }
 
@@ -85,8 +101,19 @@ opaque_debug!(LastGood<F, M, K, Res>);
 
 impl<F, M, K: Hash + Eq, Res> LastGood<F, M, K, Res> {
     pub(crate) fn new(key: F, rules: M) -> Self {
-        let store = Store::new();
-        Self { key, rules, store }
+        Self {
+            key: Arc::new(key),
+            rules: Arc::new(rules),
+            store: Store::new(),
+        }
+    }
+
+    fn with_new_store(&self) -> Self {
+        Self {
+            key: self.key.clone(),
+            rules: self.rules.clone(),
+            store: Store::new(),
+        }
     }
 }
 

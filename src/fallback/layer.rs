@@ -3,13 +3,17 @@ use std::{
     time::Duration,
 };
 
-use tower::{BoxError, Layer};
+use tower::BoxError;
+use tower_layer::Layer;
 
 use super::{
     AsyncFnFallback, Fallback, FnFallback, KeepNothing, Limits, ServiceFallback, ValueFallback,
-    limits::Values, service::Shared,
+    service::Shared,
 };
-use crate::{error::Error, support::opaque_debug};
+use crate::{
+    error::Error,
+    support::{debug_fields, opaque_debug, refuse_zero},
+};
 
 /// Answers in place of a call that failed, timed out or was refused. Bad requests get no fallback.
 ///
@@ -104,9 +108,20 @@ impl<F> FallbackLayer<F> {
         self.with_limits(self.shared.limits.under(command))
     }
 
-    pub(super) fn set(self, change: impl FnOnce(&mut Values)) -> Self {
+    /// The same limits, for a strategy that is made from this one.
+    #[cfg(feature = "last-good")]
+    pub(super) fn map_strategy(self, map: impl FnOnce(&F) -> F) -> Self {
+        Self {
+            shared: Arc::new(Shared {
+                strategy: Arc::new(map(&self.shared.strategy)),
+                limits: self.shared.limits.clone(),
+            }),
+        }
+    }
+
+    pub(super) fn set(self, change: impl FnOnce(&mut Limits)) -> Self {
         let mut limits = Limits::clone(&self.shared.limits);
-        change(&mut limits.own);
+        change(&mut limits);
         self.with_limits(limits)
     }
 
@@ -120,15 +135,29 @@ impl<F> FallbackLayer<F> {
     }
 
     /// How many async fallbacks may run at once: 10 by default. A command's own setting outranks it.
+    ///
+    /// Earlier clones of the layer do not share this limit, unless they belong to the same command.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is zero.
     #[must_use]
+    #[track_caller]
     pub fn max_concurrent_requests(self, limit: usize) -> Self {
-        self.set(|own| own.max_running = Some(limit))
+        refuse_zero!(limit == 0, "FallbackLayer::max_concurrent_requests");
+        self.set(|limits| limits.set_max_running(limit))
     }
 
     /// How long an async fallback may take: 5 s by default. A command's own setting outranks it.
+    ///
+    /// # Panics
+    ///
+    /// If `timeout` is zero.
     #[must_use]
+    #[track_caller]
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.set(|own| own.timeout = Some(timeout))
+        refuse_zero!(timeout.is_zero(), "FallbackLayer::timeout");
+        self.set(|limits| limits.own.timeout = Some(timeout))
     }
 }
 
@@ -140,7 +169,7 @@ impl<F> Clone for FallbackLayer<F> {
     }
 }
 
-opaque_debug!(FallbackLayer<F>);
+debug_fields!(FallbackLayer<F>, |this| { limits: this.shared.limits });
 
 impl<S: Clone, F> Layer<S> for FallbackLayer<F> {
     type Service = Fallback<S, F>;

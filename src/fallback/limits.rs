@@ -15,16 +15,26 @@ use crate::{
     judge::ErrorKind,
     metrics::{Event, Recorder, trace_after},
     settings::{Resolved, Setting, SettingType, table},
-    support::{Id, Nanos, Place, Places},
+    support::{Id, Nanos, Place, Places, debug_fields},
 };
 
-#[derive(Clone, Debug, Default)]
-#[allow(unreachable_pub, reason = "sealed: named only by `Strategy`")]
+#[derive(Clone, Default)]
+#[allow(
+    unnameable_types,
+    unreachable_pub,
+    reason = "sealed: named only by `Strategy`"
+)]
 pub struct Limits {
     /// What was set on the layer, which holds where no command says otherwise.
     pub(super) own: Values,
     shared: Arc<Shared>,
 }
+
+debug_fields!(Limits, |this| {
+    command: this.shared.recorder.as_ref().map(|recorder| &recorder.name),
+    max_concurrent_requests: this.max_running(),
+    timeout: Duration::from(this.timeout()),
+});
 
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(
@@ -117,15 +127,26 @@ impl Limits {
             .map_or(&Knob::Code("FallbackLayer::timeout"), |_| &SETTING)
     }
 
-    pub(super) fn acquire(&self) -> Result<Place, Error> {
-        let setting = &table::FALLBACK_MAX_CONCURRENT;
+    /// Outside a command, a new limit gets a new count, so that its calls do not use up a clone's.
+    pub(super) fn set_max_running(&mut self, limit: usize) {
+        self.own.max_running = Some(limit);
+        if self.command().is_none() {
+            self.shared = Arc::default();
+        }
+    }
+
+    fn max_running(&self) -> usize {
         let settings = self.shared.settings.load();
-        let limit = (settings.max_running.or(self.own.max_running))
+        (settings.max_running.or(self.own.max_running))
             .or(settings.max_running_if_unset)
-            .unwrap_or_else(|| setting.built_in());
+            .unwrap_or_else(|| table::FALLBACK_MAX_CONCURRENT.built_in())
+    }
+
+    pub(super) fn acquire(&self) -> Result<Place, Error> {
+        let limit = self.max_running();
         self.shared.running.take(limit).ok_or_else(|| {
             let knob = match self.command() {
-                Some(_) => Knob::Setting(setting),
+                Some(_) => Knob::Setting(&table::FALLBACK_MAX_CONCURRENT),
                 None => Knob::Code("FallbackLayer::max_concurrent_requests"),
             };
             let what = "fallbacks are running";

@@ -5,7 +5,7 @@ use tower::{BoxError, Service};
 use super::{FallbackFuture, Limits, Strategy};
 use crate::{
     error::Error,
-    support::{Id, always_ready, opaque_debug},
+    support::{Id, always_ready, debug_fields, wraps_service},
 };
 
 /// What a [`FallbackLayer`](crate::FallbackLayer) and all its services share.
@@ -22,7 +22,8 @@ pub struct Fallback<S, F> {
     pub(super) command: Option<Id>,
 }
 
-opaque_debug!(Fallback<S, F>);
+debug_fields!(Fallback<S: Debug, F>, |this| { inner: this.inner, limits: this.shared.limits });
+wraps_service!(Fallback<S, F>, inner);
 
 impl<S: Clone, F> Clone for Fallback<S, F> {
     fn clone(&self) -> Self {

@@ -19,31 +19,46 @@ use crate::{
 };
 
 /// How a fallback answers a `Req` with a `Res`.
+///
+/// Use it in bounds. Only this crate implements it.
+///
+/// ```
+/// use tower_hystrix::{Command, FallbackLayer, fallback::Strategy};
+///
+/// fn for_names<F: Strategy<u32, String>>(users: &Command, spare: FallbackLayer<F>) -> FallbackLayer<F> {
+///     users.fallback_layer(spare)
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "this fallback cannot answer a `{Req}` with a `{Res}`",
     note = "a fallback must give the response type of the service that it wraps",
     note = "a constant must be `Clone`, and the closure given to `keep` must take `&{Req}`"
 )]
-#[allow(missing_docs)]
 pub trait Strategy<Req, Res> {
     /// What it keeps of the request while the call runs.
     type Kept;
+    /// The future of its answer.
     type Future: Future<Output = Result<Res, BoxError>>;
     /// Whether it can wait, and so needs a permit and a timeout.
+    #[doc(hidden)]
     const IS_ASYNC: bool;
 
+    #[doc(hidden)]
     fn keep(&self, request: &Req) -> Self::Kept;
 
     /// Whether it would have work to do if the call timed out.
+    #[doc(hidden)]
     #[inline]
     fn needs_time(_kept: &Self::Kept) -> bool {
         Self::IS_ASYNC
     }
 
     /// Giving `error` back declines.
+    #[doc(hidden)]
     fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future;
 
     /// Sees each response that needed no fallback.
+    #[doc(hidden)]
     #[inline]
     fn observe(&self, _kept: Self::Kept, _response: &Res, _limits: &Limits) {}
 }

@@ -95,10 +95,18 @@ fn a_raised_limit_reaches_a_caller_who_is_about_to_wait() {
 #[test]
 fn no_permit_is_lost_while_the_limit_turns_adaptive() {
     check(|| {
-        let layer = SemaphoreBulkheadLayer::new(1).max_wait(PATIENCE);
+        let permits = Arc::new(Permits::of_command());
+        let mut code = Assignments::default();
+        code.set(&table::MAX_CONCURRENT, 1);
+        permits.configure(&Resolved::new(Section::Command, [&code]));
+        let layer = SemaphoreBulkheadLayer::of(permits.clone()).max_wait(PATIENCE);
         let calls = [call(&layer), call(&layer)];
         let callers = calls.map(|call| spawn(|| finish(call)));
-        let layer = layer.adaptive_limit(1..=1).unwrap();
+
+        code.set(&table::ADAPTIVE_ENABLED, true);
+        code.set(&table::ADAPTIVE_MIN, 1);
+        code.set(&table::ADAPTIVE_MAX, 1);
+        permits.configure(&Resolved::new(Section::Command, [&code]));
         assert_eq!(callers.map(|caller| caller.join().unwrap()), [Ok(()); 2]);
         assert_has_one_free_permit(layer);
     });

@@ -8,7 +8,7 @@ use crate::{
     collapser::{CollapserBuilder, Collapsers},
     command::{Catalog, Code, Command, CommandSettings, KeyedSettings, Ranking},
     settings::InvalidSetting,
-    support::{opaque_debug, sync::lock},
+    support::{debug_fields, sync::lock},
     thread_pool::{ThreadPool, ThreadPoolBuilder},
 };
 
@@ -32,7 +32,7 @@ const OVERFLOW_KEY: &str = "overflow";
 #[derive(Clone, Default)]
 pub struct Registry(pub(super) Arc<Inner>);
 
-opaque_debug!(Registry);
+debug_fields!(Registry, |this| { commands: this.0.commands.all().len() });
 
 pub(super) struct Inner {
     pub(super) catalog: Arc<Catalog>,

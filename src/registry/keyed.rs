@@ -2,7 +2,8 @@
 
 use std::{fmt::Display, sync::Arc};
 
-use tower::{Layer, Service, layer::util::Identity};
+use tower::Service;
+use tower_layer::{Identity, Layer};
 
 use super::{
     Registry,
@@ -14,7 +15,7 @@ use crate::{
     error::Error,
     fallback::FallbackLayer,
     settings::InvalidSetting,
-    support::{always_ready, opaque_debug},
+    support::{always_ready, debug_fields, wraps_service},
 };
 
 const DEFAULT_MAX_KEYS: usize = 1000;
@@ -55,7 +56,7 @@ pub struct KeyedLayer<K, F = Identity, C = Identity> {
     table: Arc<KeyTable<(F, C)>>,
 }
 
-opaque_debug!(KeyedLayer<K, F, C>);
+debug_fields!(KeyedLayer<K, F, C>, |this| { group: this.table.family.keyed.group, max_keys: this.table.family.max_keys });
 
 impl Registry {
     /// A layer that gives each key of `key` a command of its own, in the group `group`.
@@ -158,7 +159,8 @@ pub struct Keyed<S, K, F = Identity, C = Identity> {
     layer: KeyedLayer<K, F, C>,
 }
 
-opaque_debug!(Keyed<S, K, F, C>);
+debug_fields!(Keyed<S: Debug, K, F, C>, |this| { inner: this.inner, layer: this.layer });
+wraps_service!(Keyed<S, K, F, C>, inner);
 
 impl<S, K, F, C, Req, Key, Guarded> Service<Req> for Keyed<S, K, F, C>
 where

@@ -7,14 +7,15 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tower::{BoxError, Layer, Service};
+use tower::{BoxError, Service};
+use tower_layer::Layer;
 
 use super::RequestCacheLayer;
 use crate::{
     call::Dispatch,
     context::RequestScope,
     error::Error,
-    support::{always_ready, opaque_debug},
+    support::{always_ready, debug_fields, opaque_debug, wraps_service},
 };
 
 /// Invalidates a cache entry on each call, from [`RequestCacheLayer::invalidate_layer`].
@@ -48,7 +49,8 @@ pub struct Invalidate<S, F, K> {
     layer: RequestCacheLayer<F, K>,
 }
 
-opaque_debug!(Invalidate<S, F, K>);
+debug_fields!(Invalidate<S: Debug, F, K>, |this| { inner: this.inner });
+wraps_service!(Invalidate<S, F, K>, inner);
 
 impl<S: Clone, F: Clone, K> Clone for Invalidate<S, F, K> {
     fn clone(&self) -> Self {

@@ -1,6 +1,6 @@
 use std::hash::Hash;
 
-use tower::Layer;
+use tower_layer::Layer;
 
 use super::{Cache, InvalidateLayer, RequestCache};
 use crate::{context::RequestScope, support::opaque_debug};

@@ -13,7 +13,7 @@ use crate::{
     call::Dispatch,
     context::RequestScope,
     error::Error,
-    support::{always_ready, opaque_debug},
+    support::{always_ready, debug_fields, opaque_debug, wraps_service},
 };
 
 /// The service that [`RequestCacheLayer`] makes.
@@ -22,7 +22,8 @@ pub struct RequestCache<S, F, K> {
     pub(super) layer: RequestCacheLayer<F, K>,
 }
 
-opaque_debug!(RequestCache<S, F, K>);
+debug_fields!(RequestCache<S: Debug, F, K>, |this| { inner: this.inner });
+wraps_service!(RequestCache<S, F, K>, inner);
 
 impl<S: Clone, F: Clone, K> Clone for RequestCache<S, F, K> {
     fn clone(&self) -> Self {

@@ -1,11 +1,11 @@
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
-use tower::Layer;
+use tower_layer::Layer;
 
 use super::{Permits, SemaphoreBulkhead};
 use crate::{
     settings::{Assignments, InvalidSetting, Resolved, Section, table},
-    support::Nanos,
+    support::{Nanos, debug_fields, refuse_zero},
 };
 
 /// Admits a limited number of calls at once, and fails the rest with
@@ -26,16 +26,24 @@ use crate::{
 /// assert_eq!(slow.call(()).await.unwrap_err().kind(), ErrorKind::SemaphoreRejected);
 /// # }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct SemaphoreBulkheadLayer {
     permits: Arc<Permits>,
     /// In place of the wait that the permits are configured with.
     max_wait: Option<Nanos>,
 }
 
+debug_fields!(SemaphoreBulkheadLayer, |this| { limit: this.permits.limit(), in_use: this.permits.in_use(), max_wait: this.max_wait.map(Duration::from) });
+
 impl SemaphoreBulkheadLayer {
-    /// Admits `max_concurrent_requests` calls at once. Zero admits none.
+    /// Admits `max_concurrent_requests` calls at once.
+    ///
+    /// # Panics
+    ///
+    /// If `max_concurrent_requests` is zero.
+    #[track_caller]
     pub fn new(max_concurrent_requests: usize) -> Self {
+        refuse_zero!(max_concurrent_requests == 0, "SemaphoreBulkheadLayer::new");
         Self::of(Arc::new(Permits::bare(max_concurrent_requests)))
     }
 
@@ -48,7 +56,7 @@ impl SemaphoreBulkheadLayer {
     /// assert_eq!(tower_hystrix::SemaphoreBulkheadLayer::adaptive().limit(), 10_000);
     /// ```
     pub fn adaptive() -> Self {
-        let layer = Self::new(0);
+        let layer = Self::new(1);
         let built_in = Resolved::new(Section::Command, []);
         layer.permits.adapt(None, &built_in);
         layer
@@ -64,8 +72,8 @@ impl SemaphoreBulkheadLayer {
     /// Lets a call wait up to `max_wait` for a permit. By default it is rejected at once.
     ///
     /// Calls are admitted by [`Priority`](crate::Priority), and then in order of arrival. A call is
-    /// rejected if 10,000 are ahead of it. The wait
-    /// uses up a timeout around this layer, and a call that is left too little of that is rejected.
+    /// rejected if 10,000 are ahead of it. The wait counts toward a timeout around this layer, and
+    /// a call that would have too little of that time left is rejected.
     #[must_use]
     pub fn max_wait(self, max_wait: Duration) -> Self {
         Self {
@@ -78,7 +86,7 @@ impl SemaphoreBulkheadLayer {
     /// or the nearest bound.
     ///
     /// It is the limit of [`adaptive`](Self::adaptive), which goes to the upper bound while there is
-    /// no overload. Clones share the limit, so theirs adapts too.
+    /// no overload. The layer that it returns has a new limit, which earlier clones do not share.
     ///
     /// ```
     /// use tower_hystrix::SemaphoreBulkheadLayer;
@@ -96,8 +104,9 @@ impl SemaphoreBulkheadLayer {
         code.set(&table::ADAPTIVE_MIN, *bounds.start());
         code.set(&table::ADAPTIVE_MAX, *bounds.end());
         let settings = Resolved::from_code(Section::Command, "SemaphoreBulkheadLayer", &code)?;
-        self.permits.adapt(Some(self.limit()), &settings);
-        Ok(self)
+        let permits = Arc::new(Permits::bare(self.limit()));
+        permits.adapt(Some(self.limit()), &settings);
+        Ok(Self { permits, ..self })
     }
 
     /// How many calls it admits at once now.

@@ -24,6 +24,7 @@ impl fmt::Display for Isolation {
 
 /// The kind of thing that a key names: the second word of a property.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Section {
     /// `hystrix.command`.
     Command,

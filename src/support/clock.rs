@@ -16,7 +16,11 @@ static EPOCH: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::n
 
 /// A length of time. All arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(unreachable_pub, reason = "named only by a sealed trait")]
+#[allow(
+    unnameable_types,
+    unreachable_pub,
+    reason = "named only by a sealed trait"
+)]
 pub struct Nanos(pub(crate) i64);
 
 impl Nanos {

@@ -9,6 +9,64 @@ macro_rules! opaque_debug {
     };
 }
 
+/// Implements `Debug` with the fields that tell a reader something, and no bound on the rest.
+macro_rules! debug_fields {
+    (
+        $name:ident $(<$($param:ident $(: $bound:ident)?),+>)?,
+        |$this:ident| { $($field:ident: $value:expr),+ $(,)? }
+    ) => {
+        impl $(<$($param $(: std::fmt::$bound)?),+>)? std::fmt::Debug for $name $(<$($param),+>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let $this = self;
+                f.debug_struct(stringify!($name))
+                    $(.field(stringify!($field), &$value))+
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+/// Gives a middleware tower's three accessors, and the `Load` of the service `S` in its `$field`.
+macro_rules! wraps_service {
+    ($name:ident<S $(, $param:ident)*>, $($field:ident).+) => {
+        impl<S $(, $param)*> $name<S $(, $param)*> {
+            /// Returns a reference to the inner service.
+            pub fn get_ref(&self) -> &S {
+                &self.$($field).+
+            }
+
+            /// Returns a mutable reference to the inner service.
+            pub fn get_mut(&mut self) -> &mut S {
+                &mut self.$($field).+
+            }
+
+            /// Consumes `self`, and returns the inner service.
+            pub fn into_inner(self) -> S {
+                self.$($field).+
+            }
+        }
+
+        impl<S: tower::load::Load $(, $param)*> tower::load::Load for $name<S $(, $param)*> {
+            type Metric = S::Metric;
+
+            fn load(&self) -> S::Metric {
+                self.get_ref().load()
+            }
+        }
+    };
+}
+
+/// Panics if a limit or a timeout is zero, which would fail every call. It is for methods that
+/// return no `Result`. Those that do get an `InvalidSetting` from the table of settings.
+macro_rules! refuse_zero {
+    ($is_zero:expr, $method:literal) => {
+        assert!(
+            !$is_zero,
+            concat!("`", $method, "` must be given more than zero")
+        )
+    };
+}
+
 /// The `poll_ready` of every layer here: a call is admitted or refused in `call`, and waits for
 /// the inner service inside its future.
 macro_rules! always_ready {
@@ -37,5 +95,8 @@ macro_rules! watch_for_panic {
 }
 
 pub(crate) use always_ready;
+pub(crate) use debug_fields;
 pub(crate) use opaque_debug;
+pub(crate) use refuse_zero;
 pub(crate) use watch_for_panic;
+pub(crate) use wraps_service;

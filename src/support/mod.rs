@@ -16,7 +16,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
 pub(crate) use flag::Flag;
 pub(crate) use lease::{Spare, give_back, lease};
-pub(crate) use macros::{always_ready, opaque_debug, watch_for_panic};
+pub(crate) use macros::{
+    always_ready, debug_fields, opaque_debug, refuse_zero, watch_for_panic, wraps_service,
+};
 pub(crate) use places::{Place, Places};
 pub(crate) use read_mostly::ReadMostlyMap;
 

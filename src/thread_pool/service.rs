@@ -1,7 +1,10 @@
 use tower::{BoxError, Service};
 
 use super::{ThreadPool, ThreadPoolBulkheadFuture};
-use crate::{error::Error, support::always_ready};
+use crate::{
+    error::Error,
+    support::{always_ready, wraps_service},
+};
 
 /// The service that [`ThreadPoolBulkheadLayer`](crate::ThreadPoolBulkheadLayer) makes.
 #[derive(Clone, Debug)]
@@ -9,6 +12,8 @@ pub struct ThreadPoolBulkhead<S> {
     pub(super) inner: S,
     pub(super) pool: ThreadPool,
 }
+
+wraps_service!(ThreadPoolBulkhead<S>, inner);
 
 impl<S, Req> Service<Req> for ThreadPoolBulkhead<S>
 where

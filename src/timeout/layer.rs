@@ -1,8 +1,9 @@
 use std::time::Duration;
 
-use tower::Layer;
+use tower_layer::Layer;
 
 use super::{PerRequest, Timeout};
+use crate::support::refuse_zero;
 
 /// Fails a call with [`ErrorKind::Timeout`](crate::ErrorKind::Timeout) when its time is up, and
 /// drops the inner future.
@@ -32,11 +33,19 @@ pub struct TimeoutLayer<T = Duration> {
 
 impl TimeoutLayer {
     /// Gives every call the same time.
+    ///
+    /// # Panics
+    ///
+    /// If `timeout` is zero. For a time that you compute, and that may have run out, use
+    /// [`per_request`](Self::per_request).
+    #[track_caller]
     pub const fn new(timeout: Duration) -> Self {
+        refuse_zero!(timeout.is_zero(), "TimeoutLayer::new");
         Self { timeout }
     }
 
-    /// Lets `choose` pick each call's time. [`Duration::MAX`] means no limit.
+    /// Lets `choose` pick each call's time. [`Duration::MAX`] means no limit, and zero that the
+    /// call's time is already up.
     ///
     /// ```
     /// # use std::time::Duration;

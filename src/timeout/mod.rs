@@ -9,5 +9,4 @@ mod service;
 
 pub use future::TimeoutFuture;
 pub use layer::TimeoutLayer;
-pub(crate) use service::ChooseTimeout;
-pub use service::{PerRequest, Timeout};
+pub use service::{ChooseTimeout, PerRequest, Timeout};

@@ -5,15 +5,17 @@ use tower::{BoxError, Service};
 use super::TimeoutFuture;
 use crate::{
     error::{Error, Knob},
-    support::{Nanos, always_ready, opaque_debug},
+    support::{Nanos, always_ready, opaque_debug, wraps_service},
 };
 
 /// The service that [`TimeoutLayer`](crate::TimeoutLayer) makes.
 #[derive(Clone, Debug)]
 pub struct Timeout<S, T = Duration> {
-    inner: S,
+    pub(crate) inner: S,
     timeout: T,
 }
+
+wraps_service!(Timeout<S, T>, inner);
 
 impl<S, T> Timeout<S, T> {
     pub(crate) fn new(inner: S, timeout: T) -> Self {
@@ -40,15 +42,18 @@ where
     }
 }
 
-/// Where a call's timeout comes from.
+/// Where a call's timeout comes from: a [`Duration`], or a [`PerRequest`] closure.
+///
+/// Use it in bounds. Only this crate implements it.
 #[diagnostic::on_unimplemented(
     message = "the closure given to `TimeoutLayer::per_request` does not take `&{Req}`",
     note = "it must take a reference to the request of the service that the layer wraps"
 )]
-#[allow(unreachable_pub, reason = "sealed: named only in bounds")]
 pub trait ChooseTimeout<Req> {
+    #[doc(hidden)]
     const KNOB: &'static Knob = &Knob::Code("TimeoutLayer");
 
+    #[doc(hidden)]
     fn choose(&self, request: &Req) -> Nanos;
 }
 

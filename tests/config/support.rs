@@ -41,6 +41,7 @@ pub(crate) fn setting(
         SettingValue::Flag(flag) => flag.to_string(),
         SettingValue::Number(number) => number.to_string(),
         SettingValue::Text(text) => text,
+        other => panic!("{other:?} is a new kind of value"),
     };
     (value, setting.source)
 }

@@ -513,7 +513,9 @@ async fn timeouts_and_slow_calls_leave_the_window_with_the_rest() {
     let inner = ServiceBuilder::new().layer(CircuitBreakerLayer::new(breaker.clone()));
     let backend = Backend::default();
     let timed = backend.behind(inner.clone().layer(TimeoutLayer::new(ms(20))));
-    let full = backend.behind(inner.layer(SemaphoreBulkheadLayer::new(0)));
+    let bulkhead = SemaphoreBulkheadLayer::new(1);
+    let _running = start(&backend.behind(bulkhead.clone()), hangs());
+    let full = backend.behind(inner.layer(bulkhead));
     repeat(1, &timed, hangs).await;
     assert_eq!(breaker.snapshot().slow_calls, 1);
 

@@ -98,9 +98,14 @@ async fn the_eleventh_async_fallback_is_refused_before_it_starts() {
 #[tokio::test(start_paused = true)]
 async fn constant_and_synchronous_fallbacks_are_never_refused() {
     let backend = Backend::default();
+    let users = command(|it| it.fallback_max_concurrent_requests(1));
+    let hung = users.fallback_layer(FallbackLayer::with_async(|_| pending()));
+    let hung = backend.behind(hung);
+    let _holds_the_permit = start(&hung, fails());
+    assert_eq!(users.snapshot().fallbacks_running, 1);
     for service in [
-        backend.behind(FallbackLayer::value(SPARE).max_concurrent_requests(0)),
-        backend.behind(FallbackLayer::with(|_| Ok(SPARE)).max_concurrent_requests(0)),
+        backend.behind(users.fallback_layer(FallbackLayer::value(SPARE))),
+        backend.behind(users.fallback_layer(FallbackLayer::with(|_| Ok(SPARE)))),
     ] {
         assert_eq!(at_once(&service, fails()), Ok(SPARE));
     }

@@ -18,6 +18,7 @@ mod request_cache;
 mod run;
 mod semaphore;
 mod support;
+mod surface;
 mod thread_pool;
 mod timeout;
 mod trip_and_recover;

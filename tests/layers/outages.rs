@@ -60,7 +60,7 @@ async fn a_loop_of_refusals_or_cache_hits_lets_other_tasks_run() {
         assert!(lets_others_run(|| call(&service, hangs())).await);
     }
 
-    let spent = Backend::default().behind(TimeoutLayer::new(ms(0)));
+    let spent = Backend::default().behind(TimeoutLayer::per_request(|_: &Request| ms(0)));
     assert!(lets_others_run(|| call(&spent, hangs())).await);
 
     let cached = Backend::default().behind(by_key());
@@ -423,23 +423,18 @@ async fn each_error_names_its_own_origin() {
 
     let backend = Backend::default();
     let hung = || FallbackLayer::with_async(|_| pending::<Result<u32, BoxError>>());
+    let full = backend.behind(SemaphoreBulkheadLayer::new(1));
+    let full_fallback = backend.behind(hung().max_concurrent_requests(1));
+    let _running = (start(&full, hangs()), start(&full_fallback, fails()));
     for (service, request, advice) in [
         (
             backend.behind(TimeoutLayer::new(ms(5))),
             hangs(),
             "TimeoutLayer",
         ),
-        (
-            backend.behind(SemaphoreBulkheadLayer::new(0)),
-            hangs(),
-            "SemaphoreBulkheadLayer",
-        ),
+        (full, hangs(), "SemaphoreBulkheadLayer"),
         (backend.behind(hung()), fails(), "FallbackLayer::timeout"),
-        (
-            backend.behind(hung().max_concurrent_requests(0)),
-            fails(),
-            "FallbackLayer::max_",
-        ),
+        (full_fallback, fails(), "FallbackLayer::max_"),
     ] {
         let message = call(&service, request).await.unwrap_err().to_string();
         assert!(

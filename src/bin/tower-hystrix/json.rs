@@ -39,10 +39,10 @@ pub(crate) fn write(
 fn settings(settings: Vec<ExplainedSetting>) -> Value {
     let member = |setting: ExplainedSetting| {
         let value = match setting.value {
-            SettingValue::Unset => Value::Null,
             SettingValue::Flag(flag) => flag.into(),
             SettingValue::Number(number) => number.into(),
             SettingValue::Text(text) => text.into(),
+            _ => Value::Null,
         };
         let explained = json!({ "value": value, "source": setting.source });
         (setting.property, explained)

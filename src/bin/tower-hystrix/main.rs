@@ -94,6 +94,7 @@ impl Explanation<'_> {
             Section::Command => &self.keys.command,
             Section::ThreadPool => &self.keys.threadpool,
             Section::Collapser => &self.keys.collapser,
+            _ => &[],
         }
     }
 

@@ -79,10 +79,10 @@ fn shown(mut settings: Vec<ExplainedSetting>, all: bool) -> Vec<ExplainedSetting
 
 fn table(out: &mut impl Write, settings: &[ExplainedSetting]) -> io::Result<()> {
     let value = |setting: &ExplainedSetting| match &setting.value {
-        SettingValue::Unset => "(unset)".into(),
         SettingValue::Flag(flag) => flag.to_string(),
         SettingValue::Number(number) => number.to_string(),
         SettingValue::Text(text) => text.escape_debug().to_string(),
+        _ => "(unset)".into(),
     };
     let names = settings
         .iter()

@@ -20,11 +20,12 @@ mod protocol;
 mod stream;
 mod top;
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
-use tower::{BoxError, Layer, Service};
+use tower::{BoxError, Service};
+use tower_layer::Layer;
 
 pub(super) use deadline::DeadlineHeader;
 pub use endpoint::{Endpoint, EndpointFuture};
@@ -76,6 +77,12 @@ where
 pub(super) struct Adapter {
     stack: Arc<dyn HttpStack>,
     options: Arc<Options>,
+}
+
+impl fmt::Debug for Adapter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.options.fmt(f)
+    }
 }
 
 impl Adapter {

@@ -8,6 +8,7 @@ use tower::BoxError;
 use super::{DeadlineHeader, Protocol, priority::Priorities};
 use crate::{
     call::Terms, context::Reprieve, error::Knob, integration::body::Body, settings::table,
+    support::debug_fields,
 };
 
 const READ_AHEAD_LIMIT: usize = 1 << 20;
@@ -30,6 +31,14 @@ pub(crate) struct Options {
     pub(crate) finish_timeout: Duration,
     declarations: Vec<(Treatment, Predicate<Request<Body>>)>,
 }
+
+debug_fields!(Options, |this| {
+    deadline_header: this.deadline_header.as_ref().map(|header| &header.name),
+    priority_header: this.priorities.header,
+    read_ahead_limit: this.read_ahead_limit,
+    idle_timeout: this.idle_timeout,
+    finish_timeout: this.finish_timeout,
+});
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
@@ -217,8 +226,14 @@ macro_rules! client_options {
 
         /// How long a response may pause once it has been handed on as a stream. By default it is
         /// the call's timeout, or 30 s if there is none.
+        ///
+        /// # Panics
+        ///
+        /// If `timeout` is zero.
         #[must_use]
+        #[track_caller]
         pub fn idle_timeout(mut self, timeout: ::std::time::Duration) -> Self {
+            $crate::support::refuse_zero!(timeout.is_zero(), "idle_timeout");
             self.0.options().idle_timeout = Some(timeout);
             self
         }

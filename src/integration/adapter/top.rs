@@ -1,6 +1,7 @@
 //! Where a call enters the user's stack, and where its error turns back into a response.
 
 use std::{
+    fmt,
     future::poll_fn,
     pin::{Pin, pin},
     sync::Arc,
@@ -30,6 +31,12 @@ struct Shared {
     options: Arc<Options>,
     stack: Handler,
     endpoint: Endpoint,
+}
+
+impl fmt::Debug for Top {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shared.options.fmt(f)
+    }
 }
 
 impl Top {

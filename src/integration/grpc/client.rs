@@ -1,7 +1,8 @@
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
-use tower::{BoxError, Layer, Service, util::MapRequest};
+use tower::{BoxError, Service, util::MapRequest};
+use tower_layer::Layer;
 
 use super::{
     protocol::{grpc_options, options},
@@ -13,7 +14,7 @@ use crate::{
         body::Body,
         http::HttpClient,
     },
-    support::opaque_debug,
+    support::debug_fields,
 };
 
 /// Puts a stack around a tonic `Channel`, for any generated client.
@@ -40,7 +41,7 @@ use crate::{
 #[derive(Clone)]
 pub struct GrpcClientLayer(Adapter);
 
-opaque_debug!(GrpcClientLayer);
+debug_fields!(GrpcClientLayer, |this| { options: this.0 });
 
 impl GrpcClientLayer {
     /// Guards each call with `stack`.

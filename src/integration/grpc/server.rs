@@ -3,7 +3,8 @@ use std::convert::Infallible;
 use bytes::Bytes;
 use http::{Method, Request, Response};
 use http_body::Body as HttpBody;
-use tower::{BoxError, Layer, Service};
+use tower::{BoxError, Service};
+use tower_layer::Layer;
 
 use super::{
     handler::Handler,
@@ -17,7 +18,7 @@ use crate::{
         body::Body,
         http::{response_of, without_body},
     },
-    support::{always_ready, opaque_debug},
+    support::{always_ready, debug_fields},
 };
 
 /// Puts a stack on a tonic server.
@@ -43,7 +44,7 @@ use crate::{
 #[derive(Clone)]
 pub struct GrpcServerLayer(Adapter);
 
-opaque_debug!(GrpcServerLayer);
+debug_fields!(GrpcServerLayer, |this| { options: this.0 });
 
 impl GrpcServerLayer {
     /// Guards each call with `stack`.
@@ -73,7 +74,7 @@ where
 #[derive(Clone)]
 pub struct GrpcServer(Top);
 
-opaque_debug!(GrpcServer);
+debug_fields!(GrpcServer, |this| { options: this.0 });
 
 impl<B> Service<Request<B>> for GrpcServer
 where

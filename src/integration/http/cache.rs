@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use http::{Request, Response, header::VARY};
-use tower::{BoxError, Layer, Service};
+use tower::{BoxError, Service};
+use tower_layer::Layer;
 
 use super::{
     cache_control::CacheControl,
@@ -23,7 +24,7 @@ use crate::{
     support::{
         always_ready,
         copy::{self, Fidelity},
-        opaque_debug,
+        debug_fields, opaque_debug, wraps_service,
     },
 };
 
@@ -87,7 +88,8 @@ pub struct HttpCache<S> {
     cache: Cache<HttpCacheKey>,
 }
 
-opaque_debug!(HttpCache<S>);
+debug_fields!(HttpCache<S: Debug>, |this| { inner: this.inner });
+wraps_service!(HttpCache<S>, inner);
 
 impl<S> Service<Request<Body>> for HttpCache<S>
 where

@@ -3,7 +3,8 @@ use std::convert::identity;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
-use tower::{BoxError, Layer, Service};
+use tower::{BoxError, Service};
+use tower_layer::Layer;
 
 use super::{Http, http_options};
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
         adapter::{Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, client_options},
         body::Body,
     },
-    support::{always_ready, opaque_debug},
+    support::{always_ready, debug_fields},
 };
 
 /// Puts a stack around any client of `http` types, such as hyper-util's.
@@ -36,7 +37,7 @@ use crate::{
 #[derive(Clone)]
 pub struct HttpClientLayer(Adapter);
 
-opaque_debug!(HttpClientLayer);
+debug_fields!(HttpClientLayer, |this| { options: this.0 });
 
 impl HttpClientLayer {
     /// Guards each call with `stack`.
@@ -66,7 +67,7 @@ where
 #[derive(Clone)]
 pub struct HttpClient(pub(crate) Top, pub(crate) fn(Outcome) -> Outcome);
 
-opaque_debug!(HttpClient);
+debug_fields!(HttpClient, |this| { options: this.0 });
 
 impl<B> Service<Request<B>> for HttpClient
 where

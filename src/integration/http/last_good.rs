@@ -27,11 +27,19 @@ use crate::{
 pub type LastGoodResponse<F, K> = LastGood<F, HttpRules, K, Arc<StoredResponse>>;
 
 /// Stands where a typed last-good fallback has the closure that marks its answers.
-#[allow(unreachable_pub, reason = "named only in a type alias")]
+#[allow(
+    unnameable_types,
+    unreachable_pub,
+    reason = "named only in a type alias"
+)]
 pub struct HttpRules(Editions);
 
 /// A call that bears on the store.
-#[allow(unreachable_pub, reason = "named only by a sealed trait")]
+#[allow(
+    unnameable_types,
+    unreachable_pub,
+    reason = "named only by a sealed trait"
+)]
 pub struct Call<K>(Access<K>);
 
 enum Access<K> {

@@ -6,7 +6,8 @@ use http::{
     header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body::Body as HttpBody;
-use tower::{BoxError, Layer, Service};
+use tower::{BoxError, Service};
+use tower_layer::Layer;
 
 use super::{Http, http_options, protocol::Cause};
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
         body::Body,
         refusal::Refusal,
     },
-    support::{always_ready, opaque_debug},
+    support::{always_ready, debug_fields, refuse_zero},
 };
 
 /// Puts a stack on an axum router or any other server of `http` types.
@@ -41,7 +42,7 @@ use crate::{
 #[derive(Clone)]
 pub struct HttpServerLayer(Adapter);
 
-opaque_debug!(HttpServerLayer);
+debug_fields!(HttpServerLayer, |this| { options: this.0 });
 
 impl HttpServerLayer {
     /// Guards each request with `stack`.
@@ -71,8 +72,14 @@ impl HttpServerLayer {
 
     /// How long such a handler may go on once nobody waits for it: 30 s by default. It is then
     /// dropped, with a warning.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is zero.
     #[must_use]
+    #[track_caller]
     pub fn finish_timeout(mut self, limit: Duration) -> Self {
+        refuse_zero!(limit.is_zero(), "HttpServerLayer::finish_timeout");
         self.0.options().finish_timeout = limit;
         self
     }
@@ -113,7 +120,7 @@ where
 #[derive(Clone)]
 pub struct HttpServer(Top);
 
-opaque_debug!(HttpServer);
+debug_fields!(HttpServer, |this| { options: this.0 });
 
 impl<B> Service<Request<B>> for HttpServer
 where

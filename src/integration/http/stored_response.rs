@@ -66,7 +66,11 @@ impl Read {
 }
 
 /// A response in the store of a [`LastGoodResponse`](super::LastGoodResponse).
-#[allow(unreachable_pub, reason = "named only in a type alias")]
+#[allow(
+    unnameable_types,
+    unreachable_pub,
+    reason = "named only in a type alias"
+)]
 pub struct StoredResponse {
     response: Response<Body>,
     freshness: Freshness,

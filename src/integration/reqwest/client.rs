@@ -1,6 +1,7 @@
 use futures_util::{TryFutureExt, future};
 use http::Request;
-use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
+use tower::{BoxError, Service, ServiceExt, service_fn};
+use tower_layer::Layer;
 
 use super::convert::{self, ReqwestFuture};
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
         body::Body,
         http::{Http, HttpClient, http_options},
     },
-    support::{always_ready, opaque_debug},
+    support::{always_ready, debug_fields},
 };
 
 /// Puts a stack around a `reqwest::Client`, or any other service of reqwest's types.
@@ -32,7 +33,7 @@ use crate::{
 #[derive(Clone)]
 pub struct ReqwestLayer(Adapter);
 
-opaque_debug!(ReqwestLayer);
+debug_fields!(ReqwestLayer, |this| { options: this.0 });
 
 impl ReqwestLayer {
     /// Guards each call with `stack`.
@@ -83,7 +84,7 @@ fn blame(error: impl Into<BoxError>) -> BoxError {
 #[derive(Clone)]
 pub struct ReqwestClient(Top);
 
-opaque_debug!(ReqwestClient);
+debug_fields!(ReqwestClient, |this| { options: this.0 });
 
 impl ReqwestClient {
     /// Sends the request that `builder` holds, in place of `builder.send()`.

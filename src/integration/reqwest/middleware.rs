@@ -17,7 +17,7 @@ use crate::{
         adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
         http::{Http, http_options},
     },
-    support::opaque_debug,
+    support::debug_fields,
 };
 
 /// Puts a stack in a reqwest-middleware chain, around the middleware after it and the client.
@@ -40,7 +40,7 @@ use crate::{
 // The stack is layered once, at the first call, since some of tower's layers keep state in that.
 pub struct ReqwestMiddleware(Adapter, OnceLock<Top>);
 
-opaque_debug!(ReqwestMiddleware);
+debug_fields!(ReqwestMiddleware, |this| { options: this.0 });
 
 impl ReqwestMiddleware {
     /// Guards each call with `stack`.

@@ -1,0 +1,198 @@
+//! What all services, layers and setters have in common, beside how they treat a call.
+
+use std::{fmt::Debug, future::pending, panic::catch_unwind, time::Duration};
+
+use tower::load::Load;
+use tower_hystrix::{
+    command::{Bind, CommandService, IntoSource, Run, Unstarted},
+    fallback::Strategy,
+    timeout::ChooseTimeout,
+};
+
+use crate::support::*;
+
+#[derive(Clone, Debug, PartialEq)]
+struct Loaded(u32);
+
+impl Load for Loaded {
+    type Metric = u32;
+
+    fn load(&self) -> u32 {
+        self.0
+    }
+}
+
+#[test]
+fn every_service_gives_its_inner_service_and_forwards_its_load() {
+    macro_rules! check {
+        ($($layer:expr),+ $(,)?) => {$({
+            let mut service = Layer::layer(&$layer, Loaded(1));
+            assert_eq!((service.get_ref(), service.load()), (&Loaded(1), 1));
+            service.get_mut().0 = 2;
+            assert_eq!(service.load(), 2);
+            let shown = format!("{service:?}");
+            assert!(shown.contains("inner: Loaded(2)"), "{shown}");
+            assert_eq!(service.into_inner(), Loaded(2));
+        })+};
+    }
+    let users = command(|it| it);
+    check!(
+        TimeoutLayer::new(ms(1)),
+        TimeoutLayer::per_request(|_: &Request| ms(1)),
+        SemaphoreBulkheadLayer::new(1),
+        ThreadPoolBulkheadLayer::new(pool(|it| it)),
+        CircuitBreakerLayer::new(breaker(|it| it)),
+        CircuitGateLayer::new(breaker(|it| it)),
+        FallbackLayer::value(SPARE),
+        by_key(),
+        by_key().invalidate_layer(|request: &Request| request.key),
+        RequestScopeLayer::new(),
+        Registry::new().keyed("users", |_: &Request| 1),
+        users.layer(),
+        users.circuit_breaker_layer(),
+        users.timeout_layer(),
+        users.bulkhead_layer(),
+    );
+    #[cfg(feature = "http")]
+    check!(HttpCacheLayer::new());
+}
+
+#[test]
+fn debug_shows_names_and_limits() {
+    #[track_caller]
+    fn shows(value: impl Debug, expected: &str) {
+        let shown = format!("{value:?}");
+        assert!(shown.contains(expected), "{shown}");
+    }
+    let users = command(|it| it.fallback_timeout(ms(70)));
+    let service: CommandService<Loaded> = users.layer().layer(Loaded(1));
+    shows(service, r#"command: Command { key: "users""#);
+    shows(SemaphoreBulkheadLayer::new(3), "limit: 3, in_use: 0");
+    shows(TimeoutLayer::new(ms(30)).layer(()), "timeout: 30ms");
+    shows(
+        users.fallback_layer(FallbackLayer::value(SPARE)),
+        r#"command: Some("users"), max_concurrent_requests: 10, timeout: 70ms"#,
+    );
+    shows(
+        Registry::new().keyed("shard", |id: &u32| *id).max_keys(8),
+        r#"group: "shard", max_keys: 8"#,
+    );
+    #[cfg(feature = "http")]
+    shows(
+        HttpClientLayer::new(users).idle_timeout(ms(40)),
+        "idle_timeout: Some(40ms)",
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn generic_code_can_name_every_bound() {
+    async fn guarded<F, C, T>(
+        fallback: FallbackLayer<F>,
+        cache: C,
+        timeout: TimeoutLayer<T>,
+    ) -> Reply
+    where
+        F: Strategy<Request, u32>,
+        C: Bind,
+        T: ChooseTimeout<Request> + Clone,
+    {
+        let _bound = command(|it| it).cache_layer(cache);
+        let service = fallback.layer(timeout.layer(Backend::default()));
+        service.oneshot(hangs()).await
+    }
+    async fn blame_the_caller<F, Shape>(call: Run<F>) -> Reply
+    where
+        F: Future<Output = Reply> + Unstarted<Error: IntoSource<Shape>>,
+    {
+        call.bad_request_if(|_| true).await
+    }
+
+    let timeout = TimeoutLayer::new(ms(5));
+    let reply = guarded(FallbackLayer::value(SPARE), by_key(), timeout).await;
+    assert_eq!(reply.brief(), Ok(SPARE));
+    let reply = blame_the_caller(command(|it| it).run(async { Err(Down) })).await;
+    assert_eq!(reply.brief(), Err(ErrorKind::BadRequest));
+}
+
+#[test]
+fn a_limit_or_timeout_of_zero_is_refused_everywhere() {
+    const ZERO: Duration = Duration::ZERO;
+    #[track_caller]
+    fn panics_naming<T>(method: &str, build: fn() -> T) {
+        let panic = catch_unwind(build).err().expect("zero was taken");
+        let message = panic.downcast_ref::<&str>().unwrap();
+        assert!(message.contains(method), "{message}");
+    }
+    panics_naming("TimeoutLayer::new", || TimeoutLayer::new(ZERO));
+    panics_naming("SemaphoreBulkheadLayer::new", || {
+        SemaphoreBulkheadLayer::new(0)
+    });
+    panics_naming("timeout", || FallbackLayer::value(0).timeout(ZERO));
+    panics_naming("max_concurrent_requests", || {
+        FallbackLayer::value(0).max_concurrent_requests(0)
+    });
+    #[cfg(feature = "last-good")]
+    {
+        panics_naming("max_entries", || {
+            FallbackLayer::last_good(|id: &u32| Some(*id), |it: u32, _| it).max_entries(0)
+        });
+        panics_naming("max_age", || {
+            FallbackLayer::last_good(|id: &u32| Some(*id), |it: u32, _| it).max_age(ZERO)
+        });
+    }
+    #[cfg(feature = "http")]
+    {
+        panics_naming("idle_timeout", || {
+            HttpClientLayer::new(command(|it| it)).idle_timeout(ZERO)
+        });
+        panics_naming("finish_timeout", || {
+            HttpServerLayer::new(command(|it| it)).finish_timeout(ZERO)
+        });
+    }
+
+    let settings: [fn(CommandSettings) -> CommandSettings; 6] = [
+        |it| it.timeout(ZERO),
+        |it| it.max_concurrent_requests(0),
+        |it| it.fallback_timeout(ZERO),
+        |it| it.fallback_max_concurrent_requests(0),
+        |it| it.finish_timeout(ZERO),
+        |it| it.max_open_streams(0),
+    ];
+    for zero in settings {
+        assert!(Registry::new().command_with("users", zero).is_err());
+    }
+    assert!(ThreadPool::builder("users").core_size(0).build().is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_limit_leaves_a_clones_limit_alone() {
+    let fixed = SemaphoreBulkheadLayer::new(1);
+    let adaptive = fixed.clone().adaptive_limit(5..=10).unwrap();
+    let _running = start(&Backend::default().behind(adaptive.clone()), hangs());
+    assert_eq!((adaptive.limit(), adaptive.in_use()), (5, 1));
+    assert_eq!((fixed.limit(), fixed.in_use()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn fallbacks_under_a_new_limit_do_not_use_up_a_clones() {
+    let narrow = FallbackLayer::with_async(|_| pending()).max_concurrent_requests(1);
+    let wide = narrow.clone().max_concurrent_requests(5);
+    let backend = Backend::default();
+    let _running = start(&backend.behind(wide), fails());
+
+    let began = Instant::now();
+    call(&backend.behind(narrow), fails()).await.unwrap_err();
+    assert_eq!(began.elapsed(), ms(5000), "it ran until its timeout");
+}
+
+#[cfg(feature = "last-good")]
+#[tokio::test(start_paused = true)]
+async fn a_smaller_store_does_not_evict_a_clones_responses() {
+    let layer = FallbackLayer::last_good(|request: &Request| request.key, |it: u32, _| it);
+    let backend = Backend::default();
+    let large = backend.behind(layer.clone());
+    let small = backend.behind(layer.max_entries(1));
+    call(&large, succeeds().keyed(1)).await.unwrap();
+    call(&small, succeeds().keyed(2)).await.unwrap();
+    assert_eq!(call(&large, fails().keyed(1)).await.brief(), Ok(1));
+}
