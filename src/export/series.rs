@@ -68,12 +68,13 @@ impl Subject {
     }
 
     fn add(&mut self, family: &'static Family, value: f64) -> &mut Series {
-        self.series.push_mut(Series {
+        self.series.push(Series {
             family,
             suffix: "",
             labels: Vec::new(),
             value,
-        })
+        });
+        self.series.last_mut().expect("just pushed")
     }
 
     fn of_command(command: &CommandSnapshot) -> Self {

@@ -106,7 +106,7 @@ where
             },
             on_panic()
         );
-        let answer = ready!(progress).flatten();
+        let answer = ready!(progress).and_then(|answer| answer);
         this.answer.set(None);
         *this.place = None;
         Poll::Ready(match answer {

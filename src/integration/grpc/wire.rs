@@ -21,8 +21,8 @@ const UNITS: [(char, Duration); 6] = [
     ('u', Duration::from_micros(1)),
     ('m', Duration::from_millis(1)),
     ('S', Duration::from_secs(1)),
-    ('M', Duration::from_mins(1)),
-    ('H', Duration::from_hours(1)),
+    ('M', Duration::from_secs(60)),
+    ('H', Duration::from_secs(3600)),
 ];
 
 /// Whether these are the headers of a gRPC message, and not of gRPC-Web or plain HTTP.
