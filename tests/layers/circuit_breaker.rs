@@ -25,11 +25,11 @@ async fn trip_and_sleep(breaker: &CircuitBreaker) {
     advance(ms(SLEEP)).await;
 }
 
-fn over_semaphore(breaker: &CircuitBreaker, timeout: u64, permits: usize) -> Svc {
+fn over_semaphore(breaker: &CircuitBreaker, timeout: u64, bulkhead: SemaphoreBulkheadLayer) -> Svc {
     Backend::default().behind((
         CircuitBreakerLayer::new(breaker.clone()),
         TimeoutLayer::new(ms(timeout)),
-        SemaphoreBulkheadLayer::new(permits),
+        bulkhead,
     ))
 }
 
@@ -135,7 +135,7 @@ async fn old_successes_stop_diluting_errors() {
 async fn callers_who_leave_count_only_once_the_call_is_overdue() {
     for (after, state) in [(499, Closed), (500, Open)] {
         let breaker = touchy();
-        let service = over_semaphore(&breaker, 1000, 100);
+        let service = over_semaphore(&breaker, 1000, SemaphoreBulkheadLayer::new(100));
         let calls: Vec<_> = (0..100).map(|_| start(&service, hangs())).collect();
         advance(ms(after)).await;
         drop(calls);
@@ -151,7 +151,7 @@ async fn callers_who_leave_count_only_once_the_call_is_overdue() {
 async fn a_burst_past_the_bulkhead_opens_it_only_if_rejections_count() {
     for (count_rejections, state) in [(false, Closed), (true, Open)] {
         let breaker = breaker(|it| it.count_rejections(count_rejections));
-        let service = over_semaphore(&breaker, 1000, 1);
+        let service = over_semaphore(&breaker, 1000, SemaphoreBulkheadLayer::new(1));
         join_all((0..50).map(|_| start(&service, takes(100)))).await;
         assert_eq!(breaker.state(), state);
     }
@@ -161,7 +161,7 @@ async fn a_burst_past_the_bulkhead_opens_it_only_if_rejections_count() {
 async fn rejections_count_while_the_window_has_a_timeout_and_no_success() {
     for (successes, state, counts) in [(0, Open, (20, 20)), (1, Closed, (2, 1))] {
         let breaker = breaker(|it| it);
-        let service = over_semaphore(&breaker, 3000, 1);
+        let service = over_semaphore(&breaker, 3000, SemaphoreBulkheadLayer::new(1));
         repeat(successes, &service, succeeds).await;
         let hung = start(&service, hangs());
         repeat(30, &service, succeeds).await;
@@ -177,7 +177,7 @@ async fn rejections_count_while_the_window_has_a_timeout_and_no_success() {
 #[tokio::test(start_paused = true)]
 async fn a_failure_does_not_make_rejections_count() {
     let breaker = breaker(|it| it);
-    let service = over_semaphore(&breaker, 3000, 1);
+    let service = over_semaphore(&breaker, 3000, SemaphoreBulkheadLayer::new(1));
     repeat(1, &service, fails).await;
     let _running = start(&service, hangs());
     repeat(30, &service, succeeds).await;
@@ -207,8 +207,10 @@ async fn a_probe_that_says_nothing_frees_its_place_at_once() {
         at_once(&service, ends(Ending::BadRequest)),
         Err(ErrorKind::BadRequest)
     );
+    let full = SemaphoreBulkheadLayer::new(1);
+    let _running = start(&Backend::default().behind(&full), hangs());
     assert_eq!(
-        at_once(&over_semaphore(&breaker, 1000, 0), succeeds()),
+        at_once(&over_semaphore(&breaker, 1000, full), succeeds()),
         Err(SemaphoreRejected)
     );
     assert_eq!((breaker.state(), backend.seen().calls), (HalfOpen, 3));
@@ -222,7 +224,7 @@ async fn a_probe_that_says_nothing_frees_its_place_at_once() {
 async fn a_probe_that_panics_or_times_out_has_failed() {
     let breaker = touchy();
     trip_and_sleep(&breaker).await;
-    let service = over_semaphore(&breaker, 1000, 1);
+    let service = over_semaphore(&breaker, 1000, SemaphoreBulkheadLayer::new(1));
     for request in [panics_in_call(), ends(Ending::Panic), hangs()] {
         panics(call(&service, request)).await;
         assert_eq!(breaker.snapshot().next_probe_in, Some(ms(SLEEP)));

@@ -1,4 +1,4 @@
-//! The six layers and `Command`, through the public API.
+//! The layers, commands and the retry policy, through the public API.
 
 mod circuit_breaker;
 mod circuit_gate;
@@ -12,9 +12,14 @@ mod experiments;
 mod fallback;
 mod finishing;
 mod hystrix_scenarios;
+mod keyed;
+#[cfg(feature = "last-good")]
+mod last_good;
 mod model;
 mod outages;
 mod request_cache;
+#[cfg(feature = "retry")]
+mod retry;
 mod run;
 mod semaphore;
 mod support;

@@ -5,14 +5,14 @@ use crate::support::*;
 
 #[tokio::test(start_paused = true)]
 async fn admission_is_exact_and_happens_in_call() {
-    for limit in [0, 1, 10] {
+    for limit in [1, 10] {
         let layer = SemaphoreBulkheadLayer::new(limit);
         let mut service = Backend::default().behind(&layer);
         let mut unpolled: Vec<_> = (0..limit).map(|_| service.call(hangs())).collect();
         assert_eq!(at_once(&service, succeeds()), Err(SemaphoreRejected));
         assert_eq!(layer.in_use(), limit);
-        let freed = unpolled.pop().is_some();
-        assert_eq!(at_once(&service, succeeds()).is_ok(), freed);
+        unpolled.pop();
+        assert!(at_once(&service, succeeds()).is_ok());
     }
 }
 

@@ -381,6 +381,7 @@ impl Warnings {
         let file = tempfile::NamedTempFile::new().unwrap();
         let subscriber = tracing_subscriber::fmt()
             .with_max_level(tracing::Level::WARN)
+            .with_ansi(false)
             .with_writer(file.reopen().unwrap());
         Self {
             file,

@@ -348,12 +348,18 @@ async fn each_thread_has_its_own_number() {
     assert_eq!(name.unwrap(), "hystrix-users-2");
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_new_keep_alive_reaches_threads_that_are_asleep() {
     let pool = pool(|it| it.keep_alive(ms(3_600_000)));
-    look_from(&pool, || ()).await;
-    // It passes either way, but proves more once the thread has gone to sleep.
-    sleep(ms(20)).await;
+    let thread = look_from(&pool, || std::fs::canonicalize("/proc/thread-self")).await;
+    let status = thread.unwrap().join("status");
+    eventually(|| {
+        std::fs::read_to_string(&status)
+            .unwrap()
+            .contains("(sleeping)")
+    })
+    .await;
     pool.update(|it| it.keep_alive(ms(0))).unwrap();
     eventually(|| pool.snapshot().threads == 0).await;
     let settings = pool.snapshot().settings();

@@ -186,7 +186,7 @@ async fn a_failing_responses_status_and_retry_after_are_on_the_error() {
         Ok(http::Response::new(format!("{minutes:?}").into()))
     });
     let client = Client::new(Via::Reqwest, report);
-    let in_an_hour = httpdate::fmt_http_date(SystemTime::now() + Duration::from_hours(1));
+    let in_an_hour = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
     for (header, minutes) in [
         ("120", "Some(2.0)"),
         (&in_an_hour, "Some(60.0)"),

@@ -1,5 +1,5 @@
 //! The adapters, against real servers and clients on loopback.
-#![cfg(all(feature = "axum", feature = "tonic", feature = "reqwest-middleware"))]
+#![cfg(feature = "full")]
 
 mod bodies;
 mod cache;
@@ -10,10 +10,14 @@ mod finishing;
 mod grpc;
 mod grpc_support;
 mod keys;
+mod last_good;
+mod last_good_rules;
 mod middleware;
 mod nesting;
 mod paced;
 mod pushback;
+mod retry;
+mod scripted;
 mod servers;
 mod shared_bodies;
 mod stacks;

@@ -29,7 +29,7 @@ use tower::{Layer, ServiceExt, service_fn, util::BoxCloneSyncService};
 use tower_hystrix::*;
 
 pub const TIMEOUT: Duration = Duration::from_secs(600);
-pub const DAY: Duration = Duration::from_hours(24);
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
 /// How many failures open a [`command`]'s circuit.
 pub const VOLUME: u64 = 4;
 pub const ISOLATIONS: [Isolation; 2] = [Isolation::Semaphore, Isolation::Thread];

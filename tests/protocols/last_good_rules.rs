@@ -133,7 +133,7 @@ async fn a_responses_directives_limit_its_reuse() {
 
 #[tokio::test(start_paused = true)]
 async fn freshness_counts_expires_and_the_age_on_arrival() {
-    let hour = Duration::from_hours(1);
+    let hour = Duration::from_secs(3600);
     let [past, future] =
         [SystemTime::now() - hour, SystemTime::now() + hour].map(httpdate::fmt_http_date);
     for (directives, header, is_allowed) in [
