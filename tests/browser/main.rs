@@ -1,14 +1,11 @@
 //! Serves dashboards on loopback, and has Node drive browsers against them. `./check` runs it.
 #![cfg(all(feature = "dashboard", feature = "config"))]
 
-#[path = "../support/patience.rs"]
-mod patience;
 #[allow(dead_code, reason = "Node starts the gateway")]
 #[path = "../support/programs.rs"]
 mod programs;
 mod site;
 
-use patience::patiently;
 use tokio::{net::TcpListener, process::Command};
 
 async fn run_node(browser: &str, arguments: &[&str]) {
@@ -24,8 +21,7 @@ async fn run_node(browser: &str, arguments: &[&str]) {
         .env("GATEWAY", programs::Gateway::build().await)
         .kill_on_drop(true)
         .status();
-    let status = patiently(status).await;
-    assert!(status.expect("node is on the PATH").success());
+    assert!(status.await.expect("node is on the PATH").success());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -141,7 +141,7 @@ async fn threads_that_come_and_go_each_get_their_own_value() {
             }
         })
     });
-    for task in patiently(join_all(tasks)).await {
+    for task in join_all(tasks).await {
         task.unwrap();
     }
 }

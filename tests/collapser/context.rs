@@ -121,8 +121,7 @@ async fn callers_and_batches_can_be_on_pools() {
         })
         .unwrap();
     let page = pooled("page");
-    let both = async { join!(page.run(collapser.get(1)), page.run(collapser.get(2))) };
-    let (one, two) = patiently(both).await;
+    let (one, two) = join!(page.run(collapser.get(1)), page.run(collapser.get(2)));
     assert_eq!((one.unwrap(), two.unwrap()), (10, 20));
 }
 

@@ -6,15 +6,12 @@ mod context;
 mod failures;
 mod leaving;
 mod limits;
-#[path = "../support/patience.rs"]
-mod patience;
 
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use patience::patiently;
 use tokio::time::{Instant, sleep};
 use tower_hystrix::{collapser::CollapserBuilder, *};
 

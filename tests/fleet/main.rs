@@ -2,8 +2,6 @@
 #![cfg(feature = "full")]
 
 mod global_recorder;
-#[path = "../support/patience.rs"]
-mod patience;
 #[path = "../support/programs.rs"]
 mod programs;
 mod prometheus;
@@ -13,9 +11,8 @@ use std::time::Duration;
 use axum::{Router, http::StatusCode, routing::get};
 use futures_util::FutureExt;
 use metrics_exporter_prometheus::PrometheusBuilder;
-use patience::patiently;
 use programs::{Gateway, client};
-use prometheus::{PATIENCE, Prometheus, promtool};
+use prometheus::{Prometheus, promtool};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::sleep};
 use tower_hystrix::{Error, Registry};
@@ -39,8 +36,14 @@ async fn serve(router: Router) -> String {
 async fn send(gateway: &Gateway, path: &str, times: usize) {
     let (client, url) = (client(), format!("http://{}{path}", gateway.proxy));
     for _ in 0..times {
-        let response = patiently(client.get(&url).send()).await.unwrap();
-        patiently(response.bytes()).await.unwrap();
+        client
+            .get(&url)
+            .send()
+            .await
+            .unwrap()
+            .bytes()
+            .await
+            .unwrap();
     }
 }
 
@@ -80,8 +83,8 @@ async fn two_gateways_add_up_to_one_fleet() {
         .route("/broken", get(async || StatusCode::INTERNAL_SERVER_ERROR));
     let upstream = serve(upstream).await;
     let on_threads = format!("{PATIENT}hystrix.threadpool.upstream.coreSize=4");
-    let busy = patiently(Gateway::start(&upstream, PATIENT)).await;
-    let ailing = patiently(Gateway::start(&upstream, &on_threads)).await;
+    let busy = Gateway::start(&upstream, PATIENT).await;
+    let ailing = Gateway::start(&upstream, &on_threads).await;
     let prometheus = Prometheus::start(&[&busy.admin, &ailing.admin]).await;
     // Every series is there before the first call, so a rate misses none.
     prometheus
@@ -136,8 +139,7 @@ async fn two_gateways_add_up_to_one_fleet() {
     assert!(panel(&prometheus, "99th percentile latency").await > 1.0);
 
     for Gateway { admin, .. } in [&busy, &ailing] {
-        let scrape = client().get(format!("http://{admin}/metrics"));
-        let scrape = scrape.timeout(PATIENCE).send();
+        let scrape = client().get(format!("http://{admin}/metrics")).send();
         promtool(
             &["check", "metrics"],
             &scrape.await.unwrap().text().await.unwrap(),
@@ -190,7 +192,6 @@ async fn the_median_tells_slow_calls_from_timeouts() {
         let result = registry.command(key).run(call).await;
         assert_eq!(result.is_ok(), key == "slow");
     }
-    tokio::time::resume();
     let text = registry.prometheus_text();
     let buckets = text.lines().filter(|line| line.contains("_bucket{"));
     let buckets = buckets.filter_map(|line| line.rsplit_once(' '));

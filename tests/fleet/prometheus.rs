@@ -9,12 +9,9 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::{
-    patience::patiently,
-    programs::{ROOT, addresses, client, start},
-};
+use crate::programs::{ROOT, addresses, client, start};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) async fn promtool(arguments: &[&str], input: &str) {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -24,8 +21,10 @@ pub(crate) async fn promtool(arguments: &[&str], input: &str) {
         .args(arguments)
         .current_dir(ROOT)
         .stdin(file.reopen().unwrap());
-    let status = patiently(start(&mut promtool).wait()).await.unwrap();
-    assert!(status.success(), "promtool {arguments:?}");
+    assert!(
+        start(&mut promtool).wait().await.unwrap().success(),
+        "promtool {arguments:?}"
+    );
 }
 
 pub(crate) struct Prometheus {
@@ -52,7 +51,7 @@ impl Prometheus {
                 .stderr(Stdio::piped()),
         );
         let log = process.stderr.take().unwrap();
-        let [address] = patiently(addresses(log, |line| line.contains("Listening on"))).await;
+        let [address] = addresses(log, |line| line.contains("Listening on")).await;
         Self {
             address,
             _process: process,
@@ -64,7 +63,7 @@ impl Prometheus {
     pub(crate) async fn query(&self, query: &str) -> Vec<f64> {
         let url = format!("http://{}/api/v1/query", self.address);
         let url = reqwest::Url::parse_with_params(&url, [("query", query)]).unwrap();
-        let response = client().get(url).timeout(PATIENCE).send().await.unwrap();
+        let response = client().get(url).send().await.unwrap();
         if response.status() == 503 {
             return Vec::new();
         }

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::{Event::*, *};
 
-use crate::{patience::patiently, support::*};
+use crate::support::*;
 
 #[track_caller]
 fn assert_counted(command: &Command, expected: &[(Event, u64)]) {
@@ -119,7 +119,7 @@ async fn rejections_by_the_pool() {
         .await
         .unwrap();
     release.send(()).unwrap();
-    patiently(holder).await.unwrap();
+    holder.await.unwrap();
 
     let expected = [(Success, 1), (ThreadPoolRejected, 1), (FallbackSuccess, 1)];
     assert_eq!(happened(&users.snapshot().total), expected);
@@ -185,7 +185,7 @@ async fn calls_from_many_threads_while_buckets_turn_over() {
             }
         })
     });
-    for caller in patiently(join_all(callers)).await {
+    for caller in join_all(callers).await {
         caller.unwrap();
     }
     let total = users.snapshot().total;

@@ -10,7 +10,7 @@ use tokio::{sync::Semaphore, time::advance};
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::*;
 
-use crate::{patience::patiently, support::*};
+use crate::support::*;
 
 type Samples = BTreeMap<String, f64>;
 
@@ -284,11 +284,7 @@ async fn recorders_of_both_versions_get_each_call_once() {
 #[test]
 fn a_scrape_waits_for_the_blocking_pool_and_not_on_a_worker() {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime
-        .enable_time()
-        .max_blocking_threads(1)
-        .build()
-        .unwrap();
+    let runtime = runtime.max_blocking_threads(1).build().unwrap();
     let (release, released) = std::sync::mpsc::channel::<()>();
     runtime.spawn_blocking(move || released.recv());
 
@@ -298,7 +294,7 @@ fn a_scrape_waits_for_the_blocking_pool_and_not_on_a_worker() {
         assert!((&mut scrape).now_or_never().is_none());
         registry.command("users");
         drop(release);
-        assert_eq!(samples(&patiently(scrape).await)[SUCCESSES], 0.0);
+        assert_eq!(samples(&scrape.await)[SUCCESSES], 0.0);
     });
 }
 

@@ -9,8 +9,6 @@ mod latency;
 mod logging;
 #[cfg(feature = "dashboard")]
 mod page;
-#[path = "../support/patience.rs"]
-mod patience;
 mod request_log;
 #[cfg(feature = "dashboard")]
 mod stream;

@@ -1,7 +1,7 @@
 use futures_util::{FutureExt, future::join};
 use tower_hystrix::{telemetry::RequestLog, *};
 
-use crate::{patience::patiently, support::*};
+use crate::support::*;
 
 async fn log_of(request: impl Future) -> RequestLog {
     let scope = RequestScope::new();
@@ -101,7 +101,7 @@ async fn it_follows_a_call_onto_a_pool() {
         .command_with("outer", |it| untimed(it).thread_pool("io"))
         .unwrap();
     let inner = registry.command_with("inner", untimed).unwrap();
-    let log = patiently(log_of(outer.run(inner.run(answer_after(0))))).await;
+    let log = log_of(outer.run(inner.run(answer_after(0)))).await;
     let names: Vec<_> = log.calls.iter().map(|call| &*call.command).collect();
     assert_eq!(names, ["outer", "inner"]);
 }

@@ -13,7 +13,7 @@ use tokio::{
 use tower::ServiceExt;
 use tower_hystrix::*;
 
-use crate::{patience::patiently, support::*};
+use crate::support::*;
 
 const PING: &str = "ping: \n\n";
 
@@ -39,12 +39,12 @@ async fn fill_every_seat(router: &Router) -> Vec<Body> {
 }
 
 async fn next_chunk(body: &mut Body) -> Option<String> {
-    let data = patiently(body.frame()).await?.unwrap().into_data().unwrap();
+    let data = body.frame().await?.unwrap().into_data().unwrap();
     Some(String::from_utf8(data.into()).unwrap())
 }
 
 async fn next_tick(body: &mut Body) -> Vec<Value> {
-    for _ in 0..1000 {
+    loop {
         let chunk = next_chunk(body).await.unwrap();
         if chunk != PING {
             let messages = chunk.strip_suffix("\n\n").unwrap().split("\n\n");
@@ -55,7 +55,6 @@ async fn next_tick(body: &mut Body) -> Vec<Value> {
                 .collect();
         }
     }
-    panic!("only pings came");
 }
 
 async fn first_tick(registry: &Registry) -> Vec<Value> {
@@ -320,42 +319,36 @@ async fn listen() -> (TcpListener, String) {
 
 #[tokio::test]
 async fn a_client_that_hangs_up_frees_its_seat() {
-    patiently(async {
-        let ((listener, url), router) = (listen().await, Registry::new().dashboard());
-        tokio::spawn(axum::serve(listener, router.clone()).into_future());
-        let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let readers = (0..5).map(|_| client.get(&url).send());
-        let readers = futures_util::future::try_join_all(readers).await.unwrap();
-        assert_eq!(client.get(&url).send().await.unwrap().status(), 503);
+    let ((listener, url), router) = (listen().await, Registry::new().dashboard());
+    tokio::spawn(axum::serve(listener, router.clone()).into_future());
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let readers = (0..5).map(|_| client.get(&url).send());
+    let readers = futures_util::future::try_join_all(readers).await.unwrap();
+    assert_eq!(client.get(&url).send().await.unwrap().status(), 503);
 
-        drop(readers);
-        while client.get(&url).send().await.unwrap().status() != 200 {
-            tokio::time::sleep(ms(10)).await;
-        }
-    })
-    .await;
+    drop(readers);
+    while client.get(&url).send().await.unwrap().status() != 200 {
+        tokio::time::sleep(ms(10)).await;
+    }
 }
 
 #[tokio::test]
 async fn a_graceful_shutdown_ends_open_streams_and_refuses_new_ones() {
-    patiently(async {
-        let ((listener, url), (stop, stopped)) = (listen().await, oneshot::channel::<()>());
-        let shutdown = stopped.map(drop).shared();
-        let router = Registry::new().dashboard_until(shutdown.clone());
-        let server = axum::serve(listener, router.clone()).with_graceful_shutdown(shutdown);
-        let server = tokio::spawn(server.into_future());
-        let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let reader = client.get(url).send().await.unwrap();
+    let ((listener, url), (stop, stopped)) = (listen().await, oneshot::channel::<()>());
+    let shutdown = stopped.map(drop).shared();
+    let router = Registry::new().dashboard_until(shutdown.clone());
+    let server = axum::serve(listener, router.clone()).with_graceful_shutdown(shutdown);
+    let server = tokio::spawn(server.into_future());
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let reader = client.get(url).send().await.unwrap();
 
-        drop(stop);
-        server.await.unwrap().unwrap();
-        assert_eq!(reader.text().await.unwrap().replace(PING, ""), "");
-        assert_eq!(
-            ask(&router, Method::GET).await.status(),
-            StatusCode::SERVICE_UNAVAILABLE
-        );
-    })
-    .await;
+    drop(stop);
+    server.await.unwrap().unwrap();
+    assert_eq!(reader.text().await.unwrap().replace(PING, ""), "");
+    assert_eq!(
+        ask(&router, Method::GET).await.status(),
+        StatusCode::SERVICE_UNAVAILABLE
+    );
 }
 
 #[tokio::test(start_paused = true)]
