@@ -53,7 +53,7 @@ impl Top {
         Self { shared, sender }
     }
 
-    /// The same stack, for one call that only its caller can drive.
+    /// This stack, for one call that borrows from its caller, so that no other task can poll it.
     #[cfg(feature = "reqwest-middleware")]
     pub(crate) fn borrowed(&self, is_opaque: bool) -> Self {
         let mut top = self.clone();
@@ -62,7 +62,8 @@ impl Top {
         top
     }
 
-    /// Calls the stack. `finish` gets a failing response that no fallback replaced as it came.
+    /// Calls the stack, and passes the outcome to `finish`. A failing response that no fallback
+    /// replaced is a response again by then.
     #[inline]
     pub(crate) fn call<T, E>(
         &self,
@@ -76,7 +77,7 @@ impl Top {
         };
         let _priority = priority.map(Priority::set);
         let call = self.begin(request);
-        // The layers around an adapter have no part in its bodies.
+        // Reports about this adapter's bodies are not for the layers outside it.
         Report::clear();
         AdapterFuture {
             call,
@@ -163,7 +164,7 @@ impl Shared {
         let is_needed = self.options.side == Side::Client
             || exchange.treatment != Treatment::Plain
             || exchange.quiet_since.is_some()
-            // A cache leaves the deadline out of its key.
+            // A cache needs the name of the deadline's header, to leave it out of its key.
             || (exchange.deadline_header.is_some() && request.method().is_safe());
         if is_needed {
             request.extensions_mut().insert(exchange);

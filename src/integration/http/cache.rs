@@ -28,8 +28,8 @@ use crate::{
     },
 };
 
-/// How long a call waits for an equal one that only its own caller can drive, and may have left
-/// unpolled, before it makes its own.
+/// How long a call waits for an equal call that borrows from its caller. That caller may have
+/// stopped polling, so after this the waiting call goes ahead by itself.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Within one [`RequestScope`], makes identical HTTP reads share one call. It goes first in a
@@ -142,7 +142,8 @@ fn wants_fresh(request: &Request<Body>) -> bool {
     CacheControl::of(request.headers()).has_any(&["no-cache", "no-store", "max-age", "min-fresh"])
 }
 
-/// A response that has no copy, and so goes to one caller, if its origin forbids reuse.
+/// Wraps a response for the cache. If its origin forbids reuse, it cannot be copied, and so goes to
+/// one caller only.
 struct Shared(Response<Body>);
 
 impl Clone for Shared {

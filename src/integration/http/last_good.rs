@@ -26,7 +26,8 @@ use crate::{
 /// What [`FallbackLayer::last_good_response`] makes.
 pub type LastGoodResponse<F, K> = LastGood<F, HttpRules, K, Arc<StoredResponse>>;
 
-/// Stands where a typed last-good fallback has the closure that marks its answers.
+/// HTTP's rules for a last-good store. It takes the place of the closure with which a typed
+/// fallback marks its answers.
 #[allow(
     unnameable_types,
     unreachable_pub,
@@ -34,7 +35,7 @@ pub type LastGoodResponse<F, K> = LastGood<F, HttpRules, K, Arc<StoredResponse>>
 )]
 pub struct HttpRules(Editions);
 
-/// A call that bears on the store.
+/// A read whose response may be stored, or a write that outdates stored ones.
 #[allow(
     unnameable_types,
     unreachable_pub,

@@ -37,7 +37,8 @@ use crate::{
 ///     .with(ReqwestMiddleware::new(Registry::new().command("users")))
 ///     .build();
 /// ```
-// The stack is layered once, at the first call, since some of tower's layers keep state in that.
+// The stack is built once, at the first call, since some of tower's layers create their state in
+// `Layer::layer`.
 pub struct ReqwestMiddleware(Adapter, OnceLock<Top>);
 
 debug_fields!(ReqwestMiddleware, |this| { options: this.0 });
@@ -86,7 +87,7 @@ impl ChainError {
     pub(super) fn carry(error: reqwest_middleware::Error) -> Error {
         let is_callers_fault = error.is_builder();
         let error = Self(Arc::new(error));
-        // Each caller needs the real error, and it has no copy.
+        // reqwest's error cannot be cloned, so callers who share this call must each get their own.
         match is_callers_fault {
             true => Error::bad_request(error).single_use(),
             false => Error::failure(error).single_use(),
