@@ -123,8 +123,7 @@ pub(crate) trait Monitored {
         let summary = state.summaries.next(now, self.totals(), diagnosis);
         drop(state);
         if let Some(summary) = summary {
-            let cause = diagnosis.example(&errors).map(|it| it.cause.clone());
-            summary.write(self.monitored_key(), cause);
+            summary.write(self.monitored_key(), &errors);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Tells the log of errors in a few lines, however many there are.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use super::{Condition, Diagnosis, Outcomes};
+use super::{Condition, Diagnosis, Event, Outcomes, RecentError};
 use crate::support::{Nanos, Timestamp};
 
 pub(super) const TARGET: &str = "tower_hystrix::command";
@@ -100,8 +100,15 @@ impl Summaries {
 }
 
 impl Summary {
+    /// A hang has no error of its own, so the timeouts that it has led to stand for it.
+    fn cause<'a>(&self, errors: &'a [RecentError]) -> Option<&'a str> {
+        let timeout = errors.iter().find(|it| it.event == Event::Timeout);
+        let timeout = timeout.filter(|_| self.calls.timed_out > 0);
+        Some(&self.diagnosis.example(errors).or(timeout)?.cause)
+    }
+
     /// The line is about many callers, so it is written outside the current caller's span.
-    pub(super) fn write(&self, command: &str, cause: Option<Arc<str>>) {
+    pub(super) fn write(&self, command: &str, errors: &[RecentError]) {
         let (condition, calls) = (self.diagnosis.condition, self.calls);
         let what = if self.is_over {
             "the trouble is over"
@@ -123,7 +130,7 @@ impl Summary {
             rejected = some(calls.rejected),
             short_circuited = some(calls.short_circuited),
             seconds = self.since_last.map(|it| it.as_secs_f64().round() as u64),
-            cause = cause.as_deref(),
+            cause = self.cause(errors),
             "{what}",
         );
     }

@@ -135,6 +135,21 @@ async fn rejections_of_healthy_traffic_are_summarized_with_the_setting_to_raise(
     assert!(sum(&lines, "rejected") > 500, "{lines:#?}");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_summary_of_a_hang_gives_its_timeouts_as_the_cause_and_not_its_rejections() {
+    let never_opens = |it: CommandSettings| it.timeout(ms(7000)).force_closed(true);
+    let (log, users) = (Log::at(Level::WARN), command(never_opens));
+    traffic(&users, 100, 2, |_| answer_after(5)).await;
+    traffic(&users, 100, 200, |_| std::future::pending()).await;
+
+    let mut lines = log.lines("command");
+    lines.retain(|it| it.contains("hanging") && it.contains("timed_out="));
+    assert!(!lines.is_empty(), "{:#?}", log.lines("command"));
+    for line in lines {
+        assert!(line.contains(r#"cause="timed out after 7s"#), "{line}");
+    }
+}
+
 fn advice(log: &Log) -> Vec<String> {
     let mut lines = log.lines("command");
     lines.retain(|it| it.contains("default limit of 10"));
