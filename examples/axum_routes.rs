@@ -7,7 +7,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use axum::{Router, extract::Path, http::StatusCode, routing::get};
 use tokio::net::TcpListener;
 use tower::{BoxError, Layer};
-use tower_hystrix::*;
+use tower_hystrix::{
+    Error, Event, HttpCacheLayer, HttpServerLayer, Registry, RequestScopeLayer, ReqwestLayer,
+    by_route,
+};
 
 static LOOKUPS: AtomicU32 = AtomicU32::new(0);
 

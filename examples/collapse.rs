@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 use tower::BoxError;
-use tower_hystrix::*;
+use tower_hystrix::{Error, Registry, RequestScope};
 
 const LOOKUPS: u32 = 1000;
 

@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 use tower::{BoxError, Layer};
-use tower_hystrix::*;
+use tower_hystrix::{Command, HttpServerLayer, InvalidSetting, Registry, ReqwestLayer};
 
 const HEADER: HeaderName = HeaderName::from_static("x-timeout-ms");
 const CALLERS_MILLIS: u64 = 300;

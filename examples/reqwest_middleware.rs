@@ -13,7 +13,7 @@ use reqwest_middleware::ClientBuilder;
 use reqwest_retry::{RetryError, RetryTransientMiddleware, policies::ExponentialBackoff};
 use tokio::net::TcpListener;
 use tower::BoxError;
-use tower_hystrix::*;
+use tower_hystrix::{Registry, ReqwestMiddleware};
 
 static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
 

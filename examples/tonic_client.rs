@@ -12,7 +12,7 @@ use tonic_health::{
     server::{HealthReporter, health_reporter},
 };
 use tower::{BoxError, Layer};
-use tower_hystrix::*;
+use tower_hystrix::{FallbackLayer, GrpcClientLayer, Registry};
 
 const TIMEOUT: Duration = Duration::from_millis(500);
 const SLEEP_WINDOW: Duration = Duration::from_millis(500);

@@ -26,8 +26,10 @@ pub(super) struct Boundary<S> {
     /// The layers that it is the bottom of.
     parts: Parts,
     /// What the next call must wait for, or fail with.
-    fault: Option<Pin<Box<dyn Future<Output = Result<(), Error>> + Send + Sync>>>,
+    fault: Option<PendingFault>,
 }
+
+type PendingFault = Pin<Box<dyn Future<Output = Result<(), Error>> + Send + Sync>>;
 
 impl<S: Clone> Clone for Boundary<S> {
     #[inline]

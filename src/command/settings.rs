@@ -63,7 +63,8 @@ pub(crate) struct KeyedSettings {
     pub(crate) settings: CommandSettings,
 }
 
-/// All that code says of one command. The two parts rank differently, so they are kept apart.
+/// Everything that code has set for one command. Its own settings and its keyed layer's rank
+/// differently, so they are kept apart.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Code {
     pub(crate) own: CommandSettings,

@@ -18,7 +18,8 @@ pub(super) struct Shared<F> {
 pub struct Fallback<S, F> {
     pub(super) inner: S,
     pub(super) shared: Arc<Shared<F>>,
-    /// Copied out of the limits, which are three pointers away.
+    /// The id of the fallback's command. It is kept here so that a call need not follow three
+    /// pointers to the limits.
     pub(super) command: Option<Id>,
 }
 

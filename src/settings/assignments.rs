@@ -11,9 +11,11 @@ pub(crate) enum Source {
     Code,
     /// An isolation strategy that nobody set, picked because this source configures its bulkhead.
     Implied(Isolation, Arc<Source>),
-    /// A switch of the adaptive policy that nobody set, and that follows from this source.
+    /// A switch of the adaptive policy that nobody set. It was turned on or off because of another
+    /// setting, which came from this source.
     Follows(Arc<Source>),
-    /// A default that a Spring framework adds, for a reason at this place. It counts as not set.
+    /// A default that a Spring framework adds, because of the line at this place. It counts as not
+    /// set.
     #[allow(dead_code, reason = "only configuration files have these")]
     Framework(Arc<str>),
     /// A place in the configuration, such as `application.yml:12`.
@@ -85,7 +87,7 @@ impl Assignments {
         self.0.iter().find(|held| held.property == property)
     }
 
-    /// The assignment, or else one of the built-in value.
+    /// What was assigned to `property`, or else its built-in value.
     pub(crate) fn in_force(&self, property: &'static Property) -> Assignment {
         self.get(property).cloned().unwrap_or_else(|| Assignment {
             property,

@@ -35,7 +35,8 @@ impl InvalidSetting {
         }
     }
 
-    /// The message for a value from a file, where a placeholder may have fetched a secret.
+    /// The message without the value. It is for a value from a file, where a placeholder may have
+    /// filled in a secret.
     pub(crate) fn without_value(&self) -> String {
         match self.property {
             Some(property) => format!("`{}`: {property}: {}", self.key, self.problem),

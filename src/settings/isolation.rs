@@ -24,7 +24,8 @@ pub(super) fn most_specific<'a>(
     })
 }
 
-/// The isolation and the setting that asks for it, unless nothing speaks for threads.
+/// Returns the isolation that the settings imply, and the setting that decided it. Returns `None`
+/// if no setting asks for a thread pool.
 pub(super) fn implied(command: &[Level<'_>], pool: &[Level<'_>]) -> Option<(Isolation, Source)> {
     let chosen_pool = most_specific(command, |property| property == &*table::THREAD_POOL_KEY);
     let sized_pool = || most_specific(pool, |property| property.standing != Standing::Moot);

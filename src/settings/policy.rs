@@ -2,7 +2,8 @@
 
 use super::{Assignments, Property, Resolved, Source, isolation::Level, table};
 
-/// Settles the two switches of `settings`. `adaptive` is what made the registry adaptive, if it is.
+/// Decides whether the limit and the breaker of `settings` are adaptive. `adaptive` is the setting
+/// that made the registry adaptive, or `None` if it is not.
 pub(super) fn settle(settings: &mut Resolved, levels: &[Level<'_>], adaptive: Option<&Source>) {
     if let Some(cause) = adaptive {
         settings.mark_registry_adaptive();
@@ -16,8 +17,8 @@ pub(super) fn settle(settings: &mut Resolved, levels: &[Level<'_>], adaptive: Op
     settle_breaker(settings, levels.iter().filter_map(|level| level.1));
 }
 
-/// A rule of Hystrix's breaker turns the adaptive one off, unless the switch is more specific.
-/// `levels` go from weakest to strongest.
+/// Turns the adaptive breaker off if a setting of Hystrix's breaker is given, unless a more
+/// specific level turns it on. `levels` go from weakest to strongest.
 pub(super) fn settle_breaker<'a>(
     settings: &mut Resolved,
     levels: impl DoubleEndedIterator<Item = &'a Assignments>,

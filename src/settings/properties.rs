@@ -8,11 +8,12 @@ use super::{
     key_in_group, loose_key, policy, table,
 };
 
-/// What the configuration says, free of the files that said it.
+/// The settings of a configuration, once its files have been read and merged.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Properties {
     pub(crate) keys: BTreeMap<Section, BTreeMap<String, Assignments>>,
-    /// By [`loose_key`], for the keys that are not in `keys`. Those that are have these merged in.
+    /// Settings from environment variables, by [`loose_key`]. If a file names the same key, they
+    /// are merged into `keys` instead.
     pub(crate) loose_keys: BTreeMap<Section, BTreeMap<String, Assignments>>,
     /// The properties of [`table::STREAM`], which have no key.
     pub(crate) stream: Assignments,
@@ -22,11 +23,11 @@ pub(crate) struct Properties {
     pub(crate) sources: Vec<Arc<str>>,
 }
 
-/// What code says of a command.
+/// What the program's own code has set for a command.
 pub(crate) struct CommandCode<'a> {
     /// The pool key, unless a setting gives another.
     pub(crate) group: &'a Arc<str>,
-    /// The group and the settings of the keyed layer that it is a key of.
+    /// The group and the settings of the keyed layer that made the command, if one did.
     pub(crate) keyed: Option<(&'a str, &'a Assignments)>,
     pub(crate) own: &'a Assignments,
     /// Its registry was made with `Registry::adaptive`.
@@ -60,7 +61,8 @@ impl Properties {
     fn own(&self, section: Section, key: &str, group: Option<&str>) -> Option<&Assignments> {
         self.exact(section, key).or_else(|| {
             let (variables, loose) = (self.loose_keys.get(&section)?, loose_key(key));
-            // `api#/` has the same letters as `api`, and that variable is the group's.
+            // A variable keeps only a key's letters, so `api#/` looks like `api`. Such a variable
+            // is meant for the group.
             let is_the_groups = || group.is_some_and(|group| loose_key(group) == loose);
             variables.get(&loose).filter(|_| !is_the_groups())
         })

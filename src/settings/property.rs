@@ -94,7 +94,7 @@ pub(crate) struct Property {
     pub(crate) method: Option<&'static str>,
     pub(crate) kind: Kind,
     pub(crate) default: Value,
-    /// What it does or, if it is moot, why it means nothing here.
+    /// What the property does or, if it has no effect here, why not.
     pub(crate) about: &'static str,
     pub(crate) standing: Standing,
 }

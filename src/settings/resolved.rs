@@ -91,7 +91,7 @@ impl Resolved {
         is_chosen.then(|| self.get(&table::MAX_CONCURRENT))
     }
 
-    /// How many async fallbacks may run if nobody has said.
+    /// How many async fallbacks may run at once if no setting gives their limit.
     ///
     /// An adaptive limit is lowest just when fallbacks are most needed, so they get its maximum.
     pub(crate) fn unset_fallback_limit(&self) -> usize {
@@ -175,7 +175,8 @@ impl Resolved {
             Section::ThreadPool if self.threads() == 0 => {
                 Some((&table::CORE_SIZE, "a pool needs at least one thread".into()))
             }
-            // Hystrix takes the core size when a file says this, so only code is held to it.
+            // If a file sets a maximum below the core size, Hystrix uses the core size. So this is
+            // an error only in code.
             Section::ThreadPool
                 if matches!(
                     self.assignment(&table::CORE_SIZE).source,
@@ -190,7 +191,7 @@ impl Resolved {
             }
             Section::Command if self.adaptive_bounds().is_empty() => {
                 let (min, max) = self.adaptive_bounds().into_inner();
-                // Blames a value that someone wrote, so that the error can point at it.
+                // Name a value that someone set, so that the error can point at its line.
                 Some(if self.is_assigned(&table::ADAPTIVE_MAX) {
                     let problem =
                         format!("must be at least {}, which is {min}", *table::ADAPTIVE_MIN);

@@ -11,7 +11,8 @@ use std::{
 
 use tokio::time::Instant;
 
-/// On the real clock, since each paused runtime has a time of its own.
+/// The moment that timestamps count from. It is read from the real clock, because each paused
+/// runtime has a time of its own.
 static EPOCH: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
 
 /// A length of time. All arithmetic saturates.
@@ -39,7 +40,7 @@ impl Nanos {
         self.0 as f64 / 1e9
     }
 
-    /// `None` for [`FOREVER`](Self::FOREVER).
+    /// The length as a `Duration`, or `None` if it is [`FOREVER`](Self::FOREVER).
     #[inline]
     pub(crate) fn finite(self) -> Option<Self> {
         (self != Self::FOREVER).then_some(self)

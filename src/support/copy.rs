@@ -11,7 +11,8 @@ use super::OnDrop;
 // `None` unless `copy` is running.
 thread_local!(static FOUND: Cell<Option<Fidelity>> = const { Cell::new(None) });
 
-/// How far a clone can stand in for its original. Each is worse than the one before.
+/// Whether a clone can be used in place of its original. Each variant allows less than the one
+/// before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fidelity {
     Full,
@@ -34,7 +35,8 @@ pub(crate) fn try_copy<T: Clone>(value: &T) -> Option<T> {
     (fidelity != Fidelity::Unusable).then_some(copy)
 }
 
-/// Called from a `clone`. Returns whether [`copy`] is listening.
+/// A `clone` calls this to say that its result is not a full copy. Returns true if [`copy`] made
+/// that call, and so will learn of it.
 #[cfg(feature = "http")]
 pub(crate) fn report(fidelity: Fidelity) -> bool {
     FOUND.set(FOUND.get().map(|found| found.max(fidelity)));

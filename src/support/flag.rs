@@ -1,5 +1,6 @@
-/// A `bool` that fills a word. In a future, the odd bytes after a `bool` are copied in overlapping
-/// pieces, which stalls the processor for a tenth of a healthy call.
+/// A `bool` that fills a whole word. A plain one leaves odd bytes in a future, which the compiler
+/// moves with overlapping copies. Those stall the processor, and cost about a tenth of a healthy
+/// call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Flag(usize);
 

@@ -1,12 +1,13 @@
-//! Lets a call keep its layer's state alive without writing to a count that all threads share.
+//! Reuses one clone of an `Arc` from call to call on a thread. Cloning it for each call would make
+//! all threads write to the same reference count.
 
 use std::{cell::Cell, sync::Arc, thread::LocalKey};
 
-/// The `Arc` that a thread's last call gave back, for its next call to take over. It keeps its
-/// value alive, so that must hold nothing of the user's.
+/// The `Arc` that a thread's last call gave back, for its next call to use. It may outlive the
+/// layer, so it must hold nothing that the user expects to be dropped.
 pub(crate) type Spare<T> = Cell<Option<Arc<T>>>;
 
-/// A clone of `state`: the thread's spare one, if it has that.
+/// Returns a clone of `state`, which is the thread's spare `Arc` if that points to the same value.
 #[inline]
 pub(crate) fn lease<T>(state: &Arc<T>, spare: &'static LocalKey<Spare<T>>) -> Arc<T> {
     let spare = spare.try_with(Cell::take).ok().flatten();

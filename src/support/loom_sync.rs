@@ -50,7 +50,7 @@ pub(crate) fn lock<'a, M: AnyMutex<'a>>(mutex: &'a M) -> M::Guard {
 
 thread_local!(static SLEEPERS: RefCell<Vec<Arc<Sleeper>>> = const { RefCell::new(Vec::new()) });
 
-/// loom's never times out. This one does when a model says so.
+/// A condition variable whose wait times out when a model says so. loom's own never times out.
 pub(crate) struct Condvar(Arc<Sleeper>);
 
 #[derive(Default)]

@@ -81,7 +81,8 @@ macro_rules! always_ready {
     };
 }
 
-/// Evaluates `work`, and `on_panic` if it unwinds. As a closure, `work` would not always be inlined.
+/// Evaluates `work`, and also `on_panic` if `work` panics. This is a macro because a closure would
+/// not always be inlined.
 ///
 /// Asking `thread::panicking()` in a destructor would miss a panic that is caught before the
 /// future is dropped, and would blame a call for its caller's panic.

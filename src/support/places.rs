@@ -1,4 +1,4 @@
-//! A count of things that are under way, each of which holds a guard.
+//! Counts the things that are under way, up to a limit. Each holds a [`Place`] until it ends.
 
 use std::sync::{
     Arc,
@@ -8,12 +8,12 @@ use std::sync::{
 #[derive(Debug, Default)]
 pub(crate) struct Places(Arc<AtomicUsize>);
 
-/// Returned on drop.
+/// One unit of the count, which is given back when this is dropped.
 #[derive(Debug)]
 pub(crate) struct Place(Arc<AtomicUsize>);
 
 impl Places {
-    /// A place, unless `limit` are taken.
+    /// Takes a place, or returns `None` if `limit` places are taken already.
     pub(crate) fn take(&self, limit: usize) -> Option<Place> {
         let one_more = |taken| (taken < limit).then(|| taken + 1);
         self.0.fetch_update(Relaxed, Relaxed, one_more).ok()?;

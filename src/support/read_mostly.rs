@@ -14,7 +14,7 @@ const BUCKETS: usize = 256;
 pub(crate) struct ReadMostlyMap<V> {
     /// Names come from requests, so outsiders must not be able to predict the hash.
     hasher: RandomState,
-    /// Each is in order of hash.
+    /// The items of each bucket are sorted by their hash.
     buckets: Box<[ArcSwap<Vec<Item<V>>>]>,
 }
 
@@ -44,7 +44,7 @@ impl<V: Clone> ReadMostlyMap<V> {
         (hash, &self.buckets[hash as usize % BUCKETS])
     }
 
-    /// Lends the value to `read`, which spares a clone.
+    /// Calls `read` with the value of `name`, so that the caller need not clone it.
     #[inline]
     pub(crate) fn read<R>(&self, name: &[u8], read: impl FnOnce(&V) -> Option<R>) -> Option<R> {
         let (hash, bucket) = self.locate(name);
@@ -75,7 +75,8 @@ impl<V: Clone> ReadMostlyMap<V> {
         });
     }
 
-    /// In no order. It has every value that was added before it began, and not removed since.
+    /// Returns the values in no order. They include each one that was added before this call began
+    /// and has not been removed.
     pub(crate) fn values(&self) -> Vec<V> {
         let mut values = Vec::new();
         for bucket in &self.buckets {

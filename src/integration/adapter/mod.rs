@@ -4,8 +4,8 @@
 //! caller -> Top -> the user's stack -> Endpoint -> the inner service
 //! ```
 //!
-//! Each end erases its type, for one box a call. That buys services that can be named in a struct
-//! and that compile inside `tokio::spawn` over any stack.
+//! `Top` and `Endpoint` each erase a type, which costs one box for each call. In return, the
+//! services can be named in a struct, and they compile inside `tokio::spawn` over any stack.
 
 mod attempt;
 mod deadline;
