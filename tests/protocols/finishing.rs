@@ -16,7 +16,7 @@ use tokio::{
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::{grpc_support::*, support::*};
 
 /// A handler that charges a card through a command of its own, and then saves the order.
 #[derive(Clone, Default)]
@@ -205,4 +205,33 @@ async fn a_write_whose_body_has_stalled_is_dropped_at_once() {
         (api.snapshot().permits_in_use, api.snapshot().running),
         (0, 0)
     );
+}
+
+#[tokio::test]
+async fn a_grpc_handler_finishes_only_if_its_method_is_named() {
+    for (named, steps) in [(UNARY, &["order"][..]), (STREAM, &[])] {
+        let shop = Shop::default();
+        let for_handler = shop.clone();
+        let routes = unary_route(move || {
+            let shop = for_handler.clone();
+            async move {
+                let _ended = shop.ended.on_drop();
+                shop.charging.raise();
+                shop.card_answers.wait().await;
+                shop.steps.lock().unwrap().push("order");
+                Ok("thanks".to_owned())
+            }
+        });
+        let guard = GrpcServerLayer::new(command(Isolation::Semaphore))
+            .finish_if(move |request| request.uri().path() == named)
+            .finish_timeout(DAY);
+        let server = serve_grpc(routes, Some(guard)).await;
+
+        let call = tokio::spawn(Caller::plain(&server).unary("order"));
+        shop.charging.wait().await;
+        jump(TIMEOUT).await;
+        let status = call.await.unwrap().unwrap_err();
+        assert_eq!(status.code(), tonic::Code::DeadlineExceeded);
+        assert_eq!(shop.steps_in_the_end().await, steps);
+    }
 }

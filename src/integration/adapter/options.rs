@@ -105,7 +105,7 @@ impl Options {
                 limit: self.finish_timeout.into(),
             },
             command: None,
-            knob: Knob::Code("HttpServerLayer::finish_timeout"),
+            knob: Knob::Code("finish_timeout"),
         })
     }
 

@@ -53,6 +53,7 @@ impl GrpcServerLayer {
     }
 
     grpc_options!();
+    crate::integration::adapter::server_finishing!();
     crate::integration::adapter::server_priority!();
 }
 

@@ -1,4 +1,4 @@
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::convert::Infallible;
 
 use bytes::Bytes;
 use http::{
@@ -14,12 +14,13 @@ use crate::{
     error::Error,
     integration::{
         adapter::{
-            Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, server_priority,
+            Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, server_finishing,
+            server_priority,
         },
         body::Body,
         refusal::Refusal,
     },
-    support::{always_ready, debug_fields, refuse_zero},
+    support::{always_ready, debug_fields},
 };
 
 /// Puts a stack on an axum router or any other server of `http` types.
@@ -55,36 +56,8 @@ impl HttpServerLayer {
         })
     }
 
-    /// Replaces the rule for which handlers are left to finish: by default, those of POST, PUT,
-    /// PATCH and DELETE.
-    ///
-    /// The client still gets its 504 or fallback on time. The handler goes on and keeps its permit,
-    /// and the calls that it makes have their own timeouts in full, and not the request's deadline.
-    /// One whose request body is still arriving is dropped, as it could not finish.
-    #[must_use]
-    pub fn finish_if(
-        mut self,
-        matches: impl Fn(&Request<Body>) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        self.0.options().must_finish = Some(Arc::new(matches));
-        self
-    }
-
-    /// How long such a handler may go on once nobody waits for it: 30 s by default. It is then
-    /// dropped, with a warning.
-    ///
-    /// # Panics
-    ///
-    /// If `limit` is zero.
-    #[must_use]
-    #[track_caller]
-    pub fn finish_timeout(mut self, limit: Duration) -> Self {
-        refuse_zero!(limit.is_zero(), "HttpServerLayer::finish_timeout");
-        self.0.options().finish_timeout = limit;
-        self
-    }
-
     http_options!();
+    server_finishing!();
     server_priority!();
 }
 
