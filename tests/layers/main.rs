@@ -27,3 +27,4 @@ mod surface;
 mod thread_pool;
 mod timeout;
 mod trip_and_recover;
+mod watching;
