@@ -105,7 +105,7 @@ impl fmt::Display for Reason {
             }
             Self::CallersDeadline { had } => write!(
                 f,
-                "timed out at its caller's deadline, which left it {had:?}; raise the caller's \
+                "timed out at its caller's deadline, which left it {had:.1?}; raise the caller's \
                  timeout to allow longer",
             ),
             Self::StalledUpload { after, knob } => write!(
