@@ -134,7 +134,7 @@ async fn order(client: &Client, number: usize) -> u16 {
     let id = order_id(number);
     let send = || client.order(&id, product_of(number), "visa");
     let again = async {
-        if number % 2 == 0 {
+        if number.is_multiple_of(2) {
             sleep(Duration::from_millis(10)).await;
             send().await;
         }
