@@ -18,8 +18,6 @@ use crate::{
     support::{Flag, OnDrop, Timestamp, watch_for_panic},
 };
 
-type PendingFault = Pin<Box<dyn Future<Output = Result<(), Error>> + Send + Sync>>;
-
 /// Counts the calls that are running, injects an experiment's faults, and makes a nested command's
 /// error a plain failure.
 pub(super) struct Boundary<S> {
