@@ -19,7 +19,7 @@ async fn main() -> anyhow::Result<()> {
     log.with(filter).init();
 
     let registry = Registry::adaptive();
-    let _watcher = registry.watch(Config::new().file(variable("HYSTRIX_FILE")?))?;
+    let watcher = registry.watch(Config::new().file(variable("HYSTRIX_FILE")?))?;
     let (database, redis) = (variable("DATABASE_URL")?, variable("REDIS_URL")?);
     let shop = Shop::open(&registry, &database, &redis, &variable("PAYMENTS_URL")?).await?;
     let settler = tokio::spawn(checkout::settle_forgotten_orders(shop.clone()));
@@ -40,8 +40,9 @@ async fn main() -> anyhow::Result<()> {
     tracing::info!("ready to accept connections");
     server.with_graceful_shutdown(stop).await?;
 
-    // The server has waited for its clients. This waits for the handlers whose clients have gone.
     settler.abort();
+    watcher.stop();
+    // The server has waited for its clients. This waits for the handlers whose clients have gone.
     registry.drain(Duration::from_secs(30)).await?;
     Ok(())
 }

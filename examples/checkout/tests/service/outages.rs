@@ -83,10 +83,13 @@ async fn outage(site: &mut Site, load: &Load, part: Part, fault: Fault) {
         assert!(served(|kind| kind == Kind::MissingProduct) == 100.0);
     }
     assert!(warnings.len() <= 30, "an outage is a few lines");
-    // Of two outages close together, the second may still be waiting for its summary.
-    let summary = format!("calls went wrong command=\"{command}\"");
-    let has_cause = |line: &str| line.contains(&summary) && line.contains("cause=");
-    assert!(site.log(Part::Checkout).lines().any(has_cause));
+    // Only after both: the freeze is shorter than a charge's timeout, and a second outage that
+    // follows closely may still be waiting for its summary.
+    if let Fault::Killed = fault {
+        let summary = format!("calls went wrong command=\"{command}\"");
+        let has_cause = |line: &str| line.contains(&summary) && line.contains("cause=");
+        assert!(site.log(Part::Checkout).lines().any(has_cause));
+    }
 }
 
 /// The provider's ledger, the database and what the buyers were told must all agree.
