@@ -14,7 +14,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 use tower::{ServiceBuilder, ServiceExt};
-use tower_hystrix::*;
+use tower_hystrix::SemaphoreBulkheadLayer;
 
 /// How many calls the backend works on at once, in each phase.
 const CAPACITIES: [u32; 3] = [20, 10, 20];
@@ -64,7 +64,7 @@ async fn overload(bulkhead: &SemaphoreBulkheadLayer, capacity: u32) -> (f64, Dur
 }
 
 /// Whether every phase served 90% of its capacity, within three times the unloaded latency.
-async fn meets_targets(label: &str, bulkhead: SemaphoreBulkheadLayer) -> bool {
+async fn copes(label: &str, bulkhead: SemaphoreBulkheadLayer) -> bool {
     let mut met = true;
     for capacity in CAPACITIES {
         let (served, p99) = overload(&bulkhead, capacity).await;
@@ -80,10 +80,8 @@ async fn meets_targets(label: &str, bulkhead: SemaphoreBulkheadLayer) -> bool {
 }
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
-async fn main() -> Result<(), InvalidSetting> {
-    assert!(!meets_targets("too low", SemaphoreBulkheadLayer::new(5)).await);
-    assert!(!meets_targets("too high", SemaphoreBulkheadLayer::new(200)).await);
-    let adaptive = SemaphoreBulkheadLayer::new(5).adaptive_limit(1..=200)?;
-    assert!(meets_targets("adaptive", adaptive).await);
-    Ok(())
+async fn main() {
+    assert!(!copes("too low", SemaphoreBulkheadLayer::new(5)).await);
+    assert!(!copes("too high", SemaphoreBulkheadLayer::new(200)).await);
+    assert!(copes("adaptive", SemaphoreBulkheadLayer::adaptive()).await);
 }

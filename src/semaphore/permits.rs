@@ -14,7 +14,7 @@ use crate::{
     judge::ErrorKind,
     settings::{Resolved, table},
     support::{
-        AtomicNanos, Timestamp,
+        AtomicNanos, Nanos, Timestamp,
         sync::{
             Mutex, MutexGuard,
             atomic::{AtomicUsize, Ordering},
@@ -93,7 +93,12 @@ impl Permits {
             least: settings.get_assigned(&table::ADAPTIVE_MIN),
             most: settings.get(&table::ADAPTIVE_MAX),
         };
-        self.limit.adapt(start, bounds);
+        let has_timeout = !self.is_bare && settings.get(&table::TIMEOUT_ENABLED);
+        let own_timeout = match has_timeout {
+            true => settings.get(&table::TIMEOUT).into(),
+            false => Nanos::ZERO,
+        };
+        self.limit.adapt(start, bounds, own_timeout);
         self.serve_waiters(lock(&self.queue));
     }
 

@@ -1,6 +1,8 @@
-//! The semaphore's adaptive limit, on the paused clock.
+//! The adaptive policy, on the paused clock.
 
+mod breaker;
 mod overload;
+mod policy;
 mod restraint;
 mod rig;
 mod settings;

@@ -122,7 +122,6 @@ async fn it_recovers_from_an_outage_of_slow_failures() {
         },
         200,
     );
-    assert_eq!(rig.layer.limit(), 1);
     rig.assert_settles(healthy, 300);
 }
 

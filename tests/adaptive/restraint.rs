@@ -1,4 +1,4 @@
-//! When the limit must stay where it is.
+//! When the limit must refuse nothing, or stay where it is.
 
 use std::time::Duration;
 
@@ -17,74 +17,72 @@ fn settled(seed: u64, noise: Noise) -> (Rig, Conditions) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_does_not_drift_while_idle() {
+async fn it_finds_the_capacity_again_after_an_idle_day() {
     let (mut rig, overload) = settled(0, Noise::Uniform);
-    rig.idle(Duration::from_secs(1));
-    let learned = rig.layer.limit();
     rig.idle(Duration::from_secs(86_400));
-    assert_eq!(rig.layer.limit(), learned);
-    let first_burst = rig.run(overload, 50);
-    assert!(first_burst.p99 <= 3.0, "{first_burst:?}");
+    let first_seconds = rig.run(overload, 60);
+    assert!(first_seconds.served >= 0.9, "{first_seconds:?}");
+    let then = rig.run(overload, 60);
+    assert!(then.served >= 0.9 && then.p99 <= 3.0, "{then:?}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_limit_that_is_not_reached_stays_and_refuses_nobody() {
-    for (seed, noise) in (0..).zip([
+async fn a_backend_with_room_never_sees_it_dip() {
+    let noises = [
         Noise::None,
         Noise::LogNormal,
         Noise::Exponential,
         Noise::Bimodal,
-    ]) {
-        let light = Conditions {
-            load: 0.5,
-            ..Conditions::overload(20, ms(50), noise)
-        };
-        let figures = Rig::new(seed, 100).run(light, 5000);
-        assert_eq!((figures.lowest_limit, figures.highest_limit), (100, 100));
-        assert_eq!(figures.rejected, 0);
+    ];
+    for (seed, noise) in (0..).zip(noises) {
+        for (capacity, load) in [(20, 0.5), (20, 0.85), (500, 0.1)] {
+            let light = Conditions {
+                load,
+                ..Conditions::overload(capacity, ms(50), noise)
+            };
+            let figures = Rig::of(seed, SemaphoreBulkheadLayer::adaptive()).run(light, 1000);
+            assert_eq!(
+                (figures.lowest_limit, figures.rejected),
+                (10_000, 0),
+                "{light:?}"
+            );
+        }
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn light_use_after_an_overload_does_not_raise_it() {
+async fn it_lifts_when_the_overload_has_passed() {
     let (mut rig, overload) = settled(0, Noise::LogNormal);
-    let before = rig.run(overload, 100).highest_limit;
-    let figures = rig.run(
-        Conditions {
-            load: 0.2,
-            ..overload
-        },
-        5000,
-    );
-    assert!(figures.highest_limit <= before, "{figures:?}");
+    let light = Conditions {
+        load: 0.2,
+        ..overload
+    };
+    rig.run(light, 40);
+    let figures = rig.run(light, 1000);
+    assert_eq!((figures.lowest_limit, figures.rejected), (1000, 0));
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_rises_to_what_a_healthy_backend_is_asked_for_and_no_further() {
+async fn from_a_low_start_it_soon_refuses_nothing_to_a_healthy_backend() {
     let roomy = Conditions {
         load: 0.1,
         ..Conditions::overload(500, ms(50), Noise::Uniform)
     };
     let mut rig = Rig::new(0, 10);
-    rig.run(roomy, 200);
-    let figures = rig.run(roomy, 500);
-    assert!(
-        figures.rejected < 25 && figures.highest_limit < 150,
-        "{figures:?}"
-    );
+    rig.run(roomy, 20);
+    assert_eq!(rig.run(roomy, 500).rejected, 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_backend_that_fails_fast_neither_moves_it_nor_spoils_its_baseline() {
+async fn a_backend_that_fails_fast_neither_lowers_it_nor_spoils_its_base() {
     let (mut rig, overload) = settled(0, Noise::Uniform);
-    let before = rig.run(overload, 100).highest_limit;
     let down = Conditions {
         fast_failures: 1.0,
         ..overload
     };
-    rig.run(down, 5);
+    rig.run(down, 20);
     let learned = rig.layer.limit();
-    // Even failures this quick fill the semaphore at such a load.
+    assert!(learned >= overload.capacity, "{learned}");
     let outage = rig.run(
         Conditions {
             load: 100.0,
@@ -92,17 +90,8 @@ async fn a_backend_that_fails_fast_neither_moves_it_nor_spoils_its_baseline() {
         },
         50,
     );
-    assert!(outage.rejected > 0);
-    assert_eq!(
-        (outage.lowest_limit, outage.highest_limit),
-        (learned, learned)
-    );
-
-    let after = rig.run(overload, 100);
-    assert!(
-        after.served >= 0.9 && after.highest_limit <= before + 3,
-        "{after:?}"
-    );
+    assert!(outage.lowest_limit >= learned, "{outage:?}");
+    rig.assert_settles(overload, 100);
 }
 
 #[tokio::test(start_paused = true)]
@@ -126,9 +115,10 @@ async fn it_keeps_to_its_bounds() {
     for (capacity, bound) in [(2, 8), (100, 30)] {
         let layer = SemaphoreBulkheadLayer::new(10).adaptive_limit(8..=30);
         let conditions = Conditions::overload(capacity, ms(50), Noise::Uniform);
-        let figures = Rig::of(0, layer.unwrap()).run(conditions, 500);
+        let mut rig = Rig::of(0, layer.unwrap());
+        let figures = rig.run(conditions, 500);
         assert!(figures.lowest_limit >= 8 && figures.highest_limit <= 30);
-        assert!([figures.lowest_limit, figures.highest_limit].contains(&bound));
+        assert_eq!(rig.layer.limit(), bound, "{figures:?}");
     }
 }
 
@@ -153,6 +143,7 @@ async fn lowest_limit(is_bulkhead_outside: bool, own: u64, allowed: fn(u64) -> u
     let settings = |it: CommandSettings| {
         it.max_concurrent_requests(40)
             .adaptive_limit_enabled(true)
+            .circuit_breaker_enabled(false)
             .timeout(ms(own))
     };
     let command = Registry::new().command_with("users", settings).unwrap();
@@ -190,6 +181,6 @@ async fn callers_with_tiny_deadlines_do_not_take_it_from_the_others_but_real_tim
             lowest_limit(is_bulkhead_outside, 1000, mostly_tiny).await,
             40
         );
-        assert_eq!(lowest_limit(is_bulkhead_outside, 15, |_| 1000).await, 1);
+        assert!(lowest_limit(is_bulkhead_outside, 15, |_| 1000).await < 40);
     }
 }

@@ -135,7 +135,9 @@ impl Rig {
     /// Gives the limit `latencies` to settle, then holds it to its targets for as long again.
     #[track_caller]
     pub fn assert_settles(&mut self, conditions: Conditions, latencies: u32) -> Figures {
-        self.run(conditions, latencies);
+        // A burst may queue for most of a second, so the limit needs seconds however quick calls are.
+        let seconds = Duration::from_secs(3).div_duration_f64(conditions.latency) as u32;
+        self.run(conditions, latencies.max(seconds));
         let figures = self.run(conditions, latencies);
         assert!(
             figures.served >= 0.9 && figures.p99 <= 3.0,
@@ -155,7 +157,10 @@ impl Rig {
         workers.resize(capacity, Reverse(now));
         self.workers = workers.into();
 
-        let answer = |fails| std::future::ready(if fails { Err("failed") } else { Ok(()) });
+        let answer = |fails| async move {
+            futures_util::pending!();
+            if fails { Err("failed") } else { Ok(()) }
+        };
         let mut service = self.layer.layer(service_fn(answer));
         let (mut loaded, mut unloaded) = (Vec::new(), Vec::new());
         let mut figures = Figures {
@@ -171,12 +176,11 @@ impl Rig {
 
             let fails_fast = self.rng.f64() < conditions.fast_failures;
             let fails = fails_fast || self.rng.f64() < conditions.slow_failures;
-            let running = self.layer.in_use();
-            if running >= conditions.callers {
+            if self.layer.in_use() >= conditions.callers {
                 continue;
             }
-            let call = service.call(fails);
-            if self.layer.in_use() == running {
+            let mut call = tokio::task::unconstrained(service.call(fails)).boxed_local();
+            if call.as_mut().now_or_never().is_some() {
                 figures.rejected += 1;
                 continue;
             }
@@ -195,8 +199,7 @@ impl Rig {
                 }
             }
             self.arrivals += 1;
-            self.calls
-                .insert((ends, self.arrivals), (ending, call.boxed_local()));
+            self.calls.insert((ends, self.arrivals), (ending, call));
         }
         let work: Duration = unloaded.iter().sum();
         figures.served = work.div_duration_f64(latency * latencies) / capacity as f64;

@@ -16,8 +16,10 @@ fn bad_bounds_are_an_error_that_names_them() {
     assert!(message(6, 5).contains("minLimit), which is 6"));
 
     let command = Registry::new().command("backend");
-    let error = command.update(|c| c.min_adaptive_limit(1001)).unwrap_err();
-    assert!(error.to_string().contains("maxLimit), which is 1000"));
+    let error = command
+        .update(|c| c.min_adaptive_limit(10_001))
+        .unwrap_err();
+    assert!(error.to_string().contains("maxLimit), which is 10000"));
 }
 
 #[test]
@@ -73,7 +75,7 @@ async fn a_file_turns_it_on_and_a_reload_keeps_what_it_learned() {
     assert!(learned > 20, "{learned}");
 
     load("thread.timeoutInMilliseconds", "900").unwrap();
-    load("semaphore.adaptive.minLimit", "2000").unwrap_err();
+    load("semaphore.adaptive.minLimit", "20000").unwrap_err();
     assert_eq!(command.snapshot().permit_limit, learned);
 }
 
@@ -90,7 +92,7 @@ async fn a_rejection_names_the_setting_that_would_have_admitted_it() {
     };
     assert_names("raise `max_concurrent_requests`").await;
     command.update(|c| c.adaptive_limit_enabled(true)).unwrap();
-    assert_names("raise `min_adaptive_limit`").await;
+    assert_names("the adaptive limit holds it to 1 ").await;
     command.update(|c| c.max_adaptive_limit(1)).unwrap();
     assert_names("raise `max_adaptive_limit`").await;
 }

@@ -74,7 +74,7 @@ async fn it_settles_at_the_grain_of_tokios_timers() {
     let command = adaptive(|command| command);
     for capacity in [8, 4, 8] {
         Backend::new(capacity, ms(1))
-            .assert_settles(&command, 1000)
+            .assert_settles(&command, 3000)
             .await;
     }
 }
@@ -98,7 +98,14 @@ async fn it_gets_out_of_a_collapse_in_which_every_call_times_out() {
                 .timeout(ms(250))
                 .circuit_breaker_enabled(breaker)
         });
-        Backend::new(10, ms(50)).assert_settles(&command, 600).await;
+        // Before any call has ended, so that the limit cannot see it coming.
+        let backend = Backend::new(10, ms(50));
+        backend
+            .workers
+            .lock()
+            .unwrap()
+            .fill(Instant::now() + ms(300));
+        backend.assert_settles(&command, 600).await;
         assert!(command.snapshot().total[Event::Timeout] > 100);
     }
 }

@@ -24,6 +24,8 @@ pub enum LimitCause {
     Queueing,
     /// It fell, because calls were timing out in the dependency's queue.
     Timeouts,
+    /// It fell for a moment of a long overload, to measure how long calls take with no queue.
+    Measuring,
     /// It rose, because calls were refused while the dependency had room.
     Room,
     /// It rose, because lowering it had not made calls any quicker.
@@ -37,6 +39,7 @@ impl LimitCause {
     pub const ALL: &[Self] = &[
         Self::Queueing,
         Self::Timeouts,
+        Self::Measuring,
         Self::Room,
         Self::Slower,
         Self::Lifted,
@@ -47,6 +50,7 @@ impl LimitCause {
         match self {
             Self::Queueing => "queueing",
             Self::Timeouts => "timeouts",
+            Self::Measuring => "measuring",
             Self::Room => "room",
             Self::Slower => "slower",
             Self::Lifted => "lifted",
@@ -59,6 +63,7 @@ impl fmt::Display for LimitCause {
         f.write_str(match self {
             Self::Queueing => "calls were queueing in the dependency",
             Self::Timeouts => "calls were timing out in the dependency's queue",
+            Self::Measuring => "it was measuring the latency with no queue",
             Self::Room => "the dependency had room for more",
             Self::Slower => "the dependency is slower, but not overloaded",
             Self::Lifted => "the overload has passed",

@@ -1,13 +1,18 @@
 //! How many permits a semaphore has: a fixed number, or what the adaptive rule has found.
 
 mod change;
+mod check;
+mod estimates;
+mod overload;
+mod peak;
 mod rule;
 mod tally;
 
 use std::{mem, time::SystemTime};
 
 pub use change::{LimitCause, LimitChange};
-use rule::{Round, Rule};
+use estimates::Round;
+use rule::Rule;
 pub(super) use tally::Load;
 use tally::Tally;
 
@@ -47,6 +52,8 @@ struct Adaptive {
     /// All of the round but its successes.
     round: Round,
     round_began: Timestamp,
+    /// The command's timeout. A caller who allows less says nothing of what the others can bear.
+    own_timeout: Nanos,
     fraction_rests_until: Timestamp,
     last_change: Option<LimitChange>,
 }
@@ -98,7 +105,12 @@ impl Limit {
     }
 
     /// Begins at `start`, or else at the maximum, unless the limit adapts already.
-    pub(super) fn adapt(&self, start: Option<usize>, Bounds { least, most }: Bounds) {
+    pub(super) fn adapt(
+        &self,
+        start: Option<usize>,
+        Bounds { least, most }: Bounds,
+        own_timeout: Nanos,
+    ) {
         let bounds = least.map_or(Load::LEAST, |least| least as f64)..=most as f64;
         let mut adaptive = lock(&self.adaptive);
         let adaptive = adaptive.get_or_insert_with(|| {
@@ -107,6 +119,7 @@ impl Limit {
                 rule: Rule::new(start.map(|start| start as f64), bounds.clone()),
                 round: Round::default(),
                 round_began: now,
+                own_timeout,
                 fraction_rests_until: now,
                 last_change: None,
             });
@@ -115,6 +128,9 @@ impl Limit {
             adaptive
         });
         adaptive.rule.set_bounds(bounds);
+        adaptive.own_timeout = own_timeout;
+        adaptive.rule.estimates.timeout =
+            (own_timeout > Nanos::ZERO).then(|| own_timeout.as_seconds());
         self.maximum.store(most, Relaxed);
         self.publish(adaptive.rule.limit());
     }
@@ -133,7 +149,7 @@ impl Limit {
     pub(super) fn record_unanswered(&self, moment: Moment, had: Nanos) {
         self.step(moment, |Adaptive { rule, round, .. }| {
             // A caller who gave up sooner shows no queue.
-            round.unanswered += f64::from(had.as_seconds() >= rule.slow_latency());
+            round.unanswered += f64::from(had.as_seconds() >= rule.estimates.slow_latency());
         });
     }
 
@@ -161,7 +177,7 @@ impl Limit {
             return None;
         }
         take(self.get())?;
-        let turn = Nanos::from_seconds(adaptive.rule.latency() / limit.fract());
+        let turn = Nanos::from_seconds(adaptive.rule.fraction_interval());
         adaptive.fraction_rests_until = moment.now + turn.min(moment.timeout_times(8));
         Some(Load::of_limit(limit))
     }
@@ -182,7 +198,11 @@ impl Limit {
         let mut round = Round {
             length: (moment.now - adaptive.round_began).as_seconds(),
             running: moment.running as f64,
-            timeout: moment.timeout.finite().map(Nanos::as_seconds),
+            timeout: moment
+                .timeout
+                .max(adaptive.own_timeout)
+                .finite()
+                .map(Nanos::as_seconds),
             ..mem::take(&mut adaptive.round)
         };
         self.successes.take(&mut round);
@@ -201,12 +221,10 @@ impl Limit {
     }
 
     fn begin_round(&self, adaptive: &mut Adaptive, now: Timestamp) {
-        let (least, most) = adaptive.rule.round_length().into_inner();
+        let patience = Nanos::from_seconds(adaptive.rule.estimates.patience());
+        let answers = adaptive.rule.answers_needed() as u64;
         adaptive.round_began = now;
-        self.successes.begin(
-            now + Nanos::from_seconds(least),
-            now + Nanos::from_seconds(most),
-        );
+        (self.successes).begin(answers, now + patience / 20, now + patience / 2);
     }
 
     fn publish(&self, limit: f64) {

@@ -1,0 +1,144 @@
+//! The adaptive breaker opens when nothing succeeds, and only then.
+
+use std::{future::pending, time::Duration};
+
+use fastrand::Rng;
+use tokio::time::{Instant, sleep};
+use tower_hystrix::{
+    CircuitState, Command, Error, ErrorKind, Registry, circuit_breaker::ChangeCause,
+};
+
+use crate::ms;
+
+fn command() -> Command {
+    Registry::adaptive().command("backend")
+}
+
+/// Whether the call reached the backend.
+async fn call(command: &Command, fails: bool) -> bool {
+    let answer = command.run(async move {
+        sleep(ms(1)).await;
+        if fails { Err("down") } else { Ok(()) }
+    });
+    (answer.await.err()).is_none_or(|error| error.kind() != ErrorKind::ShortCircuited)
+}
+
+fn is_open(command: &Command) -> bool {
+    command.circuit_breaker().state() == CircuitState::Open
+}
+
+async fn errors_to_open(command: &Command) -> usize {
+    for errors in 0..1000 {
+        if is_open(command) {
+            return errors;
+        }
+        call(command, true).await;
+    }
+    panic!("it never opened");
+}
+
+#[tokio::test(start_paused = true)]
+async fn six_errors_in_a_row_open_it_however_quiet_the_traffic() {
+    let command = command();
+    for _ in 0..6 {
+        assert!(!is_open(&command));
+        sleep(Duration::from_secs(60)).await;
+        call(&command, true).await;
+    }
+    let outage = command.snapshot().circuit.outage.unwrap();
+    assert_eq!(outage.cause, ChangeCause::ConsecutiveFailures);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_stays_closed_in_a_partial_failure_and_opens_when_that_becomes_whole() {
+    for (share, needed) in [(0.3, 8..=20), (0.6, 18..=45), (0.9, 60..=400)] {
+        let (command, mut random) = (command(), Rng::with_seed(1));
+        // The failure spreads. One that comes all at once may open it for a moment.
+        for number in 0..5000 {
+            let share = share * (f64::from(number) / 1000.0).min(1.0);
+            assert!(call(&command, random.f64() < share).await, "{share}");
+        }
+        call(&command, false).await;
+        let errors = errors_to_open(&command).await;
+        assert!(needed.contains(&errors), "{errors} at {share}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn quick_failures_do_not_open_it_while_slow_successes_are_on_their_way() {
+    let command = command();
+    let calls = (0..100).map(|number| {
+        command.run(async move {
+            if number % 2 == 0 {
+                return Err("one shard is down");
+            }
+            sleep(ms(500)).await;
+            Ok(())
+        })
+    });
+    futures_util::future::join_all(calls).await;
+    assert_eq!(command.snapshot().circuit.recent_changes, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn busy_traffic_probes_with_few_calls_and_is_soon_back() {
+    let command = command();
+    errors_to_open(&command).await;
+    let mut probes = 0;
+    for _ in 0..10_000 {
+        sleep(ms(3)).await;
+        probes += u32::from(call(&command, true).await);
+    }
+    assert!((200..=300).contains(&probes), "{probes}");
+    let outage = command.snapshot().circuit.outage.unwrap();
+    assert_eq!(outage.failed_probes, probes);
+
+    let back = Instant::now();
+    while is_open(&command) {
+        sleep(ms(3)).await;
+        call(&command, false).await;
+        assert!(back.elapsed() < ms(200));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_that_hangs_does_not_hold_up_the_next() {
+    let command = command();
+    errors_to_open(&command).await;
+    sleep(ms(100)).await;
+    tokio::spawn(command.run(pending::<Result<(), Error>>()));
+    sleep(ms(101)).await;
+    assert_eq!(command.snapshot().running, 1);
+    assert!(call(&command, false).await);
+    assert!(!is_open(&command));
+}
+
+#[tokio::test(start_paused = true)]
+async fn would_admit_comes_true_with_no_traffic_and_takes_no_probe() {
+    for registry in [Registry::adaptive(), Registry::new()] {
+        let command = registry.command("backend");
+        errors_to_open(&command).await;
+        assert!(!command.circuit_breaker().would_admit());
+        sleep(Duration::from_secs(6)).await;
+        for _ in 0..3 {
+            assert!(command.circuit_breaker().would_admit());
+        }
+        assert!(call(&command, false).await);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_registrys_subscription_covers_commands_made_before_and_after_it() {
+    let registry = Registry::adaptive();
+    let before = registry.command("before");
+    let mut changes = registry.subscribe();
+    for command in [before, registry.command("after")] {
+        errors_to_open(&command).await;
+        let change = changes.try_recv().unwrap();
+        assert_eq!(
+            (&*change.name, change.to),
+            (command.key(), CircuitState::Open)
+        );
+    }
+    assert!(changes.is_empty());
+}

@@ -1,0 +1,5 @@
+//! Priority chooses what a full bulkhead refuses, and travels with the call.
+
+mod bulkheads;
+#[cfg(all(feature = "axum", feature = "reqwest"))]
+mod hops;
