@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use redis::AsyncTypedCommands;
+
 use crate::{
     client::Client,
     load::{Answer, Kind, Load, PER_SECOND, order_id, product_of},
@@ -27,6 +29,13 @@ async fn no_order_is_lost_or_charged_twice_and_what_can_be_served_is() {
             outage(&mut site, &load, part, fault).await;
         }
     }
+
+    // Redis came back empty, and the answers alone would not show whether it is in use again.
+    let mut redis = site.redis().await;
+    eventually("the cache is filled", async || {
+        redis.exists("product:1:name").await.unwrap()
+    })
+    .await;
 
     let answers = load.stop().await;
     for answer in &answers {

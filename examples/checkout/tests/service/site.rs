@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use redis::aio::MultiplexedConnection;
 use sqlx::PgPool;
 use tempfile::TempDir;
 use tokio::{
@@ -18,7 +19,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub const READY: &str = "ready to accept connections";
+const READY: &str = "ready to accept connections";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Part {
@@ -134,9 +135,14 @@ impl Site {
     }
 
     pub fn database_url(&self) -> String {
-        let password = fs::read_to_string(self.path("password")).unwrap();
-        let port = self.port + 2;
+        let (password, port) = (self.password(), self.port + 2);
         format!("postgres://shop:{password}@127.0.0.1:{port}/postgres")
+    }
+
+    pub async fn redis(&self) -> MultiplexedConnection {
+        let url = format!("redis://:{}@127.0.0.1:{}", self.password(), self.port + 3);
+        let client = redis::Client::open(url).unwrap();
+        client.get_multiplexed_async_connection().await.unwrap()
     }
 
     /// The order and the cents of each charge that the provider has made.
@@ -147,6 +153,10 @@ impl Site {
             (words[1].to_owned(), words[2].parse().unwrap())
         };
         ledger.lines().map(charge).collect()
+    }
+
+    fn password(&self) -> String {
+        fs::read_to_string(self.path("password")).unwrap()
     }
 
     fn pid(&self, part: Part) -> String {
