@@ -24,7 +24,7 @@ pub(crate) struct Options {
     pub(crate) deadline_header: Option<DeadlineHeader>,
     pub(crate) priorities: Priorities,
     pub(crate) read_ahead_limit: usize,
-    /// In place of the call's timeout.
+    /// How long a response stream may pause. `None` means the call's timeout.
     pub(crate) idle_timeout: Option<Duration>,
     /// Picks the requests whose handlers are left to finish.
     pub(crate) must_finish: Option<Predicate<Request<Body>>>,
@@ -46,7 +46,8 @@ pub(crate) enum Side {
     Client,
 }
 
-/// What the user has declared of a call. Each is guarded less than the one before.
+/// What the user has declared about a call. Each variant gets less guarding than the one before, so
+/// the greatest wins.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Treatment {
     #[default]
@@ -95,7 +96,7 @@ impl Options {
         });
     }
 
-    /// What the request's handler finishes on, unless it is dropped when nobody waits.
+    /// How long the request's handler may outlive its caller. `None` if it is simply dropped.
     #[inline]
     pub(super) fn terms(&self, request: &Request<Body>) -> Option<Terms> {
         self.must_finish.as_ref()?(request).then(|| Terms {

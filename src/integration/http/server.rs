@@ -119,7 +119,7 @@ pub(crate) fn response_of(outcome: Outcome) -> Response<Body> {
     outcome.unwrap_or_else(|error| answer(&error))
 }
 
-/// The answer to a HEAD. Over HTTP/2 nothing else would keep its body from being sent.
+/// Removes the body from the answer to a HEAD. Over HTTP/2 it would otherwise be sent.
 pub(crate) fn without_body(mut response: Response<Body>) -> Response<Body> {
     let body = std::mem::replace(
         response.body_mut(),
