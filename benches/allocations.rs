@@ -36,6 +36,7 @@ fn main() {
     );
     report("four layers", stacks::four_layers);
     report("command", stacks::command);
+    report("adaptive command", stacks::adaptive_command);
     report("tower", stacks::tower);
     report("seatbelt", stacks::seatbelt);
     report("tower-resilience", stacks::tower_resilience);

@@ -40,8 +40,8 @@ fn cloned(stack: impl Stack) -> impl FnMut(u64) -> Duration {
     awaited_with(move |request| stack.clone().oneshot(request))
 }
 
-fn run(backend: Backend) -> impl FnMut(u64) -> Duration {
-    let command = Registry::new().command("bench");
+fn run(registry: Registry, backend: Backend) -> impl FnMut(u64) -> Duration {
+    let command = registry.command("bench");
     awaited_with(move |request| command.run({ backend }.call(request)))
 }
 
@@ -89,16 +89,19 @@ fn refused(mut stack: impl Stack) -> impl FnMut(u64) -> Duration {
     move |calls| timed(|| drive(&mut stack, calls, |_| FALLBACK))
 }
 
+/// A stack whose one permit is taken for good.
+fn full(breaker: CircuitBreaker) -> impl Stack {
+    let mut stack = stacks::four_layers_with(breaker, 1, READY);
+    Box::leak(Box::new(stack.call(0)));
+    stack
+}
+
 /// A stack that has tripped by itself, and will not probe.
 fn open_circuit() -> impl Stack {
     let builder = CircuitBreaker::builder("bench")
         .request_volume_threshold(1)
         .count_rejections(true);
-    let mut stack = stacks::four_layers_with(
-        builder.sleep_window(Duration::MAX).build().unwrap(),
-        0,
-        READY,
-    );
+    let mut stack = full(builder.sleep_window(Duration::MAX).build().unwrap());
     drive(&mut stack, 1, |_| FALLBACK);
     stack
 }
@@ -166,7 +169,20 @@ fn main() {
         cloned(stacks::tower_resilience(READY)),
     );
     rounds.add("command, cloned", cloned(stacks::command(READY)));
-    rounds.add("command.run", run(READY));
+    rounds.add(
+        "adaptive command, cloned",
+        cloned(stacks::adaptive_command(READY)),
+    );
+    rounds.add("command.run", run(Registry::new(), READY));
+    rounds.add("adaptive command.run", run(Registry::adaptive(), READY));
+    rounds.add(
+        "command.run, pending once",
+        run(Registry::new(), PENDING_ONCE),
+    );
+    rounds.add(
+        "adaptive command.run, pending once",
+        run(Registry::adaptive(), PENDING_ONCE),
+    );
     rounds.add(
         "four layers, pending once, cloned",
         cloned(stacks::four_layers(PENDING_ONCE)),
@@ -185,14 +201,15 @@ fn main() {
         two_threads(stacks::seatbelt(READY)),
     );
     rounds.add("command, two threads", two_threads(stacks::command(READY)));
+    rounds.add(
+        "adaptive command, two threads",
+        two_threads(stacks::adaptive_command(READY)),
+    );
     rounds.add("four layers, empty window", window(0));
     rounds.add("four layers, full window", window(10_000_000));
     rounds.add("open circuit, to the fallback", refused(open_circuit()));
     let breaker = CircuitBreaker::builder("bench").build().unwrap();
-    rounds.add(
-        "rejection, to the fallback",
-        refused(stacks::four_layers_with(breaker, 0, READY)),
-    );
+    rounds.add("rejection, to the fallback", refused(full(breaker)));
     rounds.add("cache hit", cache_hits);
     rounds.measure();
 
@@ -211,6 +228,12 @@ fn main() {
         1.3,
     );
     rounds.compare("command.run", "tower, cloned", 2.5);
+    rounds.compare("adaptive command.run", "tower, cloned", 2.5);
+    rounds.compare(
+        "adaptive command.run, pending once",
+        "tower, pending once, cloned",
+        2.5,
+    );
     rounds.compare("four layers", "seatbelt", 0.55);
     rounds.compare("four layers, two threads", "seatbelt, two threads", 0.55);
     rounds.compare("four layers", "tower-resilience", 0.125);

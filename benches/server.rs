@@ -48,7 +48,7 @@ fn main() {
     let bare = Router::new().route("/", get(async || "hello"));
     let guarded = bare
         .clone()
-        .layer(HttpServerLayer::new(Registry::new().command("bench")));
+        .layer(HttpServerLayer::new(Registry::adaptive().command("bench")));
     let passed_on = bare.clone().layer(tower::layer::util::Identity::new());
     let mut rounds = Rounds::default();
     rounds.add("axum", load(serve::in_background(bare, 1)));

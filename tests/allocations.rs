@@ -85,6 +85,14 @@ async fn a_successful_call_allocates_nothing() {
     let run_borrowed = async |pends| command.run_borrowed(backend(pends)).await;
     assert_eq!(allocations(run_borrowed).await, 0, "run_borrowed");
 
+    let adaptive = Registry::adaptive().command("users");
+    let service = ServiceBuilder::new()
+        .layer(adaptive.layer())
+        .service_fn(backend);
+    assert_eq!(allocations_of(service).await, [0, 0], "an adaptive command");
+    let critical = async |pends| Priority::Critical.run(adaptive.run(backend(pends))).await;
+    assert_eq!(allocations(critical).await, 0, "with a priority");
+
     let picky = async |pends| command.run(backend(pends)).bad_request_if(|_| true).await;
     assert_eq!(allocations(picky).await, 0, "bad_request_if");
     let writes = Registry::new().command_with("writes", |it| it.interrupt_on_timeout(false));

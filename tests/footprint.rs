@@ -30,9 +30,14 @@ async fn work(registry: &Registry, rounds: u64) {
 
 #[tokio::test(start_paused = true)]
 async fn a_command_takes_at_most_32_kib_however_many_calls_it_has_seen() {
+    for registry in [Registry::new(), Registry::adaptive()] {
+        expect_fixed_memory(registry).await;
+    }
+}
+
+async fn expect_fixed_memory(registry: Registry) {
     let region = Region::new(ALLOCATOR);
     let held = || (region.change().bytes_allocated - region.change().bytes_deallocated) / COMMANDS;
-    let registry = Registry::new();
     work(&registry, 5).await;
     let at_first = held();
     work(&registry, 20).await;

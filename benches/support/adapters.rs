@@ -39,7 +39,7 @@ fn case<'a>(name: &'static str, runtime: &'a Runtime, request: impl AsyncFn() + 
 }
 
 pub fn routers() -> [(&'static str, Router); 5] {
-    let (registry, bare) = (Registry::new(), || {
+    let (registry, bare) = (Registry::adaptive(), || {
         Router::new().route("/", get(async || "hello"))
     });
     let refuse = HandleErrorLayer::new(async |_: BoxError| StatusCode::SERVICE_UNAVAILABLE);
@@ -104,7 +104,7 @@ where
 }
 
 pub fn cases(runtime: &Runtime) -> Vec<Case<'_>> {
-    let command = || Registry::new().command("bench");
+    let command = || Registry::adaptive().command("bench");
     let http = service_fn(|_: reqwest::Request| {
         ready(Ok::<_, Infallible>(reqwest::Response::from(Response::new(
             "hello",

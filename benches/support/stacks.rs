@@ -114,12 +114,20 @@ pub fn four_layers(backend: Backend) -> impl Stack {
     )
 }
 
-pub fn command(backend: Backend) -> impl Stack {
-    let layer = Registry::new()
+fn command_of(registry: Registry, backend: Backend) -> impl Stack {
+    let layer = registry
         .command("bench")
         .layer()
         .fallback(FallbackLayer::value(FALLBACK));
     ServiceBuilder::new().layer(layer).service(backend)
+}
+
+pub fn command(backend: Backend) -> impl Stack {
+    command_of(Registry::new(), backend)
+}
+
+pub fn adaptive_command(backend: Backend) -> impl Stack {
+    command_of(Registry::adaptive(), backend)
 }
 
 pub fn tower(backend: Backend) -> impl Stack {

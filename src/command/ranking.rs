@@ -64,7 +64,9 @@ impl Ranking {
         code: &Assignments,
     ) -> Result<Resolved, InvalidSetting> {
         code.check(key)?;
-        let resolved = self.properties.resolve(Section::Collapser, key, code);
+        let resolved = self
+            .properties
+            .resolve(Section::Collapser, key, code, self.is_adaptive);
         resolved.checked(key)
     }
 
@@ -74,6 +76,7 @@ impl Ranking {
             Section::ThreadPool,
             key,
             self.pool_code.get(key).unwrap_or(&no_code),
+            self.is_adaptive,
         )
     }
 }

@@ -2,6 +2,8 @@
 
 use super::{Assignments, Property, Resolved, Source, isolation::Level, table};
 
+const UNSET_QUEUE: u16 = 1000;
+
 /// Decides whether the limit and the breaker of `settings` are adaptive. `adaptive` is the setting
 /// that made the registry adaptive, or `None` if it is not.
 pub(super) fn settle(settings: &mut Resolved, levels: &[Level<'_>], adaptive: Option<&Source>) {
@@ -34,6 +36,22 @@ pub(super) fn settle_breaker<'a>(
             return;
         }
     }
+}
+
+/// Lets a burst wait for a pool's threads, unless the user has set its queue. A long queue is safe,
+/// since a call that has too little time left is refused when its turn comes.
+pub(super) fn settle_queue(settings: &mut Resolved, cause: &Source) {
+    if settings.is_assigned(&table::MAX_QUEUE_SIZE)
+        || settings.is_assigned(&table::QUEUE_REJECTION_THRESHOLD)
+    {
+        return;
+    }
+    settings.imply(&table::MAX_QUEUE_SIZE, UNSET_QUEUE.into(), cause.clone());
+    settings.imply(
+        &table::QUEUE_REJECTION_THRESHOLD,
+        UNSET_QUEUE.into(),
+        cause.clone(),
+    );
 }
 
 /// Whether only Hystrix's breaker reads `property`.

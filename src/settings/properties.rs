@@ -69,12 +69,30 @@ impl Properties {
     }
 
     /// A pool's or a collapser's settings: built-in < `default` < code < the key's own property.
-    pub(crate) fn resolve(&self, section: Section, key: &str, code: &Assignments) -> Resolved {
+    pub(crate) fn resolve(
+        &self,
+        section: Section,
+        key: &str,
+        code: &Assignments,
+        is_adaptive: bool,
+    ) -> Resolved {
         let (default, own) = (
             self.exact(section, DEFAULT_KEY),
             self.own(section, key, None),
         );
-        Resolved::new(section, [default, Some(code), own].into_iter().flatten())
+        let mut settings = Resolved::new(section, [default, Some(code), own].into_iter().flatten());
+        if let (Section::ThreadPool, Some(cause)) = (section, self.adaptive_by(is_adaptive)) {
+            policy::settle_queue(&mut settings, cause);
+        }
+        settings
+    }
+
+    /// What makes the registry adaptive, if anything does. A file outranks the code.
+    fn adaptive_by(&self, is_adaptive_in_code: bool) -> Option<&Source> {
+        match self.stream.get(&table::ADAPTIVE) {
+            Some(set) => self.stream.value(&table::ADAPTIVE).then_some(&set.source),
+            None => is_adaptive_in_code.then_some(&Source::Code),
+        }
     }
 
     /// A command's settings. The more specific level wins, and within one the configuration does.
@@ -118,11 +136,7 @@ impl Properties {
                 settings.imply_isolation(isolation, cause);
             }
         }
-        let adaptive = match self.stream.get(&table::ADAPTIVE) {
-            Some(set) => self.stream.value(&table::ADAPTIVE).then_some(&set.source),
-            None => code.is_adaptive.then_some(&Source::Code),
-        };
-        policy::settle(&mut settings, &levels, adaptive);
+        policy::settle(&mut settings, &levels, self.adaptive_by(code.is_adaptive));
         let choice = isolation::most_specific(&levels, |it| it == &*table::THREAD_POOL_KEY);
         ResolvedCommand {
             settings,

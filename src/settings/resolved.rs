@@ -75,9 +75,14 @@ impl Resolved {
             .assign(&table::ISOLATION, isolation.into_value(), source);
     }
 
-    pub(super) fn imply(&mut self, switch: &'static Setting<bool>, is_on: bool, cause: Source) {
+    pub(super) fn imply<T: SettingType>(
+        &mut self,
+        setting: &'static Setting<T>,
+        value: T,
+        cause: Source,
+    ) {
         let source = Source::Follows(cause.into());
-        self.assigned.assign(switch, is_on.into_value(), source);
+        self.assigned.assign(setting, value.into_value(), source);
     }
 
     pub(super) fn mark_registry_adaptive(&mut self) {

@@ -1,7 +1,9 @@
 //! What a user sets holds exactly, and what is left unset is measured.
 
-use futures_util::future::join_all;
-use tokio::time::sleep;
+use std::sync::Arc;
+
+use futures_util::{future::join_all, poll};
+use tokio::{sync::RwLock, time::sleep};
 use tower_hystrix::{Command, CommandSettings, Error, Registry};
 
 use crate::ms;
@@ -107,4 +109,30 @@ async fn an_async_fallbacks_unset_limit_follows_the_commands() {
     assert_eq!(served(Registry::new().command("a")).await, 10);
     let fixed = Registry::adaptive().command_with("a", |it| it.max_concurrent_requests(40));
     assert_eq!(served(fixed.unwrap()).await, 40);
+}
+
+#[tokio::test]
+async fn a_burst_waits_for_a_pool_whose_queue_is_not_set() {
+    let served = async |registry: Registry| {
+        let patient = registry.command_with("hashing", |it| it.timeout(ms(600_000)));
+        let (command, gate) = (patient.unwrap(), Arc::new(RwLock::new(0_u8)));
+        let closed = gate.write().await;
+        let mut calls = Vec::new();
+        for _ in 0..1100 {
+            let gate = gate.clone();
+            let work = move || gate.blocking_read().checked_add(1).ok_or("overflow");
+            let mut call = Box::pin(command.run_blocking(work));
+            if poll!(&mut call).is_pending() {
+                calls.push(call);
+            }
+        }
+        drop(closed);
+        join_all(calls).await.iter().flatten().count()
+    };
+    assert_eq!(served(Registry::adaptive()).await, 1010);
+    assert_eq!(served(Registry::new()).await, 10);
+    let with_no_queue = Registry::adaptive();
+    let pool = with_no_queue.configure_thread_pool("hashing", |it| it.queue_size(0));
+    pool.unwrap();
+    assert_eq!(served(with_no_queue).await, 10);
 }

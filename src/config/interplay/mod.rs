@@ -113,6 +113,6 @@ pub(super) fn without_code(properties: &Properties, section: Section, key: &str)
             };
             properties.resolve_command(key, &code, |_| None).settings
         }
-        _ => properties.resolve(section, key, &code),
+        _ => properties.resolve(section, key, &code, false),
     }
 }
