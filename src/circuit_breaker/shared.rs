@@ -9,7 +9,7 @@ use std::{
 use tokio::sync::{Notify, broadcast};
 
 use super::{
-    Changes, CircuitSnapshot, CircuitState, Outage, StateChange,
+    ChangeCause, Changes, CircuitSnapshot, CircuitState, Outage, StateChange,
     health::Outcome,
     machine::{Force, Machine, Pass, Transition},
     running::RunningCalls,
@@ -410,7 +410,10 @@ fn log(
     }: &StateChange,
 ) {
     let breaker = &**name;
-    if *to == CircuitState::Open {
+    if matches!(cause, ChangeCause::Probing | ChangeCause::ProbeFailed) {
+        // These repeat for as long as an outage lasts.
+        tracing::debug!(target: "tower_hystrix::circuit_breaker", ?breaker, %from, %to, %cause, "circuit changed state");
+    } else if *to == CircuitState::Open {
         tracing::warn!(target: "tower_hystrix::circuit_breaker", ?breaker, %from, %to, %cause, "circuit changed state");
     } else {
         tracing::info!(target: "tower_hystrix::circuit_breaker", ?breaker, %from, %to, %cause, "circuit changed state");

@@ -105,6 +105,20 @@ async fn an_outage_is_a_few_lines_with_its_cause_that_count_every_error() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn five_minutes_of_outage_are_a_dozen_lines_with_the_breakers_own() {
+    for registry in [Registry::new(), Registry::adaptive()] {
+        let (log, users) = (Log::at(Level::INFO), registry.command("users"));
+        traffic(&users, 20, 5, |_| answer_after(5)).await;
+        traffic(&users, 20, 300, |_| broken()).await;
+        traffic(&users, 20, 30, |_| answer_after(5)).await;
+
+        let (changes, summaries) = (log.lines("circuit_breaker"), log.lines("command"));
+        assert_eq!(changes.len(), 2, "{changes:#?}");
+        assert!((5..=10).contains(&summaries.len()), "{summaries:#?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_new_symptom_is_news_but_only_once() {
     let (log, users) = (Log::at(Level::WARN), command(|it| it));
     traffic(&users, 20, 15, |_| broken()).await;
