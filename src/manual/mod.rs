@@ -18,7 +18,7 @@ macro_rules! pages {
 }
 
 pages! {
-    adaptive_limit: "adaptive-limit.md",
+    adaptive: "adaptive.md",
     architecture: "architecture.md",
     axum: "axum.md",
     circuit_breaker: "circuit-breaker.md",
@@ -42,6 +42,7 @@ pages! {
     layers: "layers.md",
     metrics: "metrics.md",
     performance: "performance.md",
+    priorities: "priorities.md",
     prometheus: "prometheus.md",
     properties: "properties.md",
     request_cache: "request-cache.md",
