@@ -20,7 +20,7 @@ const ROWS: &[&[&str]] = &[
     &["collapser"],
     &["registry"],
     &["config", "integration", "export", "dashboard"],
-    &["models"],
+    &["models", "manual"],
 ];
 
 /// The code of all files under `path`, without comments and `$crate` paths, which are for users.
