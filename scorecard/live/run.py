@@ -71,8 +71,8 @@ def arrivals(phases: list[Phase]) -> Iterator[float]:
 
 def launch(stack: ExitStack, *command: str | Path, output: Path | None = None) -> subprocess.Popen[bytes]:
     """Starts a process in a group of its own, which is killed as `stack` closes."""
-    stdout = stack.enter_context(open(output or os.devnull, "w"))
-    process = subprocess.Popen(command, stdout=stdout, stderr=subprocess.DEVNULL, start_new_session=True)
+    with open(output or os.devnull, "w") as stdout:
+        process = subprocess.Popen(command, stdout=stdout, stderr=subprocess.DEVNULL, start_new_session=True)
     stack.callback(process.wait)
     stack.callback(send, process, signal.SIGKILL)
     return process

@@ -41,6 +41,7 @@ pages! {
     last_good: "last-good.md",
     layers: "layers.md",
     metrics: "metrics.md",
+    scorecard: "scorecard.md",
     performance: "performance.md",
     priorities: "priorities.md",
     prometheus: "prometheus.md",

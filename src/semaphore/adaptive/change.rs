@@ -22,7 +22,7 @@ pub struct LimitChange {
 pub enum LimitCause {
     /// It fell, because calls were queueing in the dependency.
     Queueing,
-    /// It fell, because calls were timing out in the dependency's queue.
+    /// It fell, because no call was being answered in time.
     Timeouts,
     /// It fell for a moment of a long overload, to measure how long calls take with no queue.
     Measuring,
@@ -62,7 +62,7 @@ impl fmt::Display for LimitCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Queueing => "calls were queueing in the dependency",
-            Self::Timeouts => "calls were timing out in the dependency's queue",
+            Self::Timeouts => "no call was being answered in time",
             Self::Measuring => "it was measuring the latency with no queue",
             Self::Room => "the dependency had room for more",
             Self::Slower => "the dependency is slower, but not overloaded",

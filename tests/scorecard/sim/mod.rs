@@ -52,8 +52,7 @@ struct Clock {
 
 impl Clock {
     fn now(self) -> f64 {
-        ELAPSED.set(self.began.elapsed());
-        self.start + ELAPSED.get().as_secs_f64()
+        self.start + self.began.elapsed().as_secs_f64()
     }
 
     async fn wait_until(self, time: f64) {
@@ -61,7 +60,6 @@ impl Clock {
         if moment > Instant::now() {
             sleep_until(moment).await;
         }
-        self.now();
     }
 }
 
@@ -69,6 +67,9 @@ impl Clock {
 pub fn play(guard: Guard, row: Row, variation: Variation, seed: u64) -> f64 {
     ELAPSED.set(Duration::ZERO);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let began = std::time::Instant::now();
+    // A paused clock moves only while the runtime is parked.
+    runtime.on_thread_unpark(move || ELAPSED.set(Instant::now().into_std() - began));
     let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     let world = World::new(row, variation, seed);
     runtime.block_on(run(guard, world, variation.clients))
@@ -91,7 +92,7 @@ async fn run(guard: Guard, world: World, clients: usize) -> f64 {
         let call = call.made_at(clock.now());
         let (client, world) = (clients[call.client].clone(), world.clone());
         tokio::spawn(async move {
-            let (was_sent, is_served) = make(client, call, clock).await;
+            let (was_sent, is_served) = make(client, call).await;
             let mut world = world.lock().unwrap();
             world.record(call, was_sent, is_served, clock.now());
         });
@@ -104,7 +105,7 @@ async fn run(guard: Guard, world: World, clients: usize) -> f64 {
 }
 
 /// Gives whether the call reached the backend, and whether it was served.
-async fn make(client: Guarded, call: Call, clock: Clock) -> (bool, bool) {
+async fn make(client: Guarded, call: Call) -> (bool, bool) {
     let was_sent = Arc::<AtomicBool>::default();
     let request = Request {
         call,
@@ -114,12 +115,7 @@ async fn make(client: Guarded, call: Call, clock: Clock) -> (bool, bool) {
         true => Priority::Critical,
         false => Priority::Normal,
     };
-    let mut answer = priority.run(client.oneshot(request));
-    let result = std::future::poll_fn(|cx| {
-        clock.now();
-        std::pin::Pin::new(&mut answer).poll(cx)
-    });
-    let is_served = result.await.is_ok();
+    let is_served = priority.run(client.oneshot(request)).await.is_ok();
     (was_sent.load(Relaxed), is_served)
 }
 
