@@ -33,10 +33,12 @@ pub(crate) struct Terms {
 }
 
 impl<T> Finishing<T> {
-    /// `upload` tracks the request's body, if that is known to be still arriving.
+    /// `upload` tracks the request's body, if that is known to be still arriving. `why_failed`
+    /// words a result that comes too late for its caller, if it is a failure.
     pub(crate) fn start<F>(
         terms: Terms,
         upload: Option<Arc<Transfer>>,
+        why_failed: fn(T) -> Option<String>,
         start: impl FnOnce() -> F,
     ) -> Self
     where
@@ -46,6 +48,7 @@ impl<T> Finishing<T> {
         Self(Some(Box::pin(Watched {
             future: start(),
             terms,
+            why_failed,
             report: Report {
                 queued: None,
                 transfer: upload,
@@ -79,10 +82,11 @@ trait Work: Future + Send {
 }
 
 pin_project! {
-    struct Watched<F> {
+    struct Watched<F: Future> {
         #[pin]
         future: F,
         terms: Terms,
+        why_failed: fn(F::Output) -> Option<String>,
         report: Report,
         // The caller's context and span, saved during a poll because the drop may happen outside
         // them. `None` if the future has not been polled, or has panicked.
@@ -119,11 +123,21 @@ impl<F: Future + Send + 'static> Work for Watched<F> {
         };
         let (now, terms) = (Timestamp::now(), self.terms.clone());
         let until = terms.reprieve.ends_at(now, context.deadline.at);
-        // Without the rest of its request it cannot finish, and would only hold a permit.
-        let is_uploading = self.report.transfer().is_some_and(|it| it.is_uploading());
-        if until > now && !is_uploading {
+        // One that waits for the rest of its request cannot finish, and would only hold a permit.
+        let upload = self.report.transfer();
+        let is_stalled = upload.is_some_and(|it| it.waiting_for_caller_since().is_some());
+        if until > now && !is_stalled {
             let _span = span.enter();
-            let work = context.run(self.map(drop)).in_current_span();
+            let (command, why_failed) = (terms.command.clone(), self.why_failed);
+            let trace = move |result| {
+                tracing::debug!(
+                    target: remainder::TARGET,
+                    command = command.as_deref(),
+                    failure = why_failed(result),
+                    "the call ended after its caller had gone",
+                );
+            };
+            let work = context.run(self.map(trace)).in_current_span();
             remainder::run(Box::pin(work), now, until, terms);
         }
     }

@@ -21,7 +21,7 @@ use crate::{
     support::{OnDrop, Places, Timestamp},
 };
 
-const TARGET: &str = "tower_hystrix::call";
+pub(super) const TARGET: &str = "tower_hystrix::call";
 
 /// How many such calls may run in the whole process. A bulkhead usually limits them first, but a
 /// stack need not have one.
@@ -57,9 +57,7 @@ pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, te
         });
         let is_cut = timeout_at(until.to_instant(), steps).await.is_err();
         let (command, limit) = (terms.command.as_deref(), terms.reprieve.limit);
-        if !is_cut {
-            tracing::debug!(target: TARGET, command, "the call ended after its caller had gone");
-        } else if until - given_up >= limit {
+        if is_cut && until - given_up >= limit {
             let (limit, knob) = (Duration::from(limit), terms.knob);
             tracing::warn!(
                 target: TARGET,

@@ -2,11 +2,12 @@
 
 use std::task::{Context, Poll};
 
-use tower::Service;
+use tower::{BoxError, Service};
 
 use crate::{
     call::{Finishing, Terms},
     context::Reprieve,
+    metrics::why_failed,
     settings::{Resolved, table},
 };
 
@@ -31,7 +32,7 @@ pub(super) struct Uninterrupted<S> {
 
 impl<S, Req> Service<Req> for Uninterrupted<S>
 where
-    S: Service<Req, Future: Send + 'static>,
+    S: Service<Req, Future: Send + 'static, Error: Into<BoxError>>,
 {
     type Response = S::Response;
     type Error = S::Error;
@@ -42,6 +43,8 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        Finishing::start(self.terms.clone(), None, || self.inner.call(request))
+        Finishing::start(self.terms.clone(), None, why_failed, || {
+            self.inner.call(request)
+        })
     }
 }

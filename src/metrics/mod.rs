@@ -34,7 +34,7 @@ pub(crate) use recorder::Recorder;
 pub(crate) use request_log::LogEntry;
 pub use request_log::{LoggedCall, RequestLog};
 pub(crate) use tally::Tally;
-pub(crate) use trace::{fallback_span, trace_after};
+pub(crate) use trace::{fallback_span, trace_after, why_failed};
 pub(crate) use window::Window;
 
 /// How many buckets a window of counts has.

@@ -2,6 +2,7 @@
 //!
 //! Nothing is formatted unless a subscriber wants the event.
 
+use tower::BoxError;
 use tracing::Span;
 
 use super::{Event, cause_of};
@@ -40,4 +41,10 @@ pub(crate) fn trace_after(command: Option<&str>, error: &Error, event: Event) {
 pub(crate) fn fallback_span(error: &Error) -> Span {
     let command = error.command().unwrap_or_default();
     tracing::debug_span!(target: TARGET, "fallback", command, cause = cause_of(error, command))
+}
+
+/// The cause, if `result` is an error.
+pub(crate) fn why_failed<T>(result: Result<T, impl Into<BoxError>>) -> Option<String> {
+    let error = Error::from(result.err()?.into());
+    Some(cause_of(&error, error.command().unwrap_or_default()))
 }

@@ -284,6 +284,23 @@ async fn a_fallback_runs_in_a_span_and_gives_its_own_cause_if_it_fails() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failure_that_comes_after_its_timeout_is_an_event_with_its_cause() {
+    let (log, registry) = (Log::at(Level::DEBUG), Registry::adaptive());
+    let orders = registry.command_with("orders", |it| it.interrupt_on_timeout(false));
+    let write = async {
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        Err::<(), _>("disk full")
+    };
+    orders.unwrap().run(write).await.unwrap_err();
+    registry.drain(std::time::Duration::MAX).await.unwrap();
+    let last = log.lines("call").pop().unwrap();
+    assert!(
+        last.ends_with(r#"had gone command="orders" failure="disk full""#),
+        "{last}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_fallback_with_no_command_does_not_hide_the_error_either() {
     use tower::{Layer, ServiceExt, service_fn};
 

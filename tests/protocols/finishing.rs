@@ -207,6 +207,23 @@ async fn a_write_whose_body_has_stalled_is_dropped_at_once() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_write_that_does_not_wait_for_the_rest_of_its_body_finishes() {
+    let (registry, saved) = (Registry::adaptive(), Arc::new(Mutex::new(false)));
+    let mark = saved.clone();
+    let handler = async move |_unread: axum::body::Body| {
+        sleep(Duration::from_secs(3)).await;
+        *mark.lock().unwrap() = true;
+    };
+    let guard = HttpServerLayer::new(registry.command("api"));
+    let app = Router::new().route("/", any(handler)).layer(guard);
+    let (_sender, body) = upload();
+    let response = app.oneshot(Request::post("/").body(body).unwrap()).await;
+    assert_eq!(response.unwrap().status(), 504);
+    registry.drain(DAY).await.unwrap();
+    assert!(*saved.lock().unwrap());
+}
+
 #[tokio::test]
 async fn a_grpc_handler_finishes_only_if_its_method_is_named() {
     for (named, steps) in [(UNARY, &["order"][..]), (STREAM, &[])] {

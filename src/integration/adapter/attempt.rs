@@ -17,6 +17,7 @@ use crate::{
     call::Finishing,
     context::{Deadline, Report, Transfer},
     integration::body::Body,
+    metrics::why_failed,
     support::{AtomicNanos, Nanos, Timestamp},
 };
 
@@ -99,7 +100,16 @@ impl Attempt {
         let call = match self.options.terms(&request) {
             Some(terms) => {
                 let upload = self.transfer.get().cloned();
-                Either::Left(Finishing::start(terms, upload, || service.call(request)))
+                let why_failed = |result: Result<Response<B>, S::Error>| match result {
+                    Ok(late) => late
+                        .status()
+                        .is_server_error()
+                        .then(|| format!("HTTP {}", late.status())),
+                    error => why_failed(error),
+                };
+                Either::Left(Finishing::start(terms, upload, why_failed, || {
+                    service.call(request)
+                }))
             }
             None => Either::Right(service.call(request)),
         };

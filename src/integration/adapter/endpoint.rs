@@ -19,6 +19,7 @@ use crate::{
     call::Finishing,
     error::Error,
     integration::body::Body,
+    metrics::why_failed,
     support::{always_ready, opaque_debug},
 };
 
@@ -64,7 +65,7 @@ where
             };
             return match terms {
                 None => Either::Left(Box::pin(start())),
-                Some(terms) => Either::Right(Finishing::start(terms, None, start)),
+                Some(terms) => Either::Right(Finishing::start(terms, None, why_failed, start)),
             };
         }
         // The attempt begins at the first poll, because behind a `Buffer`, `call` runs without the

@@ -9,8 +9,8 @@ macro_rules! server_finishing {
         ///
         /// The client still gets its timeout or fallback on time. The handler goes on and keeps its
         /// permit, and the calls that it makes have their own timeouts in full, and not the
-        /// request's deadline. One whose request body is still arriving is dropped, as it could not
-        /// finish.
+        /// request's deadline. One that is waiting for more of its request's body is dropped, as
+        /// it could not finish.
         #[must_use]
         pub fn finish_if(
             mut self,
