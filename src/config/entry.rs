@@ -25,7 +25,8 @@ impl Place {
 
     pub(super) fn at(&self, line: usize) -> Self {
         Self {
-            line: Some(line),
+            // A command-line flag has no lines.
+            line: (!self.source.starts_with("--")).then_some(line),
             ..self.clone()
         }
     }

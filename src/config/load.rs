@@ -9,7 +9,7 @@ use super::{
     Config, ConfigError, ConfigFormat, Diagnostic, Severity,
     diagnostic::first_lines,
     entry::{Document, Entry, Place},
-    format, gateways,
+    feign, format, gateways,
     given::Given,
     interplay::{self, without_code},
     names::{
@@ -56,7 +56,7 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
     }
     let mut properties = given.evaluate(&mut placeholders, &mut found);
     let applied = gateways::apply(
-        entries,
+        entries.clone(),
         &given,
         &mut properties,
         &mut placeholders,
@@ -69,6 +69,7 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
     // A value that was refused has left a gap, which would only give false findings.
     if !has_error(&found) {
         interplay::check(&given, &properties, &mut found);
+        found.extend(feign::unreached_pools(entries, &given, &properties));
     }
 
     let applied: HashSet<_> = applied.iter().map(|entry| &entry.name).collect();
@@ -182,7 +183,10 @@ fn parse(
                 };
                 Ok(vec![pairs.iter().zip(1..).map(entry).collect()])
             }
-            Source::Environment => Ok(vec![environment::document(variables, rank)]),
+            Source::Environment => {
+                found.extend(unread::application_json(variables, rank));
+                Ok(vec![environment::document(variables, rank)])
+            }
         };
         match parsed {
             Ok(parsed) => documents.extend(parsed),

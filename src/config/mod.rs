@@ -5,6 +5,7 @@
 
 mod diagnostic;
 mod entry;
+mod feign;
 mod format;
 mod gateways;
 mod given;

@@ -55,7 +55,8 @@ impl Config {
         self.with(Source::File(path.to_string_lossy().into(), absolute))
     }
 
-    /// Adds the text of a file, as a configuration server sends it. Diagnostics call it `name`.
+    /// Adds the text of a file, as a configuration server sends it. Diagnostics call it `name`,
+    /// and add a line number unless `name` is a command-line flag such as `--adaptive`.
     pub fn text(
         self,
         name: impl Into<Arc<str>>,

@@ -1,11 +1,14 @@
-//! Hystrix keys that a load did not reach: in an inactive document, or in an unlisted file.
+//! Hystrix keys that a load did not reach: in an inactive document, an unlisted file or a variable.
 
 use super::{
     Config, ConfigFormat, Diagnostic, Severity,
     entry::{Document, Entry, Place},
     format,
     gateways::is_zuuls,
-    names::{Meaning, Names},
+    names::{
+        Meaning, Names,
+        environment::{self, Variables},
+    },
     profiles::Selection,
     sources::{self, Source},
 };
@@ -79,4 +82,14 @@ pub(super) fn profile_files(
             Diagnostic::at(Severity::Warning, &place, message)
         })
     })
+}
+
+/// Spring reads properties from the JSON in this variable. Its text is never shown: it holds passwords.
+pub(super) fn application_json(variables: &Variables, rank: usize) -> Option<Diagnostic> {
+    const NAME: &str = "SPRING_APPLICATION_JSON";
+    let message = "is not read; give each Hystrix property in it a variable of its own, or add its value with `Config::text` as YAML";
+    let place = Place::of(rank, environment::source_name(NAME));
+    variables
+        .contains_key(NAME)
+        .then(|| Diagnostic::at(Severity::Note, &place, message))
 }

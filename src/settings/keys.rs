@@ -18,7 +18,12 @@ pub(crate) fn key_in_group(group: &str, key: &str) -> String {
 ///
 /// Feign's `Client#method(Types)` has none, since Hystrix gives it nothing from `Client`.
 pub(crate) fn group_in_key(command_key: &str) -> Option<&str> {
-    let (group, key) = command_key.split_once('#')?;
-    let is_feigns = key.contains('(') && key.ends_with(')');
-    (!is_feigns).then_some(group)
+    let (group, _) = command_key.split_once('#')?;
+    (!is_feigns(command_key)).then_some(group)
+}
+
+/// Whether a command key has Feign's form, `Client#method(Types)`.
+pub(crate) fn is_feigns(command_key: &str) -> bool {
+    let method = command_key.split_once('#').map(|(_, method)| method);
+    method.is_some_and(|it| it.contains('(') && it.ends_with(')'))
 }

@@ -20,7 +20,7 @@ pub(crate) mod table;
 
 pub(crate) use assignments::{Assignment, Assignments, Source};
 pub use invalid::InvalidSetting;
-pub(crate) use keys::{DEFAULT_KEY, group_in_key, key_in_group, loose_key};
+pub(crate) use keys::{DEFAULT_KEY, group_in_key, is_feigns, key_in_group, loose_key};
 pub(crate) use properties::{CommandCode, Naming, Properties, ResolvedCommand};
 pub use property::{Isolation, Section};
 pub(crate) use property::{Kind, Property, Setting, SettingType, Standing, Value};

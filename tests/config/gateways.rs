@@ -107,6 +107,32 @@ fn ribbon_gives_the_timeout_only_under_zuul_and_where_hystrix_has_none() {
 }
 
 #[test]
+fn a_spelling_that_ribbon_ignored_is_ignored_with_a_warning() {
+    for name in ["ribbon.read-timeout", "users.ribbon.readTimeout"] {
+        let config = zuul(&format!("{name}=9000"));
+        assert_eq!(command(&config, "users", TIMEOUT), "4000");
+        assert_one(&config, Warning, 2, "Ribbon reads only `ReadTimeout`");
+    }
+}
+
+#[test]
+fn a_feign_clients_pool_needs_a_group_in_code() {
+    let notes = |line: &str| {
+        let pools = format!("{SIZE}=10\nhystrix.threadpool.user-service.coreSize=200");
+        let notes = all(&properties(&format!("{pools}\n{line}")), Note);
+        notes
+            .iter()
+            .filter(|it| it.message.contains(r#"`.group("user-service")`"#))
+            .count()
+    };
+    let method = "hystrix.command.UserClient#all()";
+    assert_eq!(notes("feign.hystrix.enabled=true"), 1);
+    assert_eq!(notes(&format!("{method}.{TIMEOUT}=4000")), 1);
+    assert_eq!(notes(&format!("{method}.{POOL}=user-service")), 0);
+    assert_eq!(notes(""), 0);
+}
+
+#[test]
 fn a_bad_value_is_an_error_only_where_it_is_used() {
     assert_one(&zuul("zuul.semaphore.max-semaphores=0"), Error, 2, "from 1");
     assert_one(&zuul("ribbon.ReadTimeout=5s"), Error, 2, "whole number");

@@ -153,6 +153,30 @@ fn the_policy_comes_from_a_variable_or_a_flag_that_files_outrank() {
 }
 
 #[test]
+fn the_flag_is_a_source_with_no_line() {
+    let (_, text) = run("explain a.yml --adaptive --all", &[("a.yml", "")], &[]);
+    assert!(
+        text.contains("--adaptive") && !text.contains("--adaptive:"),
+        "{text}"
+    );
+}
+
+#[test]
+fn springs_json_variable_is_said_to_be_unread_and_is_not_shown() {
+    let files = [("a.yml", "hystrix.threadpool.a.coreSize: 3")];
+    let variables = [("SPRING_APPLICATION_JSON", r#"{"hystrix.x": "S3"}"#)];
+    for (options, is_noted) in [("--env", true), ("", false)] {
+        let (_, text) = run(&format!("check a.yml {options}"), &files, &variables);
+        assert_eq!(
+            text.contains("SPRING_APPLICATION_JSON: note"),
+            is_noted,
+            "{text}"
+        );
+        assert!(!text.contains("S3"), "{text}");
+    }
+}
+
+#[test]
 fn zuuls_variables_apply() {
     let answer = explain("--env", "", &[("ZUUL_SEMAPHORE_MAX_SEMAPHORES", "70")]);
     assert_eq!(answer["command"]["default"][LIMIT]["value"], 70);

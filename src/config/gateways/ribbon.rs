@@ -13,10 +13,10 @@ use crate::{
 };
 
 const NAMES: [&str; 4] = [
-    "connecttimeout",
-    "readtimeout",
-    "maxautoretries",
-    "maxautoretriesnextserver",
+    "ConnectTimeout",
+    "ReadTimeout",
+    "MaxAutoRetries",
+    "MaxAutoRetriesNextServer",
 ];
 
 /// A value for each of [`NAMES`].
@@ -59,12 +59,25 @@ pub(super) fn apply<'a>(
     let mut services = BTreeMap::<&str, Lines<'a>>::new();
     for entry in entries {
         let (service, name) = match Vec::from_iter(entry.name.splitn(4, '.'))[..] {
-            ["ribbon", name] => (DEFAULT_KEY, relaxed(name)),
-            [service, "ribbon", name] => (service, relaxed(name)),
+            ["ribbon", name] => (DEFAULT_KEY, name),
+            [service, "ribbon", name] => (service, name),
             _ => continue,
         };
-        if let Some(at) = NAMES.iter().position(|known| *known == name) {
-            services.entry(service).or_default()[at] = Some(entry);
+        match NAMES
+            .iter()
+            .position(|known| relaxed(known) == relaxed(name))
+        {
+            Some(at) if NAMES[at] == name => services.entry(service).or_default()[at] = Some(entry),
+            // Ribbon asked for each name as it is spelt here, and Spring relaxes no name with capitals.
+            Some(at) => {
+                let message = format!(
+                    "has no effect, as in Java: Ribbon reads only `{}`",
+                    NAMES[at]
+                );
+                commands.used.push(entry);
+                commands.say(Severity::Warning, entry, message);
+            }
+            None => {}
         }
     }
 
