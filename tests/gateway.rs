@@ -3,6 +3,9 @@
 
 #[path = "../examples/gateway/forwarding.rs"]
 mod forwarding;
+#[allow(dead_code, reason = "only the program's path is needed")]
+#[path = "support/programs.rs"]
+mod programs;
 #[path = "../examples/gateway/proxy.rs"]
 mod proxy;
 
@@ -339,4 +342,20 @@ async fn a_refusal_passes_on_the_upstreams_retry_after() {
     let answer = OK.replace("200 OK", "503 Busy\r\nretry-after: 30");
     let (_, response) = gateway.exchange("GET /", "", &answer).await;
     assert_eq!(header(&response, "retry-after"), ["30"]);
+}
+
+#[tokio::test]
+async fn an_upstream_with_a_password_is_refused_and_not_shown() {
+    let program = programs::Gateway::build().await;
+    for start in ["http://bob", "http://", "https://bob", "bob"] {
+        let mut gateway = tokio::process::Command::new(&program);
+        gateway.args(["--upstream", &format!("{start}:hunter2@127.0.0.1:0")]);
+        let output = gateway.kill_on_drop(true).output().await.unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success());
+        assert!(
+            said.contains("--upstream") && !said.contains("hunter2"),
+            "{said}"
+        );
+    }
 }

@@ -36,8 +36,8 @@ pub fn parse_upstream(text: &str) -> Result<Url, &'static str> {
         "https" => Err(
             "this example is built without TLS; turn on reqwest's `rustls` feature in your copy",
         ),
-        "http" if url.query().is_none() && url.username().is_empty() => Ok(url),
-        "http" => Err("the URL can have a path, but no query or user name"),
+        "http" if url.query().is_none() && !url.authority().contains('@') => Ok(url),
+        "http" => Err("the URL can have a path, but no query, user name or password"),
         _ => Err("the URL must begin with http://"),
     }
 }

@@ -18,7 +18,6 @@ use std::{
 use axum::{Router, routing::get, serve::ListenerExt};
 use clap::Parser;
 use futures_util::FutureExt;
-use reqwest::Url;
 use tokio::{net::TcpListener, sync::oneshot, task::JoinHandle};
 use tower::BoxError;
 use tower_hystrix::{Config, Registry};
@@ -30,8 +29,9 @@ struct Options {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
     listen: String,
     /// The server to guard, such as http://127.0.0.1:8000
-    #[arg(long, value_name = "URL", value_parser = forwarding::parse_upstream)]
-    upstream: Option<Url>,
+    #[arg(long, value_name = "URL")]
+    // Not parsed by clap, whose refusal would quote a password in it.
+    upstream: Option<String>,
     /// Where the dashboard, /hystrix.stream and /metrics are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
     admin: String,
@@ -67,7 +67,11 @@ async fn run(options: Options) -> Result<(), BoxError> {
     let command = registry.command("upstream");
 
     let (upstream, demo) = match options.upstream {
-        Some(upstream) => (upstream, None),
+        Some(text) => (
+            forwarding::parse_upstream(&text)
+                .map_err(|why| format!("invalid --upstream: {why}"))?,
+            None,
+        ),
         None => demo::Upstream::start()
             .await
             .map(|demo| (demo.url.clone(), Some(demo)))?,
