@@ -47,6 +47,23 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} on {{ $labels.instance }} fail or are refused"
 
+      # With no timeout a call that hangs never ends, so no other alert counts it. The second test
+      # finds calls that pile up even if the usual ones are too slow for the gauge to tell them apart.
+      - alert: HystrixCallsHanging
+        expr: |
+          sum by (job, instance, command) (hystrix_calls_running)
+          and (
+            sum by (job, instance, command) (hystrix_calls_hanging) > 0
+            or
+            sum by (job, instance, command) (delta(hystrix_calls_running[5m]))
+              > clamp_min(sum by (job, instance, command) (increase(hystrix_calls_total[5m])) / 4, 10)
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Calls to {{ $labels.command }} on {{ $labels.instance }} hang, and {{ $value }} are running"
+
       - alert: HystrixFallbackFailing
         expr: |
           sum by (job, instance, command) (rate(hystrix_events_total{event=~"fallback_(failure|rejection)"}[5m]))

@@ -73,7 +73,7 @@ impl fmt::Display for ChangeCause {
             Self::Probing => "sleep window over",
             Self::ProbeFailed => "probe failed",
             Self::ProbeSucceeded => "probe succeeded",
-            Self::Forced => "set by hand",
+            Self::Forced => "set by code or configuration",
         })
     }
 }

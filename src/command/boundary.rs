@@ -14,7 +14,7 @@ use crate::{
     call::Dispatch,
     context::{Counting, Stacked, Unfinished},
     error::Error,
-    metrics::{Parts, Recorder},
+    metrics::{Monitored, Parts, Recorder},
     support::{Flag, OnDrop, Timestamp, watch_for_panic},
 };
 
@@ -74,7 +74,7 @@ impl<S> Boundary<S> {
             && is_innermost
             && let Some(fault) = command.experiment.draw(self.command.key())
         {
-            let stay = Stay::begin(command.recorder.clone(), self.parts);
+            let stay = Stay::begin(&self.command, self.parts);
             self.fault = Some(Box::pin(async move {
                 let _running = stay;
                 fault.suffer().await
@@ -108,7 +108,7 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        let stay = Stay::begin(self.command.0.recorder.clone(), self.parts);
+        let stay = Stay::begin(&self.command, self.parts);
         let _counting = stay.hide_command();
         let call = Dispatch::start(&mut self.inner, request);
         BoundaryFuture { call, stay }
@@ -159,11 +159,15 @@ struct Stay {
 
 impl Stay {
     #[inline]
-    fn begin(recorder: Arc<Recorder>, parts: Parts) -> Self {
+    fn begin(command: &Command, parts: Parts) -> Self {
+        let recorder = command.0.recorder.clone();
         let is_running = parts.overlaps(Parts::BULKHEAD);
         if is_running {
             let now = Stacked::outside().map_or_else(Timestamp::now, |it| it.started);
-            recorder.concurrency.advance(now);
+            // In a hang no call ends, so those that begin must tell the log.
+            recorder
+                .concurrency
+                .advance_and(now, || command.report_hang(now));
             recorder.concurrency.enter();
         }
         Self {

@@ -34,7 +34,7 @@ pub struct CommandSnapshot {
     pub isolation: Isolation,
     /// How it is doing now, and why.
     pub diagnosis: Diagnosis,
-    /// Its last five distinct errors, newest first.
+    /// Its last five distinct errors and those of its fallback, newest first.
     pub recent_errors: Vec<RecentError>,
     /// Its breaker.
     pub circuit: CircuitSnapshot,
@@ -86,6 +86,10 @@ impl Command {
         let (inner, current, now) = (&*self.0, self.0.current.load(), Timestamp::now());
         let (rolling, total) = inner.recorder.counts(now);
         let (diagnosis, recent_errors) = self.diagnose(now);
+        if diagnosis.hanging > 0 {
+            // Every caller may be stuck, and then no call is left to tell the log.
+            self.summarize(now);
+        }
         CommandSnapshot {
             diagnosis,
             recent_errors,
@@ -134,11 +138,37 @@ impl Monitored for Command {
     }
 
     fn facts(&self, now: Timestamp) -> Facts {
-        let silence = self.recorder().concurrency.silence(now);
         Facts {
             is_in_use: !self.is_idle(now) || self.recorder().open_streams.taken() > 0,
             circuit: circuit_facts(&self.0.breaker.snapshot()),
-            silence: silence.map_or(Silence::Usual, |length| weigh_silence(self, length)),
+            silence: weigh_silence(self, now),
+        }
+    }
+
+    fn admitted(&self) -> u64 {
+        self.recorder().departed() + self.recorder().concurrency.current() as u64
+    }
+
+    fn hanging(&self, now: Timestamp) -> u64 {
+        let recorder = self.recorder();
+        let running = recorder.concurrency.current() as u64;
+        let silence = recorder.concurrency.silence(now);
+        if silence >= Some(SOONEST_HUNG) && weigh_silence(self, now) == Silence::Hung {
+            return running;
+        }
+        // A timeout ends the calls that hang among others that do not, and counts them.
+        if running == 0 || self.current_timeout().finite().is_some() {
+            return 0;
+        }
+        // Calls are not timed while they run. But if more had been admitted by some time than have
+        // departed by now, the rest have been running since then.
+        let older_than = |age: Nanos| {
+            let admitted = recorder.monitor.admitted_by(now - age);
+            admitted.saturating_sub(recorder.departed()).min(running)
+        };
+        match older_than(SOONEST_HUNG) {
+            0 => 0,
+            _ => older_than(overdue_after(self).max(SOONEST_HUNG)),
         }
     }
 
@@ -167,14 +197,21 @@ fn circuit_facts(circuit: &CircuitSnapshot) -> Circuit {
     }
 }
 
-fn weigh_silence(command: &Command, length: Nanos) -> Silence {
+fn overdue_after(command: &Command) -> Nanos {
     let timeout = command.current_timeout();
-    let overdue = match command.0.breaker.history().slowest_success {
+    match command.0.breaker.history().slowest_success {
         Some(slowest) => overdue_beside(slowest),
         None => timeout.finite().unwrap_or(HUNG_FROM_THE_START),
+    }
+}
+
+fn weigh_silence(command: &Command, now: Timestamp) -> Silence {
+    let Some(length) = command.recorder().concurrency.silence(now) else {
+        return Silence::Usual;
     };
+    let timeout = command.current_timeout();
     match length {
-        _ if length < overdue => Silence::Usual,
+        _ if length < overdue_after(command) => Silence::Usual,
         // Past the timeout, either calls have timed out and say so, or they are long uploads.
         _ if length < SOONEST_HUNG || length >= timeout => Silence::Overdue,
         _ => Silence::Hung,

@@ -34,6 +34,9 @@ fn diagnosis(diagnosis: Diagnosis) -> Value {
         "calls": diagnosis.calls,
         "errors": diagnosis.errors,
     };
+    if diagnosis.hanging > 0 {
+        described["hanging"] = diagnosis.hanging.into();
+    }
     if let Some(symptom) = diagnosis.symptom {
         described["symptom"] = symptom.to_string().into();
     }

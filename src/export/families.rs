@@ -36,6 +36,7 @@ families! {
     Gauge CIRCUIT_SLOW_CALLS = "circuit_slow_calls", "Calls in the breaker's window that were slow.";
     Gauge CIRCUIT_FAILURES_IN_A_ROW = "circuit_consecutive_failures", "Errors since the breaker's last success.";
     Gauge RUNNING = "calls_running", "Calls that are past the bulkhead and have not ended.";
+    Gauge HANGING = "calls_hanging", "Running calls that have had no answer for much longer than usual.";
     Gauge PEAK_RUNNING = "calls_running_peak", "The most calls that ran at once in the rolling window.";
     Gauge PERMITS = "semaphore_permits_in_use", "Permits of the semaphore that are taken.";
     Gauge PERMIT_LIMIT = "semaphore_permit_limit", "How many permits the semaphore has now.";

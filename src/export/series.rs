@@ -124,6 +124,7 @@ impl Subject {
             circuit.consecutive_failures.into(),
         );
         this.add(&families::RUNNING, command.running as f64);
+        this.add(&families::HANGING, command.diagnosis.hanging as f64);
         this.add(&families::PEAK_RUNNING, command.peak_running as f64);
         this.add(&families::PERMITS, command.permits_in_use as f64);
         this.add(&families::PERMIT_LIMIT, command.permit_limit as f64);

@@ -116,12 +116,24 @@ fn hide_secrets(text: &str, line: &mut String) {
     while let Some((start, end)) = next_secret(text) {
         kept.push_str(&text[..start]);
         kept.push(HIDDEN);
-        text = &text[end..];
+        text = &text[start + before_closing_bracket(&kept, &text[start..end])..];
     }
     kept.push_str(text);
     for (index, word) in kept.split(' ').enumerate() {
         line.extend((index > 0).then_some(' '));
         hide_in_address(word, line);
+    }
+}
+
+/// The length of `secret` without a bracket at its end that closes one in the text `before` it.
+fn before_closing_bracket(before: &str, secret: &str) -> usize {
+    let bare = secret.trim_end_matches([',', '.', ':', ';']);
+    let closes = |&(open, close): &(char, char)| {
+        bare.ends_with(close) && before.rfind(open) > before.rfind(close)
+    };
+    match [('(', ')'), ('[', ']'), ('<', '>')].iter().any(closes) {
+        true => bare.len() - 1,
+        false => secret.len(),
     }
 }
 

@@ -36,7 +36,15 @@ impl Concurrency {
     /// Must run shortly before each change, so that a peak lands in the right bucket.
     #[inline]
     pub(crate) fn advance(&self, now: Timestamp) {
-        self.window.advance(now, || self.mark());
+        self.advance_and(now, || ());
+    }
+
+    /// The same, and calls `at_new_bucket` if one begins.
+    #[inline]
+    pub(crate) fn advance_and(&self, now: Timestamp, at_new_bucket: impl FnOnce()) {
+        if self.window.advance(now, || self.mark()) {
+            at_new_bucket();
+        }
         if self.current() == 0 {
             self.end_silence(now);
         }

@@ -3,9 +3,12 @@
 use std::{fmt, time::SystemTime};
 
 use super::{Event, Outcomes, RecentError};
+use crate::support::Nanos;
 
 const FAILING_PERCENT: u64 = 25;
 const DEGRADED_PERCENT: u64 = 2;
+/// Other errors may come this long before the first rejection that they lead to.
+const BEFORE_REJECTIONS: Nanos = Nanos::from_millis(2000);
 
 /// How a command or a collapser is doing now, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +24,7 @@ pub enum Condition {
     Degraded,
     /// At least 2% of calls go wrong, mostly because the bulkhead refuses them.
     Overloaded,
-    /// At least 25% of calls go wrong, or all of them hang.
+    /// At least 25% of calls go wrong or hang, or none is answered.
     Failing,
     /// The circuit is half-open.
     HalfOpen,
@@ -67,7 +70,7 @@ pub enum Symptom {
     Failures,
     /// Calls time out.
     Timeouts,
-    /// Calls are running, and none has been answered for much longer than usual.
+    /// Calls have been running with no answer for much longer than usual.
     Hanging,
     /// The dependency answers, but more calls come than the bulkhead admits.
     Rejections,
@@ -127,6 +130,8 @@ pub struct Diagnosis {
     pub calls: u64,
     /// How many of those failed, timed out, were rejected or were short-circuited.
     pub errors: u64,
+    /// How many calls hang, at least. They have not ended, so they are not among `calls`.
+    pub hanging: u64,
 }
 
 /// What a diagnosis needs to know besides the counts of calls.
@@ -166,6 +171,7 @@ impl Diagnosis {
     pub(crate) fn of(
         mut present: Outcomes,
         window: Outcomes,
+        hanging: u64,
         errors: &[RecentError],
         facts: Facts,
     ) -> Self {
@@ -182,8 +188,16 @@ impl Diagnosis {
             0 => Symptom::Hanging,
             _ => Symptom::Timeouts,
         };
-        let by_share = Condition::of(present);
-        let symptom = Symptom::of_calls(present).filter(|_| by_share.is_trouble());
+        // A call that hangs weighs as much as one that has timed out, for as long as it hangs.
+        let by_share = Condition::of(Outcomes {
+            timed_out: present.timed_out + hanging,
+            ..present
+        });
+        let symptom = match hanging > present.errors() {
+            true => Some(Symptom::Hanging),
+            false => Symptom::of_calls(present),
+        };
+        let symptom = symptom.filter(|_| by_share.is_trouble());
         let (condition, symptom) = match (facts.circuit, facts.silence, symptom) {
             (Circuit::ForcedOpen, ..) => (Condition::Open, Some(Symptom::Forced)),
             (
@@ -210,26 +224,29 @@ impl Diagnosis {
             symptom,
             calls: present.calls(),
             errors: present.errors(),
+            hanging,
         }
     }
 
-    /// The newest of `errors` that shows the symptom. With no symptom, any will do.
-    pub(crate) fn example<'a>(&self, errors: &'a [RecentError]) -> Option<&'a RecentError> {
-        let shows_it = |error: &&RecentError| Symptom::of_event(error.event) == self.symptom;
-        match self.symptom {
-            Some(_) => errors.iter().find(shows_it),
-            None => errors.first(),
-        }
+    /// The newest of `errors` that shows the symptom. With no symptom, any call's will do.
+    pub(crate) fn example<'a>(
+        &self,
+        errors: impl IntoIterator<Item = &'a RecentError>,
+    ) -> Option<&'a RecentError> {
+        errors.into_iter().find(|error| {
+            let shown = Symptom::of_event(error.event);
+            shown.is_some() && (self.symptom.is_none() || self.symptom == shown)
+        })
     }
 }
 
 /// The symptom of an open circuit: how its last probe failed or, before any probe, why it opened.
 fn last_seen(errors: &[RecentError]) -> Option<Symptom> {
-    let newest = errors
-        .iter()
-        .find(|it| Symptom::of_event(it.event).is_some())?;
+    let newest = errors.first()?;
     // As in a closed circuit, rejections are the symptom only if no other error came with them.
-    let beside = errors.iter().filter(|it| it.last_at >= newest.first_at);
+    let beside = errors
+        .iter()
+        .filter(|it| it.last + BEFORE_REJECTIONS >= newest.first);
     let mut symptoms = beside.filter_map(|it| Symptom::of_event(it.event));
     symptoms
         .find(|&symptom| symptom != Symptom::Rejections)

@@ -135,6 +135,7 @@ impl EventCounts {
             timed_out: self[Event::Timeout],
             rejected: self[Event::SemaphoreRejected] + self[Event::ThreadPoolRejected],
             short_circuited: self[Event::ShortCircuited],
+            fallback_failed: self[Event::FallbackFailure] + self[Event::FallbackRejection],
         }
     }
 }

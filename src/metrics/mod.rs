@@ -8,6 +8,7 @@ mod histogram;
 mod limit_advice;
 mod marker;
 mod monitor;
+mod named_causes;
 mod outcomes;
 mod receipt;
 mod recent_errors;

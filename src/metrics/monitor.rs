@@ -1,10 +1,14 @@
 //! Keeps what a diagnosis needs, and writes the log's summaries.
 //!
-//! It has no task or timer: the first call to end in each slice of time does the work.
+//! It has no task or timer: the first call to end in each slice of time does the work. While
+//! calls hang, so do calls that begin, and snapshots.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicI64, Ordering::Relaxed},
+use std::{
+    cmp::Reverse,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
 };
 
 use super::{
@@ -27,6 +31,8 @@ pub(crate) struct Monitor {
 struct State {
     slices: Slices,
     errors: RecentErrors,
+    /// Kept apart, so that they never push out what the fallback was needed for.
+    fallback_errors: RecentErrors,
     /// The kind of the last rejection whose message was formatted in this slice of time.
     worded_rejection: Option<Event>,
     summaries: Summaries,
@@ -40,6 +46,16 @@ pub(crate) trait Monitored {
     fn totals(&self) -> Outcomes;
     fn rolling_window(&self) -> Nanos;
     fn facts(&self, now: Timestamp) -> Facts;
+
+    /// How many calls it has admitted since it was made.
+    fn admitted(&self) -> u64 {
+        0
+    }
+
+    /// How many calls have been running for much longer than usual, at least. Allocates nothing.
+    fn hanging(&self, _now: Timestamp) -> u64 {
+        0
+    }
 
     /// Whether its semaphore is full, at a limit that nobody chose and that does not adapt.
     fn is_at_built_in_limit(&self) -> bool {
@@ -62,17 +78,25 @@ pub(crate) trait Monitored {
             return;
         }
         let totals = self.totals();
-        state.slices.begin(now, totals);
+        state.slices.begin(now, totals, self.admitted());
         state.worded_rejection = None;
         monitor.slice_end.store((now + SLICE).0, Relaxed);
         let may_have_news = state.summaries.may_have_news(totals);
         let is_advice_due = state.limit_advice.is_due(totals);
         drop(state);
-        if may_have_news {
+        if may_have_news || self.hanging(now) > 0 {
             self.summarize(now);
         }
         if is_advice_due {
             LimitAdvice::write(self.monitored_key());
+        }
+    }
+
+    /// Writes the summary that is due, if calls hang.
+    #[cold]
+    fn report_hang(&self, now: Timestamp) {
+        if self.hanging(now) > 0 {
+            self.summarize(now);
         }
     }
 
@@ -108,22 +132,25 @@ pub(crate) trait Monitored {
         }
     }
 
-    /// How it is doing, and its last few errors.
+    /// How it is doing, and the last few errors of its calls and fallbacks, newest first.
     fn diagnose(&self, now: Timestamp) -> (Diagnosis, Vec<RecentError>) {
         let (facts, window) = (self.facts(now), self.rolling_window());
+        let hanging = self.hanging(now);
         let state = lock(&self.monitor().state);
         let (present, whole) = state.slices.read(now, self.totals(), window);
-        let errors = state.errors.0.clone();
-        (Diagnosis::of(present, whole, &errors, facts), errors)
+        let diagnosis = Diagnosis::of(present, whole, hanging, &state.errors.0, facts);
+        let mut errors = [&state.errors.0[..], &state.fallback_errors.0].concat();
+        errors.sort_by_key(|it| Reverse(it.last_at));
+        (diagnosis, errors)
     }
 
     fn summarize(&self, now: Timestamp) {
         let (diagnosis, errors) = self.diagnose(now);
         let mut state = lock(&self.monitor().state);
-        let summary = state.summaries.next(now, self.totals(), diagnosis);
+        let summary = state.summaries.next(now, self.totals(), diagnosis, &errors);
         drop(state);
         if let Some(summary) = summary {
-            summary.write(self.monitored_key(), &errors);
+            summary.write(self.monitored_key());
         }
     }
 }
@@ -135,10 +162,28 @@ impl Monitor {
             state: Mutex::new(State {
                 slices: Slices::new(),
                 errors: RecentErrors::default(),
+                fallback_errors: RecentErrors::default(),
                 worded_rejection: None,
                 summaries: Summaries::new(),
                 limit_advice: LimitAdvice::default(),
             }),
         }
+    }
+
+    /// Notes why a fallback gave no answer.
+    #[cold]
+    pub(super) fn explain_fallback(&self, event: Event, cause: impl Fn() -> String) {
+        // Refusing must stay cheap, so a rejection's message is formatted only once.
+        let is_repeat = event == Event::FallbackRejection
+            && (lock(&self.state).fallback_errors).repeat(|it| it.event == event);
+        if !is_repeat {
+            let cause = cause();
+            lock(&self.state).fallback_errors.add(event, &cause);
+        }
+    }
+
+    /// How many calls had been admitted by `time`, at least. It remembers about ten seconds.
+    pub(crate) fn admitted_by(&self, time: Timestamp) -> u64 {
+        lock(&self.state).slices.admitted_by(time)
     }
 }

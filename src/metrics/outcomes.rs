@@ -22,6 +22,8 @@ pub(crate) struct Outcomes {
     pub(crate) timed_out: u64,
     pub(crate) rejected: u64,
     pub(crate) short_circuited: u64,
+    /// How many of the errors had a fallback that failed or was refused.
+    pub(crate) fallback_failed: u64,
 }
 
 impl Outcomes {
@@ -40,6 +42,7 @@ impl Outcomes {
             timed_out: by(self.timed_out, other.timed_out),
             rejected: by(self.rejected, other.rejected),
             short_circuited: by(self.short_circuited, other.short_circuited),
+            fallback_failed: by(self.fallback_failed, other.fallback_failed),
         }
     }
 
@@ -66,18 +69,36 @@ impl Sub for Outcomes {
     }
 }
 
-/// When each of the last slices began, and the totals then. There are none while no call ends.
+#[derive(Clone, Copy, Debug)]
+struct Slice {
+    begun: Timestamp,
+    /// The totals then.
+    before: Outcomes,
+    admitted_before: u64,
+}
+
+/// The last slices, newest first. There are none while no call ends.
 #[derive(Debug)]
-pub(super) struct Slices(VecDeque<(Timestamp, Outcomes)>);
+pub(super) struct Slices(VecDeque<Slice>);
 
 impl Slices {
     pub(super) fn new() -> Self {
         Self(VecDeque::with_capacity(SLICES))
     }
 
-    pub(super) fn begin(&mut self, now: Timestamp, totals: Outcomes) {
+    pub(super) fn begin(&mut self, now: Timestamp, totals: Outcomes, admitted: u64) {
         self.0.truncate(SLICES - 1);
-        self.0.push_front((now, totals));
+        self.0.push_front(Slice {
+            begun: now,
+            before: totals,
+            admitted_before: admitted,
+        });
+    }
+
+    /// How many calls had been admitted by `time`, at least.
+    pub(super) fn admitted_by(&self, time: Timestamp) -> u64 {
+        let slice = self.0.iter().find(|it| it.begun <= time);
+        slice.map_or(0, |it| it.admitted_before)
     }
 
     /// The calls of the present, and all that ended within `window`.
@@ -90,8 +111,8 @@ impl Slices {
         totals: Outcomes,
         window: Nanos,
     ) -> (Outcomes, Outcomes) {
-        let within = self.0.iter().take_while(|(begun, _)| now - *begun < window);
-        let spans = within.map(|&(begun, before)| (now - begun, totals - before));
+        let within = self.0.iter().take_while(|it| now - it.begun < window);
+        let spans = within.map(|it| (now - it.begun, totals - it.before));
         let whole = spans.clone().last().unwrap_or_default().1;
         let is_enough = |calls: &Outcomes| calls.errors() >= ENOUGH_ERRORS;
         let is_present = |&(length, calls): &(Nanos, Outcomes)| {

@@ -1,12 +1,17 @@
 //! The last few distinct errors of a command.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::SystemTime,
+};
 
 use super::Event;
+use crate::support::Timestamp;
 
-const KEPT: usize = 5;
+pub(super) const KEPT: usize = 5;
 
-/// One of the last five distinct errors, and how often it has come.
+/// One of the last five distinct errors of a command or of its fallback, and how often it has come.
 ///
 /// Errors that differ only in words with digits, such as ids and times, count as one. Bad requests
 /// and short circuits are not kept.
@@ -24,6 +29,19 @@ pub struct RecentError {
     pub first_at: SystemTime,
     /// When the latest came.
     pub last_at: SystemTime,
+    /// The same two moments, by the clock that calls are timed with.
+    pub(super) first: Timestamp,
+    pub(super) last: Timestamp,
+}
+
+impl RecentError {
+    /// Equal for errors that count as one.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.event as usize).hash(&mut hasher);
+        words(&self.cause).for_each(|word| word.hash(&mut hasher));
+        hasher.finish()
+    }
 }
 
 /// Newest first. It takes no memory until the first error.
@@ -34,7 +52,7 @@ impl RecentErrors {
     pub(super) fn add(&mut self, event: Event, cause: &str) {
         let is_same = |it: &RecentError| it.event == event && words(&it.cause).eq(words(cause));
         if !self.repeat(is_same) {
-            let now = SystemTime::now();
+            let (now, moment) = (SystemTime::now(), Timestamp::now());
             self.0.truncate(KEPT - 1);
             self.0.reserve_exact(1);
             let error = RecentError {
@@ -43,6 +61,8 @@ impl RecentErrors {
                 count: 1,
                 first_at: now,
                 last_at: now,
+                first: moment,
+                last: moment,
             };
             self.0.insert(0, error);
         } else if *self.0[0].cause != *cause {
@@ -58,6 +78,7 @@ impl RecentErrors {
         self.0[..=index].rotate_right(1);
         self.0[0].count += 1;
         self.0[0].last_at = SystemTime::now();
+        self.0[0].last = Timestamp::now();
         true
     }
 }

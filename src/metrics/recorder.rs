@@ -7,7 +7,8 @@ use std::sync::{
 
 use super::{
     COUNT_BUCKETS, Concurrency, Event, EventCounts, Latencies, LogEntry, Monitor, Outcomes,
-    Receipt, Tally, event::EVENTS, histogram::Histogram, marker::is_counted_outside, trace_after,
+    Receipt, Tally, cause_of, event::EVENTS, histogram::Histogram, marker::is_counted_outside,
+    trace_after,
 };
 use crate::{
     context::Priority,
@@ -136,6 +137,10 @@ impl Recorder {
     /// Adds an event, such as a fallback's, to the call that ended in `error`.
     pub(crate) fn record_after(&self, error: &Error, event: Event) {
         trace_after(Some(&self.name), error, event);
+        if matches!(event, Event::FallbackFailure | Event::FallbackRejection) {
+            let cause = || cause_of(error.fallback_error().unwrap_or(error), &self.name);
+            self.monitor.explain_fallback(event, cause);
+        }
         let receipt = Receipt::of(error, self);
         if receipt.is_some() || !is_counted_outside(self.id) {
             self.record(
@@ -168,6 +173,15 @@ impl Recorder {
 
     pub(crate) fn totals(&self) -> Outcomes {
         EventCounts(self.events.totals()).outcomes()
+    }
+
+    /// How many calls were admitted and are no longer running.
+    pub(crate) fn departed(&self) -> u64 {
+        let totals = EventCounts(self.events.totals());
+        let outcomes = totals.outcomes();
+        let never_ran =
+            outcomes.rejected + outcomes.short_circuited + totals[Event::ResponseFromCache];
+        totals.calls() - never_ran + self.open_streams.taken() as u64
     }
 
     pub(crate) fn rejected_by_priority(&self) -> [u64; Priority::ALL.len()] {

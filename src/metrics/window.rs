@@ -83,11 +83,14 @@ impl<T: Copy, const N: usize> SharedWindow<T, N> {
         }
     }
 
+    /// Returns whether a bucket had ended.
     #[inline]
-    pub(super) fn advance(&self, now: Timestamp, mark: impl FnMut() -> T) {
-        if now.0 >= self.bucket_end.load(Ordering::Acquire) {
+    pub(super) fn advance(&self, now: Timestamp, mark: impl FnMut() -> T) -> bool {
+        let has_ended = now.0 >= self.bucket_end.load(Ordering::Acquire);
+        if has_ended {
             self.advance_then(now, mark, |_| ());
         }
+        has_ended
     }
 
     #[cold]

@@ -28,7 +28,7 @@ test("in each phase of the demo, the page has that phase's words", async (contex
   const gateway = await startGateway("--forever");
   context.after(gateway.kill);
   await visitWith(browser, gateway.dashboard, async (page) => {
-    const words = page.locator('#summary, [data-slot="status"], [data-slot="cause"]');
+    const words = page.locator('#summary, [data-slot="status"], .cause');
     const unseen = new Map(Object.entries(PHASES));
     const seen = new Set();
     for (const end = Date.now() + 240_000; unseen.size > 0; await sleep(100)) {

@@ -167,7 +167,9 @@ test("among 500 commands the worst comes first, and the rest can be found", asyn
     await tile(page, "service-321").click();
     await page.reload();
     await page.getByRole("dialog", { name: "service-321" }).getByText("Last errors").waitFor();
+    await page.locator('button[aria-label="service-321"]').waitFor({ state: "attached" });
     await page.keyboard.press("Escape");
+    await page.locator('button[aria-label="service-321"]:focus').waitFor();
     assert.equal(await page.getByLabel("Filter").inputValue(), "service-32");
     assert.deepEqual((await names(page)).slice(0, 2), ["service-321", "service-32"]);
   });
@@ -175,14 +177,17 @@ test("among 500 commands the worst comes first, and the rest can be found", asyn
 
 test("long keys fit a phone, and the details say when the server is gone", async () => {
   const keys = ["long".repeat(75), "InventoryReservationClient#reserveItemsForOrder(String,ReservationRequest)"];
-  await control("phone", "call", keys.map((command) => ({ command, count: 25, failing: 1, error: "x".repeat(500) })));
+  const error = `${"x".repeat(500)}: Connection refused`;
+  await control("phone", "call", keys.map((command) => ({ command, count: 25, failing: 1, error })));
   const line = await cable();
   await visit(`${line.url}/phone`, async (page) => {
     await page.setViewportSize({ width: 340, height: 640 });
     const details = page.getByRole("dialog");
     for (const key of keys) {
       await page.keyboard.press("Escape");
-      await shows(tile(page, key), { badge: "open" });
+      await shows(tile(page, key), { badge: "open", cause: "Connection refused" });
+      const cause = tile(page, key).locator('[data-slot="cause"]');
+      assert.ok(await cause.evaluate((node) => node.scrollHeight <= node.clientHeight));
       assert.ok(await page.locator("html").evaluate((node) => node.scrollWidth <= node.clientWidth));
       await page.getByRole("button", { name: key }).press("Enter");
       await details.getByText("Last errors").waitFor();
@@ -190,13 +195,17 @@ test("long keys fit a phone, and the details say when the server is gone", async
       assert.ok(await details.locator("header").evaluate((node) => node.clientHeight < 120));
     }
     await details.evaluate((node) => node.scrollTo(0, 800));
-    line.cut();
+    line.cutAt("part=details");
+    await details.getByText(/^Not up to date/).waitFor();
+    const errors = details.locator("section", { hasText: "Connection refused" });
+    assert.equal(await errors.evaluate((node) => getComputedStyle(node).filter), "grayscale(1)");
     await page.getByRole("alert").waitFor();
     const isOnTop = await page.getByRole("alert").evaluate((node) => {
       const { x, y } = node.getBoundingClientRect();
       return document.elementFromPoint(x + 20, y + 10) === node;
     });
     assert.ok(isOnTop);
+    assert.ok(await errors.isVisible());
   });
 });
 
@@ -212,7 +221,7 @@ hystrix.command.reprots.circuitBreaker.forceOpen=true`;
   ]);
   await control("quiet", "traffic", [{ command: "reports", count: 1, millis: 3_600_000 }]);
   await visit(`${SITE}/quiet`, async (page) => {
-    await shows(tile(page, "reports"), { status: /^Hanging · \d+ calls? running, none answered$/ });
+    await shows(tile(page, "reports"), { status: /^Hanging · \d+ calls? with no answer$/, shareOf: "hanging now" });
     await shows(tile(page, "prices"), { status: /^Overloaded · 87% of lookups refused/ });
     assert.deepEqual(await page.locator("#summary li").allTextContents(), ["1 failing", "1 overloaded", "1 healthy"]);
     await page.locator("#warning-first").getByText("hystrix.command.reprots").waitFor();

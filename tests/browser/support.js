@@ -105,19 +105,27 @@ export async function cable() {
   /** @type {import("node:net").Socket[]} */
   const sockets = [];
   let isCut = false;
+  /** @type {string | null} */
+  let fatalText = null;
+  const cut = () => {
+    isCut = true;
+    for (const socket of sockets.splice(0)) socket.destroy();
+  };
   const server = createServer((near) => {
     if (isCut) return void near.destroy();
     const far = connect(Number(new URL(SITE).port), "127.0.0.1");
     for (const end of [near, far]) sockets.push(end.on("error", () => {}).unref());
+    near.on("data", (bytes) => fatalText && bytes.includes(fatalText) && cut());
     near.pipe(far).pipe(near);
   });
   await once(server.listen(0, "127.0.0.1").unref(), "listening");
   const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
   return {
     url: `http://127.0.0.1:${port}`,
-    cut() {
-      isCut = true;
-      for (const socket of sockets.splice(0)) socket.destroy();
+    cut,
+    /** Cuts it in the middle of the next request that holds `text`. @param {string} text */
+    cutAt(text) {
+      fatalText = text;
     },
     mend() {
       isCut = false;

@@ -136,3 +136,22 @@ tests:
           - exp_labels: { job: j, instance: a, command: c, severity: info }
             exp_annotations: { summary: An experiment injects faults into c on a for 1m 30s more }
       - { alertname: HystrixExperimentRunning, eval_time: 3m, exp_alerts: [] }
+
+  - name: calls that hang or pile up fire though none goes wrong, and a rise in traffic does not
+    interval: 1m
+    input_series:
+      - { series: 'hystrix_calls_running{job="j",instance="a",command="full"}', values: "10x20" }
+      - { series: 'hystrix_calls_hanging{job="j",instance="a",command="full"}', values: "10x20" }
+      - { series: 'hystrix_calls_running{job="j",instance="a",command="half"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="half",outcome="success"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_running{job="j",instance="a",command="rising"}', values: "300+30x20" }
+      - { series: 'hystrix_calls_hanging{job="j",instance="a",command="rising"}', values: "0x9 5 0x10" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="rising",outcome="success"}', values: "0+600x20" }
+    alert_rule_test:
+      - alertname: HystrixCallsHanging
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, command: full, severity: critical }
+            exp_annotations: { summary: "Calls to full on a hang, and 10 are running" }
+          - exp_labels: { job: j, instance: a, command: half, severity: critical }
+            exp_annotations: { summary: "Calls to half on a hang, and 600 are running" }

@@ -74,6 +74,11 @@ async fn credentials_and_query_strings_are_left_out() {
             "postgres://ada:S3@db:5432/shop: refused",
             "postgres://…@db:5432/…: refused",
         ),
+        (
+            "for url (http://a.test/u?token=S3): refused",
+            "for url (http://a.test/…): refused",
+        ),
+        ("(a) password=S3)", "(a) password=…"),
         ("redis://:S3/S3@S3@cache", "redis://…@cache"),
         ("amqp://ada:S3?S3@queue", "amqp://…"),
         ("http://a.test?to=S3@S3&x=S3", "http://…"),

@@ -183,3 +183,33 @@ async fn the_adaptive_policy_tells_an_overload_from_a_hang_and_from_errors() {
     traffic(&users, 50, 4, |_| broken()).await;
     assert_eq!(state(&users), (Open, Some(Failures)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_hang_among_others_that_are_answered_count() {
+    for (one_in, expected) in [(2, Failing), (10, Failing), (50, Degraded)] {
+        let users = command(|it| it.timeout_enabled(false).max_concurrent_requests(1000));
+        let time = |call| if call % one_in == 0 { 9_000_000 } else { 10 };
+        traffic(&users, 10, 150, |call| answer_after(time(call + 1))).await;
+        assert_eq!(state(&users), (expected, Some(Hanging)), "{one_in}");
+        let snapshot = users.snapshot();
+        assert!((1..=snapshot.running as u64).contains(&snapshot.diagnosis.hanging));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_timeout_calls_of_mixed_lengths_do_not_hang() {
+    let users = command(|it| it.timeout_enabled(false).max_concurrent_requests(1000));
+    let calls = traffic(&users, 20, 60, |call| answer_after(call % 7 * 700 + 10));
+    assert_eq!(states_during(&users, calls).await, [(Healthy, None)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn timeouts_just_before_the_first_rejection_are_what_opened_the_circuit() {
+    for (pause, expected) in [(100, Timeouts), (60_000, Rejections)] {
+        let users = command(|it| it.max_concurrent_requests(1).count_rejections(true));
+        users.run(answer_after(5000)).await.unwrap_err();
+        tokio::time::advance(ms(pause)).await;
+        join_all((0..30).map(|_| users.run(answer_after(10)))).await;
+        assert_eq!(state(&users), (Open, Some(expected)), "{pause}");
+    }
+}

@@ -164,6 +164,96 @@ async fn a_summary_of_a_hang_gives_its_timeouts_as_the_cause_and_not_its_rejecti
     }
 }
 
+async fn fail_with(text: impl Into<String>) -> Result<(), Error> {
+    Err(Error::failure(text.into()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_cause_is_news_whether_or_not_the_circuit_closed_in_between() {
+    for seconds_well in [0, 7] {
+        let (log, users) = (Log::at(Level::WARN), Registry::adaptive().command("users"));
+        traffic(&users, 20, 2, |_| answer_after(5)).await;
+        traffic(&users, 20, 14, |_| broken()).await;
+        traffic(&users, 20, seconds_well, |_| answer_after(5)).await;
+        traffic(&users, 20, 3, |_| fail_with("refused")).await;
+        let lines = log.lines("command");
+        assert!(
+            lines.last().unwrap().contains(r#"cause="refused""#),
+            "{lines:#?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flapping_circuit_with_ever_new_messages_is_still_a_few_lines() {
+    let (log, users) = (Log::at(Level::INFO), Registry::adaptive().command("users"));
+    for round in 1..=30 {
+        let text = |call| format!("{} {}", "a".repeat(round), "b".repeat(call as usize));
+        traffic(&users, 20, 5, |call| fail_with(text(call))).await;
+        traffic(&users, 20, 5, |_| answer_after(5)).await;
+    }
+    let lines = log.lines("command");
+    assert!(log.lines("circuit_breaker").len() > 30);
+    assert!((5..=15).contains(&lines.len()), "{lines:#?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_with_no_timeout_is_logged_though_no_call_ends() {
+    let log = Log::at(Level::INFO);
+    let users = command(|it| it.timeout_enabled(false).max_concurrent_requests(1000));
+    traffic(&users, 2, 3, |_| answer_after(10)).await;
+    traffic(&users, 2, 4, |_| answer_after(200_000)).await;
+    let lines = log.lines("command");
+    assert!(
+        matches!(&lines[..], [it, _] if it.contains(r#"condition=failing symptom="hanging" hanging="#)),
+        "{lines:#?}"
+    );
+    traffic(&users, 2, 120, |_| answer_after(200_000)).await;
+    assert!((3..=5).contains(&log.lines("command").len()));
+    traffic(&users, 2, 220, |_| answer_after(10)).await;
+    assert!(
+        log.lines("command")
+            .last()
+            .unwrap()
+            .contains("the trouble is over")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_logs_a_hang_that_holds_every_caller() {
+    let (log, users) = (
+        Log::at(Level::WARN),
+        command(|it| it.timeout_enabled(false)),
+    );
+    traffic(&users, 4, 3, |_| answer_after(10)).await;
+    traffic(&users, 4, 1, |_| std::future::pending()).await;
+    tokio::time::advance(ms(5000)).await;
+    assert_eq!(users.snapshot().diagnosis.hanging, 4);
+    assert_eq!(sum(&log.lines("command"), "hanging"), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broken_fallback_is_counted_and_named_beside_the_error_that_it_was_for() {
+    let (log, users) = (Log::at(Level::WARN), command(|it| it));
+    for call in 0..1500 {
+        let replica = fail_with(format!("replica {}", "x".repeat(call % 9 + 1)));
+        users.run(broken()).fallback_to(replica).await.unwrap_err();
+        tokio::time::sleep(ms(10)).await;
+    }
+    traffic(&users, 10, 30, |_| answer_after(0)).await;
+
+    let lines = log.lines("command");
+    assert!(lines.len() <= 9, "{lines:#?}");
+    assert!(
+        lines[1].contains(r#"cause="down" fallback_cause="replica x"#),
+        "{lines:#?}"
+    );
+    assert_eq!(sum(&lines, "fallback_failed"), 1500);
+    let errors = users.snapshot().recent_errors;
+    let kept = |event| errors.iter().filter(|it| it.event == event).count();
+    assert_eq!([Event::Failure, Event::FallbackFailure].map(kept), [1, 5]);
+}
+
 fn advice(log: &Log) -> Vec<String> {
     let mut lines = log.lines("command");
     lines.retain(|it| it.contains("default limit of 10"));

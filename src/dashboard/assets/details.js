@@ -21,12 +21,12 @@ function openDetails(kind, name) {
 async function refreshDetails() {
   const asked = detailed;
   if (!asked || !detailsPanel.open) return;
-  /** @type {Details} */
-  const details = await request({ part: "details", ...asked }).then(
-    ({ body }) => body,
-    (/** @type {Error} */ error) => ({ settings: [], note: `No details: ${error.message}.` }),
-  );
-  if (asked === detailed) showDetails(details);
+  const answer = await request({ part: "details", ...asked }).catch((/** @type {Error} */ error) => error);
+  if (asked !== detailed) return;
+  detailsPanel.classList.toggle("stale", answer instanceof Error);
+  // The last details stay, since they may say why the server is gone.
+  if (answer instanceof Error) setText(byId("details-note"), `Not up to date: ${answer.message}.`);
+  else showDetails(answer.body);
 }
 
 /** @param {Details} details */

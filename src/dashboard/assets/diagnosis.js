@@ -70,9 +70,21 @@ function diagnose(command) {
 function reaction({ now, circuit, running }) {
   if (circuit.state !== "closed") return breakerActivity(circuit);
   if (now.condition === "recovered") return "the counts still hold the errors";
-  if (now.symptom === "hanging") return `${plural(running, "call")} running, none answered`;
+  if (now.symptom === "hanging") return `${plural(now.hanging ?? running, "call")} with no answer`;
   if (now.symptom === "overloaded") return "it answers, but more calls come than fit";
   return breakerActivity(circuit);
+}
+
+/** A tile's large figure. A call that hangs has not ended, so no share of errors holds it. @param {Diagnosis} now */
+function headline({ condition, symptom, errors, calls, hanging }) {
+  if (symptom === "hanging" && hanging) return { share: formatCount(hanging), shareOf: "hanging now" };
+  return { share: formatShare(errors, calls), shareOf: condition === "overloaded" ? "refused now" : "errors now" };
+}
+
+/** The innermost cause comes last. A narrow tile cuts only what is before it. @param {string} chain */
+function splitCause(chain) {
+  const outerCauses = chain.match(/^.*: /)?.[0] ?? "";
+  return { outerCauses, cause: chain.slice(outerCauses.length) };
 }
 
 /** @param {Circuit} circuit */

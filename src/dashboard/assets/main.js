@@ -97,6 +97,13 @@ function followAddress() {
 setText(byId("host"), location.host);
 filterInput.addEventListener("input", changeView);
 orderInput.addEventListener("change", changeView);
+// A browser gives the focus back to what opened the panel, and after a reload or a link nothing did.
+detailsPanel.addEventListener("close", () => {
+  if (detailsPanel.open || !detailed) return;
+  const board = [commands, pools, collapsers].find(({ kind }) => kind.name === detailed?.kind);
+  const tile = board?.tiles.get(detailed.name);
+  (tile?.node.isConnected ? tile : filterInput).focus();
+});
 addEventListener("hashchange", followAddress);
 document.addEventListener("visibilitychange", () => wake());
 followAddress();

@@ -49,6 +49,10 @@ class Tile {
     classes?.toggle("lifted", limit === null);
   }
 
+  focus() {
+    /** @type {HTMLElement} */ (this.#slots.name).focus();
+  }
+
   paint() {
     const rate = this.trend.rate();
     this.write({ rate: rate === null ? "–" : formatRate(rate) });
@@ -61,7 +65,7 @@ const BY_NAME = new Intl.Collator("en", { numeric: true });
 
 /** Higher comes first. @param {Tile} tile @param {string} order */
 function rank({ subject, trend }, order) {
-  const { condition, errors, calls } = subject.now;
+  const { condition, errors, calls, hanging = 0 } = subject.now;
   switch (order) {
     case "worst":
       // Ranking by a figure that changes would make tiles swap places at every tick.
@@ -71,7 +75,7 @@ function rank({ subject, trend }, order) {
     case "rate":
       return trend.rate() ?? 0;
     case "errors":
-      return percentage(errors, calls);
+      return percentage(errors + hanging, calls + hanging);
     default:
       return subject.latency?.[/** @type {LatencyFigure} */ (order)] ?? 0;
   }

@@ -31,6 +31,7 @@
  * @property {string} [cause] The words of a recent error.
  * @property {number} calls
  * @property {number} errors
+ * @property {number} [hanging] Calls that have not ended, and so are not among the others.
  */
 
 /** @typedef {"open" | "half-open" | "failing" | "overloaded" | "degraded" | "recovered" | "healthy" | "idle"} Level */
