@@ -11,11 +11,24 @@ use crate::{
 /// A layer that can follow a command's settings and feed its metrics: a request cache or a fallback.
 ///
 /// Use it in bounds. Only this crate implements it.
-#[diagnostic::on_unimplemented(message = "a command cannot take `{Self}` as its request cache")]
 pub trait Bind {
     #[doc(hidden)]
     fn bind_to(&self, command: &Command) -> Self;
 }
+
+/// What a command takes as its request cache: a [`RequestCacheLayer`], or an `HttpCacheLayer`.
+///
+/// Use it in bounds. Only this crate implements it. A fallback is not one:
+///
+/// ```compile_fail,E0277
+/// use tower_hystrix::{FallbackLayer, Registry};
+///
+/// Registry::new().command("users").layer().cache(FallbackLayer::value(9));
+/// ```
+#[diagnostic::on_unimplemented(message = "a command cannot take `{Self}` as its request cache")]
+pub trait CommandCache: Bind {}
+
+impl<F: Clone, K: Hash + Eq + Send + Sync + 'static> CommandCache for RequestCacheLayer<F, K> {}
 
 impl Bind for Identity {
     fn bind_to(&self, _: &Command) -> Self {

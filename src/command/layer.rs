@@ -1,6 +1,6 @@
 use tower_layer::{Identity, Layer};
 
-use super::{Bind, Boundary, Command, CommandService, LiveTimeout, Metered};
+use super::{Boundary, Command, CommandCache, CommandService, LiveTimeout, Metered, note_name};
 use crate::{
     circuit_breaker::CircuitBreakerService, fallback::FallbackLayer, metrics::Parts,
     timeout::Timeout,
@@ -44,6 +44,12 @@ impl Command {
         }
     }
 
+    #[inline]
+    pub(crate) fn service<S: Clone>(&self, inner: S) -> CommandService<S> {
+        let inner = self.guard(inner, |inner| self.bulkhead(inner));
+        CommandService { inner }
+    }
+
     pub(super) fn guard<S, B: Clone>(
         &self,
         inner: S,
@@ -68,7 +74,7 @@ impl<C> CommandLayer<Identity, C> {
 
 impl<F> CommandLayer<F, Identity> {
     /// Adds a request cache, under the command's cache setting and in its metrics.
-    pub fn cache<C: Bind>(self, cache: C) -> CommandLayer<F, C> {
+    pub fn cache<C: CommandCache>(self, cache: C) -> CommandLayer<F, C> {
         CommandLayer {
             cache: self.command.cache_layer(cache),
             command: self.command,
@@ -95,7 +101,7 @@ impl<S: Clone> Layer<S> for Command {
     type Service = CommandService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let inner = self.guard(inner, |inner| self.bulkhead(inner));
-        CommandService { inner }
+        note_name(self.key());
+        self.service(inner)
     }
 }

@@ -12,6 +12,7 @@ mod experiment;
 mod handle;
 mod layer;
 mod meter;
+mod names;
 mod parts;
 mod ranking;
 #[cfg(feature = "retry")]
@@ -23,7 +24,7 @@ mod snapshot;
 mod uninterrupted;
 mod unstarted;
 
-pub use bind::Bind;
+pub use bind::{Bind, CommandCache};
 use boundary::Boundary;
 use bulkhead::{Bulkhead, BulkheadFuture};
 pub(crate) use catalog::Catalog;
@@ -31,6 +32,9 @@ pub use experiment::ExperimentSnapshot;
 pub use handle::Command;
 pub use layer::CommandLayer;
 use meter::{Metered, MeteredFuture};
+#[cfg(feature = "http")]
+pub(crate) use names::collect_names;
+pub(crate) use names::note_name;
 use parts::LiveTimeout;
 pub use parts::{CommandBreakerLayer, CommandBulkheadLayer, CommandTimeoutLayer};
 pub(crate) use ranking::Ranking;

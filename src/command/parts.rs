@@ -3,7 +3,8 @@
 use tower_layer::Layer;
 
 use super::{
-    Bind, Boundary, Bulkhead, Command, CommandBreaker, CommandBulkhead, CommandTimeout, Metered,
+    Bind, Boundary, Bulkhead, Command, CommandBreaker, CommandBulkhead, CommandCache,
+    CommandTimeout, Metered, note_name,
 };
 use crate::{
     circuit_breaker::{CircuitBreakerLayer, CircuitBreakerService},
@@ -56,7 +57,7 @@ impl Command {
     }
 
     /// `cache`, under the command's cache setting and in its metrics.
-    pub fn cache_layer<C: Bind>(&self, cache: C) -> C {
+    pub fn cache_layer<C: CommandCache>(&self, cache: C) -> C {
         cache.bind_to(self)
     }
 }
@@ -109,6 +110,7 @@ impl<S: Clone> Layer<S> for CommandBreakerLayer {
     type Service = CommandBreaker<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
+        note_name(self.0.key());
         let inner = self
             .0
             .around(Parts::BREAKER, inner, |inner| self.0.breaker(inner));
@@ -124,6 +126,7 @@ impl<S: Clone> Layer<S> for CommandTimeoutLayer {
     type Service = CommandTimeout<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
+        note_name(self.0.key());
         let inner = self
             .0
             .around(Parts::TIMEOUT, inner, |inner| self.0.timeout(inner));
@@ -139,6 +142,7 @@ impl<S: Clone> Layer<S> for CommandBulkheadLayer {
     type Service = CommandBulkhead<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
+        note_name(self.0.key());
         let inner = self
             .0
             .around(Parts::BULKHEAD, inner, |inner| self.0.bulkhead(inner));

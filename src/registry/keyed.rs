@@ -11,11 +11,13 @@ use super::{
     key_text::KeyText,
 };
 use crate::{
-    command::{Bind, Command, CommandService, CommandSettings, KeyedSettings},
+    command::{
+        Bind, Command, CommandCache, CommandService, CommandSettings, KeyedSettings, note_name,
+    },
     error::Error,
     fallback::FallbackLayer,
     settings::InvalidSetting,
-    support::{always_ready, debug_fields, wraps_service},
+    support::{always_ready, debug_fields, refuse_zero, wraps_service},
 };
 
 const DEFAULT_MAX_KEYS: usize = 1000;
@@ -90,6 +92,11 @@ impl<K, F, C> KeyedLayer<K, F, C> {
 
     /// Gives every key's command the settings that `settings` sets.
     ///
+    /// The commands belong to the registry, and all layers of one group share them, clones included.
+    /// So once a key has had a call through this layer, these settings apply to its calls through
+    /// the others too. Where two layers set the same thing, the first to call that key decides.
+    /// For settings that stay apart, give each layer a group of its own.
+    ///
     /// # Errors
     ///
     /// If a setting is out of its range.
@@ -111,8 +118,14 @@ impl<K, F, C> KeyedLayer<K, F, C> {
 
     /// How many keys get a command of their own: 1,000 by default. Those that you configure or
     /// make in code before their first call come on top.
+    ///
+    /// # Panics
+    ///
+    /// If `max_keys` is zero.
     #[must_use]
+    #[track_caller]
     pub fn max_keys(self, max_keys: usize) -> Self {
+        refuse_zero!(max_keys == 0, "KeyedLayer::max_keys");
         Self::new(
             self.key,
             self.fallback,
@@ -136,7 +149,7 @@ impl<K, C> KeyedLayer<K, Identity, C> {
 impl<K, F> KeyedLayer<K, F, Identity> {
     /// Adds a request cache to every key's command, as
     /// [`CommandLayer::cache`](crate::CommandLayer::cache) does.
-    pub fn cache<C: Bind>(self, cache: C) -> KeyedLayer<K, F, C> {
+    pub fn cache<C: CommandCache>(self, cache: C) -> KeyedLayer<K, F, C> {
         KeyedLayer::new(self.key, self.fallback, cache, self.table.family.clone())
     }
 }
@@ -145,6 +158,7 @@ impl<S: Clone, K: Clone, F: Clone, C: Clone> Layer<S> for KeyedLayer<K, F, C> {
     type Service = Keyed<S, K, F, C>;
 
     fn layer(&self, inner: S) -> Self::Service {
+        note_name(&self.table.family.keyed.group);
         Keyed {
             inner,
             layer: self.clone(),
@@ -186,7 +200,7 @@ where
         } = &self.layer;
         let guard = |member: &Member<(F, C)>| {
             let (fallback, cache) = &member.layers;
-            let guarded = Layer::layer(member.command(), self.inner.clone());
+            let guarded = member.command().service(self.inner.clone());
             cache.layer(fallback.layer(guarded))
         };
         let bind = |command: &Command| (fallback.bind_to(command), cache.bind_to(command));

@@ -4,7 +4,7 @@ use std::{fmt::Debug, future::pending, panic::catch_unwind, time::Duration};
 
 use tower::load::Load;
 use tower_hystrix::{
-    command::{Bind, CommandService, IntoSource, Run, Unstarted},
+    command::{CommandCache, CommandService, IntoSource, Run, Unstarted},
     fallback::Strategy,
     timeout::ChooseTimeout,
 };
@@ -84,6 +84,51 @@ fn debug_shows_names_and_limits() {
     );
 }
 
+#[cfg(feature = "http")]
+#[test]
+fn an_adapters_service_shows_the_commands_of_any_stack() {
+    use tower_hystrix::{Body, HttpStack};
+
+    #[track_caller]
+    fn shows(stack: impl HttpStack, expected: &str) {
+        let inner = tower::service_fn(async |_: http::Request<Body>| {
+            Ok::<_, Error>(http::Response::new(Body::default()))
+        });
+        let shown = format!("{:?}", HttpClientLayer::new(stack).layer(inner));
+        assert!(shown.contains(&format!("commands: {expected}")), "{shown}");
+    }
+    let registry = Registry::new();
+    let (users, all) = (registry.command("users"), registry.command("all"));
+    shows(users.clone(), r#"["users"]"#);
+    shows(users.layer().cache(HttpCacheLayer::new()), r#"["users"]"#);
+    shows(registry.keyed("web", by_host), r#"["web"]"#);
+    shows(TimeoutLayer::new(ms(1)), "[]");
+    let mixed = ServiceBuilder::new()
+        .layer(all.bulkhead_layer())
+        .map_request(|request: http::Request<Body>| request)
+        .layer(users.circuit_breaker_layer())
+        .layer(users.timeout_layer());
+    shows(mixed, r#"["all", "users"]"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn keyed_layers_of_one_group_share_the_settings_of_the_keys_that_both_call() {
+    let plain = Registry::new().keyed("shard", |request: &Request| request.key.unwrap());
+    let with_timeout = |limit| plain.clone().settings(|it| it.timeout(ms(limit))).unwrap();
+    let time_given = async |layer, key| {
+        let began = Instant::now();
+        call(&Backend::default().behind(layer), hangs().keyed(key))
+            .await
+            .unwrap_err();
+        began.elapsed()
+    };
+    assert_eq!(time_given(plain.clone(), 1).await, ms(1000));
+    assert_eq!(time_given(with_timeout(50), 1).await, ms(50));
+    assert_eq!(time_given(plain.clone(), 1).await, ms(50));
+    assert_eq!(time_given(with_timeout(70), 1).await, ms(50));
+    assert_eq!(time_given(with_timeout(70), 2).await, ms(70));
+}
+
 #[tokio::test(start_paused = true)]
 async fn generic_code_can_name_every_bound() {
     async fn guarded<F, C, T>(
@@ -93,7 +138,7 @@ async fn generic_code_can_name_every_bound() {
     ) -> Reply
     where
         F: Strategy<Request, u32>,
-        C: Bind,
+        C: CommandCache,
         T: ChooseTimeout<Request> + Clone,
     {
         let _bound = command(|it| it).cache_layer(cache);
@@ -130,6 +175,9 @@ fn a_limit_or_timeout_of_zero_is_refused_everywhere() {
     panics_naming("timeout", || FallbackLayer::value(0).timeout(ZERO));
     panics_naming("max_concurrent_requests", || {
         FallbackLayer::value(0).max_concurrent_requests(0)
+    });
+    panics_naming("max_keys", || {
+        Registry::new().keyed("shard", u32::clone).max_keys(0)
     });
     #[cfg(feature = "last-good")]
     {

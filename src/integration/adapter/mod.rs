@@ -40,7 +40,7 @@ pub use top::AdapterFuture;
 pub(super) use top::Top;
 
 use super::body::Body;
-use crate::{call::Dispatch, error::Error};
+use crate::{call::Dispatch, command::collect_names, error::Error};
 
 pub(super) type Outcome = Result<Response<Body>, Error>;
 pub(super) type BoxedCall = BoxFuture<'static, Outcome>;
@@ -107,10 +107,7 @@ impl Adapter {
         B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         let endpoint = Endpoint::new(self.options.clone(), inner);
-        Top::new(
-            self.options.clone(),
-            self.stack.wrap(endpoint.clone()),
-            endpoint,
-        )
+        let (stack, commands) = collect_names(|| self.stack.wrap(endpoint.clone()));
+        Top::new(self.options.clone(), stack, commands, endpoint)
     }
 }

@@ -1,7 +1,6 @@
 //! Where a call enters the user's stack, and where its error turns back into a response.
 
 use std::{
-    fmt,
     future::poll_fn,
     pin::{Pin, pin},
     sync::Arc,
@@ -30,17 +29,18 @@ pub(crate) struct Top {
 struct Shared {
     options: Arc<Options>,
     stack: Handler,
+    /// The names of the commands in the stack.
+    commands: Vec<String>,
     endpoint: Endpoint,
 }
 
-impl fmt::Debug for Top {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.shared.options.fmt(f)
-    }
-}
-
 impl Top {
-    pub(super) fn new(options: Arc<Options>, stack: Handler, endpoint: Endpoint) -> Self {
+    pub(super) fn new(
+        options: Arc<Options>,
+        stack: Handler,
+        commands: Vec<String>,
+        endpoint: Endpoint,
+    ) -> Self {
         let sender = Sender {
             client: (options.side == Side::Client).then(Id::unique),
             ..Sender::default()
@@ -48,9 +48,18 @@ impl Top {
         let shared = Arc::new(Shared {
             options,
             stack,
+            commands,
             endpoint,
         });
         Self { shared, sender }
+    }
+
+    pub(crate) fn commands(&self) -> &[String] {
+        &self.shared.commands
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.shared.options
     }
 
     /// This stack, for one call that borrows from its caller, so that no other task can poll it.

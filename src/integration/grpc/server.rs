@@ -75,7 +75,7 @@ where
 #[derive(Clone)]
 pub struct GrpcServer(Top);
 
-debug_fields!(GrpcServer, |this| { options: this.0 });
+debug_fields!(GrpcServer, |this| { commands: this.0.commands(), options: this.0.options() });
 
 impl<B> Service<Request<B>> for GrpcServer
 where

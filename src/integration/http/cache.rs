@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     call::Dispatch,
-    command::{Bind, Command},
+    command::{Bind, Command, CommandCache},
     context::RequestScope,
     error::Error,
     integration::{
@@ -63,6 +63,8 @@ impl Bind for HttpCacheLayer {
         Self(command.bind_cache(&self.0))
     }
 }
+
+impl CommandCache for HttpCacheLayer {}
 
 impl Default for HttpCacheLayer {
     fn default() -> Self {

@@ -67,7 +67,7 @@ where
 #[derive(Clone)]
 pub struct HttpClient(pub(crate) Top, pub(crate) fn(Outcome) -> Outcome);
 
-debug_fields!(HttpClient, |this| { options: this.0 });
+debug_fields!(HttpClient, |this| { commands: this.0.commands(), options: this.0.options() });
 
 impl<B> Service<Request<B>> for HttpClient
 where

@@ -93,7 +93,7 @@ where
 #[derive(Clone)]
 pub struct HttpServer(Top);
 
-debug_fields!(HttpServer, |this| { options: this.0 });
+debug_fields!(HttpServer, |this| { commands: this.0.commands(), options: this.0.options() });
 
 impl<B> Service<Request<B>> for HttpServer
 where

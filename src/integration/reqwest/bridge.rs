@@ -20,9 +20,9 @@ use crate::{context::CallContext, error::Error, integration::body::Body};
 
 /// The channel to one call's chain. It travels in the request's extensions.
 #[derive(Clone)]
-pub(super) struct Bridge(mpsc::Sender<Errand>);
+pub(super) struct Bridge(mpsc::Sender<PendingRequest>);
 
-struct Errand {
+struct PendingRequest {
     request: reqwest::Request,
     context: CallContext,
     reply: oneshot::Sender<thread::Result<reqwest_middleware::Result<reqwest::Response>>>,
@@ -34,13 +34,13 @@ pub(super) fn to<'a>(
     next: Next<'a>,
     extensions: &'a mut Extensions,
 ) -> (Bridge, impl Future<Output = ()> + 'a) {
-    let (sender, mut errands) = mpsc::channel::<Errand>(1);
+    let (sender, mut requests) = mpsc::channel::<PendingRequest>(1);
     let serve = async move {
-        while let Some(Errand {
+        while let Some(PendingRequest {
             request,
             context,
             mut reply,
-        }) = errands.recv().await
+        }) = requests.recv().await
         {
             let run = async { next.clone().run(request, extensions).await };
             let mut run = pin!(AssertUnwindSafe(run).catch_unwind());
@@ -59,19 +59,19 @@ pub(super) fn to<'a>(
 
 /// The service under the stack.
 pub(super) async fn send(mut request: Request<Body>) -> Result<Response<reqwest::Body>, Error> {
-    let Some(Bridge(errands)) = request.extensions_mut().remove() else {
+    let Some(Bridge(requests)) = request.extensions_mut().remove() else {
         return Err(Error::bad_request(
             "a layer in a `ReqwestMiddleware`'s stack dropped the request's extensions",
         ));
     };
     let (reply, outcome) = oneshot::channel();
-    let errand = Errand {
+    let pending = PendingRequest {
         request: convert::request_to_reqwest(request)?,
         context: CallContext::current(),
         reply,
     };
     // If this fails, so does the wait for the reply.
-    let _ = errands.send(errand).await;
+    let _ = requests.send(pending).await;
     let left = |_| Error::bad_request("the caller whose middleware chain ran the call has left");
     match outcome.await.map_err(left)? {
         Ok(result) => result

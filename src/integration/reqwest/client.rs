@@ -84,7 +84,7 @@ fn blame(error: impl Into<BoxError>) -> BoxError {
 #[derive(Clone)]
 pub struct ReqwestClient(Top);
 
-debug_fields!(ReqwestClient, |this| { options: this.0 });
+debug_fields!(ReqwestClient, |this| { commands: this.0.commands(), options: this.0.options() });
 
 impl ReqwestClient {
     /// Sends the request that `builder` holds, in place of `builder.send()`.
