@@ -6,7 +6,10 @@
 
 use std::{collections::BTreeSet, env, fs, path::Path};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 const RUSTDOC_LINKS: &str = "src/manual/links.md";
+const RUSTDOC_PICTURES: &str = "src/manual/pictures.md";
 const PACKAGE_FILES: &str = "https://docs.rs/crate/tower-hystrix/latest/source";
 const LAYERS: [&str; 9] = [
     "timeout",
@@ -99,6 +102,12 @@ fn rustdoc_target(label: &str) -> String {
     }
 }
 
+/// rustdoc copies no files, and docs.rs serves a package's files only inside HTML pages.
+fn embedded_picture(label: &str) -> String {
+    let picture = fs::read(format!("docs/{label}")).unwrap();
+    format!("data:image/png;base64,{}", BASE64_STANDARD.encode(picture))
+}
+
 fn labels(text: &str) -> BTreeSet<String> {
     enclosed(text, "][", ']').map(str::to_owned).collect()
 }
@@ -154,7 +163,9 @@ fn every_link_leads_somewhere_in_the_repository_and_in_rustdoc() {
         expect_text(path, &text);
         all_labels.extend(labels(&text));
     }
-    expect_text(RUSTDOC_LINKS, &definitions(&all_labels, rustdoc_target));
+    let (pictures, links) = all_labels.into_iter().partition(|it| it.ends_with(".png"));
+    expect_text(RUSTDOC_LINKS, &definitions(&links, rustdoc_target));
+    expect_text(RUSTDOC_PICTURES, &definitions(&pictures, embedded_picture));
 
     for path in paths.iter().map(String::as_str).chain(["README.md"]) {
         let text = read(path);
@@ -170,6 +181,9 @@ fn every_page_is_published_and_listed() {
     for page in pages().iter().filter(|page| *page != "README.md") {
         let is_published = modules.contains(&format!("\"{page}\""));
         assert!(is_published, "src/manual/mod.rs lacks {page}");
+        let lacks_pictures = read(format!("docs/{page}")).contains("![")
+            && !modules.contains(&format!("\"{page}\" with \"pictures.md\""));
+        assert!(!lacks_pictures, "src/manual/mod.rs lacks {page}'s pictures");
         let is_in_readme = readme.contains(&format!("docs/{page}"));
         assert!(is_in_readme, "README.md lacks {page}");
         let is_in_contents = contents.contains(&label(page));

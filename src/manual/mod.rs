@@ -1,12 +1,13 @@
 // Publishes the pages of `docs/` in rustdoc, which also makes their snippets doctests.
 //
 // `links.md` comes before each page, so that its targets for the page's links are the ones used.
-// `tests/manual.rs` writes it.
+// `pictures.md` does the same for images. `tests/manual.rs` writes both.
 #![doc = include_str!("links.md")]
 #![doc = include_str!("../../docs/README.md")]
 
 macro_rules! pages {
-    ($($name:ident: $file:literal,)+) => {$(
+    ($($name:ident: $file:literal $(with $pictures:literal)?,)+) => {$(
+        $(#[cfg_attr(doc, doc = include_str!($pictures))])?
         #[doc = include_str!("links.md")]
         // The snippets need every feature.
         #[cfg_attr(
@@ -28,7 +29,7 @@ pages! {
     compiler_errors: "compiler-errors.md",
     composing: "composing.md",
     configuration: "configuration.md",
-    dashboard: "dashboard.md",
+    dashboard: "dashboard.md" with "pictures.md",
     deadlines: "deadlines.md",
     errors: "errors.md",
     fallback: "fallback.md",
