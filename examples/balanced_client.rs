@@ -12,7 +12,7 @@ use std::{
 };
 
 use axum::{Router, http::StatusCode};
-use futures_util::stream;
+use futures_util::{TryFutureExt, stream};
 use reqwest::Client;
 use tokio::{net::TcpListener, time::sleep};
 use tower::{
@@ -21,7 +21,7 @@ use tower::{
     discover::Change,
     load::{CompleteOnResponse, PendingRequestsDiscover},
 };
-use tower_hystrix::{CircuitGateLayer, Registry};
+use tower_hystrix::{CircuitGateLayer, Error, Registry};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
@@ -47,7 +47,7 @@ async fn main() -> Result<(), BoxError> {
             .layer(command.layer())
             .service_fn(move |path: String| {
                 let response = client.get(format!("http://{address}{path}")).send();
-                async { response.await?.error_for_status()?.text().await }
+                async { response.await?.error_for_status()?.text().await }.map_err(blame)
             });
         changes.push(Ok::<_, Infallible>(Change::Insert(name, instance)));
     }
@@ -76,6 +76,14 @@ async fn main() -> Result<(), BoxError> {
         );
     }
     Ok(())
+}
+
+/// A 4xx is the caller's mistake, and no reason to leave an instance.
+fn blame(error: reqwest::Error) -> Error {
+    match error.status() {
+        Some(status) if status.is_client_error() => Error::bad_request(error),
+        _ => Error::failure(error),
+    }
 }
 
 async fn start_instance(
