@@ -86,10 +86,8 @@ impl Command {
         let (inner, current, now) = (&*self.0, self.0.current.load(), Timestamp::now());
         let (rolling, total) = inner.recorder.counts(now);
         let (diagnosis, recent_errors) = self.diagnose(now);
-        if diagnosis.hanging > 0 {
-            // Every caller may be stuck, and then no call is left to tell the log.
-            self.summarize(now);
-        }
+        // Every caller may be stuck, and then no call is left to tell the log.
+        self.report_hang(now);
         CommandSnapshot {
             diagnosis,
             recent_errors,

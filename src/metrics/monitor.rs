@@ -92,11 +92,11 @@ pub(crate) trait Monitored {
         }
     }
 
-    /// Writes the summary that is due, if calls hang.
+    /// While calls hang, does the work of a call that ends, since none may.
     #[cold]
     fn report_hang(&self, now: Timestamp) {
         if self.hanging(now) > 0 {
-            self.summarize(now);
+            self.before_counting(now);
         }
     }
 

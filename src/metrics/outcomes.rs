@@ -77,7 +77,7 @@ struct Slice {
     admitted_before: u64,
 }
 
-/// The last slices, newest first. There are none while no call ends.
+/// The last slices, newest first. There are none while no call ends or hangs.
 #[derive(Debug)]
 pub(super) struct Slices(VecDeque<Slice>);
 

@@ -210,6 +210,13 @@ async fn a_hang_with_no_timeout_is_logged_though_no_call_ends() {
     );
     traffic(&users, 2, 120, |_| answer_after(200_000)).await;
     assert!((3..=5).contains(&log.lines("command").len()));
+    // New calls are answered again, but the old ones still hang.
+    traffic(&users, 2, 10, |_| answer_after(10)).await;
+    assert!(
+        log.lines("command")
+            .iter()
+            .all(|it| it.contains("hanging="))
+    );
     traffic(&users, 2, 220, |_| answer_after(10)).await;
     assert!(
         log.lines("command")
