@@ -3,6 +3,8 @@
 //! The call may wait for the next free permit or thread, ahead of lower priorities. So nothing is
 //! ever kept idle for it, and no more calls run than the limit allows.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use crate::{
     context::{Deadline, Priority},
     support::{Nanos, Timestamp},
@@ -13,12 +15,46 @@ use crate::{
 const SPARE_PLACES: usize = 4;
 const WAIT_WITH_NO_DEADLINE: Nanos = Nanos::from_millis(1000);
 
-/// How many calls of `priority` or higher may wait, beyond any queue that the user has set.
-pub(crate) fn places_for(priority: Priority, limit: usize, sheddable_running: usize) -> usize {
-    match priority {
-        Priority::Critical if limit > 0 => limit.saturating_add(SPARE_PLACES),
-        Priority::Normal => sheddable_running,
-        _ => 0,
+/// One bulkhead's rule for who may wait.
+#[derive(Debug)]
+pub(crate) struct Precedence {
+    /// How many normal calls have asked to wait since a sheddable one last came.
+    waits_since_sheddable: AtomicUsize,
+}
+
+impl Default for Precedence {
+    fn default() -> Self {
+        Self {
+            waits_since_sheddable: AtomicUsize::new(usize::MAX),
+        }
+    }
+}
+
+impl Precedence {
+    /// For each call that comes, admitted or not.
+    #[inline]
+    pub(crate) fn note(&self, priority: Priority) {
+        if priority == Priority::Sheddable {
+            self.waits_since_sheddable.store(0, Relaxed);
+        }
+    }
+
+    /// For a call that finds the bulkhead full: how many of its priority or higher may wait, beyond
+    /// any queue that the user has set.
+    ///
+    /// Normal calls wait only while sheddable ones keep coming, which would otherwise take the
+    /// place that is free a moment later.
+    pub(crate) fn places_for(&self, priority: Priority, limit: usize) -> usize {
+        let places = limit.saturating_add(SPARE_PLACES);
+        let one_more = |waits: usize| (waits < places).then(|| waits + 1);
+        let may_wait = match priority {
+            Priority::Critical => true,
+            Priority::Normal => (self.waits_since_sheddable)
+                .fetch_update(Relaxed, Relaxed, one_more)
+                .is_ok(),
+            Priority::Sheddable => false,
+        };
+        if may_wait && limit > 0 { places } else { 0 }
     }
 }
 

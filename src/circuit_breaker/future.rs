@@ -38,8 +38,8 @@ where
     #[inline(always)]
     pub(super) fn start(handle: &CircuitBreaker, service: &mut S, request: Req) -> Self {
         let breaker = handle.shared();
-        let pass = match breaker.admit() {
-            Ok(pass) => pass,
+        let generation = match breaker.admit() {
+            Ok(generation) => generation,
             Err(error) => {
                 return Self {
                     call: Dispatch::failed(error),
@@ -53,9 +53,9 @@ where
         Watch::before_call();
         let call = watch_for_panic!(
             Dispatch::start(service, request),
-            breaker.record_panic(pass)
+            breaker.record_panic(generation)
         );
-        let ticket = Ticket::new(hold, pass, Watch::after_call(started));
+        let ticket = Ticket::new(hold, generation, Watch::after_call(started));
         Self { call, ticket }
     }
 }

@@ -48,9 +48,10 @@ impl From<&Resolved> for Config {
     }
 }
 
-/// Proof that a call was admitted, and when.
+/// Counts the breaker's changes of state and its probes. A call keeps the count at which it was
+/// admitted, so that its result cannot be taken for that of a later state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Pass(pub(super) u64);
+pub(super) struct Generation(pub(super) u64);
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
@@ -81,10 +82,10 @@ pub(super) struct Machine {
     /// Set through the handle. It outranks the settings, so that a reload does not undo it.
     pub(super) forced_by_hand: Option<Force>,
     phase: Phase,
-    /// The newest pass. It changes with each change of state and with each probe.
-    pass: u64,
-    /// The first pass of this phase. Calls with an older one decide nothing.
-    oldest_valid_pass: u64,
+    /// The newest generation. It changes with each change of state and with each probe.
+    generation: u64,
+    /// The first generation of this phase. Calls with an older one decide nothing.
+    oldest_valid_generation: u64,
     tripped_by: ChangeCause,
     backoff: Backoff,
     transition: Option<Transition>,
@@ -107,8 +108,8 @@ impl Machine {
             config,
             forced_by_hand: None,
             phase: Phase::Closed,
-            pass: 0,
-            oldest_valid_pass: 0,
+            generation: 0,
+            oldest_valid_generation: 0,
             tripped_by: ChangeCause::ErrorRate,
             backoff: Backoff::default(),
             transition: None,
@@ -125,8 +126,8 @@ impl Machine {
         }
     }
 
-    pub(super) fn pass(&self) -> Pass {
-        Pass(self.pass)
+    pub(super) fn generation(&self) -> Generation {
+        Generation(self.generation)
     }
 
     pub(super) fn force(&self) -> Option<Force> {
@@ -224,10 +225,10 @@ impl Machine {
         sleep_window.max(Nanos(grown - jitter))
     }
 
-    pub(super) fn admit(&mut self, now: Timestamp) -> Result<Pass, Reason> {
+    pub(super) fn admit(&mut self, now: Timestamp) -> Result<Generation, Reason> {
         if self.is_probing_adaptively() {
             return match self.probes.admit(now) {
-                true => Ok(self.pass()),
+                true => Ok(self.generation()),
                 false => Err(self.refusal(now)),
             };
         }
@@ -247,10 +248,10 @@ impl Machine {
             }
             Phase::HalfOpen { probing_since, .. } => {
                 *probing_since = Some(now);
-                self.pass += 1;
+                self.generation += 1;
             }
         }
-        Ok(self.pass())
+        Ok(self.generation())
     }
 
     fn refusal(&self, now: Timestamp) -> Reason {
@@ -275,15 +276,15 @@ impl Machine {
         }
     }
 
-    /// Whether a call admitted with `pass` can still decide anything.
-    pub(super) fn is_valid(&self, pass: Pass) -> bool {
-        pass.0 >= self.oldest_valid_pass
+    /// Whether a call admitted with `generation` can still decide anything.
+    pub(super) fn is_valid(&self, generation: Generation) -> bool {
+        generation.0 >= self.oldest_valid_generation
     }
 
-    /// Lets the next call be a probe too, if `pass` is the newest probe's.
-    pub(super) fn make_room_beside(&mut self, pass: Pass) {
+    /// Lets the next call be a probe too, if `generation` is the newest probe's.
+    pub(super) fn make_room_beside(&mut self, generation: Generation) {
         if let Phase::HalfOpen { probing_since, .. } = &mut self.phase
-            && pass.0 == self.pass
+            && generation.0 == self.generation
         {
             *probing_since = None;
         }
@@ -293,15 +294,15 @@ impl Machine {
     pub(super) fn record(
         &mut self,
         now: Timestamp,
-        pass: Pass,
+        generation: Generation,
         outcome: Outcome,
         running: &RunningCalls,
         jitter: fn() -> f64,
     ) {
-        if !self.is_valid(pass) || self.force() == Some(Force::Open) {
+        if !self.is_valid(generation) || self.force() == Some(Force::Open) {
             return;
         }
-        self.make_room_beside(pass);
+        self.make_room_beside(generation);
         if self.state() != CircuitState::Closed {
             return self.record_probe(now, outcome, jitter);
         }
@@ -336,6 +337,7 @@ impl Machine {
                 self.add_successes(1, outcome.had, now - outcome.had);
             }
             Lesson::Success | Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
+                self.probes.record_failure();
                 self.backoff = Backoff {
                     failed_probes: self.backoff.failed_probes.saturating_add(1),
                     jitter: jitter(),
@@ -392,8 +394,8 @@ impl Machine {
     fn enter(&mut self, phase: Phase, cause: ChangeCause) {
         let from = self.state();
         self.phase = phase;
-        self.pass += 1;
-        self.oldest_valid_pass = self.pass;
+        self.generation += 1;
+        self.oldest_valid_generation = self.generation;
         self.transition = Some(Transition {
             from,
             to: self.state(),

@@ -10,12 +10,16 @@ const REFUSALS_PER_PROBE: i64 = 40;
 /// Under light traffic, the gap is this part of the time that the circuit has been open.
 const PARTS_OF_THE_OUTAGE: i64 = 5;
 const LONGEST_GAP: Nanos = Nanos::from_millis(60_000);
+/// If no call comes for this long after a probe is due, the outage may be long over.
+const STALE_AFTER: Nanos = Nanos::from_millis(5000);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Probes {
     opened: Timestamp,
     last: Timestamp,
     refusals_to_go: i64,
+    /// Every call is a probe, until one fails.
+    is_stale: bool,
 }
 
 impl Probes {
@@ -24,11 +28,15 @@ impl Probes {
             opened,
             last: opened,
             refusals_to_go: REFUSALS_PER_PROBE,
+            is_stale: false,
         }
     }
 
     /// When the next probe is due, unless more calls come first.
     pub(super) fn due(&self) -> Timestamp {
+        if self.is_stale {
+            return self.last;
+        }
         let gap = match self.refusals_to_go {
             0 => Nanos::ZERO,
             _ => (self.last - self.opened) / PARTS_OF_THE_OUTAGE,
@@ -49,6 +57,7 @@ impl Probes {
 
     /// Whether the call that comes `now` is a probe.
     pub(super) fn admit(&mut self, now: Timestamp) -> bool {
+        self.is_stale |= now >= self.due() + STALE_AFTER;
         let is_due = now >= self.due();
         if is_due {
             (self.last, self.refusals_to_go) = (now, REFUSALS_PER_PROBE);
@@ -56,6 +65,10 @@ impl Probes {
             self.refusals_to_go = (self.refusals_to_go - 1).max(0);
         }
         is_due
+    }
+
+    pub(super) fn record_failure(&mut self) {
+        self.is_stale = false;
     }
 
     /// A probe has shown nothing, so the next comes as soon as it may.

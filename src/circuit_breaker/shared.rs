@@ -11,7 +11,7 @@ use tokio::sync::{Notify, broadcast};
 use super::{
     ChangeCause, Changes, CircuitSnapshot, CircuitState, Outage, StateChange,
     health::Outcome,
-    machine::{Force, Machine, Pass, Transition},
+    machine::{Force, Generation, Machine, Transition},
     running::RunningCalls,
 };
 use crate::{
@@ -41,7 +41,7 @@ pub(super) struct Shared {
     pub(super) admits_sooner: Arc<Notify>,
     /// Zero is off.
     slow_call_duration: AtomicNanos,
-    /// The machine's state and pass, as a [`Status`].
+    /// The machine's state and generation, as a [`Status`].
     status: AtomicU64,
     /// A success before this moment cannot open the circuit, so it only goes into `uncounted`.
     safe_until: AtomicI64,
@@ -60,20 +60,20 @@ pub(super) struct Shared {
 struct Locked {
     machine: Machine,
     /// What the newest probe has reported, if it has a queue or a body to wait for.
-    probe: Option<(Pass, Report)>,
+    probe: Option<(Generation, Report)>,
     recent_changes: VecDeque<StateChange>,
     /// When the outage that it is in began, and how.
     opened: Option<(Timestamp, StateChange)>,
     subscribers: Option<broadcast::Sender<StateChange>>,
 }
 
-/// The low two bits hold the circuit's state. The rest are the newest pass.
+/// The low two bits hold the circuit's state. The rest are the newest generation.
 struct Status(u64);
 
 impl Status {
     #[inline]
-    fn new(state: CircuitState, pass: Pass) -> Self {
-        Self(pass.0 << 2 | state as u64)
+    fn new(state: CircuitState, generation: Generation) -> Self {
+        Self(generation.0 << 2 | state as u64)
     }
 
     #[inline]
@@ -86,8 +86,8 @@ impl Status {
     }
 
     #[inline]
-    fn pass(&self) -> Pass {
-        Pass(self.0 >> 2)
+    fn generation(&self) -> Generation {
+        Generation(self.0 >> 2)
     }
 }
 
@@ -128,25 +128,25 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn admit(&self) -> Result<Pass, Error> {
+    pub(super) fn admit(&self) -> Result<Generation, Error> {
         let status = self.status();
         match status.state() {
-            CircuitState::Closed => Ok(status.pass()),
+            CircuitState::Closed => Ok(status.generation()),
             _ => self.admit_probe(),
         }
     }
 
     #[cold]
-    fn admit_probe(&self) -> Result<Pass, Error> {
+    fn admit_probe(&self) -> Result<Generation, Error> {
         let now = Timestamp::now();
         let admit = |Locked { machine, probe, .. }: &mut Locked| {
-            if let Some((pass, report)) = probe
+            if let Some((generation, report)) = probe
                 && report
                     .transfer()
                     .and_then(|it| it.waiting_for_caller_since())
                     .is_some()
             {
-                machine.make_room_beside(*pass);
+                machine.make_room_beside(*generation);
             }
             machine.admit(now)
         };
@@ -158,9 +158,9 @@ impl Shared {
 
     /// Keeps what a probe reports, so that one that waits for its caller holds up no other.
     #[cold]
-    pub(super) fn follow_if_probe(&self, pass: Pass, report: &Report) {
-        if self.status().0 == Status::new(CircuitState::HalfOpen, pass).0 {
-            lock(&self.locked).probe = Some((pass, report.clone()));
+    pub(super) fn follow_if_probe(&self, generation: Generation, report: &Report) {
+        if self.status().0 == Status::new(CircuitState::HalfOpen, generation).0 {
+            lock(&self.locked).probe = Some((generation, report.clone()));
         }
     }
 
@@ -171,9 +171,14 @@ impl Shared {
 
     /// Records a success with no lock. Returns `false` if it must go through [`Self::record`].
     #[inline]
-    pub(super) fn record_quick_success(&self, now: Timestamp, pass: Pass, had: Nanos) -> bool {
+    pub(super) fn record_quick_success(
+        &self,
+        now: Timestamp,
+        generation: Generation,
+        had: Nanos,
+    ) -> bool {
         let safe_until = || Timestamp(self.safe_until.load(Ordering::Acquire));
-        let is_current = || self.status().0 == Status::new(CircuitState::Closed, pass).0;
+        let is_current = || self.status().0 == Status::new(CircuitState::Closed, generation).0;
         let (was_safe_until, slow_call) = (safe_until(), self.slow_call_duration.get());
         if now >= was_safe_until || !is_current() || (slow_call > Nanos::ZERO && had >= slow_call) {
             return false;
@@ -199,19 +204,22 @@ impl Shared {
         });
     }
 
-    /// Also gives the pass that is valid afterwards, unless `pass` was out of date.
+    /// Also gives the generation that is valid afterwards, unless `generation` was out of date.
     pub(super) fn record(
         &self,
         now: Timestamp,
-        pass: Pass,
+        generation: Generation,
         outcome: impl FnOnce(History) -> Outcome,
-    ) -> (Lesson, Option<Pass>) {
+    ) -> (Lesson, Option<Generation>) {
         self.step(now, |Locked { machine, .. }| {
-            let (outcome, was_valid) = (outcome(machine.health.history()), machine.is_valid(pass));
-            machine.record(now, pass, outcome, &self.running, fastrand::f64);
+            let (outcome, was_valid) = (
+                outcome(machine.health.history()),
+                machine.is_valid(generation),
+            );
+            machine.record(now, generation, outcome, &self.running, fastrand::f64);
             let next = match machine.state() {
-                CircuitState::Closed => Some(machine.pass()),
-                CircuitState::HalfOpen => Some(pass),
+                CircuitState::Closed => Some(machine.generation()),
+                CircuitState::HalfOpen => Some(generation),
                 CircuitState::Open => None,
             };
             (outcome.lesson, next.filter(|_| was_valid))
@@ -219,26 +227,26 @@ impl Shared {
     }
 
     #[cold]
-    pub(super) fn record_panic(&self, pass: Pass) {
-        self.record(Timestamp::now(), pass, |_| {
+    pub(super) fn record_panic(&self, generation: Generation) {
+        self.record(Timestamp::now(), generation, |_| {
             Outcome::untimed(Lesson::Failure)
         });
     }
 
-    pub(super) fn record_failed_stream(&self, pass: Pass) {
+    pub(super) fn record_failed_stream(&self, generation: Generation) {
         let (now, outcome) = (Timestamp::now(), Outcome::untimed(Lesson::Failure));
         self.step(now, |Locked { machine, .. }| {
-            if machine.is_valid(pass) {
+            if machine.is_valid(generation) {
                 machine.take_back_stream();
-                machine.record(now, pass, outcome, &self.running, fastrand::f64);
+                machine.record(now, generation, outcome, &self.running, fastrand::f64);
             }
         });
     }
 
-    pub(super) fn record_whole_stream(&self, pass: Pass) {
+    pub(super) fn record_whole_stream(&self, generation: Generation) {
         let now = Timestamp::now();
         self.step(now, |Locked { machine, .. }| {
-            if machine.is_valid(pass) {
+            if machine.is_valid(generation) {
                 machine.record_whole_stream(now);
             }
         });
@@ -344,7 +352,7 @@ impl Shared {
             self.take_uncounted();
         }
         self.status.store(
-            Status::new(machine.state(), machine.pass()).0,
+            Status::new(machine.state(), machine.generation()).0,
             Ordering::Release,
         );
         if machine.state() == CircuitState::Closed {

@@ -10,14 +10,14 @@ const CHANCE: f64 = 1e-6;
 /// The error rate is taken to be within these, which makes the run from 6 to 684 calls long.
 const LOWEST_RATE: f64 = 0.099;
 const HIGHEST_RATE: f64 = 0.98;
-/// What each call leaves of the error rate before it. About the last 64 calls count.
+/// The error rate is a moving average, in which each new call has a weight of 1 in 64.
 const DECAY: f64 = 63.0 / 64.0;
 /// How many more errors it takes for each call that may yet succeed and end the run.
 const ERRORS_PER_UNDECIDED: u64 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Streak {
-    /// Of the calls before the run.
+    /// The share of errors among the calls that came before the current run of errors.
     error_rate: f64,
     newest_success_began: Timestamp,
     /// Errors of calls that began after that.

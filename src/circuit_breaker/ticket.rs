@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{CircuitBreaker, health::Outcome, machine::Pass, shared::Shared};
+use super::{CircuitBreaker, health::Outcome, machine::Generation, shared::Shared};
 use crate::{
     call::Watch,
     context::{Transfer, is_cancelled},
@@ -27,7 +27,7 @@ pub(super) struct Ticket {
     /// Taken by the report.
     breaker: Option<Arc<Shared>>,
     _subscribed: Option<CircuitBreaker>,
-    pass: Pass,
+    generation: Generation,
     pub(super) watch: Watch,
     /// It has been pending, and is among the breaker's running calls.
     is_running: Flag,
@@ -37,17 +37,21 @@ impl Ticket {
     pub(super) const VOID: Self = Self {
         breaker: None,
         _subscribed: None,
-        pass: Pass(0),
+        generation: Generation(0),
         watch: Watch::IDLE,
         is_running: Flag::new(false),
     };
 
     #[inline]
-    pub(super) fn new(Hold(breaker, subscribed): Hold, pass: Pass, watch: Watch) -> Self {
+    pub(super) fn new(
+        Hold(breaker, subscribed): Hold,
+        generation: Generation,
+        watch: Watch,
+    ) -> Self {
         Self {
             breaker: Some(breaker),
             _subscribed: subscribed,
-            pass,
+            generation,
             watch,
             is_running: Flag::new(false),
         }
@@ -60,7 +64,7 @@ impl Ticket {
             breaker.running.enter(self.watch.started);
         }
         if !self.watch.report.is_empty() {
-            breaker.follow_if_probe(self.pass, &self.watch.report);
+            breaker.follow_if_probe(self.generation, &self.watch.report);
         }
     }
 
@@ -80,15 +84,15 @@ impl Ticket {
         let had = self.watch.dependencys_time(now);
         let is_plain =
             self.watch.report.stream().is_none() && !self.watch.has_outlived_its_timeout(had);
-        if is_plain && breaker.record_quick_success(now, self.pass, had) {
+        if is_plain && breaker.record_quick_success(now, self.generation, had) {
             give_back(breaker, &SPARE);
         } else {
             self.record_other_success(breaker);
         }
     }
 
-    /// A call that never waited can be given up by no caller, so its time says nothing of who is
-    /// overdue, and the clock is the dearest part of it.
+    /// Skips the clock, which is the costliest step, for a call that was ready at once. Its time is
+    /// not needed: only calls that wait can be overdue.
     #[inline]
     fn end_of_success(&self, breaker: &Shared) -> Timestamp {
         if !self.is_running.get() && self.watch.is_timed_inside.get() && !breaker.times_slow_calls()
@@ -109,14 +113,14 @@ impl Ticket {
             });
             return;
         }
-        let pass = self
+        let generation = self
             .record(&breaker, |timing, history| {
                 judge(Ending::Success, timing, history)
             })
             .1;
         let stream = self.watch.report.stream();
-        if let Some((stream, pass)) = stream.zip(pass) {
-            follow_stream(stream, breaker, pass);
+        if let Some((stream, generation)) = stream.zip(generation) {
+            follow_stream(stream, breaker, generation);
         }
     }
 
@@ -132,7 +136,7 @@ impl Ticket {
     #[cold]
     pub(super) fn record_panic(&mut self) {
         if let Some(breaker) = self.finish() {
-            breaker.record_panic(self.pass);
+            breaker.record_panic(self.generation);
         }
     }
 
@@ -145,15 +149,15 @@ impl Ticket {
         }
     }
 
-    /// Also gives the pass that is valid afterwards, unless this call's was out of date.
+    /// Also gives the generation that is valid afterwards, unless this call's was out of date.
     fn record(
         &self,
         breaker: &Shared,
         ask: impl FnOnce(Timing, Option<History>) -> Verdict,
-    ) -> (Lesson, Option<Pass>) {
+    ) -> (Lesson, Option<Generation>) {
         let now = Timestamp::now();
         let timing = self.watch.timing(now);
-        breaker.record(now, self.pass, |history| Outcome {
+        breaker.record(now, self.generation, |history| Outcome {
             lesson: ask(timing, Some(history)).lesson,
             started: self.watch.started,
             had: timing.had,
@@ -163,10 +167,12 @@ impl Ticket {
 }
 
 /// A stream is a success as it begins, or a probe could last for hours. A bad end takes that back.
-fn follow_stream(stream: &Transfer, breaker: Arc<Shared>, pass: Pass) {
+fn follow_stream(stream: &Transfer, breaker: Arc<Shared>, generation: Generation) {
     stream.on_stream_end(move |verdict| match verdict.lesson {
-        Lesson::Failure | Lesson::Timeout | Lesson::Overdue => breaker.record_failed_stream(pass),
-        Lesson::Success => breaker.record_whole_stream(pass),
+        Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
+            breaker.record_failed_stream(generation)
+        }
+        Lesson::Success => breaker.record_whole_stream(generation),
         _ => {}
     });
 }

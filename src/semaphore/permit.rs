@@ -1,6 +1,6 @@
 //! One call's permit, and what the semaphore learns when it comes back.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
 use super::{
     Permits,
@@ -17,14 +17,13 @@ thread_local!(static SPARE: Spare<Permits> = const { Spare::new(None) });
 
 // A permit's notes are one word, which is quicker to move than several small fields. The low half
 // is the call's load, and these are the bits of the high half.
-const IS_SHEDDABLE: u64 = 1 << 32;
-const IS_UPLOAD: u64 = 1 << 33;
+const IS_UPLOAD: u64 = 1 << 32;
 /// The call's time matters to calls that queue.
-const FEEDS_QUEUE: u64 = 1 << 34;
+const FEEDS_QUEUE: u64 = 1 << 33;
 /// The call's time matters to an adaptive limit.
-const FEEDS_LIMIT: u64 = 1 << 35;
+const FEEDS_LIMIT: u64 = 1 << 34;
 /// A call that was ready at once has met no queue, and tells an adaptive limit nothing.
-const HAS_WAITED: u64 = 1 << 36;
+const HAS_WAITED: u64 = 1 << 35;
 
 /// The right to run, until it is returned or dropped.
 pub(super) struct Permit {
@@ -55,12 +54,9 @@ impl Permit {
     ) -> Self {
         let note = |is_so: bool, note: u64| if is_so { note } else { 0 };
         let notes = u64::from(load.0)
-            | note(priority == Priority::Sheddable, IS_SHEDDABLE)
             | note(may_queue, FEEDS_QUEUE)
             | note(permits.limit.maximum().is_some(), FEEDS_LIMIT);
-        if notes & IS_SHEDDABLE != 0 {
-            permits.sheddable.fetch_add(1, Relaxed);
-        }
+        permits.precedence.note(priority);
         let (started, timeout) = match notes & (FEEDS_QUEUE | FEEDS_LIMIT) {
             0 => (Timestamp::NEVER, Nanos::FOREVER),
             _ => (now(), Deadline::current().timeout),
@@ -193,9 +189,6 @@ impl Permit {
     #[inline]
     fn release(&mut self) {
         if let Some(permits) = self.permits.take() {
-            if self.has(IS_SHEDDABLE) {
-                permits.sheddable.fetch_sub(1, Relaxed);
-            }
             permits.release();
             give_back(permits, &SPARE);
         }

@@ -1,6 +1,6 @@
 //! A counting semaphore whose limit can change while permits are out.
 
-use std::{sync::atomic, task::Waker};
+use std::task::Waker;
 
 use super::{
     LimitChange,
@@ -8,7 +8,7 @@ use super::{
     queue::{Place, Queue},
 };
 use crate::{
-    call::{Admission, places_for},
+    call::{Admission, Precedence},
     context::{Deadline, Priority},
     error::{Error, Knob, Reason},
     judge::ErrorKind,
@@ -39,8 +39,7 @@ pub(crate) struct Permits {
     /// It belongs to no command, and so reads no settings.
     is_bare: bool,
     pub(super) max_wait: AtomicNanos,
-    /// How many of the permits are held by sheddable calls.
-    pub(super) sheddable: atomic::AtomicUsize,
+    pub(super) precedence: Precedence,
     queue: Mutex<Queue>,
 }
 
@@ -52,7 +51,7 @@ impl Permits {
             state: AtomicUsize::new(0),
             limit: Limit::fixed(limit.min(HAS_WAITERS)),
             max_wait: AtomicNanos::new(table::MAX_WAIT.built_in()),
-            sheddable: 0.into(),
+            precedence: Precedence::default(),
             queue: Mutex::default(),
         }
     }
@@ -184,13 +183,10 @@ impl Permits {
 
     /// A place in the queue, if there is one for a call of this priority.
     pub(super) fn enqueue(&self, priority: Priority, has_max_wait: bool) -> Option<Place> {
+        self.precedence.note(priority);
         let places = match has_max_wait {
             true => MAX_WAITERS,
-            false => places_for(
-                priority,
-                self.limit(),
-                self.sheddable.load(Ordering::Relaxed),
-            ),
+            false => self.precedence.places_for(priority, self.limit()),
         };
         let mut queue = (places > 0).then(|| lock(&self.queue))?;
         if queue.ahead_of(priority) >= places.min(MAX_WAITERS) {

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::VecDeque};
 
 use super::shares::Shares;
-use crate::{call::places_for, context::Priority, support::Id};
+use crate::{call::Precedence, context::Priority, support::Id};
 
 /// An admitted job's place in the order of service: by priority, and then by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,8 +47,7 @@ pub(super) struct Slots<J> {
     /// Of the jobs that run or are ready.
     slot_shares: Shares,
     queue_shares: Shares,
-    /// Of the jobs that run or are ready.
-    sheddable: usize,
+    precedence: Precedence,
     next_id: u64,
 }
 
@@ -62,7 +61,7 @@ impl<J> Slots<J> {
             waiting: VecDeque::new(),
             slot_shares: Shares::default(),
             queue_shares: Shares::default(),
-            sheddable: 0,
+            precedence: Precedence::default(),
             next_id: 0,
         }
     }
@@ -103,18 +102,20 @@ impl<J> Slots<J> {
     pub(super) fn admit(&mut self, class: Class, job: J) -> Result<(JobId, Entry<J>), J> {
         let id = JobId(Reverse(class.priority), self.next_id);
         self.next_id += 1;
+        self.precedence.note(class.priority);
         if self.slot_shares.has_room(class.key, self.max_running) {
             self.give_slot(Admitted { id, class, job });
             return Ok((id, Entry::Free));
         }
         let ahead = self.waiting.partition_point(|other| other.id < id);
-        let places = places_for(class.priority, self.max_running, self.sheddable);
         let entry = if !self.is_full() && self.queue_shares.has_room(class.key, self.max_queued) {
             Entry::Free
         } else if ahead < self.waiting.len().min(self.max_queued) {
             let last = self.leave_queue(self.waiting.len() - 1);
             Entry::InPlaceOf(last.job)
-        } else if places > 0 && ahead < self.max_queued.saturating_add(places) {
+        } else if let places @ 1.. = self.precedence.places_for(class.priority, self.max_running)
+            && ahead < self.max_queued.saturating_add(places)
+        {
             Entry::BeyondQueue
         } else {
             return Err(job);
@@ -158,13 +159,11 @@ impl<J> Slots<J> {
 
     fn give_slot(&mut self, admitted: Admitted<J>) {
         self.slot_shares.take(admitted.class.key);
-        self.sheddable += usize::from(admitted.class.priority == Priority::Sheddable);
         self.ready.push_back(admitted);
     }
 
     fn free_slot(&mut self, class: Class) {
         self.slot_shares.give_back(class.key);
-        self.sheddable -= usize::from(class.priority == Priority::Sheddable);
         self.hand_out_slots();
     }
 

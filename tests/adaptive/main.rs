@@ -3,6 +3,7 @@
 mod breaker;
 mod overload;
 mod policy;
+mod recovery;
 mod restraint;
 mod rig;
 mod settings;

@@ -38,7 +38,7 @@ fn quick(command: &Command, priority: Priority) -> Call {
 }
 
 #[tokio::test]
-async fn a_call_may_wait_for_a_place_that_a_lower_priority_holds_and_a_critical_one_for_any() {
+async fn a_normal_call_may_wait_where_sheddable_ones_come_and_a_critical_one_anywhere() {
     for isolation in [Isolation::Semaphore, Isolation::Thread] {
         for (holder, newcomer, is_served) in [
             (Sheddable, Sheddable, false),
@@ -136,4 +136,27 @@ async fn a_carried_context_takes_the_priority_into_a_task() {
     let task = tokio::spawn(context.run(async { Priority::current() }));
     assert_eq!(task.await.unwrap(), Critical);
     assert_eq!(Priority::current(), Normal);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_sheddable_calls_costs_normal_ones_that_fit_nothing() {
+    let command = Registry::new().command("backend");
+    let mut random = fastrand::Rng::with_seed(0);
+    for _ in 0..6000 {
+        let work = Duration::from_millis(random.u64(25..75));
+        let call = command.run(async move {
+            sleep(work).await;
+            Ok::<_, Error>(())
+        });
+        let priority = if random.u8(..4) == 0 {
+            Normal
+        } else {
+            Sheddable
+        };
+        tokio::spawn(priority.run(call));
+        sleep(Duration::from_millis(random.u64(1..=3))).await;
+    }
+    let snapshot = command.snapshot();
+    assert!(snapshot.rejected(Sheddable) > 3000);
+    assert_eq!(snapshot.rejected(Normal), 0);
 }

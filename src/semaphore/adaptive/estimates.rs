@@ -9,6 +9,11 @@ const BASE_TIMEOUTS: f64 = 4.0;
 /// Goodput is an average over this many timeouts.
 const GOODPUT_TIMEOUTS: f64 = 2.0;
 
+/// Fewer timeouts in a row than this could be slow calls that came together by chance.
+const TIMEOUTS_FOR_SILENCE: f64 = 4.0;
+/// They are forgotten after this many timeouts' time without another.
+const SILENCE_TIMEOUTS: f64 = 5.0;
+
 /// The calls that ended, or were refused, in one span of time.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Round {
@@ -68,6 +73,9 @@ pub(super) struct Estimates {
     /// Successes a second, as of the last one.
     pub(super) goodput: f64,
     since_success: f64,
+    /// Calls that got no answer, with no success and no long pause between them.
+    unanswered_in_a_row: f64,
+    since_unanswered: f64,
 }
 
 pub(super) fn approach(value: &mut f64, toward: f64, weight: f64) {
@@ -78,6 +86,7 @@ impl Estimates {
     pub(super) fn add(&mut self, round: Round, answers_needed: f64, is_lifted: bool) {
         self.timeout = round.timeout.or(self.timeout);
         self.since_success += round.length;
+        self.count_unanswered(round);
         let Round {
             successes, pace, ..
         } = round;
@@ -97,6 +106,24 @@ impl Estimates {
         let noise = variance / self.pace.latency.powi(2);
         approach(&mut self.noise, noise, weight_among(2.0 * MOST_ANSWERS));
         self.learn_base(round, is_lifted);
+    }
+
+    fn count_unanswered(&mut self, round: Round) {
+        self.since_unanswered += round.length;
+        if self.since_unanswered > SILENCE_TIMEOUTS * self.patience() {
+            self.unanswered_in_a_row = 0.0;
+        }
+        if round.successes > 0.0 {
+            self.unanswered_in_a_row = 0.0;
+        } else if round.unanswered > 0.0 {
+            self.unanswered_in_a_row += round.unanswered;
+            self.since_unanswered = 0.0;
+        }
+    }
+
+    /// Whether calls keep timing out, and none is answered.
+    pub(super) fn is_silent(&self) -> bool {
+        self.unanswered_in_a_row >= TIMEOUTS_FOR_SILENCE
     }
 
     /// Rounds are chosen by their load. Choosing the quick ones would make the base too low.

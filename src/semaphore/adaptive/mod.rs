@@ -177,8 +177,8 @@ impl Limit {
             return None;
         }
         take(self.get())?;
-        let turn = Nanos::from_seconds(adaptive.rule.fraction_interval());
-        adaptive.fraction_rests_until = moment.now + turn.min(moment.timeout_times(8));
+        let interval = Nanos::from_seconds(adaptive.rule.fraction_interval());
+        adaptive.fraction_rests_until = moment.now + interval.min(moment.timeout);
         Some(Load::of_limit(limit))
     }
 
@@ -230,11 +230,5 @@ impl Limit {
     fn publish(&self, limit: f64) {
         self.whole.store(limit as usize, Relaxed);
         self.rounded_up.store(limit.ceil() as usize, Relaxed);
-    }
-}
-
-impl Moment {
-    fn timeout_times(self, times: i64) -> Nanos {
-        Nanos(self.timeout.0.saturating_mul(times))
     }
 }

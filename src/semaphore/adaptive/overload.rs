@@ -11,8 +11,9 @@ use super::{
 const LEAST_BACKLOG: f64 = 16.0;
 /// The least share of its throughput that a cut leaves.
 const DEEPEST_CUT: f64 = 1.0 / 3.0;
-/// The limit at most doubles in a round, and only on the word of this many successes.
-const SUCCESSES_TO_DOUBLE: f64 = 3.0;
+/// The limit grows by at most this factor in a round, and by less if there were few successes.
+const MOST_GROWTH: f64 = 4.0;
+const SUCCESSES_FOR_FULL_GROWTH: f64 = 3.0;
 /// With no sign of a change, checks are this many timeouts apart, and this many of their lengths.
 const CHECK_INTERVAL: f64 = 60.0;
 
@@ -44,7 +45,7 @@ impl Overload {
         }
     }
 
-    pub(super) fn is_silent(&self) -> bool {
+    pub(super) fn was_silent(&self) -> bool {
         self.silence.is_some()
     }
 
@@ -58,27 +59,27 @@ impl Overload {
         self.backlog = self.backlog.max(LEAST_BACKLOG);
         (self.peak, self.check) = (None, None);
         let in_flight = round.running + round.unanswered;
-        let (managed, abandoned_work, lowest) = match estimates.has_succeeded() {
+        let (managed, abandoned_work) = match estimates.has_succeeded() {
             true => (
                 estimates.goodput * estimates.tolerated_latency(),
                 round.unanswered / estimates.goodput,
-                0.0,
             ),
-            false => (in_flight / 2.0, 0.0, 1.0),
+            false => (in_flight / 2.0, 0.0),
         };
         let limit = match &mut self.silence {
             None => self.limit.min(managed),
             Some(since) => {
                 *since += round.length - abandoned_work;
                 // It falls again only if calls fill it and still time out, with the old ones gone.
-                let is_filled = round.unanswered > 0.0 && in_flight >= self.limit;
+                let is_filled = round.unanswered > 0.0 && round.refused > 0.0;
                 if *since < estimates.patience() || !is_filled {
                     return None;
                 }
                 self.limit / 2.0
             }
         };
-        self.limit = limit.max(lowest);
+        // One permit stays, or the breaker's probes could not see the dependency come back.
+        self.limit = limit.max(1.0);
         self.silence = Some(-abandoned_work);
         Some(LimitCause::Timeouts)
     }
@@ -86,12 +87,14 @@ impl Overload {
     /// Whether the dependency could by now have served every call, the refused ones too.
     pub(super) fn has_passed(&mut self, round: Round, estimates: &Estimates) -> bool {
         let capacity = self.limit / estimates.pace.latency;
-        if self.silence.take().is_none() {
+        if self.silence.take().is_none() || round.successes == 0.0 {
             self.age += round.length;
             self.backlog += round.offered() - capacity * round.length;
         }
         let most_backlog = (capacity * estimates.tolerated_latency()).max(LEAST_BACKLOG);
-        self.is_lasting |= self.backlog >= most_backlog && self.age >= estimates.patience() / 4.0;
+        let has_queue = estimates.pace.latency > estimates.short_latency(self.limit);
+        let is_no_burst = self.backlog >= most_backlog && self.age >= estimates.patience() / 4.0;
+        self.is_lasting |= has_queue && is_no_burst;
         self.backlog = self.backlog.min(most_backlog);
         self.backlog < 0.0
     }
@@ -142,8 +145,8 @@ impl Overload {
         // Calls that come in batches begin among fewer, on average, than the limit that holds them.
         let is_held = round.refused > 0.0 && self.steady_for > pace.latency;
         let load = if is_held { limit } else { round.pace.load };
-        let evidence = (round.successes / SUCCESSES_TO_DOUBLE).min(1.0);
-        let next = load * (target / pace.latency).min(2.0).powf(evidence);
+        let evidence = (round.successes / SUCCESSES_FOR_FULL_GROWTH).min(1.0);
+        let next = load * (target / pace.latency).min(MOST_GROWTH).powf(evidence);
         (next > limit && round.was_full).then(|| {
             self.limit = next;
             LimitCause::Room

@@ -49,11 +49,7 @@ impl Rule {
     /// A limit of 2.25 is two permits, and a third that is in use for a quarter of the time. This
     /// is the time from one call on that third permit to the next.
     pub(super) fn fraction_interval(&self) -> f64 {
-        let call = match self.is_silent() {
-            true => self.estimates.patience(),
-            false => self.estimates.pace.latency,
-        };
-        call / self.limit().fract()
+        self.estimates.pace.latency / self.limit().fract()
     }
 
     /// Spotting an overload must be quick. Holding a short queue must be exact.
@@ -67,9 +63,11 @@ impl Rule {
         let (needed, is_lifted) = (self.answers_needed(), self.overload.is_none());
         self.estimates.add(round, needed, is_lifted);
         let limit = self.limit();
-        let is_silent = round.successes == 0.0 && (round.unanswered > 0.0 || self.is_silent());
+        let is_silent = self.estimates.is_silent();
         if !is_silent && !self.estimates.has_succeeded() {
-            return None;
+            // With nothing to go by, only a limit that the user began with stays.
+            let has_lapsed = self.overload.take_if(|it| it.was_silent()).is_some();
+            return has_lapsed.then_some(LimitCause::Lifted);
         }
         if is_lifted && !is_silent {
             return self.look_for_a_queue(round);
@@ -84,10 +82,6 @@ impl Rule {
             return Some(LimitCause::Lifted);
         }
         overload.follow(round, &mut self.estimates, *self.bounds.start())
-    }
-
-    fn is_silent(&self) -> bool {
-        self.overload.as_ref().is_some_and(Overload::is_silent)
     }
 
     /// Steps in when a growing queue is about to cost calls their timeout.
@@ -107,8 +101,11 @@ impl Rule {
         };
 
         let limit = estimates.pace.load_for(estimates.tolerated_latency());
-        let is_overloaded =
-            self.rounds_of_growth >= ROUNDS_OF_GROWTH && estimates.is_queueing() && crowd > limit;
+        // So many would be in flight if the usual calls had only become slower.
+        let only_slower = estimates.goodput * estimates.tolerated_latency();
+        let is_overloaded = self.rounds_of_growth >= ROUNDS_OF_GROWTH
+            && estimates.is_queueing()
+            && crowd > limit.max(only_slower);
         is_overloaded.then(|| {
             self.rounds_of_growth = 0;
             self.overload = Some(Overload::new(limit, crowd));

@@ -1,0 +1,107 @@
+//! Trouble that has passed, or never was an overload, costs a healthy backend next to nothing.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::{task::JoinSet, time::sleep};
+use tower_hystrix::{Command, Error, Registry};
+
+use crate::ms;
+
+const HANGS: u64 = 3_600_000;
+
+fn command() -> Command {
+    Registry::adaptive().command("backend")
+}
+
+/// Whether a call that takes so long is served.
+fn call(command: &Command, millis: u64) -> impl Future<Output = bool> + use<> {
+    let call = command.run(async move {
+        sleep(ms(millis)).await;
+        Ok::<_, Error>(())
+    });
+    async move { call.await.is_ok() }
+}
+
+async fn lost_of_a_burst(command: &Command, calls: usize) -> usize {
+    let served = join_all((0..calls).map(|_| call(command, 50))).await;
+    served.iter().filter(|&&is_served| !is_served).count()
+}
+
+/// Begins a call every `gap` milliseconds. Each takes `millis`, give or take a half.
+async fn traffic(command: &Command, seconds: u64, gap: u64, millis: u64) -> JoinSet<bool> {
+    let (mut calls, mut random) = (JoinSet::new(), fastrand::Rng::with_seed(0));
+    for _ in 0..seconds * 1000 / gap {
+        calls.spawn(call(command, millis / 2 + random.u64(0..=millis)));
+        sleep(ms(gap)).await;
+    }
+    calls
+}
+
+async fn lost(calls: JoinSet<bool>) -> usize {
+    calls
+        .join_all()
+        .await
+        .iter()
+        .filter(|&&is_served| !is_served)
+        .count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_timeouts_in_quiet_traffic_do_not_lower_the_limit() {
+    for (successes_before, timeouts) in [(0, 1), (50, 1), (50, 3)] {
+        let command = command();
+        assert_eq!(
+            lost(traffic(&command, successes_before, 1000, 50).await).await,
+            0
+        );
+        assert_eq!(
+            lost(traffic(&command, timeouts, 1000, HANGS).await).await as u64,
+            timeouts
+        );
+        assert_eq!(lost_of_a_burst(&command, 200).await, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_forgotten_when_no_calls_have_come_for_a_while() {
+    for successes_before in [0, 5] {
+        let command = command();
+        lost(traffic(&command, successes_before, 100, 50).await).await;
+        lost(traffic(&command, 5, 100, HANGS).await).await;
+        assert!(
+            command.snapshot().permit_limit < 10 && command.snapshot().circuit.outage.is_some()
+        );
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(lost_of_a_burst(&command, 200).await, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forgotten_outage_is_back_with_the_first_failure() {
+    let command = command();
+    lost(traffic(&command, 5, 100, HANGS).await).await;
+    sleep(Duration::from_secs(60)).await;
+    assert!(command.circuit_breaker().would_admit());
+    command
+        .run(async { Err::<(), _>("down") })
+        .await
+        .unwrap_err();
+    assert!(!command.circuit_breaker().would_admit());
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_hang_it_takes_far_more_traffic_than_before_within_seconds() {
+    let command = command();
+    let _healthy = traffic(&command, 20, 200, 200).await;
+    let _hung = traffic(&command, 20, 200, HANGS).await;
+    let _first_seconds = traffic(&command, 3, 4, 200).await;
+    assert_eq!(lost(traffic(&command, 10, 4, 200).await).await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backend_that_turns_forty_times_slower_at_once_loses_no_calls() {
+    let command = command();
+    let _healthy = traffic(&command, 10, 5, 10).await;
+    assert_eq!(lost(traffic(&command, 10, 5, 400).await).await, 0);
+}
