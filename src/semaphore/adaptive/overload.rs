@@ -25,6 +25,8 @@ pub(super) struct Overload {
     age: f64,
     /// How long the limit has been as it is.
     steady_for: f64,
+    /// How long cuts have failed to bring latency down to what is wanted.
+    too_slow_for: f64,
     /// The queue that there would be if no call had been refused.
     backlog: f64,
     /// While nothing is answered: the time since the limit fell for that, less the time that the
@@ -110,7 +112,7 @@ impl Overload {
         let cause = match self.check {
             _ if round.successes == 0.0 => None,
             Some(check) => self.go_on_checking(check, round, estimates, least),
-            None if self.limit >= 2.0 * least && self.is_check_due(estimates) => {
+            None if self.may_halve(least) && self.is_check_due(estimates) => {
                 self.check = Some(Check::new(estimates.pace.throughput()));
                 Some(self.halve())
             }
@@ -136,15 +138,20 @@ impl Overload {
             target = target.min(estimates.short_latency(limit) / peak.share().max(0.5));
         }
         if pace.latency > target {
+            self.too_slow_for += round.length;
             self.limit = pace
                 .load_for(target)
                 .max(DEEPEST_CUT * load_for_peak)
                 .min(limit);
             return Some(LimitCause::Queueing);
         }
+        self.too_slow_for = 0.0;
         // Calls that come in batches begin among fewer, on average, than the limit that holds them.
         let is_held = round.refused > 0.0 && self.steady_for > pace.latency;
-        let load = if is_held { limit } else { round.pace.load };
+        let load = round
+            .pace
+            .load
+            .max(if is_held { limit.floor() } else { 0.0 });
         let evidence = (round.successes / SUCCESSES_FOR_FULL_GROWTH).min(1.0);
         let next = load * (target / pace.latency).min(MOST_GROWTH).powf(evidence);
         (next > limit && round.was_full).then(|| {
@@ -163,9 +170,14 @@ impl Overload {
     fn may_be_slower(&self, estimates: &Estimates) -> bool {
         let patience = estimates.patience();
         (estimates.is_base_young() && self.age > 2.0 * patience)
+            || self.too_slow_for > 8.0 * patience
             || self
                 .peak
                 .is_some_and(|peak| peak.time_lost > patience / 2.0)
+    }
+
+    fn may_halve(&self, least: f64) -> bool {
+        (self.limit / 2.0).max(1.0) >= least
     }
 
     /// Below one call, a client that is alone has no queue to shorten.
@@ -189,7 +201,8 @@ impl Overload {
             self.check = Some(check);
             finding?
         };
-        if is_queueing && self.limit > 1.0 && self.limit >= 2.0 * least {
+        let is_queueing = is_queueing && self.limit > 1.0;
+        if is_queueing && self.may_halve(least) {
             return Some(self.halve());
         }
         let base = estimates.base_latency();
@@ -203,7 +216,7 @@ impl Overload {
             .map_or(0.0, |peak| peak.throughput)
             .max(check.throughput);
         self.limit = throughput * estimates.short_latency(self.limit);
-        self.check = None;
+        (self.check, self.too_slow_for) = (None, 0.0);
         (self.last_check_ended, self.last_check_took) = (self.age, check.length);
         Some(if is_slower {
             LimitCause::Slower
