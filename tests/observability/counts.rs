@@ -198,11 +198,12 @@ async fn calls_from_many_threads_while_buckets_turn_over() {
 #[tokio::test(start_paused = true)]
 async fn rejections_are_counted_by_priority() {
     let users = command(|it| it.max_concurrent_requests(1));
-    let _holder = tokio::spawn(Priority::Critical.run(users.run(answer_after(500))));
+    let _holder = tokio::spawn(Priority::Critical.run(users.run(answer_after(900))));
     tokio::task::yield_now().await;
-    for (priority, times) in Priority::ALL.into_iter().zip([3, 2, 1]) {
-        priority.run(fail(&users, times)).await;
-    }
+    // All at once, so that those who may wait have given up before the permit is free.
+    let times = Priority::ALL.into_iter().zip([3, 2, 1]);
+    let priorities = times.flat_map(|(priority, times)| vec![priority; times]);
+    join_all(priorities.map(|priority| priority.run(fail(&users, 1)))).await;
     assert_eq!(
         Priority::ALL.map(|it| users.snapshot().rejected(it)),
         [3, 2, 1]
