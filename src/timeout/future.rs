@@ -14,6 +14,9 @@ use crate::{
 
 pin_project! {
     /// The future of a [`Timeout`](super::Timeout) service.
+    // Its timer is never `Unpin`. Saying so spares the compiler a search of every nested future,
+    // which in a release build can pass its recursion limit.
+    #[project(!Unpin)]
     pub struct TimeoutFuture<S, Req>
     where
         S: Service<Req>,

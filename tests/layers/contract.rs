@@ -347,3 +347,22 @@ async fn a_backend_that_is_not_clone_goes_behind_a_buffer() {
     totals.sort_unstable();
     assert_eq!(totals, [1, 2, 3, 4, 5]);
 }
+
+/// An optimized build asks whether each future is `Unpin`. This asks the same in any build, and
+/// does not compile if the search passes the compiler's recursion limit.
+#[tokio::test(start_paused = true)]
+async fn nested_commands_stay_within_the_compilers_recursion_limit() {
+    trait NotUnpin<Which>: Sized {
+        fn not_unpin(self) -> Self {
+            self
+        }
+    }
+    impl<T> NotUnpin<()> for T {}
+    impl<T: Unpin> NotUnpin<u8> for T {}
+
+    let users = Registry::new().command("users");
+    let one = users.run(async { Ok::<_, Error>(7) }).fallback(|_| Ok(0));
+    let two = users.run(one).fallback(|_| Ok(0));
+    let three = users.run(two).fallback(|_| Ok(0));
+    assert_eq!(three.not_unpin().await.unwrap(), 7);
+}
