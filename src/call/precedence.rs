@@ -64,3 +64,22 @@ pub(crate) fn wait_for_priority() -> Nanos {
     let left = Deadline::current().left(Timestamp::now());
     left.map_or(WAIT_WITH_NO_DEADLINE, |left| left / 2)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_sheddable_call_lets_one_line_of_normal_calls_wait() {
+        let precedence = Precedence::default();
+        assert_eq!(precedence.places_for(Priority::Normal, 2), 0);
+        precedence.note(Priority::Sheddable);
+        let places = [(); 7].map(|()| precedence.places_for(Priority::Normal, 2));
+        assert_eq!(places, [6, 6, 6, 6, 6, 6, 0]);
+    }
+
+    #[test]
+    fn nothing_waits_for_a_bulkhead_with_no_places() {
+        assert_eq!(Precedence::default().places_for(Priority::Critical, 0), 0);
+    }
+}

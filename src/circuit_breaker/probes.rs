@@ -76,3 +76,38 @@ impl Probes {
         self.refusals_to_go = 0;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(millis: i64) -> Timestamp {
+        Timestamp(0) + Nanos::from_millis(millis)
+    }
+
+    /// Just after a probe, 10 s into an outage.
+    fn probes() -> Probes {
+        let mut probes = Probes::new(at(0));
+        assert!(probes.admit(at(5000)) && probes.admit(at(10_000)));
+        probes
+    }
+
+    #[test]
+    fn the_next_probe_is_expected_sooner_the_faster_calls_come() {
+        for (refusals, after, expected) in
+            [(0, 500, 1500), (1, 500, 1500), (10, 100, 300), (20, 20, 80)]
+        {
+            let (mut probes, now) = (probes(), at(10_000 + after));
+            assert!((0..refusals).all(|_| !probes.admit(now)));
+            assert_eq!(probes.expected_in(now), Nanos::from_millis(expected));
+        }
+    }
+
+    #[test]
+    fn a_probe_that_showed_nothing_is_soon_followed_by_another() {
+        let mut probes = probes();
+        assert_eq!(probes.due(), at(12_000));
+        probes.try_again();
+        assert_eq!(probes.due(), at(10_100));
+    }
+}

@@ -87,3 +87,40 @@ impl Streak {
             && errors >= needed + ERRORS_PER_UNDECIDED * (running() + self.open_streams)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many errors open the circuit, if each call begins and ends at these times.
+    fn errors_needed(mut streak: Streak, began: i64, ended: i64, running: u64) -> Option<u32> {
+        (1..100).find(|_| {
+            streak.add_error(Timestamp(began), Timestamp(ended));
+            streak.is_too_long(|| running)
+        })
+    }
+
+    #[test]
+    fn errors_of_calls_that_began_before_a_success_make_no_run() {
+        let mut streak = Streak::NEW;
+        streak.add_successes(1, Timestamp(10));
+        assert_eq!(errors_needed(streak, 9, 20, 0), None);
+        assert_eq!(errors_needed(streak, 10, 20, 0), None);
+        assert_eq!(errors_needed(streak, 10, 10, 0), Some(6));
+        assert_eq!(errors_needed(streak, 11, 20, 0), Some(6));
+    }
+
+    #[test]
+    fn each_call_or_stream_of_the_run_that_may_yet_succeed_takes_ten_more_errors() {
+        let mut streak = Streak::NEW;
+        streak.open_stream();
+        assert_eq!(errors_needed(streak, 1, 2, 0), Some(6), "it opened earlier");
+        assert_eq!(errors_needed(streak, 1, 2, 2), Some(26));
+
+        streak.add_error(Timestamp(1), Timestamp(2));
+        streak.open_stream();
+        assert_eq!(errors_needed(streak, 1, 2, 2), Some(35));
+        streak.fail_stream();
+        assert_eq!(errors_needed(streak, 1, 2, 2), Some(25));
+    }
+}

@@ -5,7 +5,12 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, interval, sleep_until};
+use tokio::{
+    sync::Semaphore,
+    task::JoinSet,
+    time::{Instant, interval, sleep, sleep_until},
+};
+use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::*;
 
 use crate::{ms, rig::p99};
@@ -117,4 +122,50 @@ async fn the_wait_for_a_permit_is_not_taken_for_the_backends_latency() {
     backend.overload(&command, 200).await;
     assert!(backend.overload(&command, 200).await.0 >= 0.9);
     assert!(command.snapshot().permit_limit <= 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_tells_the_limits_last_move_and_its_cause() {
+    let command = Registry::adaptive().command("backend");
+    assert_eq!(command.snapshot().last_limit_change, None);
+    for _ in 0..20 {
+        tokio::spawn(command.run(std::future::pending::<Result<(), Error>>()));
+        sleep(ms(100)).await;
+    }
+    let snapshot = command.snapshot();
+    let change = snapshot.last_limit_change.unwrap();
+    assert_eq!((change.from, change.to), (10_000, snapshot.permit_limit));
+    assert_eq!(change.cause.as_str(), "timeouts");
+    assert_eq!(
+        change.cause.to_string(),
+        "no call was being answered in time"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_outside_a_command_allows_the_queue_that_its_stacks_timeout_does() {
+    // Ten workers serve 200 calls a second, so 600 a second for 2 s make a queue of 4 s.
+    let workers = Arc::new(Semaphore::new(10));
+    let service = ServiceBuilder::new()
+        .layer(TimeoutLayer::new(Duration::from_secs(10)))
+        .layer(SemaphoreBulkheadLayer::adaptive())
+        .service_fn(move |()| {
+            let workers = workers.clone();
+            async move {
+                let _worker = workers.acquire().await;
+                sleep(ms(50)).await;
+                Ok::<_, Error>(())
+            }
+        });
+    let mut calls = JoinSet::new();
+    for (ticks, calls_each) in [(2000, 1), (200, 6)] {
+        for _ in 0..ticks {
+            for _ in 0..calls_each {
+                calls.spawn(service.clone().oneshot(()));
+            }
+            sleep(ms(10)).await;
+        }
+    }
+    let answers = calls.join_all().await;
+    assert_eq!(answers.iter().filter(|it| it.is_err()).count(), 0);
 }

@@ -7,6 +7,8 @@ mod overload;
 mod peak;
 mod rule;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::{mem, time::SystemTime};
 
