@@ -3,6 +3,7 @@
 mod estimates;
 mod overload;
 mod rule;
+mod tally;
 
 use super::estimates::{Estimates, Pace, Round};
 

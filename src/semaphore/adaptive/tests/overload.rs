@@ -7,6 +7,7 @@ use super::{
 struct Scene {
     overload: Overload,
     estimates: Estimates,
+    least: f64,
 }
 
 impl Scene {
@@ -14,6 +15,7 @@ impl Scene {
         Self {
             overload: Overload::new(limit, 0.0),
             estimates: settled(0.2),
+            least: 1.0 / 16.0,
         }
     }
 
@@ -31,7 +33,7 @@ impl Scene {
         };
         self.estimates.add(round, 8.0, false);
         assert!(!self.overload.has_passed(round, &self.estimates));
-        self.overload.follow(round, &mut self.estimates, 1.0 / 16.0)
+        self.overload.follow(round, &mut self.estimates, self.least)
     }
 
     /// How many of these rounds pass until the limit is halved to measure the base.
@@ -120,13 +122,13 @@ fn the_limit_grows_less_on_the_word_of_fewer_calls() {
 #[test]
 fn cuts_that_do_not_help_for_eight_timeouts_have_the_base_measured_anew() {
     let mut scene = Scene::lasting(1.0);
-    let slow = served(1.0, 8.0, 2.0, 1.0);
+    let slow = served(1.0, 8.0, 1.0, 1.0);
     assert_eq!(scene.rounds_until_measuring(slow), Some(34));
     assert_eq!(
         [scene.play(slow), scene.play(slow)],
         [None, Some(LimitCause::Slower)]
     );
-    assert_near(scene.estimates.base_latency(), 2.0);
+    assert_near(scene.estimates.base_latency(), 1.0);
 }
 
 #[test]
@@ -150,6 +152,28 @@ fn calls_that_are_much_quicker_than_the_base_lower_it() {
     assert_eq!(scene.rounds_until_measuring(quicker), Some(1));
     scene.play(served(1.0, 16.0, 0.1, 7.0));
     assert_near(scene.estimates.base_latency(), 0.1);
+}
+
+#[test]
+fn it_measures_the_base_only_if_half_the_limit_is_within_its_bounds() {
+    for (least, rounds) in [(7.0, Some(1)), (8.0, None)] {
+        let mut scene = Scene {
+            least,
+            ..Scene::lasting(14.0)
+        };
+        let quicker = served(1.0, 50.0, 0.1, 14.0);
+        assert_eq!(scene.rounds_until_measuring(quicker), rounds);
+    }
+}
+
+#[test]
+fn a_round_with_no_answer_is_no_news_of_a_queue() {
+    let mut scene = Scene::lasting(14.0);
+    let slow = served(1.0, 14.0, 1.0, 14.0);
+    assert_eq!(
+        [scene.play(slow), scene.play(quiet(1.0))],
+        [Some(LimitCause::Queueing), None]
+    );
 }
 
 #[test]

@@ -26,3 +26,19 @@ fn it_steps_in_when_a_crowd_has_grown_twice_in_a_row() {
 fn it_leaves_alone_as_many_calls_as_the_usual_rate_would_put_in_flight() {
     assert_eq!(limit_after(&[100.0, 130.0]), MOST);
 }
+
+#[test]
+fn calls_that_the_maximum_refuses_are_part_of_the_crowd() {
+    for (refused, limit) in [(5.0, 100.0), (30.0, 80.0)] {
+        let mut rule = Rule::new(None, 1.0..=100.0);
+        usual_rounds(0.2).for_each(|round| _ = rule.end_round(round));
+        let full = Round {
+            running: 100.0,
+            refused,
+            ..served(0.2, 10.0, 1.0, 30.0)
+        };
+        rule.end_round(full);
+        rule.end_round(full);
+        assert_near(rule.limit(), limit);
+    }
+}
