@@ -19,6 +19,7 @@ pub(super) struct Outcome {
     pub(super) had: Nanos,
     /// It has only begun its response, which may still fail.
     pub(super) is_stream: bool,
+    pub(super) is_bad_request: bool,
 }
 
 impl Outcome {
@@ -29,6 +30,7 @@ impl Outcome {
             started: Timestamp::now(),
             had: Nanos::ZERO,
             is_stream: false,
+            is_bad_request: false,
         }
     }
 }

@@ -321,6 +321,9 @@ impl Machine {
 
     fn record_probe(&mut self, now: Timestamp, outcome: Outcome, jitter: fn() -> f64) {
         let is_slow = !self.is_adaptive() && self.config.rules.is_slow(outcome.had);
+        if outcome.is_bad_request && self.is_adaptive() && self.probes.add_bad_request() {
+            return self.close(now, ChangeCause::ProbeSucceeded);
+        }
         match outcome.lesson {
             // Otherwise impatient callers could keep the probe from all who would wait for it.
             Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {

@@ -12,6 +12,8 @@ const PARTS_OF_THE_OUTAGE: i64 = 5;
 const LONGEST_GAP: Nanos = Nanos::from_millis(60_000);
 /// If no call comes for this long after a probe is due, the outage may be long over.
 const STALE_AFTER: Nanos = Nanos::from_millis(5000);
+/// One bad request may never have reached the dependency. So many in a row show that it answers.
+const BAD_REQUESTS_TO_CLOSE: u32 = 6;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Probes {
@@ -20,6 +22,9 @@ pub(super) struct Probes {
     refusals_to_go: i64,
     /// Every call is a probe, until one fails.
     is_stale: bool,
+    bad_requests_in_a_row: u32,
+    /// A bad request has ended since the last probe began. If none has, that probe may hang.
+    has_bad_request: bool,
 }
 
 impl Probes {
@@ -29,6 +34,8 @@ impl Probes {
             last: opened,
             refusals_to_go: REFUSALS_PER_PROBE,
             is_stale: false,
+            bad_requests_in_a_row: 0,
+            has_bad_request: false,
         }
     }
 
@@ -61,6 +68,9 @@ impl Probes {
         let is_due = now >= self.due();
         if is_due {
             (self.last, self.refusals_to_go) = (now, REFUSALS_PER_PROBE);
+            if !std::mem::take(&mut self.has_bad_request) {
+                self.bad_requests_in_a_row = 0;
+            }
         } else {
             self.refusals_to_go = (self.refusals_to_go - 1).max(0);
         }
@@ -68,7 +78,14 @@ impl Probes {
     }
 
     pub(super) fn record_failure(&mut self) {
-        self.is_stale = false;
+        (self.is_stale, self.bad_requests_in_a_row) = (false, 0);
+    }
+
+    /// Returns whether the circuit may close.
+    pub(super) fn add_bad_request(&mut self) -> bool {
+        self.has_bad_request = true;
+        self.bad_requests_in_a_row += 1;
+        self.bad_requests_in_a_row >= BAD_REQUESTS_TO_CLOSE
     }
 
     /// A probe has shown nothing, so the next comes as soon as it may.

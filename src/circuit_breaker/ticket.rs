@@ -7,7 +7,7 @@ use crate::{
     call::Watch,
     context::{Transfer, is_cancelled},
     error::Error,
-    judge::{Ending, History, Lesson, Timing, Verdict, judge},
+    judge::{Ending, ErrorKind, History, Lesson, Timing, Verdict, judge},
     support::{Flag, Nanos, Spare, Timestamp, give_back, lease},
 };
 
@@ -157,11 +157,15 @@ impl Ticket {
     ) -> (Lesson, Option<Generation>) {
         let now = Timestamp::now();
         let timing = self.watch.timing(now);
-        breaker.record(now, self.generation, |history| Outcome {
-            lesson: ask(timing, Some(history)).lesson,
-            started: self.watch.started,
-            had: timing.had,
-            is_stream: self.watch.report.stream().is_some(),
+        breaker.record(now, self.generation, |history| {
+            let Verdict { kind, lesson } = ask(timing, Some(history));
+            Outcome {
+                lesson,
+                started: self.watch.started,
+                had: timing.had,
+                is_stream: self.watch.report.stream().is_some(),
+                is_bad_request: kind == Some(ErrorKind::BadRequest),
+            }
         })
     }
 }

@@ -142,3 +142,46 @@ async fn a_registrys_subscription_covers_commands_made_before_and_after_it() {
     }
     assert!(changes.is_empty());
 }
+
+/// A lookup of a missing row.
+async fn missing(command: Command, millis: u64) {
+    let lookup = command.run(async move {
+        sleep(ms(millis)).await;
+        Err::<(), _>(Error::bad_request("no such row"))
+    });
+    lookup.await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dependency_that_answers_only_with_bad_requests_closes_it() {
+    for (gap, latency) in [(50, 5), (1, 5), (1, 350)] {
+        let command = command();
+        errors_to_open(&command).await;
+        for _ in 0..1500 / gap {
+            tokio::spawn(missing(command.clone(), latency));
+            sleep(ms(gap)).await;
+        }
+        assert!(!is_open(&command), "every {gap} ms, in {latency} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_requests_among_probes_that_hang_do_not_close_it() {
+    let command = Registry::adaptive().command_with("backend", |it| it.timeout(ms(60_000)));
+    let command = command.unwrap();
+    errors_to_open(&command).await;
+    for _ in 0..20 {
+        for is_bad in [true, true, true, false] {
+            while !command.circuit_breaker().would_admit() {
+                call(&command, true).await;
+                sleep(ms(1)).await;
+            }
+            match is_bad {
+                true => missing(command.clone(), 1).await,
+                false => drop(tokio::spawn(command.run(pending::<Result<(), Error>>()))),
+            }
+            sleep(ms(1)).await;
+            assert!(is_open(&command));
+        }
+    }
+}
