@@ -105,3 +105,13 @@ async fn a_backend_that_turns_forty_times_slower_at_once_loses_no_calls() {
     let _healthy = traffic(&command, 10, 5, 10).await;
     assert_eq!(lost(traffic(&command, 10, 5, 400).await).await, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_is_forgotten_in_a_quiet_spell_even_if_a_success_ends_that() {
+    let command = command();
+    let _healthy = traffic(&command, 5, 100, 50).await;
+    lost(traffic(&command, 5, 100, HANGS).await).await;
+    sleep(Duration::from_secs(60)).await;
+    assert!(call(&command, 50).await);
+    assert_eq!(lost_of_a_burst(&command, 200).await, 0);
+}

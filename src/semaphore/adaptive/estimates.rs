@@ -110,7 +110,7 @@ impl Estimates {
 
     fn count_unanswered(&mut self, round: Round) {
         self.since_unanswered += round.length;
-        if self.since_unanswered > SILENCE_TIMEOUTS * self.patience() {
+        if self.are_timeouts_forgotten() {
             self.unanswered_in_a_row = 0.0;
         }
         if round.successes > 0.0 {
@@ -119,6 +119,10 @@ impl Estimates {
             self.unanswered_in_a_row += round.unanswered;
             self.since_unanswered = 0.0;
         }
+    }
+
+    pub(super) fn are_timeouts_forgotten(&self) -> bool {
+        self.since_unanswered > SILENCE_TIMEOUTS * self.patience()
     }
 
     /// Whether calls keep timing out, and none is answered.

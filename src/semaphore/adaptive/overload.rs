@@ -89,7 +89,8 @@ impl Overload {
     /// Whether the dependency could by now have served every call, the refused ones too.
     pub(super) fn has_passed(&mut self, round: Round, estimates: &Estimates) -> bool {
         let capacity = self.limit / estimates.pace.latency;
-        if self.silence.take().is_none() || round.successes == 0.0 {
+        // The round that ends a silence may have had few calls only because the circuit was open.
+        if self.silence.take().is_none() || estimates.are_timeouts_forgotten() {
             self.age += round.length;
             self.backlog += round.offered() - capacity * round.length;
         }
