@@ -153,6 +153,16 @@ pub(crate) trait Monitored {
             summary.write(self.monitored_key());
         }
     }
+
+    /// At shutdown: writes the errors that were waiting for the next summary.
+    fn summarize_rest(&self, now: Timestamp) {
+        let (diagnosis, errors) = self.diagnose(now);
+        let summary =
+            (lock(&self.monitor().state).summaries).rest(now, self.totals(), diagnosis, &errors);
+        if let Some(summary) = summary {
+            summary.write(self.monitored_key());
+        }
+    }
 }
 
 impl Monitor {

@@ -106,18 +106,43 @@ impl Summaries {
             self.named.regain_early_line();
         }
         let causes = new.or(Causes::among(errors.iter(), diagnosis, calls));
-        causes.iter().for_each(|it| self.named.add(it));
-
-        let since_last = (self.lines > 0).then(|| waited.into());
-        (self.totals, self.condition, self.at) = (totals, condition, now);
-        (self.lines, self.symptoms) = (self.lines + 1, symptoms);
+        (self.condition, self.symptoms) = (condition, symptoms);
         Some(Summary {
-            diagnosis,
-            calls,
-            causes,
-            since_last,
             is_over,
+            ..self.line(now, totals, diagnosis, causes)
         })
+    }
+
+    /// A line for the errors that none has counted yet, if there are any, due or not.
+    pub(super) fn rest<'a>(
+        &mut self,
+        now: Timestamp,
+        totals: Outcomes,
+        diagnosis: Diagnosis,
+        errors: &'a [RecentError],
+    ) -> Option<Summary<'a>> {
+        let calls = totals - self.totals;
+        let causes = Causes::among(errors.iter(), diagnosis, calls);
+        has_errors(calls).then(|| self.line(now, totals, diagnosis, causes))
+    }
+
+    fn line<'a>(
+        &mut self,
+        now: Timestamp,
+        totals: Outcomes,
+        diagnosis: Diagnosis,
+        causes: Causes<'a>,
+    ) -> Summary<'a> {
+        causes.iter().for_each(|it| self.named.add(it));
+        let summary = Summary {
+            diagnosis,
+            calls: totals - self.totals,
+            causes,
+            since_last: (self.lines > 0).then(|| (now - self.at).into()),
+            is_over: false,
+        };
+        (self.totals, self.at, self.lines) = (totals, now, self.lines + 1);
+        summary
     }
 }
 
@@ -141,7 +166,8 @@ impl<'a> Causes<'a> {
     ) -> Self {
         // A hang has no error of its own, so the timeouts that it has led to stand for it.
         let timeout = errors.clone().find(|it| it.event == Event::Timeout);
-        let timeout = timeout.filter(|_| calls.timed_out > 0);
+        let timeout =
+            timeout.filter(|_| calls.timed_out > 0 && diagnosis.symptom == Some(Symptom::Hanging));
         Self {
             of_call: diagnosis.example(errors.clone()).or(timeout),
             of_fallback: errors

@@ -5,7 +5,10 @@ use std::{error::Error, fmt, time::Duration};
 use tokio::time::sleep;
 
 use super::Registry;
-use crate::support::{Nanos, Timestamp};
+use crate::{
+    metrics::Monitored,
+    support::{Nanos, Timestamp},
+};
 
 /// Looking again and again costs calls nothing, where a signal would cost each of them a little.
 const INTERVAL: Nanos = Nanos::from_millis(10);
@@ -17,7 +20,7 @@ impl Registry {
     /// That includes work whose caller has gone, such as blocking code after its timeout.
     ///
     /// It refuses nothing, since work that is finishing may have calls to make. So stop the
-    /// server first.
+    /// server first. At its end, it logs the errors that no summary has counted yet.
     ///
     /// ```no_run
     /// # use std::time::Duration;
@@ -34,16 +37,20 @@ impl Registry {
     /// If some work is still running after `limit`. It is left to run.
     pub async fn drain(&self, limit: Duration) -> Result<(), DrainError> {
         let until = Timestamp::now() + limit.into();
-        loop {
+        let result = loop {
             let (busy, left) = (self.busy(), until - Timestamp::now());
             if busy.is_empty() {
-                return Ok(());
+                break Ok(());
             }
             if left <= Nanos::ZERO {
-                return Err(DrainError { busy });
+                break Err(DrainError { busy });
             }
             sleep(left.min(INTERVAL).into()).await;
+        };
+        for entry in self.0.commands.all() {
+            entry.command.summarize_rest(Timestamp::now());
         }
+        result
     }
 
     fn busy(&self) -> Vec<(String, usize)> {

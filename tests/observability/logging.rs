@@ -164,6 +164,35 @@ async fn a_summary_of_a_hang_gives_its_timeouts_as_the_cause_and_not_its_rejecti
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_few_timeouts_are_not_given_as_the_cause_of_many_rejections() {
+    let (log, users) = (Log::at(Level::WARN), command(|it| it));
+    let mut calls = Vec::new();
+    for number in 0..3000 {
+        let millis = if number == 0 { 5000 } else { 100 };
+        calls.push(tokio::spawn(users.run(answer_after(millis))));
+        tokio::time::sleep(ms(5)).await;
+    }
+    let lines = log.lines("command");
+    assert_eq!(sum(&lines, "timed_out"), 1);
+    assert!(
+        !lines.iter().any(|it| it.contains("cause=\"timed out")),
+        "{lines:#?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_logs_the_errors_that_were_waiting_for_a_summary() {
+    let (log, registry) = (Log::at(Level::WARN), Registry::new());
+    fail(&registry.command("users"), 5).await;
+    assert_eq!(sum(&log.lines("command"), "failed"), 1);
+    for _ in 0..2 {
+        registry.drain(ms(1000)).await.unwrap();
+    }
+    let lines = log.lines("command");
+    assert_eq!((lines.len(), sum(&lines, "failed")), (2, 5), "{lines:#?}");
+}
+
 async fn fail_with(text: impl Into<String>) -> Result<(), Error> {
     Err(Error::failure(text.into()))
 }
