@@ -59,6 +59,8 @@ fn command(command: &CommandSnapshot) -> Value {
     // With no probe in the window, 0% would draw an open circuit green.
     let error_percentage = (errors * 100).checked_div(requests).unwrap_or(if is_open { 100 } else { 0 });
     let timeout = millis(settings.get(&table::TIMEOUT));
+    let fallback_limit = settings.get_assigned(&table::FALLBACK_MAX_CONCURRENT);
+    let fallback_limit = fallback_limit.unwrap_or_else(|| settings.unset_fallback_limit());
     let latencies = percentiles(&PERCENTILES, |percent| millis(latency.percentile(percent)).into());
     object! {
         "type": "HystrixCommand",
@@ -104,7 +106,7 @@ fn command(command: &CommandSnapshot) -> Value {
         "propertyValue_executionIsolationThreadInterruptOnTimeout": settings.get(&table::INTERRUPT_ON_TIMEOUT),
         "propertyValue_executionIsolationThreadPoolKeyOverride": settings.get(&table::THREAD_POOL_KEY).as_deref(),
         "propertyValue_executionIsolationSemaphoreMaxConcurrentRequests": command.permit_limit,
-        "propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests": settings.get(&table::FALLBACK_MAX_CONCURRENT),
+        "propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests": fallback_limit,
         "propertyValue_metricsRollingStatisticalWindowInMilliseconds": millis(settings.get(&table::ROLLING_WINDOW)),
         "propertyValue_requestCacheEnabled": settings.get(&table::REQUEST_CACHE_ENABLED),
         "propertyValue_requestLogEnabled": settings.get(&table::REQUEST_LOG_ENABLED),

@@ -393,3 +393,18 @@ async fn a_shorter_tick_reaches_a_reader_that_waits_for_a_long_one() {
     next_tick(&mut body).await;
     assert_eq!(start.elapsed(), ms(500));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_command_gives_the_fallback_limit_that_is_in_force() {
+    let registry = Registry::adaptive();
+    registry
+        .command("users")
+        .run(answer_after(1))
+        .await
+        .unwrap();
+    let message = &first_tick(&registry).await[0];
+    assert_eq!(
+        message["propertyValue_fallbackIsolationSemaphoreMaxConcurrentRequests"],
+        10_000
+    );
+}
