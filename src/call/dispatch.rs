@@ -40,7 +40,7 @@ where
     S::Error: Into<BoxError> + 'static,
 {
     /// Calls `service` now if it is ready, so that the usual call clones nothing.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(service: &mut S, request: Req) -> Self
     where
         S: Clone,
@@ -132,7 +132,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if !matches!(*self, Self::Called { .. }) {
             ready!(self.as_mut().poll_uncalled(cx))?;

@@ -81,7 +81,7 @@ impl Timer {
     }
 
     /// Polls `call` under the deadline. The owner must drop the call if this gives an error.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn poll<T>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

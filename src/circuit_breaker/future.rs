@@ -35,7 +35,7 @@ where
     S: Service<Req> + Clone,
     S::Error: Into<BoxError> + 'static,
 {
-    #[inline(always)]
+    #[inline]
     pub(super) fn start(handle: &CircuitBreaker, service: &mut S, request: Req) -> Self {
         let breaker = handle.shared();
         let generation = match breaker.admit() {
@@ -67,7 +67,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         this.ticket.watch.before_poll();

@@ -26,7 +26,7 @@ where
 
     always_ready!();
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         CircuitBreakerFuture::start(&self.breaker, &mut self.inner, request)
     }

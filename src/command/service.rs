@@ -49,7 +49,7 @@ macro_rules! command_service {
 
             always_ready!();
 
-            #[inline(always)]
+            #[inline]
             fn call(&mut self, request: Req) -> Self::Future {
                 $future { call: self.inner.call(request) }
             }
@@ -78,7 +78,7 @@ macro_rules! command_service {
         {
             type Output = Result<S::Response, Error>;
 
-            #[inline(always)]
+            #[inline]
             fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
                 self.project().call.poll(cx)
             }

@@ -35,7 +35,7 @@ where
     S::Error: Into<BoxError> + 'static,
     F: Strategy<Req, S::Response>,
 {
-    #[inline(always)]
+    #[inline]
     pub(super) fn start(fallback: &mut Fallback<S, F>, request: Req) -> Self {
         let Fallback {
             inner,
@@ -65,7 +65,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if this.recovery.is_none() {

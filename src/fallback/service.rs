@@ -48,7 +48,7 @@ where
 
     always_ready!();
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         FallbackFuture::start(self, request)
     }

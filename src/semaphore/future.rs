@@ -36,7 +36,7 @@ where
     S: Service<Req> + Clone,
     S::Error: Into<BoxError> + 'static,
 {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn start(
         permits: &Arc<Permits>,
         max_wait: Option<Nanos>,
@@ -69,7 +69,7 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let mut queued = None;

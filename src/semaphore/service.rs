@@ -30,7 +30,7 @@ where
 
     always_ready!();
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         SemaphoreBulkheadFuture::start(&self.permits, self.max_wait, &mut self.inner, request)
     }

@@ -35,7 +35,7 @@ where
     S: Service<Req> + Clone,
     S::Error: Into<BoxError> + 'static,
 {
-    #[inline(always)]
+    #[inline]
     pub(super) fn start(
         timeout: Nanos,
         knob: &'static Knob,
@@ -59,12 +59,12 @@ where
 {
     type Output = Result<S::Response, Error>;
 
-    #[inline(always)]
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let result = ready!(this.timer.poll(
             cx,
-            #[inline(always)]
+            #[inline]
             |cx| this.call.as_mut().poll(cx)
         ));
         if result.is_err() {

@@ -35,7 +35,7 @@ where
 
     always_ready!();
 
-    #[inline(always)]
+    #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         let timeout = self.timeout.choose(&request);
         TimeoutFuture::start(timeout, T::KNOB, &mut self.inner, request)
