@@ -25,14 +25,7 @@ pub(crate) fn note_name(name: &str) {
 /// What `apply` returns, and the names of the commands that it applied, outermost first.
 #[cfg(feature = "http")]
 pub(crate) fn collect_names<R>(apply: impl FnOnce() -> R) -> (R, Vec<String>) {
-    struct Restore(Option<Vec<String>>);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            NAMES.set(self.0.take());
-        }
-    }
-
-    let _restore = Restore(NAMES.replace(Some(Vec::new())));
+    let mut outer = NAMES.replace(Some(Vec::new()));
+    let _restore = crate::support::OnDrop(|| NAMES.set(outer.take()));
     (apply(), NAMES.take().unwrap_or_default())
 }

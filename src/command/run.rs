@@ -39,7 +39,7 @@ impl Command {
         T: Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        let mut service = Layer::layer(self, Await);
+        let mut service = self.service(Await);
         self.begin_when_polled(move |rule| service.call(flatten_error(future, rule)))
     }
 
