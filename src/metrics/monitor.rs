@@ -16,7 +16,7 @@ use super::{
     limit_advice::LimitAdvice,
     outcomes::{SLICE, Slices},
     recent_errors::RecentErrors,
-    summary::Summaries,
+    summary::{Summaries, Summary},
     trace::trace,
 };
 use crate::support::{Nanos, Timestamp, sync::lock};
@@ -145,23 +145,36 @@ pub(crate) trait Monitored {
     }
 
     fn summarize(&self, now: Timestamp) {
-        let (diagnosis, errors) = self.diagnose(now);
-        let mut state = lock(&self.monitor().state);
-        let summary = state.summaries.next(now, self.totals(), diagnosis, &errors);
-        drop(state);
-        if let Some(summary) = summary {
-            summary.write(self.monitored_key());
-        }
+        write_summary(self, now, Summaries::next);
     }
 
     /// At shutdown: writes the errors that were waiting for the next summary.
     fn summarize_rest(&self, now: Timestamp) {
-        let (diagnosis, errors) = self.diagnose(now);
-        let summary =
-            (lock(&self.monitor().state).summaries).rest(now, self.totals(), diagnosis, &errors);
-        if let Some(summary) = summary {
-            summary.write(self.monitored_key());
-        }
+        write_summary(self, now, Summaries::rest);
+    }
+}
+
+type ChooseLine = for<'a> fn(
+    &mut Summaries,
+    Timestamp,
+    Outcomes,
+    Diagnosis,
+    &'a [RecentError],
+) -> Option<Summary<'a>>;
+
+fn write_summary(subject: &(impl Monitored + ?Sized), now: Timestamp, choose: ChooseLine) {
+    let (diagnosis, errors) = subject.diagnose(now);
+    let mut state = lock(&subject.monitor().state);
+    let summary = choose(
+        &mut state.summaries,
+        now,
+        subject.totals(),
+        diagnosis,
+        &errors,
+    );
+    drop(state);
+    if let Some(summary) = summary {
+        summary.write(subject.monitored_key());
     }
 }
 
