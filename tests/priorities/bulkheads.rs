@@ -1,11 +1,17 @@
-use std::{future::pending, time::Duration};
+use std::{
+    future::pending,
+    ops::{Range, RangeInclusive},
+    time::Duration,
+};
 
+use fastrand::Rng;
 use futures_util::{future::join_all, poll};
 use tokio::{sync::oneshot, time::sleep};
 use tower_hystrix::{
     CallContext, Command, Error, ErrorKind, Isolation,
     Priority::{self, Critical, Normal, Sheddable},
     Registry,
+    command::CommandSnapshot,
 };
 
 /// A command with one place, and so much time that only the test ends a call.
@@ -107,21 +113,31 @@ async fn no_place_lies_idle_for_a_priority_that_is_absent() {
     assert_eq!(command.snapshot().running, 10);
 }
 
-/// A third of the calls has each priority. The bulkhead has room for half of all.
-#[tokio::test(start_paused = true)]
-async fn under_overload_the_lowest_go_first() {
+/// Makes 6,000 calls of a default command. Their work and the gaps between them are in milliseconds.
+async fn after_traffic(
+    work: Range<u64>,
+    gap: RangeInclusive<u64>,
+    priority: fn(&mut Rng) -> Priority,
+) -> CommandSnapshot {
     let command = Registry::new().command("backend");
-    let mut random = fastrand::Rng::with_seed(0);
+    let mut random = Rng::with_seed(0);
     for _ in 0..6000 {
-        let work = Duration::from_millis(random.u64(50..150));
+        let work = Duration::from_millis(random.u64(work.clone()));
         let call = command.run(async move {
             sleep(work).await;
             Ok::<_, Error>(())
         });
-        tokio::spawn(random.choice(Priority::ALL).unwrap().run(call));
-        sleep(Duration::from_millis(random.u64(0..=10))).await;
+        tokio::spawn(priority(&mut random).run(call));
+        sleep(Duration::from_millis(random.u64(gap.clone()))).await;
     }
-    let snapshot = command.snapshot();
+    command.snapshot()
+}
+
+/// A third of the calls has each priority. The bulkhead has room for half of all.
+#[tokio::test(start_paused = true)]
+async fn under_overload_the_lowest_go_first() {
+    let any = |random: &mut Rng| random.choice(Priority::ALL).unwrap();
+    let snapshot = after_traffic(50..150, 0..=10, any).await;
     let [sheddable, normal, critical] = Priority::ALL.map(|it| snapshot.rejected(it));
     assert!(
         sheddable > 1700 && normal < 1400 && critical == 0,
@@ -140,23 +156,11 @@ async fn a_carried_context_takes_the_priority_into_a_task() {
 
 #[tokio::test(start_paused = true)]
 async fn a_flood_of_sheddable_calls_costs_normal_ones_that_fit_nothing() {
-    let command = Registry::new().command("backend");
-    let mut random = fastrand::Rng::with_seed(0);
-    for _ in 0..6000 {
-        let work = Duration::from_millis(random.u64(25..75));
-        let call = command.run(async move {
-            sleep(work).await;
-            Ok::<_, Error>(())
-        });
-        let priority = if random.u8(..4) == 0 {
-            Normal
-        } else {
-            Sheddable
-        };
-        tokio::spawn(priority.run(call));
-        sleep(Duration::from_millis(random.u64(1..=3))).await;
-    }
-    let snapshot = command.snapshot();
+    let mostly_sheddable = |random: &mut Rng| match random.u8(..4) {
+        0 => Normal,
+        _ => Sheddable,
+    };
+    let snapshot = after_traffic(25..75, 1..=3, mostly_sheddable).await;
     assert!(snapshot.rejected(Sheddable) > 3000);
     assert_eq!(snapshot.rejected(Normal), 0);
 }
