@@ -151,6 +151,12 @@ impl Transfer {
         upload.excused + (now - waiting_since.unwrap_or(now))
     }
 
+    /// How much later the call's own timeout falls. `FOREVER` if it does not run.
+    #[allow(dead_code, reason = "the timeout is about to use it")]
+    pub(crate) fn extension(&self, now: Timestamp) -> Nanos {
+        self.excused(now)
+    }
+
     pub(crate) fn open_stream(&self) {
         *lock(&self.listeners) = Some(Vec::new());
     }
