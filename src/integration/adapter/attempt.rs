@@ -193,7 +193,7 @@ impl Attempt {
             length_of(response).is_some(),
         );
         let (body, mut first_data) = (response.body_mut(), None);
-        while body.is_live() && body.in_memory().len() <= self.options.read_ahead_limit {
+        while body.may_read_ahead(self.options.read_ahead_limit) {
             poll_fn(|cx| {
                 let progress = body.poll_more(cx);
                 if progress.is_pending() && !is_sized {

@@ -1,14 +1,33 @@
 //! Carries a deadline from one service to the next, in a header.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::{
     context::Deadline,
     judge::margin,
-    support::{Nanos, Timestamp},
+    support::{Nanos, OnDrop, Timestamp},
 };
+
+thread_local! {
+    /// The deadline that the running handler's caller has asked for. The context's deadline cannot
+    /// tell it from a timeout of ours.
+    static ASKED: Cell<Option<Timestamp>> = const { Cell::new(None) };
+}
+
+/// Makes `asked` the deadline that calls inherit, until the guard is dropped.
+pub(super) fn pass_on(asked: Option<Timestamp>) -> impl Sized {
+    let outer = ASKED.replace(asked);
+    OnDrop(move || ASKED.set(outer))
+}
+
+/// The deadline that the running code's caller has stated, as opposed to a timeout of ours.
+pub(super) fn inherited() -> Option<Timestamp> {
+    let current = Deadline::current();
+    let is_stated = current.is_set() && current.timeout == Nanos::FOREVER;
+    is_stated.then_some(current.at).or(ASKED.get())
+}
 
 /// A header that holds the time left.
 #[derive(Clone)]

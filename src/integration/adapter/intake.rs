@@ -36,7 +36,7 @@ pub(super) fn is_worth_waiting(body: &Body, side: Side) -> bool {
 /// returns when that happened.
 pub(super) async fn read(body: &mut Body) -> Option<Timestamp> {
     let (began, is_sized) = (Timestamp::now(), body.size_hint().exact().is_some());
-    while body.is_live() && body.in_memory().len() <= MAX_BYTES {
+    while body.may_read_ahead(MAX_BYTES) {
         let now = Timestamp::now();
         let patience = if is_sized {
             now + MAX_PAUSE

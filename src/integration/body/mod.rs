@@ -1,5 +1,6 @@
 //! The one body type that a stack sees inside every adapter.
 
+mod budget;
 mod read;
 mod shared;
 mod upload;
@@ -19,7 +20,7 @@ use http_body::{Body as HttpBody, Frame, SizeHint};
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use tower::BoxError;
 
-use self::shared::Reader;
+use self::{budget::Charge, shared::Reader};
 use crate::support::{
     copy::{self, Fidelity},
     sync::lock,
@@ -43,6 +44,8 @@ pub(super) type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
 pub struct Body {
     /// What has been read and not yet passed on.
     data: Bytes,
+    /// Counts `data` among the memory that is read ahead. A clone shares the data, and has none.
+    charge: Charge,
     rest: Rest,
     /// Whether the length was known from the start. If not, the framing must not change.
     is_sized: bool,
@@ -84,6 +87,7 @@ impl Body {
     fn of(data: Bytes, rest: Rest, is_sized: bool) -> Self {
         Self {
             data,
+            charge: Charge::default(),
             rest,
             is_sized,
             is_once_only: false,
@@ -231,6 +235,7 @@ impl HttpBody for Body {
     #[inline]
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
         if !self.data.is_empty() {
+            self.charge = Charge::default();
             return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut self.data)))));
         }
         self.rest.poll_frame(cx)
@@ -278,6 +283,7 @@ impl Clone for Body {
         };
         Self {
             data: self.data.clone(),
+            charge: Charge::default(),
             rest,
             ..*self
         }

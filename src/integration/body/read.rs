@@ -1,15 +1,18 @@
 //! Brings a stream into memory.
 
 use std::{
+    future::poll_fn,
     mem,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
 };
 
 use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
 use http_body::{Body as HttpBody, Frame};
+use tokio::task::unconstrained;
 use tower::BoxError;
 
-use super::{Body, Rest};
+use super::{Body, Charge, Rest};
 
 impl Body {
     /// Like [`new`](Self::new), but axum's usual body, one piece of memory, is taken with no box.
@@ -23,8 +26,8 @@ impl Body {
         #[cfg(feature = "axum")]
         if let Some(axum) = (&mut body as &mut dyn std::any::Any).downcast_mut::<axum::body::Body>()
             && axum.size_hint().exact().is_some_and(|length| length > 0)
-            && let Poll::Ready(Some(first)) =
-                std::pin::Pin::new(&mut *axum).poll_frame(&mut Context::from_waker(Waker::noop()))
+            && let Poll::Ready(Some(first)) = std::pin::Pin::new(&mut *axum)
+                .poll_frame(&mut Context::from_waker(std::task::Waker::noop()))
         {
             return match first.map(Frame::into_data) {
                 Ok(Ok(data)) if axum.is_end_stream() => data.into(),
@@ -39,13 +42,27 @@ impl Body {
     /// Reads what is ready, without waiting. Many bodies that look like streams are one piece in
     /// memory, and stop being live here.
     pub(crate) fn settle(&mut self) {
-        let mut cx = Context::from_waker(Waker::noop());
         // Once for the piece and once for the end.
         for _ in 0..2 {
-            if !self.is_live() || self.poll_more_or_keep_error(&mut cx) != Poll::Ready(true) {
+            // With the task's cooperative budget spent, a piece that is ready would seem not to be.
+            let read = |body: &mut Self| {
+                unconstrained(poll_fn(|cx| body.poll_more_or_keep_error(cx))).now_or_never()
+            };
+            if !self.is_live() || read(self) != Some(true) {
                 return;
             }
         }
+    }
+
+    /// Whether there is more to read, and room for it within `limit` and in the process.
+    pub(crate) fn may_read_ahead(&self, limit: usize) -> bool {
+        self.is_live() && self.data.len() <= limit && self.charge.may_grow()
+    }
+
+    /// Whether it counts among the memory that is read ahead, until it is read or dropped.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn is_charged(&self) -> bool {
+        !self.charge.is_zero()
     }
 
     /// Reads one more frame of a live body, which stops being live when its stream ends.
@@ -76,11 +93,13 @@ impl Body {
 
     fn append(&mut self, more: Bytes) {
         if self.data.is_empty() {
+            self.charge = Charge::of(more.len());
             self.data = more;
         } else {
             // This copies only the first piece: after that the buffer is ours alone.
             let mut all = BytesMut::from(mem::take(&mut self.data));
             all.extend_from_slice(&more);
+            self.charge = Charge::of(all.capacity());
             self.data = all.freeze();
         }
     }
