@@ -3,14 +3,15 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Weak},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use tokio::sync::{Notify, broadcast};
 
 use super::{
-    ChangeCause, Changes, CircuitSnapshot, CircuitState, Outage, StateChange,
+    ChangeCause, Changes, CircuitSnapshot, CircuitState, StateChange,
     health::Outcome,
+    incidents::Incidents,
     machine::{Force, Generation, Machine, Transition},
     running::RunningCalls,
 };
@@ -62,8 +63,7 @@ struct Locked {
     /// What the newest probe has reported, if it has a queue or a body to wait for.
     probe: Option<(Generation, Report)>,
     recent_changes: VecDeque<StateChange>,
-    /// When the outage that it is in began, and how.
-    opened: Option<(Timestamp, StateChange)>,
+    incidents: Incidents,
     subscribers: Option<broadcast::Sender<StateChange>>,
 }
 
@@ -110,7 +110,7 @@ impl Shared {
                 machine,
                 probe: None,
                 recent_changes: VecDeque::new(),
-                opened: None,
+                incidents: Incidents::default(),
                 subscribers: None,
             }),
         };
@@ -297,7 +297,7 @@ impl Shared {
             |Locked {
                  machine,
                  recent_changes,
-                 opened,
+                 incidents,
                  ..
              }| {
                 let (state, forced, counts) = (
@@ -317,12 +317,8 @@ impl Shared {
                     next_probe_in: (state != CircuitState::Closed && !forced)
                         .then(|| machine.admits_in(now).into()),
                     is_adaptive: machine.is_adaptive(),
-                    outage: opened.as_ref().map(|(at, change)| Outage {
-                        since: change.at,
-                        lasted: Duration::from(now - *at),
-                        cause: change.cause,
-                        failed_probes: machine.failed_probes(),
-                    }),
+                    outage: incidents.outage(now),
+                    incidents: incidents.snapshot(now),
                     recent_changes: recent_changes.iter().cloned().collect(),
                 }
             },
@@ -361,7 +357,11 @@ impl Shared {
                 Ordering::Release,
             );
         }
-        let change = transition.map(|transition| self.announce(&mut locked, now, transition));
+        let Locked {
+            machine, incidents, ..
+        } = &mut *locked;
+        incidents.follow(now, machine, transition.as_ref().map(|it| it.cause));
+        let change = transition.map(|transition| self.announce(&mut locked, transition));
         drop(locked);
 
         if admits_sooner {
@@ -380,7 +380,6 @@ impl Shared {
     fn announce(
         &self,
         locked: &mut Locked,
-        now: Timestamp,
         Transition { from, to, cause }: Transition,
     ) -> StateChange {
         let change = StateChange {
@@ -390,9 +389,6 @@ impl Shared {
             cause,
             at: SystemTime::now(),
         };
-        if from == CircuitState::Closed || to == CircuitState::Closed {
-            locked.opened = (to != CircuitState::Closed).then(|| (now, change.clone()));
-        }
         if let Some(registry) = self.registry.upgrade() {
             registry.send(&change);
         }

@@ -6,6 +6,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use super::Incident;
+
 /// Whether a [`CircuitBreaker`](crate::CircuitBreaker) lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CircuitState {
@@ -104,6 +106,8 @@ pub struct CircuitSnapshot {
     pub is_adaptive: bool,
     /// The outage that it is in. `None` when closed.
     pub outage: Option<Outage>,
+    /// Its last 16 outages and forced spells, oldest first, and then the one that it is in.
+    pub incidents: Vec<Incident>,
     /// Its last eight changes of state, oldest first.
     pub recent_changes: Vec<StateChange>,
 }

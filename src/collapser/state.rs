@@ -11,9 +11,7 @@ use super::{BatchSizes, CollapserCounts, CollapserSnapshot};
 use crate::{
     error::{Error, Knob, Reason},
     judge::ErrorKind,
-    metrics::{
-        COUNT_BUCKETS, Event, Facts, Histogram, Monitor, Monitored, Outcomes, Tally, cause_of,
-    },
+    metrics::{COUNT_BUCKETS, Event, Facts, Histogram, Monitor, Monitored, Outcomes, Tally},
     settings::{Resolved, table},
     support::{Nanos, Timestamp},
 };
@@ -96,9 +94,7 @@ impl CollapserState {
     pub(super) fn record_refusal(&self, now: Timestamp, refusal: &Error) {
         self.before_counting(now);
         self.counts.add(now, REJECTED, 1);
-        self.explain(now, Event::SemaphoreRejected, || {
-            cause_of(refusal, &self.key)
-        });
+        self.explain(now, Event::SemaphoreRejected, refusal);
     }
 
     pub(super) fn record_cache_hit(&self) {
@@ -142,7 +138,7 @@ impl Monitored for CollapserState {
         &self.key
     }
 
-    fn totals(&self) -> Outcomes {
+    fn counted(&self) -> Outcomes {
         let totals = self.counts.totals();
         Outcomes {
             succeeded: totals[KEYS],

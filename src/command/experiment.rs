@@ -18,6 +18,9 @@ use crate::{
 };
 
 const TARGET: &str = "tower_hystrix::command";
+const INJECTED: &str = "an experiment injected this error";
+pub(super) const IGNORED_EXPERIMENT: &str = "the configuration's experiment is ignored, since the \
+    code has not called `allow_experiments` for this command";
 
 /// A [`Command`]'s running experiment, at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -167,7 +170,7 @@ impl Fault {
             let _either_way = timeout_at(until.to_instant(), stop.changed()).await;
         }
         match self.fails {
-            true => Err(Error::failure("an experiment injected this error")),
+            true => Err(Error::labelled(INJECTED, INJECTED)),
             false => Ok(()),
         }
     }
@@ -184,11 +187,6 @@ impl Command {
     }
 
     pub(super) fn warn_of_ignored_experiment(&self) {
-        tracing::warn!(
-            target: TARGET,
-            command = self.key(),
-            "the configuration's experiment is ignored, since the code has not called \
-             `allow_experiments` for this command",
-        );
+        tracing::warn!(target: TARGET, command = self.key(), "{IGNORED_EXPERIMENT}");
     }
 }

@@ -82,7 +82,7 @@ pub(super) struct Current {
     plan: Option<Plan>,
     shares_pool: bool,
     /// Under `SEMAPHORE`, only a blocking call needs it.
-    pool: OnceLock<ThreadPool>,
+    pub(super) pool: OnceLock<ThreadPool>,
 }
 
 impl Current {
@@ -108,7 +108,7 @@ impl Current {
     }
 
     /// The experiment that the configuration asks for in vain.
-    fn ignored_plan(&self) -> Option<Plan> {
+    pub(super) fn ignored_plan(&self) -> Option<Plan> {
         Plan::of(&self.settings).filter(|&asked| Some(asked) != self.plan)
     }
 

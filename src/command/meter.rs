@@ -14,7 +14,7 @@ use crate::{
     context::{RequestScope, Transfer},
     error::Error,
     judge::{Ending, judge},
-    metrics::{Event, LogEntry, Marker, Monitored, Parts, Receipt, cause_of},
+    metrics::{Event, LogEntry, Marker, Monitored, Parts, Receipt, Why},
     support::{Flag, Id, Timestamp, always_ready, watch_for_panic},
 };
 
@@ -59,7 +59,7 @@ where
             if let Some(command) = &command {
                 let started = started.unwrap_or(Timestamp::NEVER);
                 let now = record(command, started, Event::Failure, log.as_ref());
-                command.explain(now, Event::Failure, || PANICKED.into());
+                command.explain(now, Event::Failure, PANICKED);
             }
         };
         let call = watch_for_panic!(self.inner.call(request), record_panic());
@@ -170,7 +170,7 @@ impl Meter {
         }
     }
 
-    fn record_with_cause(&self, command: &Command, event: Event, cause: impl Fn() -> String) {
+    fn record_with_cause<'a>(&self, command: &Command, event: Event, cause: impl Into<Why<'a>>) {
         let now = record(command, self.watch.started, event, self.log.as_ref());
         command.explain(now, event, cause);
     }
@@ -210,7 +210,7 @@ impl Meter {
             let (now, event) = (Timestamp::now(), Event::of(verdict));
             command.before_counting(now);
             command.recorder().record(now, event, log.as_ref());
-            command.explain(now, event, || cause_of_stream_end(event).into());
+            command.explain(now, event, cause_of_stream_end(event));
         });
         Ok(())
     }
@@ -224,8 +224,7 @@ impl Meter {
             let history = command.circuit_breaker().history();
             error.judge(self.watch.timing(Timestamp::now()), Some(history))
         });
-        let cause = || cause_of(&error, command.key());
-        self.record_with_cause(&command, Event::of(verdict), cause);
+        self.record_with_cause(&command, Event::of(verdict), &error);
         Receipt::attach(
             error,
             command.0.recorder.clone(),
@@ -237,7 +236,7 @@ impl Meter {
     #[cold]
     fn record_panic(&mut self) {
         if let Some(command) = self.command.take() {
-            self.record_with_cause(&command, Event::Failure, || PANICKED.into());
+            self.record_with_cause(&command, Event::Failure, PANICKED);
         }
     }
 
@@ -248,7 +247,7 @@ impl Meter {
             command.circuit_breaker().history(),
         );
         let event = Event::of(judge(Ending::CallerLeft, timing, Some(history)));
-        self.record_with_cause(command, event, || LEFT.into());
+        self.record_with_cause(command, event, LEFT);
     }
 }
 

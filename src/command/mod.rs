@@ -47,7 +47,7 @@ pub use service::{
 };
 pub use settings::CommandSettings;
 pub(crate) use settings::{Code, KeyedSettings};
-pub use snapshot::CommandSnapshot;
+pub use snapshot::{BulkheadSnapshot, CommandSnapshot};
 pub use unstarted::Unstarted;
 
 pub use crate::{error::IntoSource, settings::SettingSnapshot};

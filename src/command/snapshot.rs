@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Command, ExperimentSnapshot};
+use super::{Command, ExperimentSnapshot, experiment::IGNORED_EXPERIMENT};
 use crate::{
     circuit_breaker::{ChangeCause, CircuitSnapshot, CircuitState},
     context::Priority,
     judge::overdue_beside,
     metrics::{
-        Circuit, Condition, Diagnosis, EventCounts, Facts, Latencies, Monitor, Monitored, Outcomes,
-        RecentError, Silence,
+        Circuit, Condition, Diagnosis, Event, EventCounts, Facts, Latencies, Monitor, Monitored,
+        Outcomes, RecentError, Silence,
     },
     semaphore::LimitChange,
     settings::{Isolation, Resolved, SettingSnapshot, table},
@@ -30,8 +30,10 @@ pub struct CommandSnapshot {
     pub group: Arc<str>,
     /// The key of the pool that it uses, or would use.
     pub thread_pool: Arc<str>,
-    /// The bulkhead in force.
+    /// The bulkhead that its settings name.
     pub isolation: Isolation,
+    /// The bulkhead that its calls meet, which is the pool for blocking ones, and how full it is.
+    pub bulkhead: BulkheadSnapshot,
     /// How it is doing now, and why.
     pub diagnosis: Diagnosis,
     /// Its last five distinct errors and those of its fallback, newest first.
@@ -64,8 +66,31 @@ pub struct CommandSnapshot {
     pub experiment: Option<ExperimentSnapshot>,
     /// How many calls experiments have failed, hung or delayed since the command was made.
     pub injected_calls: u64,
+    /// How many calls the dependency has throttled since the command was made. Each is also a
+    /// failure or a bad request.
+    pub throttled_calls: u64,
+    /// How many of its failures since then only passed on the refusal of a command nested in it.
+    pub passed_on_calls: u64,
+    /// Why some of its configuration is not in force, in the words of the log.
+    pub warning: Option<&'static str>,
     rejected: [u64; Priority::ALL.len()],
     pub(crate) settings: Resolved,
+    /// Where the settings of its experiment come from, if those of the configuration are ignored.
+    settings_in_code: Option<Resolved>,
+}
+
+/// The semaphore or the pool that a [`Command`]'s calls meet, at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BulkheadSnapshot {
+    /// The pool's key, or `None` for the command's semaphore.
+    pub pool: Option<Arc<str>>,
+    /// How many permits or threads are taken. A pool's may be another command's.
+    pub in_use: usize,
+    /// The most that were taken at once in the rolling window.
+    pub peak: usize,
+    /// How many may be. `None` while an adaptive limit holds nothing back.
+    pub limit: Option<usize>,
 }
 
 impl CommandSnapshot {
@@ -76,7 +101,14 @@ impl CommandSnapshot {
 
     /// Each setting in force, with its source.
     pub fn settings(&self) -> Vec<SettingSnapshot> {
-        self.settings.snapshot()
+        let mut settings = self.settings.snapshot();
+        let in_code = self.settings_in_code.iter().flat_map(Resolved::snapshot);
+        for own in in_code.filter(|it| it.property.starts_with("experiment.")) {
+            if let Some(ignored) = settings.iter_mut().find(|it| it.property == own.property) {
+                *ignored = own;
+            }
+        }
+        settings
     }
 }
 
@@ -88,7 +120,14 @@ impl Command {
         let (diagnosis, recent_errors) = self.diagnose(now);
         // Every caller may be stuck, and then no call is left to tell the log.
         self.report_hang(now);
+        let (throttled_calls, passed_on_calls) = self.monitor().throttled_and_passed_on();
+        let ignored_experiment = current.ignored_plan();
         CommandSnapshot {
+            bulkhead: self.bulkhead_in_use(now, &rolling),
+            throttled_calls,
+            passed_on_calls,
+            warning: ignored_experiment.map(|_| IGNORED_EXPERIMENT),
+            settings_in_code: ignored_experiment.map(|_| current.code.settings()),
             diagnosis,
             recent_errors,
             key: self.name().clone(),
@@ -114,6 +153,34 @@ impl Command {
             settings: current.settings.clone(),
         }
     }
+
+    fn bulkhead_in_use(&self, now: Timestamp, rolling: &EventCounts) -> BulkheadSnapshot {
+        let (current, permits) = (self.0.current.load(), &self.0.permits);
+        let refused = rolling[Event::SemaphoreRejected];
+        // A command that makes calls of both kinds is held back by the bulkhead that refuses more.
+        if let Some(pool) = current.pool.get()
+            && refused <= rolling[Event::ThreadPoolRejected]
+        {
+            let pool = pool.snapshot();
+            return BulkheadSnapshot {
+                pool: Some(pool.name),
+                in_use: pool.active,
+                peak: pool.peak_active,
+                limit: Some(pool.maximum_size),
+            };
+        }
+        let (settings, limit) = (&current.settings, permits.limit());
+        let holds_nothing_back = settings.get(&table::ADAPTIVE_ENABLED)
+            && !settings.is_assigned(&table::ADAPTIVE_MAX)
+            && limit >= settings.get(&table::ADAPTIVE_MAX)
+            && refused == 0;
+        BulkheadSnapshot {
+            pool: None,
+            in_use: permits.in_use(),
+            peak: self.recorder().concurrency.rolling_peak(now),
+            limit: (!holds_nothing_back).then_some(limit),
+        }
+    }
 }
 
 impl Monitored for Command {
@@ -126,7 +193,7 @@ impl Monitored for Command {
         self.name()
     }
 
-    fn totals(&self) -> Outcomes {
+    fn counted(&self) -> Outcomes {
         self.recorder().totals()
     }
 

@@ -7,7 +7,7 @@ mod source;
 mod wrapped;
 
 use std::{
-    any::{Any, TypeId},
+    any::{Any, TypeId, type_name},
     error::Error as StdError,
     sync::Arc,
     time::Duration,
@@ -207,8 +207,8 @@ impl Error {
     }
 
     /// An error of the user's type means what one of ours inside it would mean alone.
-    fn from_other(error: BoxError) -> Self {
-        Self::caused_by(Source::new(error), |nested| match nested {
+    fn from_other(source: Source) -> Self {
+        Self::caused_by(source, |nested| match nested {
             None => Ending::Failure,
             Some(nested) if nested.command().is_some() => nested.ending_further_out(),
             Some(nested) => nested.ending(),
@@ -250,17 +250,31 @@ impl Error {
         let ours = (&mut slot as &mut dyn Any).downcast_mut::<Option<Self>>();
         match ours.and_then(Option::take) {
             Some(error) => error,
-            None => Self::from(slot.expect("taken only if it was ours").into()),
+            None => Self::from_boxed(
+                type_name::<E>(),
+                slot.expect("taken only if it was ours").into(),
+            ),
         }
+    }
+
+    fn from_boxed(type_name: &'static str, error: BoxError) -> Self {
+        let from_other = |error| Self::from_other(Source::labelled(type_name, error));
+        error.downcast().map_or_else(from_other, |ours| *ours)
+    }
+
+    /// A failure that this crate reports. `label` stands for it where only our own words are shown.
+    pub(crate) fn labelled(label: &'static str, source: impl Into<BoxError>) -> Self {
+        Self::of(
+            Ending::Failure,
+            Reason::Source(Source::labelled(label, source)),
+        )
     }
 
     pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-        Self::failure(format!(
-            "the call panicked: {}",
-            text.unwrap_or("no message")
-        ))
+        let (label, text) = ("the call panicked", text.unwrap_or("no message"));
+        Self::labelled(label, format!("{label}: {text}"))
     }
 
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
@@ -277,7 +291,7 @@ fn kind_of(ending: Ending) -> ErrorKind {
 
 impl From<BoxError> for Error {
     fn from(error: BoxError) -> Self {
-        error.downcast().map_or_else(Self::from_other, |ours| *ours)
+        Self::from_boxed(type_name::<BoxError>(), error)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Error, Inner, kind_of};
+use super::{Error, Inner, Reason, kind_of};
 use crate::judge::{Ending, History, Lesson, Timing, Verdict, judge};
 
 impl Error {
@@ -15,6 +15,10 @@ impl Error {
     #[cold]
     pub(crate) fn replace_with(&mut self, change: impl FnOnce(Self) -> Self) {
         *self = change(self.clone());
+    }
+
+    pub(crate) fn reason(&self) -> &Reason {
+        &self.0.reason
     }
 
     pub(crate) fn ending(&self) -> Ending {
@@ -107,7 +111,7 @@ impl Error {
 
     #[cfg(feature = "http")]
     pub(crate) fn is_stalled_upload(&self) -> bool {
-        matches!(self.0.reason, super::Reason::StalledUpload { .. })
+        matches!(self.0.reason, Reason::StalledUpload { .. })
     }
 
     pub(crate) fn single_use(self) -> Self {

@@ -1,6 +1,12 @@
 //! The user's own error inside an [`Error`].
 
-use std::{any::Any, error::Error as StdError, fmt, iter, mem, ops::Deref, sync::Arc};
+use std::{
+    any::{Any, type_name},
+    error::Error as StdError,
+    fmt, iter, mem,
+    ops::Deref,
+    sync::Arc,
+};
 
 use tower::BoxError;
 
@@ -17,20 +23,29 @@ impl<P: Any + Send + Sync + Deref<Target = DynError>> Pointer for P {}
     unreachable_pub,
     reason = "named only by a sealed trait"
 )]
-pub struct Source(Arc<dyn Pointer>);
+pub struct Source {
+    error: Arc<dyn Pointer>,
+    /// Names it without its text: the name of its type, or words of this crate's.
+    pub(crate) label: &'static str,
+}
 
 impl Source {
-    pub(crate) fn new(error: impl Into<BoxError>) -> Self {
-        Self(Arc::new(error.into()))
+    pub(crate) fn new<E: Into<BoxError>>(error: E) -> Self {
+        Self::labelled(type_name::<E>(), error)
     }
 
-    pub(super) fn get(&self) -> &(dyn StdError + 'static) {
-        &**self.0
+    pub(super) fn labelled(label: &'static str, error: impl Into<BoxError>) -> Self {
+        let error = Arc::new(error.into());
+        Self { error, label }
+    }
+
+    pub(crate) fn get(&self) -> &(dyn StdError + 'static) {
+        &**self.error
     }
 
     /// Moves the error out, if it is an `E` and nothing else holds it.
     pub(super) fn take<E: StdError + 'static>(&mut self) -> Option<E> {
-        let pointer: &mut dyn Any = Arc::get_mut(&mut self.0)?;
+        let pointer: &mut dyn Any = Arc::get_mut(&mut self.error)?;
         let boxed = pointer
             .downcast_mut::<BoxError>()
             .filter(|boxed| boxed.is::<E>())?;
@@ -98,7 +113,10 @@ impl<E: StdError + Send + Sync + 'static> IntoSource<()> for E {
 /// Boxing an `anyhow::Error` would hide the type of the error in it.
 impl<P: Any + Send + Sync + Deref<Target = DynError>> IntoSource<BoxError> for P {
     fn into_source(self) -> Source {
-        Source(Arc::new(self))
+        Source {
+            error: Arc::new(self),
+            label: type_name::<P>(),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! An error as one short line that is safe to show: each cause once, and no secrets.
+//! An error as one short line for the log: each cause once, and no secret of a well-known form.
 
 use std::{
     error::Error as StdError,
@@ -12,7 +12,7 @@ use crate::error::Error;
 const LONGEST_LINE: usize = 300;
 /// How much of each cause's own text is read.
 const LONGEST_CAUSE: usize = 2048;
-const MOST_CAUSES: usize = 16;
+pub(super) const MOST_CAUSES: usize = 16;
 const LONGEST_NAME: usize = 48;
 const HIDDEN: char = '…';
 
@@ -45,6 +45,10 @@ pub(crate) fn cause_of(error: &Error, command: &str) -> String {
             previous = text;
         }
     }
+    shortened(line)
+}
+
+pub(super) fn shortened(mut line: String) -> String {
     if line.len() > LONGEST_LINE {
         let half = (LONGEST_LINE - HIDDEN.len_utf8()) / 2;
         let middle = boundary_before(&line, half)..boundary_after(&line, line.len() - half);
@@ -153,23 +157,37 @@ fn next_secret(text: &str) -> Option<(usize, usize)> {
         let is_secret = match sign {
             " " => name.eq_ignore_ascii_case("bearer") || name == "Basic",
             _ if SECRET_HEADERS.iter().any(has) => return Some((start, text.len())),
+            // In prose, as in "duplicate key: users_pkey", the bare word is followed by a name.
+            ":" if name.eq_ignore_ascii_case("key") && is_about_a_table(before) => false,
+            // PostgreSQL quotes a row as `Key (email)=(ada@example.com)`.
+            "=" if before.ends_with(')') && value.starts_with('(') => true,
             _ => SECRET_NAMES.iter().any(has),
         };
         is_secret.then(|| (start, start + length_of_value(value)))
     })
 }
 
-/// A value runs up to the first space outside quotes.
+fn is_about_a_table(text_up_to_key: &str) -> bool {
+    let adjective = text_up_to_key.rsplit(' ').nth(1).unwrap_or_default();
+    let adjectives = ["duplicate", "foreign", "primary", "unique"];
+    adjectives
+        .iter()
+        .any(|it| adjective.eq_ignore_ascii_case(it))
+}
+
+/// A value runs up to the first space outside quotes and round brackets.
 fn length_of_value(value: &str) -> usize {
-    let (mut quote, mut is_escaped) = (None, false);
+    let (mut quote, mut is_escaped, mut depth) = (None, false, 0);
     let end = value.find(|character| {
         let was_escaped = std::mem::replace(&mut is_escaped, character == '\\');
         match (quote, character) {
             (None, '"' | '\'') => quote = Some(character),
             (Some(open), _) if open == character && !was_escaped => quote = None,
+            (None, '(') => depth += 1,
+            (None, ')') => depth -= 1,
             _ => {}
         }
-        quote.is_none() && character == ' '
+        quote.is_none() && depth <= 0 && character == ' '
     });
     end.unwrap_or(value.len())
 }
@@ -185,8 +203,8 @@ fn hide_in_address(word: &str, line: &mut String) {
         _ => query,
     };
     line.push_str(&bare[..scheme]);
-    if host > end {
-        // Either a password holds a `?` or a query holds an `@`, so no part is safe to show.
+    if host > end || (scheme > 0 && bare[scheme..host].contains(['/', '#'])) {
+        // The `@` may end a password or be in a path or a query, so no part is surely the host.
         line.push(HIDDEN);
     } else {
         line.extend(

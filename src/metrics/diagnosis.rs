@@ -1,14 +1,17 @@
-//! Says how a command is doing now, and why. The page, the log and snapshots all ask here.
+//! Says how a command is doing now, and why. The page, the log, Prometheus and snapshots only show
+//! what is decided here.
 
 use std::{fmt, time::SystemTime};
 
-use super::{Event, Outcomes, RecentError};
+use super::{Event, Outcomes, RecentError, Why, outcomes::ENOUGH_ERRORS, spell::Steady};
 use crate::support::Nanos;
 
 const FAILING_PERCENT: u64 = 25;
 const DEGRADED_PERCENT: u64 = 2;
 /// Other errors may come this long before the first rejection that they lead to.
 const BEFORE_REJECTIONS: Nanos = Nanos::from_millis(2000);
+/// For how long after trouble a command with a steady trickle of errors is said to have recovered.
+const RECOVERY: Nanos = Nanos::from_millis(10_000);
 
 /// How a command or a collapser is doing now, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,8 +23,11 @@ pub enum Condition {
     Healthy,
     /// It is healthy now, but was not a few seconds ago.
     Recovered,
-    /// At least 2% of calls go wrong.
+    /// At least 2% of calls go wrong. It is no worse for any share of refusals that it only passes
+    /// on from another command.
     Degraded,
+    /// At least 2% of calls go wrong, mostly because the dependency asks for fewer.
+    Throttled,
     /// At least 2% of calls go wrong, mostly because the bulkhead refuses them.
     Overloaded,
     /// At least 25% of calls go wrong or hang, or none is answered.
@@ -45,6 +51,18 @@ impl Condition {
             _ => Self::Healthy,
         }
     }
+
+    /// The same, but it stays `before` until the share is a quarter under that threshold.
+    pub(super) fn after(before: Option<Self>, calls: Outcomes) -> Self {
+        let leniently = match (calls.errors() * 400).checked_div(calls.calls() * 3) {
+            Some(FAILING_PERCENT..) => Self::Failing,
+            Some(DEGRADED_PERCENT..) => Self::Degraded,
+            _ => Self::Healthy,
+        };
+        before
+            .unwrap_or(Self::Healthy)
+            .clamp(Self::of(calls), leniently)
+    }
 }
 
 impl fmt::Display for Condition {
@@ -54,6 +72,7 @@ impl fmt::Display for Condition {
             Self::Healthy => "healthy",
             Self::Recovered => "recovered",
             Self::Degraded => "degraded",
+            Self::Throttled => "throttled",
             Self::Overloaded => "overloaded",
             Self::Failing => "failing",
             Self::HalfOpen => "half-open",
@@ -78,11 +97,18 @@ pub enum Symptom {
     SlowCalls,
     /// The circuit is held open, by hand or by a setting.
     Forced,
+    /// The dependency asks for fewer calls, as with HTTP's 429.
+    Throttling,
+    /// Calls pass on the refusals of a command that is nested in them, whose trouble it is.
+    RefusedFurtherIn,
 }
 
 impl Symptom {
-    fn of_event(event: Event) -> Option<Self> {
+    /// What one call that ended in `event` is a sign of.
+    pub(super) fn of_call(event: Event, why: Why<'_>) -> Option<Self> {
         match event {
+            Event::Failure if why.is_passed_on() => Some(Self::RefusedFurtherIn),
+            Event::Failure | Event::BadRequest if why.is_throttled() => Some(Self::Throttling),
             Event::Failure => Some(Self::Failures),
             Event::Timeout => Some(Self::Timeouts),
             Event::SemaphoreRejected | Event::ThreadPoolRejected => Some(Self::Rejections),
@@ -95,6 +121,8 @@ impl Symptom {
         let most_succeed = calls.failed + calls.timed_out <= calls.succeeded;
         let counts = [
             (calls.rejected * u64::from(most_succeed), Self::Rejections),
+            (calls.passed_on, Self::RefusedFurtherIn),
+            (calls.throttled, Self::Throttling),
             (calls.failed, Self::Failures),
             (calls.timed_out, Self::Timeouts),
         ];
@@ -112,13 +140,16 @@ impl fmt::Display for Symptom {
             Self::Rejections => "overloaded",
             Self::SlowCalls => "slow",
             Self::Forced => "forced open",
+            Self::Throttling => "throttled",
+            Self::RefusedFurtherIn => "refused further in",
         })
     }
 }
 
 /// How a command or a collapser is doing now, and why.
 ///
-/// It goes by the last second or two, and looks further back only while calls are too few to tell.
+/// A change shows within a second or two. While the share of errors is steady, it goes by up to two
+/// minutes of calls, so that chance does not change the condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnosis {
@@ -128,7 +159,7 @@ pub struct Diagnosis {
     pub symptom: Option<Symptom>,
     /// How many calls this goes by. Bad requests, cache hits and callers who left are not among them.
     pub calls: u64,
-    /// How many of those failed, timed out, were rejected or were short-circuited.
+    /// How many of those failed, timed out, or were rejected, short-circuited or throttled.
     pub errors: u64,
     /// How many calls hang, at least. They have not ended, so they are not among `calls`.
     pub hanging: u64,
@@ -166,15 +197,25 @@ pub(crate) enum Silence {
     Hung,
 }
 
+/// The calls that a diagnosis goes by.
+pub(super) struct Evidence {
+    /// Those of the last second, or of a few more if it had too few errors to tell.
+    pub(super) present: Outcomes,
+    /// Those of the last ten seconds or so.
+    pub(super) window: Outcomes,
+    pub(super) steady: Option<Steady>,
+    pub(super) hanging: u64,
+}
+
 impl Diagnosis {
     /// `errors` are the latest, newest first.
-    pub(crate) fn of(
-        mut present: Outcomes,
-        window: Outcomes,
-        hanging: u64,
-        errors: &[RecentError],
-        facts: Facts,
-    ) -> Self {
+    pub(super) fn of(evidence: Evidence, errors: &[RecentError], facts: Facts) -> Self {
+        let Evidence {
+            mut present,
+            window,
+            mut steady,
+            hanging,
+        } = evidence;
         let has_no_error_since = |time| errors.first().is_none_or(|error| error.last_at <= time);
         if let Circuit::ClosedAt(closed) = facts.circuit
             && has_no_error_since(closed)
@@ -183,6 +224,13 @@ impl Diagnosis {
                 succeeded: present.succeeded,
                 ..Outcomes::default()
             };
+            steady = None;
+        }
+        // Calls that hang have not ended, so they are in no spell.
+        let steady = steady.filter(|_| hanging == 0);
+        let basis = steady.map_or(present, |it| it.calls);
+        if present.errors() < ENOUGH_ERRORS {
+            present = basis;
         }
         let unanswered = match present.timed_out {
             0 => Symptom::Hanging,
@@ -193,6 +241,9 @@ impl Diagnosis {
             timed_out: present.timed_out + hanging,
             ..present
         });
+        let by_share = steady.map_or(by_share, |it| it.condition);
+        let has_recovered =
+            Condition::of(window).is_trouble() && steady.is_none_or(|it| it.age < RECOVERY);
         let symptom = match hanging > present.errors() {
             true => Some(Symptom::Hanging),
             false => Symptom::of_calls(present),
@@ -214,16 +265,25 @@ impl Diagnosis {
                 (Condition::Failing, Some(unanswered))
             }
             (.., Some(Symptom::Rejections)) => (Condition::Overloaded, symptom),
+            (.., Some(Symptom::Throttling)) => (Condition::Throttled, symptom),
+            (.., Some(Symptom::RefusedFurtherIn)) => {
+                let own = Condition::of(Outcomes {
+                    passed_on: 0,
+                    succeeded: basis.succeeded + basis.passed_on,
+                    ..basis
+                });
+                (own.max(Condition::Degraded), symptom)
+            }
             (.., Some(_)) => (by_share, symptom),
-            _ if Condition::of(window).is_trouble() => (Condition::Recovered, None),
+            _ if has_recovered => (Condition::Recovered, None),
             _ if facts.is_in_use => (Condition::Healthy, None),
             _ => (Condition::Idle, None),
         };
         Self {
             condition,
             symptom,
-            calls: present.calls(),
-            errors: present.errors(),
+            calls: basis.calls(),
+            errors: basis.errors(),
             hanging,
         }
     }
@@ -233,10 +293,8 @@ impl Diagnosis {
         &self,
         errors: impl IntoIterator<Item = &'a RecentError>,
     ) -> Option<&'a RecentError> {
-        errors.into_iter().find(|error| {
-            let shown = Symptom::of_event(error.event);
-            shown.is_some() && (self.symptom.is_none() || self.symptom == shown)
-        })
+        let mut of_calls = errors.into_iter().filter(|it| it.symptom.is_some());
+        of_calls.find(|it| self.symptom.is_none() || self.symptom == it.symptom)
     }
 }
 
@@ -247,7 +305,7 @@ fn last_seen(errors: &[RecentError]) -> Option<Symptom> {
     let beside = errors
         .iter()
         .filter(|it| it.last + BEFORE_REJECTIONS >= newest.first);
-    let mut symptoms = beside.filter_map(|it| Symptom::of_event(it.event));
+    let mut symptoms = beside.filter_map(|it| it.symptom);
     symptoms
         .find(|&symptom| symptom != Symptom::Rejections)
         .or(Some(Symptom::Rejections))

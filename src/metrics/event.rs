@@ -136,6 +136,7 @@ impl EventCounts {
             rejected: self[Event::SemaphoreRejected] + self[Event::ThreadPoolRejected],
             short_circuited: self[Event::ShortCircuited],
             fallback_failed: self[Event::FallbackFailure] + self[Event::FallbackRejection],
+            ..Outcomes::default()
         }
     }
 }

@@ -10,13 +10,16 @@ mod marker;
 mod monitor;
 mod named_causes;
 mod outcomes;
+mod outline;
 mod receipt;
 mod recent_errors;
 mod recorder;
 mod request_log;
+mod spell;
 mod summary;
 mod tally;
 mod trace;
+mod why;
 mod window;
 
 pub(crate) use cause::cause_of;
@@ -36,6 +39,7 @@ pub(crate) use request_log::LogEntry;
 pub use request_log::{LoggedCall, RequestLog};
 pub(crate) use tally::Tally;
 pub(crate) use trace::{fallback_span, trace_after, why_failed};
+pub(crate) use why::Why;
 pub(crate) use window::Window;
 
 /// How many buckets a window of counts has.

@@ -5,6 +5,7 @@
 
 use std::{
     cmp::Reverse,
+    mem,
     sync::{
         Arc, Mutex,
         atomic::{AtomicI64, Ordering::Relaxed},
@@ -12,14 +13,19 @@ use std::{
 };
 
 use super::{
-    Diagnosis, Event, Facts, Outcomes, RecentError,
+    Diagnosis, Event, Facts, Outcomes, RecentError, Symptom, Why,
+    diagnosis::Evidence,
     limit_advice::LimitAdvice,
     outcomes::{SLICE, Slices},
     recent_errors::RecentErrors,
+    spell::Spell,
     summary::{Summaries, Summary},
     trace::trace,
 };
-use crate::support::{Nanos, Timestamp, sync::lock};
+use crate::{
+    error::Error,
+    support::{Nanos, Timestamp, sync::lock},
+};
 
 #[derive(Debug)]
 pub(crate) struct Monitor {
@@ -30,20 +36,45 @@ pub(crate) struct Monitor {
 #[derive(Debug)]
 struct State {
     slices: Slices,
+    spell: Spell,
+    /// The calls that were throttled or passed a refusal on. Its `failed` is how many of those
+    /// were counted as failures.
+    set_apart: Outcomes,
     errors: RecentErrors,
     /// Kept apart, so that they never push out what the fallback was needed for.
     fallback_errors: RecentErrors,
-    /// The kind of the last rejection whose message was formatted in this slice of time.
-    worded_rejection: Option<Event>,
+    /// Whether a refusal's message has been formatted in this slice of time.
+    has_worded_refusal: bool,
     summaries: Summaries,
     limit_advice: LimitAdvice,
+}
+
+impl State {
+    fn totals(&self, counted: Outcomes) -> Outcomes {
+        Outcomes {
+            failed: counted.failed.saturating_sub(self.set_apart.failed),
+            throttled: self.set_apart.throttled,
+            passed_on: self.set_apart.passed_on,
+            ..counted
+        }
+    }
+
+    fn set_apart(&mut self, event: Event, symptom: Symptom) {
+        match symptom {
+            Symptom::Throttling => self.set_apart.throttled += 1,
+            Symptom::RefusedFurtherIn => self.set_apart.passed_on += 1,
+            _ => return,
+        }
+        self.set_apart.failed += u64::from(event == Event::Failure);
+    }
 }
 
 /// What a [`Monitor`] watches: a command or a collapser.
 pub(crate) trait Monitored {
     fn monitor(&self) -> &Monitor;
     fn monitored_key(&self) -> &Arc<str>;
-    fn totals(&self) -> Outcomes;
+    /// How its calls have ended since it was made, going by their events alone.
+    fn counted(&self) -> Outcomes;
     fn rolling_window(&self) -> Nanos;
     fn facts(&self, now: Timestamp) -> Facts;
 
@@ -77,9 +108,9 @@ pub(crate) trait Monitored {
         if now.0 < monitor.slice_end.load(Relaxed) {
             return;
         }
-        let totals = self.totals();
+        let totals = state.totals(self.counted());
         state.slices.begin(now, totals, self.admitted());
-        state.worded_rejection = None;
+        state.has_worded_refusal = false;
         monitor.slice_end.store((now + SLICE).0, Relaxed);
         let may_have_news = state.summaries.may_have_news(totals);
         let is_advice_due = state.limit_advice.is_due(totals);
@@ -102,28 +133,32 @@ pub(crate) trait Monitored {
 
     /// Notes why a call did not succeed. Must be called after that call is counted.
     #[cold]
-    fn explain(&self, now: Timestamp, event: Event, cause: impl Fn() -> String) {
-        trace(self.monitored_key(), event, &cause);
-        let is_rejection = matches!(event, Event::SemaphoreRejected | Event::ThreadPoolRejected);
-        if !is_rejection && !matches!(event, Event::Failure | Event::Timeout) {
+    fn explain<'a>(&self, now: Timestamp, event: Event, why: impl Into<Why<'a>>) {
+        let (key, why) = (self.monitored_key(), why.into());
+        trace(key, event, || why.cause(key));
+        let Some(symptom) = Symptom::of_call(event, why) else {
             return;
-        }
+        };
         let state = &self.monitor().state;
-        if is_rejection {
-            // Refusing must stay cheap, so a rejection's message is formatted once in each slice.
+        if let Some(reason) = why.refusal() {
+            // Refusing must stay cheap, so a refusal's message is formatted once in each slice.
             let mut state = lock(state);
-            let is_worded = state.worded_rejection.replace(event) == Some(event);
-            if is_worded && state.errors.repeat(|it| it.event == event) {
+            let is_worded = mem::replace(&mut state.has_worded_refusal, true);
+            if is_worded && state.errors.repeat_refusal(event, reason) {
                 return;
             }
         }
-        // This runs the user's `Display` code, so no lock may be held.
-        let cause = cause();
+        if matches!(symptom, Symptom::Throttling | Symptom::RefusedFurtherIn) {
+            // Before the slow work below, in which a diagnosis would take the call for a failure.
+            lock(state).set_apart(event, symptom);
+        }
+        let error = RecentError::new(key, event, Some(symptom), why);
         let is_at_built_in_limit = event == Event::SemaphoreRejected && self.is_at_built_in_limit();
         let mut state = lock(state);
-        state.errors.add(event, &cause);
+        state.errors.add(error);
         if is_at_built_in_limit {
-            state.limit_advice.note_rejection(self.totals());
+            let totals = state.totals(self.counted());
+            state.limit_advice.note_rejection(totals);
         }
         let is_first = state.summaries.is_at_rest(now);
         drop(state);
@@ -136,9 +171,17 @@ pub(crate) trait Monitored {
     fn diagnose(&self, now: Timestamp) -> (Diagnosis, Vec<RecentError>) {
         let (facts, window) = (self.facts(now), self.rolling_window());
         let hanging = self.hanging(now);
-        let state = lock(&self.monitor().state);
-        let (present, whole) = state.slices.read(now, self.totals(), window);
-        let diagnosis = Diagnosis::of(present, whole, hanging, &state.errors.0, facts);
+        let state = &mut *lock(&self.monitor().state);
+        let totals = state.totals(self.counted());
+        let (present, whole) = state.slices.read(now, totals, window);
+        let recent = state.slices.spans(now, totals, window);
+        let evidence = Evidence {
+            present,
+            window: whole,
+            steady: state.spell.follow(now, totals, recent),
+            hanging,
+        };
+        let diagnosis = Diagnosis::of(evidence, &state.errors.0, facts);
         let mut errors = [&state.errors.0[..], &state.fallback_errors.0].concat();
         errors.sort_by_key(|it| Reverse(it.last_at));
         (diagnosis, errors)
@@ -165,13 +208,8 @@ type ChooseLine = for<'a> fn(
 fn write_summary(subject: &(impl Monitored + ?Sized), now: Timestamp, choose: ChooseLine) {
     let (diagnosis, errors) = subject.diagnose(now);
     let mut state = lock(&subject.monitor().state);
-    let summary = choose(
-        &mut state.summaries,
-        now,
-        subject.totals(),
-        diagnosis,
-        &errors,
-    );
+    let totals = state.totals(subject.counted());
+    let summary = choose(&mut state.summaries, now, totals, diagnosis, &errors);
     drop(state);
     if let Some(summary) = summary {
         summary.write(subject.monitored_key());
@@ -184,9 +222,11 @@ impl Monitor {
             slice_end: AtomicI64::new(Timestamp::LONG_AGO.0),
             state: Mutex::new(State {
                 slices: Slices::new(),
+                spell: Spell::beginning(Timestamp::now(), Outcomes::default()),
+                set_apart: Outcomes::default(),
                 errors: RecentErrors::default(),
                 fallback_errors: RecentErrors::default(),
-                worded_rejection: None,
+                has_worded_refusal: false,
                 summaries: Summaries::new(),
                 limit_advice: LimitAdvice::default(),
             }),
@@ -195,14 +235,20 @@ impl Monitor {
 
     /// Notes why a fallback gave no answer.
     #[cold]
-    pub(super) fn explain_fallback(&self, event: Event, cause: impl Fn() -> String) {
-        // Refusing must stay cheap, so a rejection's message is formatted only once.
-        let is_repeat = event == Event::FallbackRejection
-            && (lock(&self.state).fallback_errors).repeat(|it| it.event == event);
-        if !is_repeat {
-            let cause = cause();
-            lock(&self.state).fallback_errors.add(event, &cause);
+    pub(super) fn explain_fallback(&self, command: &str, event: Event, error: &Error) {
+        let why = Why::from(error);
+        // Refusing must stay cheap, so a refusal's message is formatted only once.
+        let repeat = |reason| (lock(&self.state).fallback_errors).repeat_refusal(event, reason);
+        if !why.refusal().is_some_and(repeat) {
+            let error = RecentError::new(command, event, None, why);
+            lock(&self.state).fallback_errors.add(error);
         }
+    }
+
+    /// How many calls were throttled, and how many passed on the refusal of a nested command.
+    pub(crate) fn throttled_and_passed_on(&self) -> (u64, u64) {
+        let calls = lock(&self.state).set_apart;
+        (calls.throttled, calls.passed_on)
     }
 
     /// How many calls had been admitted by `time`, at least. It remembers about ten seconds.

@@ -12,7 +12,7 @@ const SLICES: usize = 20;
 /// "The present" is the span that a diagnosis goes by. A shorter one would make it flicker.
 const SHORTEST_PRESENT: Nanos = Nanos::from_millis(1000);
 /// The fewest errors that tell anything. Fewer, whether seen or only expected, may be chance.
-const ENOUGH_ERRORS: u64 = 5;
+pub(super) const ENOUGH_ERRORS: u64 = 5;
 
 /// Counts of how calls ended. Bad requests, cache hits and callers who left are not among them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,13 +22,22 @@ pub(crate) struct Outcomes {
     pub(crate) timed_out: u64,
     pub(crate) rejected: u64,
     pub(crate) short_circuited: u64,
+    /// The dependency asked for fewer calls.
+    pub(crate) throttled: u64,
+    /// They failed only because a command nested in them refused a call.
+    pub(crate) passed_on: u64,
     /// How many of the errors had a fallback that failed or was refused.
     pub(crate) fallback_failed: u64,
 }
 
 impl Outcomes {
     pub(crate) fn errors(self) -> u64 {
-        self.failed + self.timed_out + self.rejected + self.short_circuited
+        self.failed
+            + self.timed_out
+            + self.rejected
+            + self.short_circuited
+            + self.throttled
+            + self.passed_on
     }
 
     pub(crate) fn calls(self) -> u64 {
@@ -42,6 +51,8 @@ impl Outcomes {
             timed_out: by(self.timed_out, other.timed_out),
             rejected: by(self.rejected, other.rejected),
             short_circuited: by(self.short_circuited, other.short_circuited),
+            throttled: by(self.throttled, other.throttled),
+            passed_on: by(self.passed_on, other.passed_on),
             fallback_failed: by(self.fallback_failed, other.fallback_failed),
         }
     }
@@ -101,6 +112,17 @@ impl Slices {
         slice.map_or(0, |it| it.admitted_before)
     }
 
+    /// The calls of ever longer spans of time that end now, up to `window`, with their lengths.
+    pub(super) fn spans(
+        &self,
+        now: Timestamp,
+        totals: Outcomes,
+        window: Nanos,
+    ) -> impl Iterator<Item = (Nanos, Outcomes)> + Clone {
+        let within = self.0.iter().take_while(move |it| now - it.begun < window);
+        within.map(move |it| (now - it.begun, totals - it.before))
+    }
+
     /// The calls of the present, and all that ended within `window`.
     ///
     /// The present is the last second. While it holds too few errors to go by, it reaches further
@@ -111,8 +133,7 @@ impl Slices {
         totals: Outcomes,
         window: Nanos,
     ) -> (Outcomes, Outcomes) {
-        let within = self.0.iter().take_while(|it| now - it.begun < window);
-        let spans = within.map(|it| (now - it.begun, totals - it.before));
+        let spans = self.spans(now, totals, window);
         let whole = spans.clone().last().unwrap_or_default().1;
         let is_enough = |calls: &Outcomes| calls.errors() >= ENOUGH_ERRORS;
         let is_present = |&(length, calls): &(Nanos, Outcomes)| {

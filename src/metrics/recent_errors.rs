@@ -2,27 +2,32 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
+    mem::Discriminant,
     sync::Arc,
     time::SystemTime,
 };
 
-use super::Event;
-use crate::support::Timestamp;
+use super::{Event, Symptom, Why};
+use crate::{error::Reason, support::Timestamp};
 
 pub(super) const KEPT: usize = 5;
 
 /// One of the last five distinct errors of a command or of its fallback, and how often it has come.
 ///
-/// Errors that differ only in words with digits, such as ids and times, count as one. Bad requests
-/// and short circuits are not kept.
+/// Errors count as one if their text is the same. So do refusals for one reason, such as a full
+/// pool, whose text then has the figures of a recent one. Bad requests and short circuits are not
+/// kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RecentError {
     /// What it was counted as.
     pub event: Event,
-    /// The latest one's chain of causes, on one line of at most 300 bytes. URLs are cut down to
-    /// their host, and values named as passwords, tokens or keys are left out.
+    /// Its chain of causes, on one line of at most 300 bytes. URLs are cut down to their host, and
+    /// values named as passwords, tokens or keys are left out.
     pub cause: Arc<str>,
+    /// The same in words that this crate wrote: its type, a status or code, an I/O error's kind, a
+    /// host. It holds none of the error's own text.
+    pub outline: Arc<str>,
     /// How many there were.
     pub count: u64,
     /// When the first came, by the wall clock.
@@ -32,14 +37,42 @@ pub struct RecentError {
     /// The same two moments, by the clock that calls are timed with.
     pub(super) first: Timestamp,
     pub(super) last: Timestamp,
+    /// `None` for an error of a fallback.
+    pub(crate) symptom: Option<Symptom>,
+    refusal: Option<Discriminant<Reason>>,
 }
 
 impl RecentError {
+    /// This runs the user's code, so no lock may be held.
+    pub(super) fn new(command: &str, event: Event, symptom: Option<Symptom>, why: Why<'_>) -> Self {
+        let (now, moment) = (SystemTime::now(), Timestamp::now());
+        Self {
+            event,
+            cause: why.cause(command).into(),
+            outline: why.outline(command).into(),
+            count: 1,
+            first_at: now,
+            last_at: now,
+            first: moment,
+            last: moment,
+            symptom,
+            refusal: why.refusal(),
+        }
+    }
+
     /// Equal for errors that count as one.
+    fn identity(&self) -> impl Eq + Hash {
+        // The outline may name another command or type where the text does not.
+        let text = self
+            .refusal
+            .is_none()
+            .then_some((&self.cause, &self.outline));
+        (self.event, self.symptom, self.refusal, text)
+    }
+
     pub(super) fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (self.event as usize).hash(&mut hasher);
-        words(&self.cause).for_each(|word| word.hash(&mut hasher));
+        self.identity().hash(&mut hasher);
         hasher.finish()
     }
 }
@@ -49,29 +82,23 @@ impl RecentError {
 pub(super) struct RecentErrors(pub(super) Vec<RecentError>);
 
 impl RecentErrors {
-    pub(super) fn add(&mut self, event: Event, cause: &str) {
-        let is_same = |it: &RecentError| it.event == event && words(&it.cause).eq(words(cause));
-        if !self.repeat(is_same) {
-            let (now, moment) = (SystemTime::now(), Timestamp::now());
+    pub(super) fn add(&mut self, error: RecentError) {
+        if self.repeat(|it| it.identity() == error.identity()) {
+            (self.0[0].cause, self.0[0].outline) = (error.cause, error.outline);
+        } else {
             self.0.truncate(KEPT - 1);
             self.0.reserve_exact(1);
-            let error = RecentError {
-                event,
-                cause: cause.into(),
-                count: 1,
-                first_at: now,
-                last_at: now,
-                first: moment,
-                last: moment,
-            };
             self.0.insert(0, error);
-        } else if *self.0[0].cause != *cause {
-            self.0[0].cause = cause.into();
         }
     }
 
+    /// Counts a refusal without formatting it, if one for the same reason is kept.
+    pub(super) fn repeat_refusal(&mut self, event: Event, reason: Discriminant<Reason>) -> bool {
+        self.repeat(|it| it.event == event && it.refusal == Some(reason))
+    }
+
     /// Counts one more of the newest error that `matches`, if there is one.
-    pub(super) fn repeat(&mut self, matches: impl Fn(&RecentError) -> bool) -> bool {
+    fn repeat(&mut self, matches: impl Fn(&RecentError) -> bool) -> bool {
         let Some(index) = self.0.iter().position(matches) else {
             return false;
         };
@@ -81,9 +108,4 @@ impl RecentErrors {
         self.0[0].last = Timestamp::now();
         true
     }
-}
-
-fn words(cause: &str) -> impl Iterator<Item = &str> {
-    let has_digit = |word: &str| word.contains(|it: char| it.is_ascii_digit());
-    cause.split(' ').filter(move |word| !has_digit(word))
 }

@@ -7,8 +7,7 @@ use std::sync::{
 
 use super::{
     COUNT_BUCKETS, Concurrency, Event, EventCounts, Latencies, LogEntry, Monitor, Outcomes,
-    Receipt, Tally, cause_of, event::EVENTS, histogram::Histogram, marker::is_counted_outside,
-    trace_after,
+    Receipt, Tally, event::EVENTS, histogram::Histogram, marker::is_counted_outside, trace_after,
 };
 use crate::{
     context::Priority,
@@ -138,8 +137,8 @@ impl Recorder {
     pub(crate) fn record_after(&self, error: &Error, event: Event) {
         trace_after(Some(&self.name), error, event);
         if matches!(event, Event::FallbackFailure | Event::FallbackRejection) {
-            let cause = || cause_of(error.fallback_error().unwrap_or(error), &self.name);
-            self.monitor.explain_fallback(event, cause);
+            let error = error.fallback_error().unwrap_or(error);
+            self.monitor.explain_fallback(&self.name, event, error);
         }
         let receipt = Receipt::of(error, self);
         if receipt.is_some() || !is_counted_outside(self.id) {

@@ -16,7 +16,7 @@ const PAUSES: [Nanos; 3] = [
 ];
 const LONGEST_PAUSE: Nanos = Nanos::from_millis(60_000);
 /// The bit in [`Summaries::symptoms`] that stands for a fallback that gave no answer.
-const FAILED_FALLBACK: u8 = 1 << 7;
+const FAILED_FALLBACK: u16 = 1 << 15;
 
 /// What the log has been told. Each error is counted in exactly one line.
 #[derive(Debug)]
@@ -28,7 +28,7 @@ pub(super) struct Summaries {
     /// How many lines this run of errors has had. A run ends after two minutes with no line.
     lines: usize,
     /// A bit for each symptom that those lines have named.
-    symptoms: u8,
+    symptoms: u16,
     named: NamedCauses,
 }
 
@@ -211,6 +211,8 @@ impl Summary<'_> {
             timed_out = some(calls.timed_out),
             rejected = some(calls.rejected),
             short_circuited = some(calls.short_circuited),
+            throttled = some(calls.throttled),
+            passed_on = some(calls.passed_on),
             hanging = some(self.diagnosis.hanging),
             fallback_failed = some(calls.fallback_failed),
             seconds = self.since_last.map(|it| it.as_secs_f64().round() as u64),
