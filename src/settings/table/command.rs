@@ -24,7 +24,7 @@ properties! { EXECUTION, execution_setters;
         "execution.isolation.thread.interruptOnFutureCancel", Kind::Flag, Value::Flag(true);
     /// How long a call that is not interrupted may go on after its timeout, or after its caller left.
     Extra FINISH_TIMEOUT fn finish_timeout: Duration =
-        "execution.finishTimeoutInMilliseconds", MILLIS, millis(30_000);
+        "execution.finishTimeoutInMilliseconds", MILLIS, millis(600_000);
     /// How many calls the semaphore admits at once. Setting it fixes the limit, unless
     /// `adaptive.enabled` is set too: the limit then begins here.
     Hystrix MAX_CONCURRENT fn max_concurrent_requests: usize =
@@ -42,7 +42,7 @@ properties! { EXECUTION, execution_setters;
     /// The highest that an adaptive limit goes.
     Extra ADAPTIVE_MAX fn max_adaptive_limit: usize =
         "execution.isolation.semaphore.adaptive.maxLimit", at_least(1), Value::Number(10_000);
-    /// How many response streams may be open at once. They hold no permit or thread.
+    /// How many response streams may be open before the command rejects calls. They hold no permit or thread.
     Extra MAX_OPEN_STREAMS fn max_open_streams: usize =
         "execution.streams.maxOpen", at_least(1), Value::Number(10_000);
     /// Whether the fallback is tried.
