@@ -36,6 +36,7 @@ mod metrics;
 mod models;
 mod settings;
 mod support;
+mod waiting_room;
 
 // The root has what most programs name. Builders, services, futures and snapshots are only in
 // their modules.

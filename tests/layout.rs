@@ -7,6 +7,7 @@ const ROWS: &[&[&str]] = &[
     &["support"],
     &["settings", "judge"],
     &["error", "context"],
+    &["waiting_room"],
     &["call", "metrics"],
     &[
         "timeout",

@@ -3,7 +3,6 @@
 mod admission;
 mod dispatch;
 mod finishing;
-mod precedence;
 mod remainder;
 mod timer;
 mod watch;
@@ -11,7 +10,6 @@ mod watch;
 pub(crate) use admission::{Admission, check_deadline};
 pub(crate) use dispatch::Dispatch;
 pub(crate) use finishing::{Finishing, Terms};
-pub(crate) use precedence::{Precedence, wait_for_priority};
 pub(crate) use remainder::finish_on_this_thread;
 pub(crate) use timer::Timer;
 pub(crate) use watch::Watch;

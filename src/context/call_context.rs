@@ -1,5 +1,8 @@
 use std::{
-    fmt, mem,
+    cell::Cell,
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    mem,
     pin::Pin,
     task::{Context, Poll},
     time::Duration,
@@ -9,6 +12,11 @@ use pin_project_lite::pin_project;
 
 use super::{Counting, Deadline, HANDLES, Priority, RequestScope, Stacked, set_for_now};
 use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
+
+thread_local! {
+    /// The tenant and the patience of the running code.
+    static SHARING: Cell<(u64, Nanos)> = const { Cell::new((0, Nanos::ZERO)) };
+}
 
 /// What a call passes on to the calls that it makes: its [`RequestScope`], its deadline and its
 /// [`Priority`].
@@ -35,6 +43,9 @@ pub struct CallContext {
     pub(crate) scope: Option<RequestScope>,
     pub(crate) deadline: Deadline,
     priority: Priority,
+    /// A hash of the tenant's name, or zero.
+    tenant: u64,
+    patience: Nanos,
     /// Lets a command's layers count a call once, even with a queue between them.
     counting: Counting,
 }
@@ -42,12 +53,33 @@ pub struct CallContext {
 impl CallContext {
     /// The context that the running code is in.
     pub fn current() -> Self {
+        let (tenant, patience) = Self::current_sharing();
         Self {
+            tenant,
+            patience,
             scope: RequestScope::current(),
             deadline: Deadline::current(),
             priority: Priority::current(),
             counting: Counting::current(),
         }
+    }
+
+    #[inline]
+    pub(crate) fn current_sharing() -> (u64, Nanos) {
+        SHARING.get()
+    }
+
+    /// This context, for calls that are made on behalf of `tenant`, such as a customer's id.
+    ///
+    /// When calls must wait or be refused, tenants get equal shares, and what one leaves goes to the
+    /// rest. Calls with no tenant count as one more. Only a hash of `tenant` is kept, so give each
+    /// tenant as one type: `7_u32` and `7_u64` are two.
+    #[must_use]
+    pub fn with_tenant(mut self, tenant: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        tenant.hash(&mut hasher);
+        self.tenant = hasher.finish().max(1);
+        self
     }
 
     /// This context, with a deadline at most `time_left` from now. Use it for a deadline that came
@@ -86,6 +118,8 @@ impl CallContext {
         let _deadline = self.deadline.set();
         let _priority = self.priority.set();
         let _counting = self.counting.set();
+        let outer = SHARING.replace((self.tenant, self.patience));
+        let _sharing = OnDrop(|| SHARING.set(outer));
         let _unstacked = Stacked::tell_inward(Timestamp::NEVER);
         enter_scope(&mut self.scope.clone(), work)
     }
@@ -106,6 +140,8 @@ impl Default for CallContext {
             scope: None,
             deadline: Deadline::NONE,
             priority: Priority::Normal,
+            tenant: 0,
+            patience: Nanos::ZERO,
             counting: Counting::NOBODY,
         }
     }

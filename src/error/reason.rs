@@ -77,6 +77,12 @@ pub(crate) enum Reason {
         /// The setting that gives the number of threads.
         size: &'static Property,
     },
+    /// The pool's queue has room, but its calls wait too long.
+    PoolBehind {
+        pool: Arc<str>,
+        threads: usize,
+        size: &'static Property,
+    },
     /// The pool has room, but keeps it for the other keys of a keyed layer.
     PoolShareTaken {
         pool: Arc<str>,
@@ -159,6 +165,16 @@ impl fmt::Display for Reason {
                  or {} to allow more",
                 pool.escape_debug(),
                 *table::MAX_QUEUE_SIZE,
+            ),
+            Self::PoolBehind {
+                pool,
+                threads,
+                size,
+            } => write!(
+                f,
+                "was rejected: the {threads} threads of pool `{}` cannot keep up with its queue; \
+                 raise {size} to allow more",
+                pool.escape_debug(),
             ),
             Self::PoolShareTaken {
                 pool,

@@ -8,7 +8,6 @@ mod future;
 mod layer;
 mod permit;
 mod permits;
-mod queue;
 mod service;
 mod wait;
 

@@ -1,15 +1,14 @@
 //! A counting semaphore whose limit can change while permits are out.
 
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use super::{
     LimitChange,
     adaptive::{Bounds, Limit, Load, Moment},
-    queue::{Place, Queue},
 };
 use crate::{
-    call::{Admission, Precedence},
-    context::{Deadline, Priority},
+    call::Admission,
+    context::Deadline,
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     settings::{Resolved, table},
@@ -21,9 +20,10 @@ use crate::{
             lock,
         },
     },
+    waiting_room::{Caller, Precedence, Queue, Stay, Tasks, Terms, Ticket, Turn},
 };
 
-/// Of one priority and those above it, so that lower ones cannot fill the queue against it.
+/// The most calls that wait, besides patient ones.
 const MAX_WAITERS: usize = 10_000;
 
 /// Set in [`Permits::state`] while anyone waits. It shares a word with the count, so that a release
@@ -40,7 +40,7 @@ pub(crate) struct Permits {
     is_bare: bool,
     pub(super) max_wait: AtomicNanos,
     pub(super) precedence: Precedence,
-    queue: Mutex<Queue>,
+    waiters: Mutex<Tasks>,
 }
 
 impl Permits {
@@ -52,7 +52,7 @@ impl Permits {
             limit: Limit::fixed(limit.min(HAS_WAITERS)),
             max_wait: AtomicNanos::new(table::MAX_WAIT.built_in()),
             precedence: Precedence::default(),
-            queue: Mutex::default(),
+            waiters: Mutex::default(),
         }
     }
 
@@ -83,7 +83,7 @@ impl Permits {
             self.adapt(settings.chosen_limit(), settings);
         } else {
             self.limit.fix(settings.get(&table::MAX_CONCURRENT));
-            self.serve_waiters(lock(&self.queue));
+            self.serve_waiters(lock(&self.waiters));
         }
     }
 
@@ -98,7 +98,7 @@ impl Permits {
             false => Nanos::ZERO,
         };
         self.limit.adapt(start, bounds, own_timeout);
-        self.serve_waiters(lock(&self.queue));
+        self.serve_waiters(lock(&self.waiters));
     }
 
     /// Takes a permit, unless all are out or anyone waits.
@@ -121,7 +121,7 @@ impl Permits {
         let before = self.limit();
         let load = (self.limit).record_full(moment, |limit| self.take(usize::MAX, limit));
         if self.limit() > before {
-            self.serve_waiters(lock(&self.queue));
+            self.serve_waiters(lock(&self.waiters));
         }
         load
     }
@@ -137,21 +137,35 @@ impl Permits {
     #[inline]
     pub(super) fn release(&self) {
         if self.state.fetch_sub(1, Ordering::Release) & HAS_WAITERS != 0 {
-            self.serve_waiters(lock(&self.queue));
+            self.serve_waiters(lock(&self.waiters));
         }
     }
 
     #[cold]
-    fn serve_waiters(&self, mut queue: MutexGuard<'_, Queue>) {
-        let mut served = Vec::new();
-        while !queue.is_empty() && self.take(!HAS_WAITERS, self.limit()).is_some() {
-            served.extend(queue.pop());
-        }
-        if queue.is_empty() {
+    fn serve_waiters(&self, mut waiters: MutexGuard<'_, Tasks>) {
+        let take = || self.take(!HAS_WAITERS, self.limit());
+        waiters.serve(Timestamp::now(), self.needed(), take);
+        if waiters.room.len() == 0 {
             self.state.fetch_and(!HAS_WAITERS, Ordering::Relaxed);
         }
-        drop(queue);
-        served.into_iter().for_each(Waker::wake);
+        let wakers = waiters.take_wakers();
+        drop(waiters);
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// The kind of queue that calls get, and its number of places.
+    fn queue(&self, max_wait: Nanos) -> (Queue, usize) {
+        let places = if max_wait > Nanos::ZERO {
+            MAX_WAITERS
+        } else {
+            0
+        };
+        (Queue::Fixed { max_wait }, places)
+    }
+
+    /// A time that nearly all calls end within.
+    fn needed(&self) -> Nanos {
+        self.admission.pace.needed()
     }
 
     pub(super) fn knob(&self) -> Knob {
@@ -181,36 +195,50 @@ impl Permits {
         Error::refusal(ErrorKind::SemaphoreRejected, reason)
     }
 
-    /// A place in the queue, if there is one for a call of this priority.
-    pub(super) fn enqueue(&self, priority: Priority, has_max_wait: bool) -> Option<Place> {
-        self.precedence.note(priority);
-        let places = match has_max_wait {
-            true => MAX_WAITERS,
-            false => self.precedence.places_for(priority, self.limit()),
+    /// A place in the waiting room, if there is one for `caller`.
+    pub(super) fn enqueue(&self, now: Timestamp, caller: Caller, max_wait: Nanos) -> Option<Stay> {
+        self.precedence.note(caller.priority);
+        let (queue, places) = self.queue(max_wait);
+        let has_queue = places > 0 || caller.is_patient();
+        let extra_places = match has_queue {
+            true => 0,
+            false => (self.precedence.places_for(caller.priority, self.limit())).min(MAX_WAITERS),
         };
-        let mut queue = (places > 0).then(|| lock(&self.queue))?;
-        if queue.ahead_of(priority) >= places.min(MAX_WAITERS) {
-            return None;
-        }
-        let place = queue.push(priority);
+        let mut waiters = (has_queue || extra_places > 0).then(|| lock(&self.waiters))?;
+        let terms = Terms {
+            queue,
+            places,
+            extra_places,
+            needed: self.needed(),
+        };
+        let stay = waiters.enter(now, caller, terms)?;
         self.state.fetch_or(HAS_WAITERS, Ordering::Relaxed);
         // A permit may have come back before the flag went up.
-        self.serve_waiters(queue);
-        Some(place)
+        self.serve_waiters(waiters);
+        Some(stay)
     }
 
-    pub(super) fn is_still_waiting(&self, place: Place, waker: &Waker) -> bool {
-        let mut queue = lock(&self.queue);
-        queue.waker(place).map(|it| it.clone_from(waker)).is_some()
+    pub(super) fn poll_turn(&self, ticket: Ticket, waker: &Waker) -> Poll<Turn> {
+        lock(&self.waiters).poll(ticket, waker)
     }
 
-    /// Gives back the permit, if one has been taken for this place meanwhile.
-    pub(super) fn leave_queue(&self, place: Place) {
-        let mut queue = lock(&self.queue);
-        let waker = queue.remove(place);
-        self.serve_waiters(queue);
-        if waker.is_none() {
-            self.release();
+    /// Gives a call that has waited briefly a permit beyond the limit, if nothing shows that the
+    /// limit is needed.
+    pub(super) fn give_benefit_of_doubt(&self, ticket: Ticket, max_wait: Nanos) {
+        if let Some(maximum) = self.limit.maximum()
+            && self.queue(max_wait).0.gives_benefit_of_doubt()
+        {
+            let mut waiters = lock(&self.waiters);
+            waiters.serve_out_of_turn(ticket, || self.take(!HAS_WAITERS, maximum));
+            self.serve_waiters(waiters);
         }
+    }
+
+    /// With [`Turn::Go`], the caller has a permit.
+    pub(super) fn leave_queue(&self, ticket: Ticket) -> Turn {
+        let mut waiters = lock(&self.waiters);
+        let turn = waiters.leave(ticket);
+        self.serve_waiters(waiters);
+        turn
     }
 }

@@ -6,89 +6,104 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::time::{Timeout, timeout};
+use tokio::time::{Sleep, sleep_until};
 
-use super::{adaptive::Load, permit::Permit, permits::Permits, queue::Place};
+use super::{adaptive::Load, permit::Permit, permits::Permits};
 use crate::{
-    call::{check_deadline, wait_for_priority},
+    call::check_deadline,
     context::{Priority, Queued},
     error::Error,
+    judge::ErrorKind,
     support::{Nanos, Timestamp},
+    waiting_room::{Caller, Stay, Turn},
 };
 
 pub(super) struct Wait {
-    waiter: Pin<Box<Timeout<Waiter>>>,
-    permits: Arc<Permits>,
+    waiter: Waiter,
     pub(super) queued: Arc<Queued>,
     priority: Priority,
-    /// The semaphore lets every call wait, and so knows how long calls take.
-    has_max_wait: bool,
+}
+
+/// A place in the waiting room.
+struct Waiter {
+    permits: Arc<Permits>,
+    /// `None` once it has left.
+    stay: Option<Stay>,
+    alarm: Option<Pin<Box<Sleep>>>,
+    max_wait: Nanos,
 }
 
 impl Wait {
     /// Fails if the call may not wait.
     #[cold]
     pub(super) fn begin(permits: &Arc<Permits>, max_wait: Nanos) -> Result<Box<Self>, Error> {
-        let (priority, has_max_wait) = (Priority::current(), max_wait > Nanos::ZERO);
-        let place = permits.enqueue(priority, has_max_wait);
-        let waiter = Waiter {
-            place: Some(place.ok_or_else(|| permits.rejection())?),
+        let now = Timestamp::now();
+        let caller = Caller::current(now);
+        let stay = (permits.enqueue(now, caller, max_wait)).ok_or_else(|| permits.rejection())?;
+        let mut waiter = Waiter {
             permits: permits.clone(),
+            stay: Some(stay),
+            alarm: None,
+            max_wait,
         };
-        let longest = if has_max_wait {
-            max_wait
-        } else {
-            wait_for_priority()
-        };
+        waiter.set_alarm(stay, now);
         Ok(Box::new(Self {
-            waiter: Box::pin(timeout(longest.into(), waiter)),
-            permits: permits.clone(),
+            waiter,
             queued: Queued::new(),
-            priority,
-            has_max_wait,
+            priority: caller.priority,
         }))
     }
 
     #[cold]
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Error>> {
-        let permits = &self.permits;
         self.queued.report();
-        ready!(self.waiter.as_mut().poll(cx)).map_err(|_| permits.rejection())?;
-        let in_time = match self.has_max_wait {
-            true => permits.admission.check_time_left(),
-            false => check_deadline(),
+        let turn = ready!(self.waiter.poll_turn(cx));
+        self.waiter.stay = None;
+        let permits = &self.waiter.permits;
+        let load = match turn {
+            Turn::Go(running) => Load::of_calls(running),
+            Turn::TooLate(late) => Err(Error::refusal(ErrorKind::SemaphoreRejected, late.into()))?,
+            Turn::Refused => Err(permits.rejection())?,
         };
-        in_time.inspect_err(|_| permits.release())?;
-        let (now, load) = (Timestamp::now(), Load::of_calls(permits.in_use()));
+        check_deadline().inspect_err(|_| permits.release())?;
+        let (now, may_queue) = (Timestamp::now(), self.waiter.max_wait > Nanos::ZERO);
         self.queued.end_wait(now);
-        let permit = Permit::new(permits, load, self.priority, self.has_max_wait, || now);
+        let permit = Permit::new(permits, load, self.priority, may_queue, || now);
         Poll::Ready(Ok(permit))
     }
 }
 
-/// A place in the queue. It is ready once a permit has been taken for it.
-struct Waiter {
-    permits: Arc<Permits>,
-    place: Option<Place>,
-}
-
-impl Future for Waiter {
-    type Output = ();
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let place = self.place.expect("polled after completion");
-        if self.permits.is_still_waiting(place, cx.waker()) {
-            return Poll::Pending;
+impl Waiter {
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Turn> {
+        let stay = self.stay.expect("polled after completion");
+        loop {
+            if let Poll::Ready(turn) = self.permits.poll_turn(stay.ticket, cx.waker()) {
+                return Poll::Ready(turn);
+            }
+            let Some(alarm) = &mut self.alarm else {
+                return Poll::Pending;
+            };
+            ready!(alarm.as_mut().poll(cx));
+            let now = Timestamp::now();
+            (self.permits).give_benefit_of_doubt(stay.ticket, self.max_wait);
+            if now >= stay.until {
+                return Poll::Ready(self.permits.leave_queue(stay.ticket));
+            }
+            self.set_alarm(stay, now);
         }
-        self.place = None;
-        Poll::Ready(())
+    }
+
+    fn set_alarm(&mut self, stay: Stay, now: Timestamp) {
+        self.alarm = (stay.next_alarm(now)).map(|at| Box::pin(sleep_until(at.to_instant())));
     }
 }
 
 impl Drop for Waiter {
     fn drop(&mut self) {
-        if let Some(place) = self.place {
-            self.permits.leave_queue(place);
+        if let Some(stay) = self.stay
+            && let Turn::Go(_) = self.permits.leave_queue(stay.ticket)
+        {
+            self.permits.release();
         }
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn settle_breaker<'a>(
 }
 
 /// Lets a burst wait for a pool's threads, unless the user has set its queue. A long queue is safe,
-/// since a call that has too little time left is refused when its turn comes.
+/// since the waiting room keeps it short in a lasting overload.
 pub(super) fn settle_queue(settings: &mut Resolved, cause: &Source) {
     if settings.is_assigned(&table::MAX_QUEUE_SIZE)
         || settings.is_assigned(&table::QUEUE_REJECTION_THRESHOLD)

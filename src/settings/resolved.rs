@@ -155,6 +155,12 @@ impl Resolved {
         size.min(self.get(&table::QUEUE_REJECTION_THRESHOLD))
     }
 
+    /// Whether the pool's queue is the adaptive policy's, and not one that the user has set.
+    pub(crate) fn is_queue_measured(&self) -> bool {
+        let source = self.assignment(&table::MAX_QUEUE_SIZE).source;
+        matches!(source, Source::Follows(_))
+    }
+
     /// The limits that a command's adaptive semaphore may take.
     pub(crate) fn adaptive_bounds(&self) -> RangeInclusive<usize> {
         self.get(&table::ADAPTIVE_MIN)..=self.get(&table::ADAPTIVE_MAX)

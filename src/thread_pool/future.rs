@@ -7,22 +7,17 @@ use std::{
 use tokio::{
     sync::oneshot,
     task::coop,
-    time::{Sleep, sleep},
+    time::{Sleep, sleep_until},
 };
 use tower::{BoxError, Service};
 
 use super::{
     ThreadPool,
     job::{Origin, ServiceJob},
-    slots::{Class, JobId},
+    slots::JobId,
     workers::Workers,
 };
-use crate::{
-    call::wait_for_priority,
-    context::{Priority, Queued},
-    error::Error,
-    support::opaque_debug,
-};
+use crate::{context::Queued, error::Error, support::opaque_debug};
 
 /// The future of a [`ThreadPoolBulkhead`](super::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
@@ -37,7 +32,7 @@ struct Submitted<T> {
     workers: Arc<Workers>,
     job: JobId,
     queued: Arc<Queued>,
-    /// Ends a wait beyond the queue.
+    /// Ends a wait that has a limit of its own.
     give_up: Option<Pin<Box<Sleep>>>,
 }
 
@@ -72,17 +67,13 @@ impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
                 result: None,
                 reply: sender,
             };
-            let class = Class {
-                key: pool.key(),
-                priority: Priority::current(),
-            };
-            let (job, is_beyond_queue) = workers.submit(class, Box::new(job), &queued)?;
+            let (job, until) = workers.submit(pool.key(), Box::new(job), &queued)?;
             Ok(Submitted {
                 reply,
                 workers: workers.clone(),
                 job,
                 queued,
-                give_up: is_beyond_queue.then(|| Box::pin(sleep(wait_for_priority().into()))),
+                give_up: until.map(|until| Box::pin(sleep_until(until.to_instant()))),
             })
         };
         Self {

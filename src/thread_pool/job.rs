@@ -17,12 +17,23 @@ use crate::{
     call::{check_deadline, finish_on_this_thread},
     context::{CallContext, Deadline, Queued, Report, Stacked, TaskLocals},
     error::Error,
+    judge::ErrorKind,
     support::{Nanos, Timestamp},
+    waiting_room::{Arrival, TooLate},
 };
+
+/// What became of a job that got a thread.
+pub(super) enum Ran {
+    Began,
+    /// It had waited until it had too little time left.
+    Rejected,
+    /// Its time was up.
+    Expired,
+}
 
 pub(super) trait Job: Send {
     /// Does the work and drops all that it held. It does not panic.
-    fn run(&mut self, workers: &Workers);
+    fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Ran;
     /// Hands the result to the caller.
     fn deliver(self: Box<Self>);
     /// Tells the caller that the work will not be done.
@@ -66,9 +77,9 @@ where
     S::Error: Into<BoxError> + 'static,
     Req: Send,
 {
-    fn run(&mut self, workers: &Workers) {
+    fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Ran {
         let Some((service, request, origin)) = self.work.take() else {
-            return;
+            return Ran::Expired;
         };
         let Origin {
             runtime,
@@ -82,7 +93,15 @@ where
         let _runtime = runtime.enter();
         // An answer from a fallback on this thread needs time to get back.
         context.deadline = context.deadline.with_margin();
+        let (now, needed) = (Timestamp::now(), workers.admission.pace.needed());
+        let late = arrival.and_then(|arrival| arrival.too_late(now, needed));
+        let ran = match context.deadline.left(now) {
+            _ if late.is_some() => Ran::Rejected,
+            Some(left) if left <= Nanos::ZERO => Ran::Expired,
+            _ => Ran::Began,
+        };
         let run = Run {
+            late,
             workers,
             runtime: &runtime,
             queued: &queued,
@@ -105,6 +124,7 @@ where
                 .transpose()
         }))
         .unwrap_or_else(|panic| Some(Err(Error::from_panic(&*panic))));
+        ran
     }
 
     fn refuse(mut self: Box<Self>, refusal: Error) {
@@ -126,6 +146,7 @@ struct Run<'a> {
     runtime: &'a Handle,
     queued: &'a Arc<Queued>,
     has_timeout_outside: bool,
+    late: Option<TooLate>,
 }
 
 impl Run<'_> {
@@ -140,11 +161,12 @@ impl Run<'_> {
         S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
     {
         let (admission, started) = (&self.workers.admission, Timestamp::now());
+        if let Some(late) = self.late {
+            return Err(Error::refusal(ErrorKind::ThreadPoolRejected, late.into()));
+        }
+        check_deadline()?;
         if self.queued.is_waiting() {
-            admission.check_time_left()?;
             self.queued.end_wait(started);
-        } else {
-            check_deadline()?;
         }
 
         if !self.wait_until_ready(&mut service, reply)? {

@@ -1,82 +1,94 @@
 //! Which calls a pool admits, and which of them run. It knows nothing of threads or locks.
 
-use std::{cmp::Reverse, collections::VecDeque};
+use std::collections::VecDeque;
 
 use super::shares::Shares;
-use crate::{call::Precedence, context::Priority, support::Id};
+use crate::{
+    support::{Id, Nanos, Timestamp},
+    waiting_room::{Arrival, Caller, Entered, Precedence, Queue, Room, Stay, Terms, Ticket},
+};
 
-/// An admitted job's place in the order of service: by priority, and then by arrival.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct JobId(Reverse<Priority>, u64);
-
-/// What a job is admitted as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Class {
-    /// A job with a key is held to that key's share of the slots and of the queue.
-    pub(super) key: Option<Id>,
-    pub(super) priority: Priority,
+pub(super) enum JobId {
+    /// It got a slot at once.
+    Direct(u64),
+    Queued(Ticket),
 }
 
+/// A job that has a slot.
 #[derive(Debug)]
-struct Admitted<J> {
+pub(super) struct Slotted<J> {
     id: JobId,
-    class: Class,
-    job: J,
+    /// A job with a key is held to that key's share of the slots and of the queue.
+    pub(super) key: Option<Id>,
+    /// `None` if it did not wait.
+    pub(super) arrival: Option<Arrival>,
+    pub(super) job: J,
 }
 
 /// How a job got in.
 #[derive(Debug)]
 pub(super) enum Entry<J> {
-    /// There was a slot, or room in the queue.
-    Free,
-    /// It took the place in the queue of this job, whose priority is lower.
-    InPlaceOf(J),
-    /// It waits beyond the end of the queue, for its priority's sake.
-    BeyondQueue,
+    Slot(JobId),
+    /// With the job whose place it took, if any.
+    Queue(Stay, Option<J>),
+}
+
+/// The sizes that a pool's settings give it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sizes {
+    pub(super) threads: usize,
+    pub(super) queue: usize,
+    pub(super) is_queue_measured: bool,
+}
+
+#[derive(Debug)]
+struct Waiter<J> {
+    key: Option<Id>,
+    /// Patient jobs take no place in the pool's queue.
+    is_patient: bool,
+    job: J,
 }
 
 #[derive(Debug)]
 pub(super) struct Slots<J> {
-    max_running: usize,
-    max_queued: usize,
+    sizes: Sizes,
     running: usize,
-    /// Jobs that have a slot, and only await their thread.
-    ready: VecDeque<Admitted<J>>,
-    /// Jobs that have no slot, in order of service.
-    waiting: VecDeque<Admitted<J>>,
+    /// Jobs that only await their thread.
+    ready: VecDeque<Slotted<J>>,
+    waiting: Room<Waiter<J>>,
     /// Of the jobs that run or are ready.
     slot_shares: Shares,
     queue_shares: Shares,
     precedence: Precedence,
-    next_id: u64,
+    direct_jobs: u64,
 }
 
 impl<J> Slots<J> {
-    pub(super) fn new(max_running: usize, max_queued: usize) -> Self {
+    pub(super) fn new(sizes: Sizes) -> Self {
         Self {
-            max_running,
-            max_queued,
+            sizes,
             running: 0,
             ready: VecDeque::new(),
-            waiting: VecDeque::new(),
+            waiting: Room::default(),
             slot_shares: Shares::default(),
             queue_shares: Shares::default(),
             precedence: Precedence::default(),
-            next_id: 0,
+            direct_jobs: 0,
         }
     }
 
-    pub(super) fn resize(&mut self, max_running: usize, max_queued: usize) {
-        (self.max_running, self.max_queued) = (max_running, max_queued);
+    pub(super) fn resize(&mut self, sizes: Sizes) {
+        self.sizes = sizes;
         self.hand_out_slots();
     }
 
     pub(super) fn max_running(&self) -> usize {
-        self.max_running
+        self.sizes.threads
     }
 
     pub(super) fn max_queued(&self) -> usize {
-        self.max_queued
+        self.sizes.queue
     }
 
     pub(super) fn running(&self) -> usize {
@@ -85,7 +97,7 @@ impl<J> Slots<J> {
 
     /// How many jobs need a thread now. A pool that has shrunk holds back some that are ready.
     pub(super) fn startable(&self) -> usize {
-        let free = self.max_running.saturating_sub(self.running);
+        let free = self.sizes.threads.saturating_sub(self.running);
         self.ready.len().min(free)
     }
 
@@ -96,89 +108,139 @@ impl<J> Slots<J> {
 
     /// Whether a job with no key would be refused.
     pub(super) fn is_full(&self) -> bool {
-        self.slot_shares.taken() >= self.max_running && self.queued() >= self.max_queued
+        let queued = self.queued() - self.waiting.patient();
+        self.slot_shares.taken() >= self.sizes.threads && queued >= self.sizes.queue
     }
 
-    pub(super) fn admit(&mut self, class: Class, job: J) -> Result<(JobId, Entry<J>), J> {
-        let id = JobId(Reverse(class.priority), self.next_id);
-        self.next_id += 1;
-        self.precedence.note(class.priority);
-        if self.slot_shares.has_room(class.key, self.max_running) {
-            self.give_slot(Admitted { id, class, job });
-            return Ok((id, Entry::Free));
+    /// Whether the pool has room only for other keys.
+    pub(super) fn has_its_share(&self, key: Option<Id>) -> bool {
+        key.is_some() && !self.queue_shares.has_room(key, self.sizes.queue)
+    }
+
+    /// `needed` is a time that nearly all jobs end within.
+    pub(super) fn admit(
+        &mut self,
+        now: Timestamp,
+        caller: Caller,
+        needed: Nanos,
+        job: J,
+    ) -> Result<Entry<J>, J> {
+        let (key, is_patient) = (caller.key, caller.is_patient());
+        self.precedence.note(caller.priority);
+        if self.slot_shares.has_room(key, self.sizes.threads) {
+            self.direct_jobs += 1;
+            let (id, arrival) = (JobId::Direct(self.direct_jobs), None);
+            self.give_slot(Slotted {
+                id,
+                key,
+                arrival,
+                job,
+            });
+            return Ok(Entry::Slot(id));
         }
-        let ahead = self.waiting.partition_point(|other| other.id < id);
-        let entry = if !self.is_full() && self.queue_shares.has_room(class.key, self.max_queued) {
-            Entry::Free
-        } else if ahead < self.waiting.len().min(self.max_queued) {
-            let last = self.leave_queue(self.waiting.len() - 1);
-            Entry::InPlaceOf(last.job)
-        } else if let places @ 1.. = self.precedence.places_for(class.priority, self.max_running)
-            && ahead < self.max_queued.saturating_add(places)
-        {
-            Entry::BeyondQueue
-        } else {
-            return Err(job);
+        let waiter = Waiter {
+            key,
+            is_patient,
+            job,
         };
-        self.queue_shares.take(class.key);
-        self.waiting.insert(ahead, Admitted { id, class, job });
-        Ok((id, entry))
+        let entered = self
+            .waiting
+            .enter(now, caller, self.terms(caller, needed), waiter);
+        let Entered { stay, displaced } = entered.map_err(|waiter| waiter.job)?;
+        if !is_patient {
+            self.queue_shares.take(key);
+        }
+        let displaced = displaced.map(|(_, waiter)| self.free_place(waiter));
+        Ok(Entry::Queue(stay, displaced))
+    }
+
+    fn terms(&self, caller: Caller, needed: Nanos) -> Terms {
+        let Sizes {
+            threads,
+            queue,
+            is_queue_measured,
+        } = self.sizes;
+        let has_place = !self.is_full() && self.queue_shares.has_room(caller.key, queue);
+        Terms {
+            // Waiting cannot cost a call its answer if it has no deadline.
+            queue: match is_queue_measured && caller.time_left != Nanos::FOREVER {
+                true => Queue::Measured { has_evidence: true },
+                false => Queue::Fixed {
+                    max_wait: Nanos::FOREVER,
+                },
+            },
+            // A key that has its share finds the queue full.
+            places: if has_place {
+                queue
+            } else {
+                queue.min(self.queue_shares.taken())
+            },
+            extra_places: match has_place || caller.is_patient() {
+                true => 0,
+                false => self.precedence.places_for(caller.priority, threads),
+            },
+            needed,
+        }
     }
 
     /// Takes back a job that has not begun.
     pub(super) fn withdraw(&mut self, id: JobId) -> Option<J> {
-        if let Ok(place) = self.waiting.binary_search_by_key(&id, |job| job.id) {
-            return Some(self.leave_queue(place).job);
+        if let JobId::Queued(ticket) = id
+            && let Some(waiter) = self.waiting.leave(ticket)
+        {
+            return Some(self.free_place(waiter));
         }
         let place = self.ready.iter().position(|job| job.id == id)?;
-        let Admitted { class, job, .. } = self.ready.remove(place)?;
-        self.free_slot(class);
+        let Slotted { key, job, .. } = self.ready.remove(place)?;
+        self.free_slot(key);
         Some(job)
     }
 
-    /// The next job, and the class to [`finish`](Self::finish) it with.
-    pub(super) fn start(&mut self) -> Option<(Class, J)> {
-        if self.running >= self.max_running {
+    pub(super) fn start(&mut self) -> Option<Slotted<J>> {
+        if self.running >= self.sizes.threads {
             return None;
         }
-        let Admitted { class, job, .. } = self.ready.pop_front()?;
-        self.running += 1;
-        Some((class, job))
+        self.ready.pop_front().inspect(|_| self.running += 1)
     }
 
-    pub(super) fn finish(&mut self, class: Class) {
+    pub(super) fn finish(&mut self, key: Option<Id>) {
         self.running -= 1;
-        self.free_slot(class);
+        self.free_slot(key);
     }
 
-    fn leave_queue(&mut self, place: usize) -> Admitted<J> {
-        let admitted = self.waiting.remove(place).expect("a place in the queue");
-        self.queue_shares.give_back(admitted.class.key);
-        admitted
+    fn free_place(&mut self, waiter: Waiter<J>) -> J {
+        if !waiter.is_patient {
+            self.queue_shares.give_back(waiter.key);
+        }
+        waiter.job
     }
 
-    fn give_slot(&mut self, admitted: Admitted<J>) {
-        self.slot_shares.take(admitted.class.key);
-        self.ready.push_back(admitted);
+    fn give_slot(&mut self, slotted: Slotted<J>) {
+        self.slot_shares.take(slotted.key);
+        self.ready.push_back(slotted);
     }
 
-    fn free_slot(&mut self, class: Class) {
-        self.slot_shares.give_back(class.key);
+    fn free_slot(&mut self, key: Option<Id>) {
+        self.slot_shares.give_back(key);
         self.hand_out_slots();
     }
 
-    /// Gives free slots to the first jobs in the queue, passing over those whose key has its share.
+    /// Gives free slots to the jobs whose turn it is, passing over those whose key has its share.
     fn hand_out_slots(&mut self) {
-        let mut place = 0;
-        while self.slot_shares.taken() < self.max_running
-            && let Some(&Admitted { class, .. }) = self.waiting.get(place)
+        let threads = self.sizes.threads;
+        while self.slot_shares.taken() < threads
+            && let Some((ticket, arrival)) =
+                (self.waiting).next(|waiter| self.slot_shares.has_room(waiter.key, threads))
+            && let Some(waiter) = self.waiting.serve(ticket)
         {
-            if self.slot_shares.has_room(class.key, self.max_running) {
-                let admitted = self.leave_queue(place);
-                self.give_slot(admitted);
-            } else {
-                place += 1;
-            }
+            let (id, key, arrival) = (JobId::Queued(ticket), waiter.key, Some(arrival));
+            let job = self.free_place(waiter);
+            self.give_slot(Slotted {
+                id,
+                key,
+                arrival,
+                job,
+            });
         }
     }
 }
@@ -189,24 +251,32 @@ mod tests {
 
     #[test]
     fn a_freed_slot_passes_over_a_key_that_has_its_share() {
-        let [slow, other] = [(); 2].map(|()| Class {
-            key: Some(Id::unique()),
-            priority: Priority::Normal,
+        let [slow, other] = [(); 2].map(|()| Some(Id::unique()));
+        let mut slots = Slots::new(Sizes {
+            threads: 2,
+            queue: 4,
+            is_queue_measured: false,
         });
-        let mut slots = Slots::new(2, 4);
-        let admitted = (0..10).filter(|_| slots.admit(slow, "slow").is_ok());
-        assert_eq!(admitted.count(), 1 + 3);
-        slots.admit(other, "first").unwrap();
-        slots.admit(other, "second").unwrap();
+        let mut admit = |key, job| {
+            let now = Timestamp::now();
+            let caller = Caller {
+                key,
+                ..Caller::current(now)
+            };
+            slots.admit(now, caller, Nanos::ZERO, job).is_ok()
+        };
+        assert_eq!((0..10).filter(|_| admit(slow, "slow")).count(), 1 + 3);
+        assert!(admit(other, "first") && admit(other, "second"));
         assert!(slots.is_full());
-        assert_eq!(slots.start(), Some((slow, "slow")));
-        assert_eq!(slots.start(), Some((other, "first")));
+        let start = |slots: &mut Slots<_>| slots.start().map(|it| it.job);
+        assert_eq!(start(&mut slots), Some("slow"));
+        assert_eq!(start(&mut slots), Some("first"));
 
         slots.finish(other);
-        assert_eq!(slots.start(), Some((other, "second")));
+        assert_eq!(start(&mut slots), Some("second"));
         slots.finish(other);
-        assert_eq!((slots.start(), slots.queued()), (None, 3));
+        assert_eq!((start(&mut slots), slots.queued()), (None, 3));
         slots.finish(slow);
-        assert_eq!(slots.start(), Some((slow, "slow")));
+        assert_eq!(start(&mut slots), Some("slow"));
     }
 }

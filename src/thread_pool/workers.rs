@@ -9,8 +9,8 @@ use std::{
 
 use super::{
     ThreadPoolSnapshot,
-    job::Job,
-    slots::{Class, Entry, JobId, Slots},
+    job::{Job, Ran},
+    slots::{Entry, JobId, Sizes, Slots, Slotted},
 };
 use crate::{
     call::Admission,
@@ -20,9 +20,10 @@ use crate::{
     metrics::{COUNT_BUCKETS, Concurrency, Tally},
     settings::{Property, Resolved, table},
     support::{
-        Timestamp,
+        Id, Timestamp,
         sync::{Condvar, Mutex, MutexGuard, lock, thread},
     },
+    waiting_room::Caller,
 };
 
 const EXECUTED: usize = 0;
@@ -54,7 +55,7 @@ impl Workers {
         let (now, window) = (Timestamp::now(), settings.get(&table::POOL_WINDOW));
         let state = State {
             keep_alive: settings.get(&table::KEEP_ALIVE),
-            slots: Slots::new(settings.threads(), settings.queue_size()),
+            slots: Slots::new(sizes(&settings)),
             settings,
             threads: 0,
             most_threads: 0,
@@ -81,9 +82,7 @@ impl Workers {
             return;
         }
         state.keep_alive = settings.get(&table::KEEP_ALIVE);
-        state
-            .slots
-            .resize(settings.threads(), settings.queue_size());
+        state.slots.resize(sizes(&settings));
         state.settings = settings;
         state.wake_all();
         self.find_threads(&mut state);
@@ -108,25 +107,32 @@ impl Workers {
         state.wake_all();
     }
 
-    /// Also says whether the job waits beyond the queue, which it may do only for a while.
+    /// Also says when the caller is to [give up](Self::give_up), if ever.
     pub(super) fn submit(
         self: &Arc<Self>,
-        class: Class,
+        key: Option<Id>,
         job: Box<dyn Job>,
         queued: &Queued,
-    ) -> Result<(JobId, bool), Error> {
+    ) -> Result<(JobId, Option<Timestamp>), Error> {
+        let (now, needed) = (Timestamp::now(), self.admission.pace.needed());
+        let caller = Caller {
+            key,
+            ..Caller::current(now)
+        };
         let mut state = lock(&self.state);
         let queued_before = state.slots.queued();
-        let id = match state.slots.admit(class, job) {
-            Ok((id, Entry::Free)) => id,
-            Ok((id, Entry::BeyondQueue)) => return Ok((id, true)),
-            Ok((id, Entry::InPlaceOf(other))) => {
-                let reason = self.why_refused(&state);
-                other.refuse(self.reject(state, None, reason));
-                return Ok((id, false));
+        let id = match state.slots.admit(now, caller, needed, job) {
+            Ok(Entry::Slot(id)) => id,
+            Ok(Entry::Queue(stay, displaced)) => {
+                if let Some(other) = displaced {
+                    let reason = self.why_refused(&state, None);
+                    other.refuse(self.reject(state, None, reason));
+                }
+                let until = Some(stay.until).filter(|&until| until != Timestamp::NEVER);
+                return Ok((JobId::Queued(stay.ticket), until));
             }
             Err(job) => {
-                let reason = self.why_refused(&state);
+                let reason = self.why_refused(&state, key);
                 return Err(self.reject(state, Some(job), reason));
             }
         };
@@ -134,7 +140,7 @@ impl Workers {
             queued.skip_wait();
         }
         if !state.lacks_a_thread() {
-            return Ok((id, false));
+            return Ok((id, None));
         }
         if let Some(sleeper) = state.asleep.pop() {
             drop(state);
@@ -143,21 +149,20 @@ impl Workers {
             let job = state.slots.withdraw(id);
             return Err(self.reject(state, job, Reason::source(error)));
         }
-        Ok((id, false))
+        Ok((id, None))
     }
 
-    /// Rejects a job that has waited beyond the queue for long enough, unless it has begun.
+    /// Rejects a job that has waited for as long as it may, unless it has begun.
     pub(super) fn give_up(self: &Arc<Self>, id: JobId) -> Option<Error> {
         let job = self.withdraw(id)?;
         let state = lock(&self.state);
-        let reason = self.why_refused(&state);
+        let reason = self.why_refused(&state, None);
         Some(self.reject(state, Some(job), reason))
     }
 
-    fn why_refused(&self, state: &State) -> Reason {
-        let (threads, queue) = (state.slots.max_running(), state.slots.max_queued());
-        let size = state.size_setting();
-        let pool = self.name.clone();
+    fn why_refused(&self, state: &State, key: Option<Id>) -> Reason {
+        let (pool, threads) = (self.name.clone(), state.slots.max_running());
+        let (queue, size) = (state.slots.max_queued(), state.size_setting());
         if state.slots.is_full() {
             Reason::PoolFull {
                 pool,
@@ -165,8 +170,14 @@ impl Workers {
                 queue,
                 size,
             }
-        } else {
+        } else if state.slots.has_its_share(key) {
             Reason::PoolShareTaken {
+                pool,
+                threads,
+                size,
+            }
+        } else {
+            Reason::PoolBehind {
                 pool,
                 threads,
                 size,
@@ -224,24 +235,36 @@ impl Workers {
 
     fn work(self: &Arc<Self>) {
         let signal = Arc::new(Condvar::new());
-        while let Some((class, mut job)) = self.next_job(&signal) {
+        while let Some(Slotted {
+            key,
+            arrival,
+            mut job,
+            ..
+        }) = self.next_job(&signal)
+        {
             let now = Timestamp::now();
             self.busy.advance(now);
             self.busy.enter();
-            job.run(self);
+            let counted_as = match job.run(self, arrival) {
+                Ran::Began => Some(EXECUTED),
+                Ran::Rejected => Some(REJECTED),
+                Ran::Expired => None,
+            };
             let now = Timestamp::now();
             self.busy.advance(now);
             self.busy.leave();
-            self.counts.add(now, EXECUTED, 1);
+            if let Some(count) = counted_as {
+                self.counts.add(now, count, 1);
+            }
             // The slot is free before the caller can see the result and call again.
-            lock(&self.state).slots.finish(class);
+            lock(&self.state).slots.finish(key);
             // If the caller has left, this drops the response, and that may panic too.
             let _ = catch_unwind(AssertUnwindSafe(|| job.deliver()));
         }
     }
 
     /// `None` when this thread is to retire.
-    fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<(Class, Box<dyn Job>)> {
+    fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<Slotted<Box<dyn Job>>> {
         let mut state = lock(&self.state);
         let mut has_idled = false;
         loop {
@@ -291,6 +314,14 @@ impl Workers {
             total_rejected: counts.total[REJECTED],
             settings: state.settings.clone(),
         }
+    }
+}
+
+fn sizes(settings: &Resolved) -> Sizes {
+    Sizes {
+        threads: settings.threads(),
+        queue: settings.queue_size(),
+        is_queue_measured: settings.is_queue_measured(),
     }
 }
 

@@ -1,0 +1,21 @@
+//! Where calls wait for a permit, a thread or a rate limit.
+//!
+//! [`Room`] decides who may wait and who goes next. It is handed the time, and knows nothing of
+//! locks, timers or what is waited for.
+
+mod caller;
+mod lines;
+mod pace;
+mod precedence;
+mod room;
+mod rules;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use caller::Caller;
+pub(crate) use lines::Ticket;
+pub(crate) use pace::Pace;
+pub(crate) use precedence::Precedence;
+pub(crate) use room::{Arrival, Entered, Queue, Room, Stay, Terms, TooLate};
+pub(crate) use tasks::{Tasks, Turn};

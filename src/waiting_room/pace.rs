@@ -1,0 +1,54 @@
+//! How long calls take, so that a waiter with less time left is not started.
+
+use std::sync::Mutex;
+
+use crate::support::{Nanos, sync::lock};
+
+#[derive(Debug, Default)]
+pub(crate) struct Pace(Mutex<Option<Averages>>);
+
+/// Moving averages, weighted as TCP's for a round trip (RFC 6298).
+#[derive(Clone, Copy, Debug)]
+struct Averages {
+    mean: Nanos,
+    deviation: Nanos,
+    /// The slowest recent call. Each quicker call lowers it a little.
+    slowest: Nanos,
+}
+
+impl Averages {
+    fn with(before: Option<Self>, took: Nanos) -> Self {
+        let (mean, deviation, slowest) = before.map_or((took, Nanos::ZERO, took), |it| {
+            (it.mean, it.deviation, it.slowest)
+        });
+        let distance = took.max(mean) - took.min(mean);
+        Self {
+            mean: mean + (took - mean) / 8,
+            deviation: deviation + (distance - deviation) / 4,
+            slowest: took.max(slowest + (took - slowest) / 32),
+        }
+    }
+}
+
+impl Pace {
+    /// A time that nearly all calls end within.
+    pub(crate) fn needed(&self) -> Nanos {
+        lock(&self.0).map_or(Nanos::ZERO, |it| {
+            it.slowest.min(it.mean + it.deviation + it.deviation)
+        })
+    }
+
+    pub(crate) fn record_success(&self, took: Nanos) {
+        let mut averages = lock(&self.0);
+        *averages = Some(Averages::with(*averages, took));
+    }
+
+    /// Records a call that got no answer, and so needed more time than it `had`. Otherwise a hung
+    /// dependency's queue would keep starting calls with too little time left to count as timeouts.
+    pub(crate) fn record_unanswered(&self, had: Nanos) {
+        let mut averages = lock(&self.0);
+        if averages.is_none_or(|it| had > it.mean) {
+            *averages = Some(Averages::with(*averages, had));
+        }
+    }
+}
