@@ -8,6 +8,7 @@
 
 mod call_context;
 mod deadline;
+mod delivery;
 mod hooks;
 mod priority;
 mod report;
@@ -25,6 +26,7 @@ use std::{
 pub use call_context::{CallContext, InContext};
 pub use deadline::time_left;
 pub(crate) use deadline::{Deadline, Stacked};
+pub(crate) use delivery::Delivery;
 pub(crate) use hooks::TaskLocals;
 pub use priority::{Priority, WithPriority};
 pub use report::is_cancelled;

@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
 use super::{Fallback, Recovery, Standby, Strategy, service::Shared};
-use crate::{call::Dispatch, error::Error, support::opaque_debug};
+use crate::{call::Dispatch, context::Delivery, error::Error, support::opaque_debug};
 
 pin_project! {
     /// The future of a [`Fallback`](super::Fallback) service.
@@ -22,6 +22,7 @@ pin_project! {
         // Boxed, so that healthy calls do not carry its size.
         recovery: Option<Pin<Box<Recovery<F::Future>>>>,
         kept: Option<F::Kept>,
+        is_write: bool,
         standby: Standby,
         shared: Arc<Shared<F>>,
     }
@@ -45,11 +46,13 @@ where
         let kept = shared.strategy.keep(&request);
         let (shared, mut standby) = (shared.clone(), Standby::new(*command));
         let context = standby.enter(&shared.limits, F::needs_time(&kept));
+        let delivery = F::delivery(&kept).map(Delivery::enter);
         let call = Dispatch::start(inner, request);
-        drop(context);
+        drop((delivery, context));
         Self {
             call,
             recovery: None,
+            is_write: F::delivery(&kept).is_some_and(Delivery::is_write),
             kept: Some(kept),
             standby,
             shared,
@@ -71,8 +74,10 @@ where
         if this.recovery.is_none() {
             let needs_time = this.kept.as_ref().is_some_and(F::needs_time);
             let context = this.standby.enter(&this.shared.limits, needs_time);
+            let delivery = this.kept.as_ref().and_then(F::delivery);
+            let delivery = delivery.map(Delivery::enter);
             let result = ready!(this.call.as_mut().poll(cx));
-            drop(context);
+            drop((delivery, context));
             let kept = this.kept.take().expect("polled after completion");
             let Shared { strategy, limits } = &**this.shared;
             let error = match result {
@@ -91,6 +96,12 @@ where
         }
         let result = ready!(this.recovery.as_mut().expect("set above").as_mut().poll(cx));
         *this.recovery = None;
-        Poll::Ready(result)
+        Poll::Ready(result.map_err(|error| match error.fallback_error() {
+            // The fallback may have carried out the write, so its caller must not hear "refused".
+            Some(second) if *this.is_write && !error.was_sent() && second.was_sent() => {
+                second.clone()
+            }
+            _ => error,
+        }))
     }
 }

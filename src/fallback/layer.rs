@@ -71,9 +71,9 @@ impl FallbackLayer<()> {
         })
     }
 
-    /// Sends a clone of the request to another service, under the limits of an async fallback. Behind
-    /// an adapter it declines a request whose body is a stream, and one that is not idempotent,
-    /// such as a POST or any gRPC call, unless that never reached the first service.
+    /// Sends a clone of the request to another service, under the limits of an async fallback. It
+    /// declines a request whose body is a stream, and a call that may have sent a request that is
+    /// not idempotent, such as a POST or any gRPC call.
     pub fn service<S: Clone>(service: S) -> FallbackLayer<ServiceFallback<S>> {
         FallbackLayer::of(ServiceFallback {
             service: Mutex::new(service),

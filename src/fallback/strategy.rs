@@ -10,6 +10,7 @@ use tower::{BoxError, Service, ServiceExt, util::Oneshot};
 
 use super::Limits;
 use crate::{
+    context::Delivery,
     error::Error,
     support::{
         copy::{Fidelity, copy, try_copy},
@@ -51,6 +52,13 @@ pub trait Strategy<Req, Res> {
     #[inline]
     fn needs_time(_kept: &Self::Kept) -> bool {
         Self::IS_ASYNC
+    }
+
+    /// The record to keep open around the call, if it must know whether a write was sent.
+    #[doc(hidden)]
+    #[inline]
+    fn delivery(_kept: &Self::Kept) -> Option<&Delivery> {
+        None
     }
 
     /// Giving `error` back declines.
