@@ -6,16 +6,23 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::Report;
+use super::{Deadline, Report};
 use crate::{
     judge::Verdict,
     support::{Nanos, Place, Timestamp, opaque_debug, sync::lock},
 };
 
+/// Nobody can see a request's bytes leave the buffers on their way. So those beyond the first
+/// `UNEARNING` earn the call as much time as a slow link would take for them.
+const UNEARNING: usize = 64 << 10;
+const SLOW_LINK_BYTES_PER_SECOND: f64 = (128 << 10) as f64;
+/// How many bytes those buffers are taken to hold, besides a piece that is being copied into them.
+const MAX_BUFFERED: usize = 8 << 20;
+
 type Listener = Box<dyn FnOnce(Verdict) + Send>;
 
-/// The progress of a call's upload and response stream. It is made only if one of its bodies is not
-/// in memory.
+/// The progress of a call's upload and response stream. It is made only if one of its bodies is
+/// large, or is not in memory.
 #[derive(Default)]
 pub(crate) struct Transfer {
     /// The user declared a stream that may stay quiet, so the call's own timeout does not run.
@@ -36,6 +43,12 @@ struct Upload {
     places: Option<Vec<Place>>,
     /// The time from the first read up to `last_moved`, which is not held against the dependency.
     excused: Nanos,
+    /// How long after `last_moved` its bytes may still be on their way.
+    in_transit: Nanos,
+    bytes: usize,
+    largest_piece: usize,
+    /// When the call's timeout would fall without any upload.
+    plain_deadline: Option<Timestamp>,
     last_moved: Option<Timestamp>,
     /// When a read first found nothing, since the last one that found something.
     quiet_since: Option<Timestamp>,
@@ -47,20 +60,49 @@ struct Upload {
 
 impl Upload {
     fn advance(&mut self, now: Timestamp) {
-        self.excused = self.excused + (now - self.last_moved.unwrap_or(now));
+        let passed = now - self.last_moved.unwrap_or(now);
+        self.excused = self.excused + passed;
+        self.in_transit = (self.in_transit - passed).max(Nanos::ZERO);
         self.last_moved = Some(now);
+    }
+
+    fn add_piece(&mut self, length: usize) {
+        let on_slow_link = |bytes| Nanos::from_seconds(bytes as f64 / SLOW_LINK_BYTES_PER_SECOND);
+        self.bytes = self.bytes.saturating_add(length);
+        self.largest_piece = self.largest_piece.max(length);
+        let earned = on_slow_link(length.min(self.bytes.saturating_sub(UNEARNING)));
+        let most = on_slow_link(MAX_BUFFERED + self.largest_piece);
+        self.in_transit = most.min(self.in_transit + earned);
+    }
+
+    /// How long the call has been waiting for its caller's next bytes.
+    fn wait(&self, now: Timestamp) -> Nanos {
+        now - self.last_moved.filter(|_| self.is_awaited).unwrap_or(now)
     }
 }
 
 impl Transfer {
-    /// For a call whose request body has yet to arrive, and may have been quiet for a while.
-    pub(crate) fn of_upload(is_untimed: bool, quiet_since: Option<Timestamp>) -> Arc<Self> {
-        let upload = Upload {
+    /// Whether a request of `length` bytes earns time.
+    #[inline]
+    pub(crate) fn earns_time(length: usize) -> bool {
+        length > UNEARNING
+    }
+
+    /// For a call that has `in_memory` bytes of its request's body. The rest has yet to arrive, and
+    /// may have been quiet for a while.
+    pub(crate) fn of_upload(
+        in_memory: usize,
+        is_untimed: bool,
+        quiet_since: Option<Timestamp>,
+    ) -> Arc<Self> {
+        let mut upload = Upload {
             places: Some(Vec::new()),
             quiet_since,
             is_unfinished: true,
+            plain_deadline: Some(Timestamp::now() + Deadline::current().timeout),
             ..Upload::default()
         };
+        upload.add_piece(in_memory);
         Arc::new(Self {
             is_untimed,
             upload: Mutex::new(upload),
@@ -98,8 +140,9 @@ impl Transfer {
         }
     }
 
-    pub(crate) fn upload_moved(&self, is_broken: bool) {
+    pub(crate) fn upload_moved(&self, bytes: usize, is_broken: bool) {
         let mut upload = lock(&self.upload);
+        upload.add_piece(bytes);
         (upload.is_awaited, upload.quiet_since) = (false, None);
         upload.is_broken |= is_broken;
     }
@@ -140,21 +183,27 @@ impl Transfer {
         upload.quiet_since.filter(|_| upload.is_awaited)
     }
 
-    /// How much of the call's time is not the dependency's: all that an upload took for as long as
-    /// it kept moving, and any wait for it now.
-    pub(crate) fn excused(&self, now: Timestamp) -> Nanos {
+    /// How much later the call's own timeout falls: by all the time for which the upload has kept
+    /// moving, and then by the wait for its next bytes or for those on their way. `FOREVER` if the
+    /// timeout does not run.
+    pub(crate) fn extension(&self, now: Timestamp) -> Nanos {
         if self.is_untimed {
             return Nanos::FOREVER;
         }
         let upload = lock(&self.upload);
-        let waiting_since = upload.last_moved.filter(|_| upload.is_awaited);
-        upload.excused + (now - waiting_since.unwrap_or(now))
+        upload.excused + upload.wait(now).max(upload.in_transit)
     }
 
-    /// How much later the call's own timeout falls. `FOREVER` if it does not run.
-    #[allow(dead_code, reason = "the timeout is about to use it")]
-    pub(crate) fn extension(&self, now: Timestamp) -> Nanos {
-        self.excused(now)
+    /// How much of the call's time is not the dependency's. Bytes seldom need the time that they
+    /// have earned, so that is left out only as far as the call has outlasted its timeout.
+    pub(crate) fn excused(&self, now: Timestamp) -> Nanos {
+        let extension = self.extension(now);
+        if self.is_untimed {
+            return extension;
+        }
+        let upload = lock(&self.upload);
+        let overrun = now - upload.plain_deadline.unwrap_or(now);
+        (upload.excused + upload.wait(now)).max(overrun.min(extension))
     }
 
     pub(crate) fn open_stream(&self) {

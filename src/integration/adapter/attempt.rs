@@ -2,47 +2,42 @@
 
 use std::{
     future::poll_fn,
+    pin::pin,
     sync::{Arc, OnceLock},
+    task::Poll,
 };
 
 use bytes::Bytes;
 use futures_util::future::Either;
-use http::{Method, Request, Response, Uri, header::CONTENT_LENGTH};
+use http::{Method, Request, Response, header::CONTENT_LENGTH};
 use http_body::Body as HttpBody;
 use tokio::task::yield_now;
 use tower::{BoxError, Service};
 
-use super::{Exchange, Options, Outcome, Shape, Side, Treatment, stream::Follow};
+use super::{
+    Exchange, Options, Outcome, Side, Treatment,
+    alarm::Alarm,
+    deadline::KeptToAsked,
+    pause::{is_message_stream, poll_stalled_upload},
+    stream::Follow,
+};
 use crate::{
     call::Finishing,
     context::{Deadline, Report, Transfer},
     integration::body::Body,
     metrics::why_failed,
-    support::{AtomicNanos, Nanos, Timestamp},
+    support::{Nanos, Timestamp},
 };
-
-/// A response is taken for a stream if more data comes this long after its first. An ordinary
-/// response that needs a few round trips is complete sooner.
-const STREAM_PAUSE: Nanos = Nanos::from_millis(100);
-/// How long a stream may pause if the stack has no timeout.
-const PAUSE_WITHOUT_TIMEOUT: Nanos = Nanos::from_millis(30_000);
 
 pub(super) struct Attempt {
     pub(super) options: Arc<Options>,
     treatment: Treatment,
-    has_callers_deadline: bool,
+    /// These two are the [`Exchange`]'s.
+    asked: Option<Timestamp>,
+    inherited: Option<Timestamp>,
     is_head: bool,
-    /// The time from the response's first data to the data that showed it to be a stream.
-    first_pause: AtomicNanos,
     /// Made when a body first needs it.
     pub(super) transfer: OnceLock<Arc<Transfer>>,
-}
-
-/// What a client with a deadline header remembers of its request.
-pub(super) struct Notes {
-    uri: Uri,
-    /// When the request went out, if it had a deadline.
-    pub(super) deadline_sent_at: Option<Timestamp>,
 }
 
 impl Attempt {
@@ -54,12 +49,15 @@ impl Attempt {
             treatment: exchange
                 .as_ref()
                 .map_or(Treatment::Plain, |it| it.treatment),
-            has_callers_deadline: exchange.as_ref().is_some_and(|it| it.has_callers_deadline),
+            asked: exchange.as_ref().and_then(|it| it.asked),
+            inherited: exchange.as_ref().and_then(|it| it.inherited),
             is_head: request.method() == Method::HEAD,
-            first_pause: AtomicNanos::default(),
             transfer: OnceLock::new(),
         };
-        if request.body().is_live() || attempt.treatment == Treatment::ClientStream {
+        if request.body().is_live()
+            || Transfer::earns_time(request.body().in_memory().len())
+            || attempt.treatment == Treatment::ClientStream
+        {
             attempt.watch_upload(request.body_mut(), exchange.and_then(|it| it.quiet_since));
         }
         attempt
@@ -69,7 +67,7 @@ impl Attempt {
         let is_untimed = self.treatment == Treatment::ClientStream;
         let transfer = self
             .transfer
-            .get_or_init(|| Transfer::of_upload(is_untimed, quiet_since));
+            .get_or_init(|| Transfer::of_upload(body.in_memory().len(), is_untimed, quiet_since));
         match body.is_live() {
             true => body.watch_upload(transfer),
             false => transfer.end_upload(),
@@ -79,6 +77,14 @@ impl Attempt {
     #[inline]
     pub(super) fn is_plain_handling(&self) -> bool {
         self.options.side == Side::Server && self.transfer.get().is_none()
+    }
+
+    /// The deadline at which a server's handler ends, if its caller has asked for one.
+    #[inline]
+    pub(super) fn handlers_deadline(&self, must_finish: bool) -> Option<Timestamp> {
+        let is_spared = must_finish && self.options.finishes_past_deadline;
+        self.asked
+            .filter(|_| self.options.side == Side::Server && !is_spared)
     }
 
     /// Must be polled through [`enter`](Self::enter).
@@ -96,34 +102,61 @@ impl Attempt {
         if let Err(error) = poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await {
             return self.conclude(Err(error), None);
         }
-        let notes = self.prepare(&mut request);
-        let call = match self.options.terms(&request) {
+        let deadline_sent_at = self.prepare(&mut request);
+        let max_pause = self.max_upload_pause(&request);
+        let terms = self.options.terms(&request);
+        let asked = self.handlers_deadline(terms.is_some());
+        let start = || KeptToAsked::new(asked, || service.call(request));
+        let sent = deadline_sent_at.unwrap_or_else(Timestamp::now);
+        let call = match terms {
             Some(terms) => {
                 let upload = self.transfer.get().cloned();
-                let why_failed = |result: Result<Response<B>, S::Error>| match result {
+                let why_failed = |result: Result<Response<B>, BoxError>| match result {
                     Ok(late) => late
                         .status()
                         .is_server_error()
                         .then(|| format!("HTTP {}", late.status())),
                     error => why_failed(error),
                 };
-                Either::Left(Finishing::start(terms, upload, why_failed, || {
-                    service.call(request)
-                }))
+                Either::Left(Finishing::start(terms, upload, why_failed, start))
             }
-            None => Either::Right(service.call(request)),
+            None => Either::Right(start()),
         };
-        let mut answer = call
-            .await
-            .map(|it| it.map(Body::of_response))
-            .map_err(Into::into);
+        let answer = self.unless_upload_stalls(max_pause, call).await;
+        let mut answer = answer.map(|it| it.map(Body::of_response));
         if let Ok(response) = &mut answer
             && self.must_read_ahead(response)
-            && let Err(error) = self.read_ahead(response).await
+            && let Err(error) = self.read_ahead(response, sent).await
         {
             answer = Err(error);
         }
-        self.conclude(answer, notes)
+        self.conclude(answer, deadline_sent_at)
+    }
+
+    fn max_upload_pause(&self, request: &Request<Body>) -> Option<Nanos> {
+        let is_declared = self.treatment == Treatment::ClientStream;
+        let may_stay_quiet = || is_declared || is_message_stream(request.headers());
+        request
+            .body()
+            .is_live()
+            .then(|| self.options.max_pause(may_stay_quiet()))?
+    }
+
+    async fn unless_upload_stalls<T>(
+        &self,
+        max_pause: Option<Nanos>,
+        call: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, BoxError> {
+        let (mut call, mut alarm) = (pin!(call), pin!(Alarm::default()));
+        poll_fn(
+            |cx| match (call.as_mut().poll(cx), max_pause.zip(self.transfer.get())) {
+                (Poll::Pending, Some((limit, upload))) => {
+                    poll_stalled_upload(upload, limit, alarm.as_mut(), cx).map(|it| Err(it.into()))
+                }
+                (progress, _) => progress,
+            },
+        )
+        .await
     }
 
     fn is_uploading(&self) -> bool {
@@ -147,30 +180,28 @@ impl Attempt {
         progress
     }
 
+    /// Adds a client's headers. Gives the time, if the request has a deadline.
     #[inline]
-    fn prepare(&self, request: &mut Request<Body>) -> Option<Notes> {
+    fn prepare(&self, request: &mut Request<Body>) -> Option<Timestamp> {
         if self.options.side == Side::Server {
             return None;
         }
         self.options.priorities.send(request.headers_mut());
         let header = self.options.deadline_header.as_ref()?;
-        // Only a unary call sends its deadline. The peer would apply it to a whole upload, and a
-        // gRPC server to a whole response stream.
-        let is_unary = self.treatment == Treatment::Plain && !request.body().is_live();
-        let shape = self.options.protocol.expected_shape(request.uri().path());
-        if is_unary && shape.map_or(self.has_callers_deadline, |it| it == Shape::Unary) {
-            header.send(Deadline::current(), request.headers_mut());
+        // An upload moves our own deadline, and could not move the peer's.
+        let is_fixed = !header.cuts_streams && self.transfer.get().is_none();
+        let ours = Some(Deadline::current()).filter(|it| is_fixed && it.is_set());
+        let deadline = ours.map(|it| it.at).or(self.inherited);
+        if let Some(deadline) = deadline.filter(|_| self.treatment == Treatment::Plain) {
+            header.send(deadline, request.headers_mut());
         }
-        Some(Notes {
-            uri: request.uri().clone(),
-            deadline_sent_at: request
-                .headers()
-                .contains_key(&header.name)
-                .then(Timestamp::now),
-        })
+        request
+            .headers()
+            .contains_key(&header.name)
+            .then(Timestamp::now)
     }
 
-    /// Whether the response may be quiet for any time, and is handed on at its head.
+    /// Whether the response is handed on at its head, and may then stay quiet.
     fn is_known_stream(&self, response: &Response<Body>) -> bool {
         self.options.side == Side::Server
             || self.treatment != Treatment::Plain
@@ -183,50 +214,16 @@ impl Attempt {
         // While both sides stream, each may be waiting for the other's next message.
         response.body().is_live()
             && !self.is_known_stream(response)
-            && length_of(response).map_or_else(|| !self.is_uploading(), fits)
-    }
-
-    /// Reads a client's response to its end, or until it shows itself to be a stream.
-    async fn read_ahead(&self, response: &mut Response<Body>) -> Result<(), BoxError> {
-        let (protocol, is_sized) = (
-            self.options.protocol.as_ref(),
-            length_of(response).is_some(),
-        );
-        let (body, mut first_data) = (response.body_mut(), None);
-        while body.may_read_ahead(self.options.read_ahead_limit) {
-            poll_fn(|cx| {
-                let progress = body.poll_more(cx);
-                if progress.is_pending() && !is_sized {
-                    let transfer = self.transfer.get_or_init(Arc::default);
-                    transfer.advice.get_or_init(|| protocol.advice());
-                }
-                progress
-            })
-            .await?;
-            if is_sized || !body.is_live() || body.in_memory().is_empty() {
-                continue;
-            }
-            let now = Timestamp::now();
-            let pause = now - *first_data.get_or_insert(now);
-            let is_stream = protocol
-                .has_second_message(body.in_memory())
-                .unwrap_or_else(|| pause >= STREAM_PAUSE.min(Deadline::current().timeout / 4));
-            if is_stream {
-                self.first_pause.set(pause.into());
-                body.settle();
-                break;
-            }
-        }
-        Ok(())
+            && !self.is_uploading()
+            && length_of(response).is_none_or(fits)
     }
 
     #[inline]
     pub(super) fn conclude(
         &self,
         answer: Result<Response<Body>, BoxError>,
-        notes: Option<Notes>,
+        sent_at: Option<Timestamp>,
     ) -> Outcome {
-        let sent_at = notes.as_ref().and_then(|notes| notes.deadline_sent_at);
         let mut response = match answer {
             Ok(response) => response,
             Err(error) => return Err(self.classify_error(error, sent_at)),
@@ -238,11 +235,6 @@ impl Attempt {
             // A stream that starts here outlives the call and its deadline.
             let _deadline = Deadline::NONE.set();
             response.body_mut().settle();
-        }
-        if let Some(notes) = notes {
-            self.options
-                .protocol
-                .learn_shape(notes.uri.path(), &response);
         }
         let ending = self.classify_response(&response, sent_at);
         // hyper never reads the body of these.
@@ -263,11 +255,9 @@ impl Attempt {
         if is_counted {
             transfer.open_stream();
         }
-        let max_pause = (!self.is_known_stream(response)).then(|| {
-            let timeout = Deadline::current().timeout.finite();
-            let chosen = self.options.idle_timeout.map(Nanos::from);
-            chosen.or(timeout).unwrap_or(PAUSE_WITHOUT_TIMEOUT)
-        });
+        let may_stay_quiet =
+            self.is_known_stream(response) || is_message_stream(response.headers());
+        let max_pause = self.options.max_pause(may_stay_quiet);
         let read = response.body().in_memory().len() as u64;
         let follow = Follow {
             options: self.options.clone(),
@@ -276,7 +266,7 @@ impl Attempt {
             bytes_left: length_of(response).map(|length| length.saturating_sub(read)),
             ends_in_status: self.options.protocol.ends_in_status(response),
             has_deadline,
-            longest_pause: self.first_pause.get(),
+            longest_pause: Nanos::ZERO,
             waiting_since: None,
         };
         response
@@ -294,7 +284,7 @@ impl Drop for Attempt {
     }
 }
 
-fn length_of(response: &Response<Body>) -> Option<u64> {
+pub(super) fn length_of(response: &Response<Body>) -> Option<u64> {
     let stated = || {
         response
             .headers()

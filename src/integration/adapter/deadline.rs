@@ -1,12 +1,21 @@
 //! Carries a deadline from one service to the next, in a header.
 
-use std::{cell::Cell, time::Duration};
+use std::{
+    cell::Cell,
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use pin_project_lite::pin_project;
+use tower::BoxError;
 
+use super::alarm::Alarm;
 use crate::{
     context::Deadline,
-    judge::margin,
+    error::{Error, Reason},
+    judge::{Ending, margin},
     support::{Nanos, OnDrop, Timestamp},
 };
 
@@ -14,12 +23,6 @@ thread_local! {
     /// The deadline that the running handler's caller has asked for. The context's deadline cannot
     /// tell it from a timeout of ours.
     static ASKED: Cell<Option<Timestamp>> = const { Cell::new(None) };
-}
-
-/// Makes `asked` the deadline that calls inherit, until the guard is dropped.
-pub(super) fn pass_on(asked: Option<Timestamp>) -> impl Sized {
-    let outer = ASKED.replace(asked);
-    OnDrop(move || ASKED.set(outer))
 }
 
 /// The deadline that the running code's caller has stated, as opposed to a timeout of ours.
@@ -35,6 +38,8 @@ pub(crate) struct DeadlineHeader {
     pub(crate) name: HeaderName,
     pub(crate) parse: fn(&str) -> Option<Duration>,
     pub(crate) format: fn(Duration) -> HeaderValue,
+    /// A peer ends even a response stream at that time, so a timeout of ours is never sent.
+    pub(crate) cuts_streams: bool,
 }
 
 impl DeadlineHeader {
@@ -42,6 +47,7 @@ impl DeadlineHeader {
     pub(crate) fn in_millis(name: HeaderName) -> Self {
         Self {
             name,
+            cuts_streams: false,
             parse: |text| text.parse().ok().map(Duration::from_millis),
             // Rounded up: a peer that was told 0 would fail well before the deadline.
             format: |left| {
@@ -64,13 +70,64 @@ impl DeadlineHeader {
     }
 
     /// Tells the peer of `deadline`, unless the request already asks for less.
-    pub(super) fn send(&self, deadline: Deadline, headers: &mut HeaderMap) {
-        if !deadline.is_set() {
-            return;
-        }
-        let left = (deadline.at - Timestamp::now()).into();
+    pub(super) fn send(&self, deadline: Timestamp, headers: &mut HeaderMap) {
+        let left = (deadline - Timestamp::now()).into();
         if self.read(headers).is_none_or(|asked| left < asked) {
             headers.insert(&self.name, (self.format)(left));
         }
+    }
+}
+
+pin_project! {
+    /// Keeps a handler to the deadline that its caller asked for, and passes that on to the calls
+    /// that it makes. The stack cannot do that for a handler that outlives the stack's timeout.
+    pub(super) struct KeptToAsked<F> {
+        #[pin]
+        handler: F,
+        asked: Option<Timestamp>,
+        #[pin]
+        alarm: Alarm,
+    }
+}
+
+impl<F> KeptToAsked<F> {
+    #[inline]
+    pub(super) fn new(asked: Option<Timestamp>, start: impl FnOnce() -> F) -> Self {
+        let _asked = asked.map(pass_on);
+        Self {
+            handler: start(),
+            asked,
+            alarm: Alarm::default(),
+        }
+    }
+}
+
+fn pass_on(asked: Timestamp) -> impl Sized {
+    let outer = ASKED.replace(Some(asked));
+    let deadline = Deadline::current().by(asked).set();
+    (deadline, OnDrop(move || ASKED.set(outer)))
+}
+
+impl<F, T, E> Future for KeptToAsked<F>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError>,
+{
+    type Output = Result<T, BoxError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let _asked = this.asked.map(pass_on);
+        let progress = this.handler.poll(cx).map_err(Into::into);
+        let Some(asked) = this.asked.filter(|_| progress.is_pending()) else {
+            return progress;
+        };
+        // The handler gets back the margin that `adopt` took off.
+        ready!(this.alarm.poll_until(asked + margin(Nanos::FOREVER), cx));
+        let reason = Reason::CallersDeadline {
+            had: Duration::ZERO,
+        };
+        Poll::Ready(Err(Error::of(Ending::CallersDeadline, reason).into()))
     }
 }

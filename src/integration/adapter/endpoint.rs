@@ -14,7 +14,7 @@ use http_body::Body as HttpBody;
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::{BoxedCall, Options, Outcome, attempt::Attempt};
+use super::{BoxedCall, Options, Outcome, attempt::Attempt, deadline::KeptToAsked};
 use crate::{
     call::Finishing,
     error::Error,
@@ -59,8 +59,9 @@ where
                 return Either::Left(Box::pin(ready(attempt.conclude(Err(error.into()), None))));
             }
             let terms = self.options.terms(&request);
+            let asked = attempt.handlers_deadline(terms.is_some());
             let start = || Handling {
-                call: service.call(request),
+                call: KeptToAsked::new(asked, || service.call(request)),
                 attempt,
             };
             return match terms {
@@ -139,10 +140,9 @@ pin_project! {
     }
 }
 
-impl<F, B, E> Future for Handling<F>
+impl<F, B> Future for Handling<F>
 where
-    F: Future<Output = Result<Response<B>, E>>,
-    E: Into<BoxError>,
+    F: Future<Output = Result<Response<B>, BoxError>>,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     type Output = Outcome;
@@ -152,7 +152,7 @@ where
         this.attempt.enter(|| {
             this.call.poll(cx).map(|answer| {
                 let answer = answer.map(|response| response.map(Body::of_response));
-                this.attempt.conclude(answer.map_err(Into::into), None)
+                this.attempt.conclude(answer, None)
             })
         })
     }

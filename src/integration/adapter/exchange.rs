@@ -12,8 +12,10 @@ pub(crate) struct Exchange {
     pub(crate) sender: Sender,
     pub(super) treatment: Treatment,
     pub(super) deadline_header: Option<HeaderName>,
-    /// There was a deadline before the stack's own timeout added one.
-    pub(super) has_callers_deadline: bool,
+    /// The deadline in the request's own header.
+    pub(super) asked: Option<Timestamp>,
+    /// The deadline that the code which makes the call was given by its own caller.
+    pub(super) inherited: Option<Timestamp>,
     /// When the request's body went quiet, if the adapter has already waited for it.
     pub(super) quiet_since: Option<Timestamp>,
 }

@@ -4,8 +4,9 @@
 macro_rules! server_finishing {
     () => {
         /// Replaces the rule for which handlers are left to finish when their request times out or
-        /// their client hangs up. By default those are HTTP's POST, PUT, PATCH and DELETE. In gRPC
-        /// there are none, since nothing tells a write from a read.
+        /// their client hangs up. By default those are all gRPC calls, and HTTP requests whose
+        /// method is not [safe](::http::Method::is_safe). A gRPC call still ends at its caller's own
+        /// `grpc-timeout`, unless this rule picks it.
         ///
         /// The client still gets its timeout or fallback on time. The handler goes on and keeps its
         /// permit, and the calls that it makes have their own timeouts in full, and not the
@@ -17,11 +18,12 @@ macro_rules! server_finishing {
             matches: impl Fn(&::http::Request<$crate::Body>) -> bool + Send + Sync + 'static,
         ) -> Self {
             self.0.options().must_finish = Some(::std::sync::Arc::new(matches));
+            self.0.options().finishes_past_deadline = true;
             self
         }
 
-        /// How long such a handler may go on once nobody waits for it: 30 s by default. It is then
-        /// dropped, with a warning.
+        /// How long such a handler may go on once nobody waits for it: ten minutes by default. It
+        /// is then dropped, with a warning.
         ///
         /// # Panics
         ///

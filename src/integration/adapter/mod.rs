@@ -7,6 +7,7 @@
 //! `Top` and `Endpoint` each erase a type, which costs one box for each call. In return, the
 //! services can be named in a struct, and they compile inside `tokio::spawn` over any stack.
 
+mod alarm;
 mod attempt;
 mod deadline;
 mod endpoint;
@@ -16,8 +17,10 @@ mod finishing;
 mod intake;
 mod options;
 mod outcome;
+mod pause;
 mod priority;
 mod protocol;
+mod read_ahead;
 mod stream;
 mod top;
 
@@ -34,6 +37,9 @@ pub(super) use exchange::Exchange;
 pub use failed::FailedResponse;
 pub(super) use finishing::server_finishing;
 pub(super) use options::{Options, Side, Treatment, client_options, common_options};
+pub(super) use pause::is_message_stream;
+#[cfg(feature = "tonic")]
+pub(super) use pause::media_type_starts_with;
 pub(super) use priority::server_priority;
 pub(super) use protocol::{Protocol, Shape};
 pub use top::AdapterFuture;

@@ -24,10 +24,12 @@ pub(crate) struct Options {
     pub(crate) deadline_header: Option<DeadlineHeader>,
     pub(crate) priorities: Priorities,
     pub(crate) read_ahead_limit: usize,
-    /// How long a response stream may pause. `None` means the call's timeout.
+    /// How long any body may pause. `None` leaves that to the kind of body.
     pub(crate) idle_timeout: Option<Duration>,
     /// Picks the requests whose handlers are left to finish.
     pub(crate) must_finish: Option<Predicate<Request<Body>>>,
+    /// Such a handler outlives even a deadline that its caller has asked for.
+    pub(crate) finishes_past_deadline: bool,
     pub(crate) finish_timeout: Duration,
     declarations: Vec<(Treatment, Predicate<Request<Body>>)>,
 }
@@ -60,6 +62,7 @@ pub(crate) enum Treatment {
 impl Options {
     pub(crate) fn new(protocol: impl Protocol + 'static, side: Side) -> Self {
         let protocol = Arc::new(protocol);
+        let is_write = |request: &Request<Body>| !request.method().is_safe();
         Self {
             protocol: protocol.clone(),
             side,
@@ -69,7 +72,8 @@ impl Options {
             priorities: Priorities::default(),
             read_ahead_limit: READ_AHEAD_LIMIT,
             idle_timeout: None,
-            must_finish: None,
+            must_finish: (side == Side::Server).then(|| Arc::new(is_write) as Predicate<_>),
+            finishes_past_deadline: true,
             finish_timeout: table::FINISH_TIMEOUT.built_in(),
             declarations: Vec::new(),
         }
@@ -147,9 +151,9 @@ macro_rules! common_options {
             self
         }
 
-        /// Declares that the client's stream to `path` may stay quiet for longer than the timeout,
-        /// whether or not the server streams too. Such a call is admitted and counted like any
-        /// other, but only its caller's deadline limits it. One that keeps moving needs no declaring.
+        /// Declares that calls to `path` have no timeout, and may stay quiet in both directions,
+        /// even before the response's head. Such a call is admitted and counted like any other, and
+        /// its caller's deadline still holds.
         ///
         /// `path` is a URL's path, an axum route, or a gRPC method as `package.Service/Method`.
         #[must_use]
@@ -167,6 +171,21 @@ macro_rules! common_options {
         ) -> Self {
             let treatment = $crate::integration::adapter::Treatment::ClientStream;
             self.0.options().declare(treatment, matches);
+            self
+        }
+
+        /// How long a request's or a response's body may pause, whatever its kind. By default that
+        /// is 30 s, or the call's timeout if that is longer. A server's responses, declared streams
+        /// and streams of messages, such as gRPC's and server-sent events, have no default limit.
+        ///
+        /// # Panics
+        ///
+        /// If `timeout` is zero.
+        #[must_use]
+        #[track_caller]
+        pub fn idle_timeout(mut self, timeout: ::std::time::Duration) -> Self {
+            $crate::support::refuse_zero!(timeout.is_zero(), "idle_timeout");
+            self.0.options().idle_timeout = Some(timeout);
             self
         }
 
@@ -196,8 +215,8 @@ macro_rules! common_options {
 /// The methods that only clients have.
 macro_rules! client_options {
     () => {
-        /// Declares that the server's stream from `path` may stay quiet for longer than the timeout.
-        /// Such a call is timed up to the response's head. One that keeps moving needs no declaring.
+        /// Declares that the response from `path` is a stream that may stay quiet. Such a call is
+        /// timed up to the response's head, and handed on there.
         ///
         /// `path` is a URL's path, or a gRPC method as `package.Service/Method`.
         #[must_use]
@@ -222,20 +241,6 @@ macro_rules! client_options {
         #[must_use]
         pub fn read_ahead_limit(mut self, bytes: usize) -> Self {
             self.0.options().read_ahead_limit = bytes;
-            self
-        }
-
-        /// How long a response may pause once it has been handed on as a stream. By default it is
-        /// the call's timeout, or 30 s if there is none.
-        ///
-        /// # Panics
-        ///
-        /// If `timeout` is zero.
-        #[must_use]
-        #[track_caller]
-        pub fn idle_timeout(mut self, timeout: ::std::time::Duration) -> Self {
-            $crate::support::refuse_zero!(timeout.is_zero(), "idle_timeout");
-            self.0.options().idle_timeout = Some(timeout);
             self
         }
     };

@@ -19,7 +19,7 @@ pub(crate) trait Protocol: Send + Sync {
     /// Whether this is how a peer ends a call whose deadline has passed.
     fn reports_timeout(&self, answer: Result<&Response<Body>, &BoxError>) -> bool;
 
-    /// Whether the response asks this caller to come back after a stated time.
+    /// Whether the response asks this caller to slow down.
     fn is_pushback(&self, response: &Response<Body>) -> bool;
 
     fn retry_after(&self, response: &Response<Body>) -> Option<Duration>;
@@ -37,22 +37,10 @@ pub(crate) trait Protocol: Send + Sync {
     /// `Body::settle` is worth trying.
     fn is_worth_settling(&self, body: &Body) -> bool;
 
-    /// What a timeout during read-ahead adds to its message.
-    fn advice(&self) -> &'static str;
-
-    /// Whether the bytes read so far go past the first message. `None` if the protocol has no
-    /// messages.
-    fn has_second_message(&self, _read: &[u8]) -> Option<bool> {
+    /// What the messages read so far show of a response. `None` if it has no messages.
+    fn shape(&self, _response: &Response<Body>) -> Option<Shape> {
         None
     }
-
-    /// Whether calls to `path` are unary or streams, if that is known. A peer would cut a stream at
-    /// any deadline that we sent.
-    fn expected_shape(&self, _path: &str) -> Option<Shape> {
-        Some(Shape::Unary)
-    }
-
-    fn learn_shape(&self, _path: &str, _response: &Response<Body>) {}
 
     /// Whether the response's status is yet to come, in its trailers.
     fn ends_in_status(&self, _response: &Response<Body>) -> bool {
@@ -71,12 +59,18 @@ pub(crate) trait Protocol: Send + Sync {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What is known of the rest of a response that is being read ahead.
+#[derive(Clone, Copy)]
+#[cfg_attr(
+    not(feature = "tonic"),
+    allow(dead_code, reason = "only gRPC has messages")
+)]
 pub(crate) enum Shape {
-    Unary,
-    #[cfg_attr(
-        not(feature = "tonic"),
-        allow(dead_code, reason = "only gRPC learns it")
-    )]
+    /// The body, or its first message, is on its way to a stated length.
+    Sized,
+    Unsized,
+    /// It has no message or one whole message, so a unary answer would go on at once.
+    BetweenMessages,
+    /// A second message has begun.
     Stream,
 }

@@ -2,25 +2,22 @@
 //! ended.
 
 use std::{
-    io,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body::{Body as HttpBody, SizeHint};
 use pin_project_lite::pin_project;
-use tokio::time::{Sleep, sleep_until};
 use tower::BoxError;
 
-use super::{Options, outcome::is_clients_own_timeout};
+use super::{Options, alarm::Alarm, outcome::is_clients_own_timeout, pause::stalled_response};
 use crate::{
     context::Transfer,
     integration::body::{Body, NextFrame, Stream},
-    judge::{Ending, History, STALL, Timing, judge},
+    judge::{Ending, History, Timing, judge},
     support::{Nanos, Timestamp},
 };
 
@@ -35,7 +32,7 @@ pub(super) struct Follow {
     /// The request told the peer of a deadline.
     pub(super) has_deadline: bool,
     pub(super) longest_pause: Nanos,
-    /// Set while a read is waiting, if pauses are limited.
+    /// Set only while a read is waiting, so a slow reader is never cut off.
     pub(super) waiting_since: Option<Timestamp>,
 }
 
@@ -43,11 +40,8 @@ pin_project! {
     pub(super) struct Followed {
         stream: Stream,
         follow: Follow,
-        // Set only while a read is waiting, so a slow reader is never cut off.
         #[pin]
-        sleep: Option<Sleep>,
-        pause_ends: Timestamp,
-        has_had_grace: bool,
+        alarm: Alarm,
     }
 }
 
@@ -56,9 +50,7 @@ impl Follow {
         Followed {
             stream,
             follow: self,
-            sleep: None,
-            pause_ends: Timestamp::NEVER,
-            has_had_grace: false,
+            alarm: Alarm::default(),
         }
     }
 
@@ -141,20 +133,14 @@ impl Follow {
         self.has_deadline && self.options.protocol.reports_timeout(end)
     }
 
-    fn stalled(&self, after: Duration) -> BoxError {
+    fn stalled(&self, limit: Nanos) -> BoxError {
         let waits_for_caller = self.transfer.waiting_for_caller_since().is_some();
         self.end(if waits_for_caller {
             Ending::UploadFailed
         } else {
             Ending::TimedOut
         });
-        let message = format!(
-            "the response body sent nothing for {after:?}; set the adapter's `idle_timeout`, or \
-             declare the call with `server_streaming`"
-        );
-        // reqwest's `is_timeout` looks for this kind.
-        let error = io::Error::new(io::ErrorKind::TimedOut, message);
-        self.options.protocol.stall_error(error)
+        self.options.protocol.stall_error(stalled_response(limit))
     }
 }
 
@@ -173,10 +159,8 @@ impl HttpBody for Followed {
     type Error = BoxError;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
-        let mut this = self.project();
+        let this = self.project();
         if let Poll::Ready(frame) = Pin::new(&mut *this.stream).poll_frame(cx) {
-            this.sleep.set(None);
-            *this.has_had_grace = false;
             if let Some(ending) = this.follow.ending(&frame, this.stream.is_end_stream()) {
                 this.follow.end(ending);
             }
@@ -188,25 +172,12 @@ impl HttpBody for Followed {
         let Some(max_pause) = this.follow.max_pause else {
             return Poll::Pending;
         };
-        this.follow.waiting_since.get_or_insert_with(Timestamp::now);
-        loop {
-            let mut quiet_since = Timestamp::now();
-            if let Some(sleep) = this.sleep.as_mut().as_pin_mut() {
-                ready!(sleep.poll(cx));
-                // If our own process stood still, the next bytes may be in the socket.
-                let is_late = Timestamp::now() - *this.pause_ends > STALL;
-                if !is_late || std::mem::replace(this.has_had_grace, true) {
-                    // A response may be quiet while its request is still moving.
-                    match this.follow.transfer.upload_last_moved() {
-                        Some(moved) if moved + max_pause > *this.pause_ends => quiet_since = moved,
-                        _ => return Poll::Ready(Some(Err(this.follow.stalled(max_pause.into())))),
-                    }
-                }
-            }
-            *this.pause_ends = quiet_since + max_pause;
-            this.sleep
-                .set(Some(sleep_until(this.pause_ends.to_instant())));
-        }
+        let since = *this.follow.waiting_since.get_or_insert_with(Timestamp::now);
+        // A response may be quiet while its request is still moving.
+        let moved = this.follow.transfer.upload_last_moved();
+        let since = moved.map_or(since, |moved| moved.max(since));
+        ready!(this.alarm.poll_pause(since + max_pause, cx));
+        Poll::Ready(Some(Err(this.follow.stalled(max_pause))))
     }
 
     fn is_end_stream(&self) -> bool {

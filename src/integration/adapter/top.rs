@@ -11,7 +11,7 @@ use http::Request;
 
 use super::{
     BoxedCall, Endpoint, Exchange, FailedResponse, Handler, Options, Outcome, Side, Treatment,
-    exchange::Sender, intake,
+    deadline, exchange::Sender, intake,
 };
 use crate::{
     context::{Deadline, EndOfReport, Priority, Report},
@@ -142,7 +142,8 @@ impl Top {
             sender: self.sender,
             treatment,
             deadline_header: header.map(|header| header.name.clone()),
-            has_callers_deadline: asked.is_some() || Deadline::current().is_set(),
+            asked,
+            inherited: deadline::inherited(),
             quiet_since: None,
         };
         if !must_wait {
@@ -173,6 +174,7 @@ impl Shared {
         let is_needed = self.options.side == Side::Client
             || exchange.treatment != Treatment::Plain
             || exchange.quiet_since.is_some()
+            || exchange.asked.is_some()
             // A cache needs the name of the deadline's header, to leave it out of its key.
             || (exchange.deadline_header.is_some() && request.method().is_safe());
         if is_needed {

@@ -61,8 +61,12 @@ impl HttpBody for Watched {
         relay.reader.register(cx.waker());
         relay.transfer.await_upload(Timestamp::now());
         let frame = ready!(Pin::new(&mut *stream).poll_frame(&mut Context::from_waker(waker)));
-        relay.transfer.upload_moved(matches!(frame, Some(Err(_))));
-        if !matches!(&frame, Some(Ok(frame)) if frame.is_data() && !stream.is_end_stream()) {
+        let data = frame.as_ref().and_then(|it| it.as_ref().ok()?.data_ref());
+        let is_broken = matches!(frame, Some(Err(_)));
+        relay
+            .transfer
+            .upload_moved(data.map_or(0, Bytes::len), is_broken);
+        if data.is_none() || stream.is_end_stream() {
             relay.transfer.end_upload();
         }
         Poll::Ready(frame)

@@ -21,12 +21,12 @@ use crate::{
 ///
 /// A unary call is guarded up to its trailers. A failing status reaches the caller as it came unless
 /// a fallback answers. An open circuit gives UNAVAILABLE, a full bulkhead RESOURCE_EXHAUSTED and a
-/// timeout DEADLINE_EXCEEDED. Once a method has shown itself to be unary, its calls send the time
-/// that they have as `grpc-timeout`.
+/// timeout DEADLINE_EXCEEDED. A caller's own `grpc-timeout` travels on, and the stack's timeout is
+/// not sent.
 ///
-/// Streams that keep moving pass as they are. Declare those that may stay quiet with
-/// [`server_streaming`](Self::server_streaming) or [`client_streaming`](Self::client_streaming).
-/// gRPC's health watch and reflection are declared already.
+/// Streams pass as they are, and may stay quiet once the response's head has come. If a server may
+/// take longer than the timeout to send that, declare the method with
+/// [`client_streaming`](Self::client_streaming).
 ///
 /// ```
 /// use tonic::transport::Channel;

@@ -23,8 +23,8 @@ use crate::{
     judge::Ending,
 };
 
-/// Marks a status that came in a later poll than the last read of the request. It is the handler's
-/// own, and not tonic's failure to decode that request.
+/// Marks a status that came after the request had been read to its end. tonic stops reading at a
+/// message that it cannot decode, so such a status is not about the request.
 #[derive(Clone)]
 pub(super) struct FromHandler;
 
@@ -45,13 +45,13 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let was_read = Arc::<AtomicBool>::default();
+        let has_ended = Arc::<AtomicBool>::default();
         let request = request.map(|body| {
-            let was_read = was_read.clone();
-            tonic::body::Body::new(Noted { body, was_read })
+            let has_ended = has_ended.clone();
+            tonic::body::Body::new(Noted { body, has_ended })
         });
         let call = self.0.call(request);
-        HandlerFuture { call, was_read }
+        HandlerFuture { call, has_ended }
     }
 }
 
@@ -59,8 +59,8 @@ pin_project! {
     pub(super) struct HandlerFuture<F> {
         #[pin]
         call: F,
-        // Whether the request's body was read during the current poll.
-        was_read: Arc<AtomicBool>,
+        // Whether the request's body has been read to its end.
+        has_ended: Arc<AtomicBool>,
     }
 }
 
@@ -74,12 +74,11 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        this.was_read.store(false, Relaxed);
         let mut response = match ready!(this.call.poll(cx)) {
             Ok(response) => response.map(Body::new),
             Err(error) => status_of(error.into())?.into_http(),
         };
-        if !this.was_read.load(Relaxed) && response.headers().contains_key(STATUS) {
+        if this.has_ended.load(Relaxed) && response.headers().contains_key(STATUS) {
             response.extensions_mut().insert(FromHandler);
         }
         Poll::Ready(Ok(response))
@@ -94,11 +93,11 @@ fn status_of(error: BoxError) -> Result<Status, BoxError> {
     Status::try_from_error(error)
 }
 
-/// A request body that notes each read. It never claims to have ended, so that tonic reads even an
+/// A request body that notes its end. It never claims to have ended, so that tonic reads even an
 /// empty one.
 struct Noted {
     body: Body,
-    was_read: Arc<AtomicBool>,
+    has_ended: Arc<AtomicBool>,
 }
 
 impl HttpBody for Noted {
@@ -106,8 +105,11 @@ impl HttpBody for Noted {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
-        self.was_read.store(true, Relaxed);
-        Pin::new(&mut self.body).poll_frame(cx)
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if !matches!(&frame, Some(Ok(frame)) if frame.is_data()) {
+            self.has_ended.store(true, Relaxed);
+        }
+        Poll::Ready(frame)
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -5,7 +5,6 @@ mod fallback;
 mod handler;
 mod protocol;
 mod server;
-mod shapes;
 mod status;
 mod wire;
 

@@ -1,19 +1,18 @@
 use std::{error::Error as StdError, io, iter::successors, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Response, StatusCode, header::CONTENT_TYPE};
+use http::{HeaderMap, Method, Response, StatusCode, header::CONTENT_TYPE};
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 use tower::BoxError;
 
 use super::{
     handler::FromHandler,
-    shapes::Shapes,
     wire::{GRPC, STATUS, code_of, first_message_end, is_grpc, metadata, timeout_header},
 };
 use crate::{
     error::{Error, find},
     integration::{
-        adapter::{Options, Protocol, Shape, Side, Treatment},
+        adapter::{Options, Protocol, Shape, Side, Treatment, media_type_starts_with},
         body::Body,
         http::Http,
     },
@@ -22,46 +21,56 @@ use crate::{
 
 /// tonic answers a request that it cannot decode with a failing code, which would let any caller
 /// open the circuit. These are its messages then, percent-encoded.
-const UNDECODABLE: [&str; 6] = [
+const UNDECODABLE: [&str; 4] = [
     "failed%20to%20decode%20Protobuf%20message",
     "protocol%20error:%20received%20message%20with",
     "Error%20decompressing",
+    "More%20than%20one%20request%20message",
+];
+/// And these are its messages for a request that ends too soon.
+const INCOMPLETE: [&str; 2] = [
     "Unexpected%20EOF%20decoding%20stream",
     "Missing%20request%20message",
-    "More%20than%20one%20request%20message",
+];
+
+/// gRPC's own services, and how a client treats their calls.
+const STANDARD_METHODS: [(&str, Treatment); 5] = [
+    ("/grpc.health.v1.Health/Check", Treatment::Plain),
+    ("/grpc.health.v1.Health/List", Treatment::Plain),
+    ("/grpc.health.v1.Health/Watch", Treatment::ServerStream),
+    (
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+        Treatment::ClientStream,
+    ),
+    (
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+        Treatment::ClientStream,
+    ),
 ];
 
 const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 pub(super) fn options(side: Side) -> Options {
-    let mut options = Options::new(
-        Grpc {
-            side,
-            shapes: Shapes::default(),
-        },
-        side,
-    );
+    let mut options = Options::new(Grpc { side }, side);
     options.deadline_header = Some(timeout_header());
-    for (treatment, method) in [
-        (Treatment::Plain, "grpc.health.v1.Health/Check"),
-        (Treatment::Plain, "grpc.health.v1.Health/List"),
-        (Treatment::ServerStream, "grpc.health.v1.Health/Watch"),
-        (
-            Treatment::ClientStream,
-            "grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
-        ),
-        (
-            Treatment::ClientStream,
-            "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
-        ),
-    ] {
+    // tonic drops a handler at its caller's `grpc-timeout`.
+    options.finishes_past_deadline = false;
+    match side {
         // A busy server must not fail its own health check.
-        let treatment = if side == Side::Server {
-            Treatment::Exempt
-        } else {
-            treatment
-        };
-        options.declare_path(treatment, method.to_owned());
+        Side::Server => options.declare(Treatment::Exempt, |request| {
+            STANDARD_METHODS
+                .iter()
+                .any(|&(path, _)| path == request.uri().path())
+                && request.method() == Method::POST
+                && media_type_starts_with(request.headers(), &["application/grpc"])
+        }),
+        Side::Client => {
+            for (path, treatment) in STANDARD_METHODS {
+                if treatment != Treatment::Plain {
+                    options.declare_path(treatment, path.to_owned());
+                }
+            }
+        }
     }
     options
 }
@@ -87,7 +96,6 @@ pub(super) fn is_failure(
 
 struct Grpc {
     side: Side,
-    shapes: Shapes,
 }
 
 impl Protocol for Grpc {
@@ -113,9 +121,10 @@ impl Protocol for Grpc {
         // A handler may pass on the same message from a backend whose answer it could not decode.
         // That is a real failure.
         let is_undecodable = metadata(response, "grpc-message").is_some_and(|message| {
-            UNDECODABLE.iter().any(|start| message.starts_with(start))
-                && !message.contains("while%20receiving%20response")
-                && extensions.get::<FromHandler>().is_none()
+            let is_among = |starts: &[&str]| starts.iter().any(|it| message.starts_with(it));
+            let is_tonics = extensions.get::<FromHandler>().is_none()
+                && !message.contains("while%20receiving%20response");
+            is_among(&INCOMPLETE) || (is_among(&UNDECODABLE) && is_tonics)
         });
         is_undecodable
             .then_some(Ending::BadRequest)
@@ -145,7 +154,7 @@ impl Protocol for Grpc {
     }
 
     fn is_pushback(&self, response: &Response<Body>) -> bool {
-        code_of(response).is_some_and(|code| code != Code::Ok)
+        self.is_failure(response)
             && (Http.is_pushback(response)
                 || metadata(response, PUSHBACK).is_some_and(|it| it.parse::<u64>().is_ok()))
     }
@@ -171,28 +180,14 @@ impl Protocol for Grpc {
         true
     }
 
-    fn has_second_message(&self, read: &[u8]) -> Option<bool> {
-        Some(first_message_end(read).is_some_and(|end| read.len() > end))
-    }
-
-    fn expected_shape(&self, path: &str) -> Option<Shape> {
-        self.shapes.get(path)
-    }
-
-    fn learn_shape(&self, path: &str, response: &Response<Body>) {
+    fn shape(&self, response: &Response<Body>) -> Option<Shape> {
         let read = response.body().in_memory();
-        if is_grpc(response.headers()) && self.has_second_message(read) == Some(true) {
-            self.shapes.learn(path, Shape::Stream);
-        } else if code_of(response) == Some(Code::Ok) {
-            self.shapes.learn(
-                path,
-                if read.is_empty() {
-                    Shape::Stream
-                } else {
-                    Shape::Unary
-                },
-            );
-        }
+        is_grpc(response.headers()).then(|| match first_message_end(read) {
+            None if read.is_empty() => Shape::BetweenMessages,
+            Some(end) if read.len() == end => Shape::BetweenMessages,
+            Some(end) if read.len() > end => Shape::Stream,
+            _ => Shape::Sized,
+        })
     }
 
     fn ends_in_status(&self, response: &Response<Body>) -> bool {
@@ -212,12 +207,11 @@ impl Protocol for Grpc {
     }
 
     fn is_path(&self, declared: &str, path: &str) -> bool {
-        is_method(declared, path)
-    }
-
-    fn advice(&self) -> &'static str {
-        "the response had begun, so if it is a quiet stream, declare it with \
-         `.server_streaming(\"package.Service/Method\")` on the `GrpcClientLayer`"
+        match self.side {
+            Side::Client => is_method(declared, path),
+            // Any caller could end the path of another route with the declared one.
+            Side::Server => Http.is_path(declared, path),
+        }
     }
 }
 

@@ -29,6 +29,9 @@ use crate::{
 /// timeout DEADLINE_EXCEEDED. Health checks and reflection are [exempt](Self::exempt), and what is
 /// not gRPC is treated as HTTP.
 ///
+/// A handler that has begun is [left to finish](Self::finish_if) when the stack's timeout passes or
+/// its client hangs up.
+///
 /// ```
 /// use tower_hystrix::{GrpcServerLayer, Registry};
 ///

@@ -76,6 +76,7 @@ pub(super) fn timeout_header() -> DeadlineHeader {
         name: HeaderName::from_static("grpc-timeout"),
         parse: parse_timeout,
         format: format_timeout,
+        cuts_streams: true,
     }
 }
 

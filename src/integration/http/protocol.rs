@@ -3,28 +3,18 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use http::{
-    HeaderMap, HeaderName, Response, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
-};
+use http::{HeaderMap, HeaderName, Response, StatusCode, header::RETRY_AFTER};
 use http_body::Body as _;
 use tower::BoxError;
 
 use crate::{
     error::find,
-    integration::{adapter::Protocol, body::Body},
+    integration::{
+        adapter::{Protocol, is_message_stream},
+        body::Body,
+    },
     judge::Ending,
 };
-
-const STREAMED_TYPES: [&str; 7] = [
-    "text/event-stream",
-    "application/x-ndjson",
-    "application/ndjson",
-    "application/jsonl",
-    "application/json-seq",
-    "application/stream+json",
-    "multipart/x-mixed-replace",
-];
 
 /// True for a 408 or a 429, which asks for a retry and says nothing about the resource.
 pub(super) fn is_passing_refusal(response: &Response<Body>) -> bool {
@@ -65,16 +55,8 @@ impl Protocol for Http {
     }
 
     fn is_stream(&self, response: &Response<Body>) -> bool {
-        let media_type = response.headers().get(CONTENT_TYPE).and_then(|value| {
-            let before_parameters = value.as_bytes().split(|&byte| byte == b';').next()?;
-            Some(before_parameters.trim_ascii())
-        });
         response.status() == StatusCode::SWITCHING_PROTOCOLS
-            || media_type.is_some_and(|found| {
-                STREAMED_TYPES
-                    .iter()
-                    .any(|streamed| found.eq_ignore_ascii_case(streamed.as_bytes()))
-            })
+            || is_message_stream(response.headers())
     }
 
     fn is_worth_settling(&self, body: &Body) -> bool {
@@ -90,7 +72,7 @@ impl Protocol for Http {
     }
 
     fn is_pushback(&self, response: &Response<Body>) -> bool {
-        response.status() == StatusCode::TOO_MANY_REQUESTS && self.retry_after(response).is_some()
+        response.status() == StatusCode::TOO_MANY_REQUESTS
     }
 
     fn retry_after(&self, response: &Response<Body>) -> Option<Duration> {
@@ -112,11 +94,6 @@ impl Protocol for Http {
 
     fn is_path(&self, declared: &str, path: &str) -> bool {
         declared.trim_start_matches('/') == path.trim_start_matches('/')
-    }
-
-    fn advice(&self) -> &'static str {
-        "the response had begun, so if it is a quiet stream, declare it with \
-         `.server_streaming(\"/its/path\")` on the adapter"
     }
 }
 

@@ -29,7 +29,7 @@ use crate::{
 /// 5xx is a failure, and reaches the caller as it came unless a fallback answers. An open circuit
 /// or a full bulkhead gives 503 and a timeout 504, so the service never fails.
 ///
-/// A POST, PUT, PATCH or DELETE handler that has begun is [left to finish](Self::finish_if) when
+/// The handler of a write, such as a POST, is [left to finish](Self::finish_if) if it has begun when
 /// its request times out or its client hangs up.
 ///
 /// ```
@@ -48,12 +48,7 @@ debug_fields!(HttpServerLayer, |this| { options: this.0 });
 impl HttpServerLayer {
     /// Guards each request with `stack`.
     pub fn new(stack: impl HttpStack) -> Self {
-        Self(Adapter::new(stack, Options::new(Http, Side::Server))).finish_if(|request| {
-            matches!(
-                *request.method(),
-                Method::POST | Method::PUT | Method::PATCH | Method::DELETE
-            )
-        })
+        Self(Adapter::new(stack, Options::new(Http, Side::Server)))
     }
 
     http_options!();
