@@ -10,7 +10,7 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use super::{Counting, Deadline, HANDLES, Priority, RequestScope, Stacked, set_for_now};
+use super::{Counting, Deadline, Delivery, HANDLES, Priority, RequestScope, Stacked, set_for_now};
 use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 
 thread_local! {
@@ -48,6 +48,7 @@ pub struct CallContext {
     patience: Nanos,
     /// Lets a command's layers count a call once, even with a queue between them.
     counting: Counting,
+    delivery: Option<Delivery>,
 }
 
 impl CallContext {
@@ -61,6 +62,7 @@ impl CallContext {
             deadline: Deadline::current(),
             priority: Priority::current(),
             counting: Counting::current(),
+            delivery: Delivery::current(),
         }
     }
 
@@ -120,6 +122,7 @@ impl CallContext {
         let _counting = self.counting.set();
         let outer = SHARING.replace((self.tenant, self.patience));
         let _sharing = OnDrop(|| SHARING.set(outer));
+        let _delivery = Delivery::set(self.delivery.clone());
         let _unstacked = Stacked::tell_inward(Timestamp::NEVER);
         enter_scope(&mut self.scope.clone(), work)
     }
@@ -143,6 +146,7 @@ impl Default for CallContext {
             tenant: 0,
             patience: Nanos::ZERO,
             counting: Counting::NOBODY,
+            delivery: None,
         }
     }
 }
