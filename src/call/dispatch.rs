@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use tokio::task::coop;
 use tower::{BoxError, Service};
 
-use super::admission::check_deadline;
+use super::{When, check_deadline};
 use crate::error::Error;
 
 pin_project! {
@@ -55,6 +55,18 @@ where
         }
     }
 
+    /// The work of a guarded call.
+    #[inline]
+    pub(crate) fn on(when: When, service: &mut S, request: Req) -> Self
+    where
+        S: Clone,
+    {
+        match when {
+            When::Now => Self::start(service, request),
+            When::Later => Self::queued(service.clone(), request),
+        }
+    }
+
     /// Does not touch `service` before the first poll.
     pub(crate) fn deferred(service: S, request: Req) -> Self {
         Self::Waiting {
@@ -69,7 +81,7 @@ where
     /// Like `deferred`, for a call that waits in a queue. It is not made if its time runs out
     /// first.
     #[cold]
-    pub(crate) fn queued(service: S, request: Req) -> Self {
+    fn queued(service: S, request: Req) -> Self {
         Self::Waiting {
             waiting: Some(Box::new(Waiting {
                 service,
@@ -79,7 +91,7 @@ where
         }
     }
 
-    pub(crate) fn failed(error: Error) -> Self {
+    fn failed(error: Error) -> Self {
         Self::Failed { error: Some(error) }
     }
 

@@ -11,304 +11,266 @@ use tokio::{
     time::{Sleep, sleep_until},
 };
 
+use super::Call;
 use crate::{
-    context::{Deadline, Report, Stacked},
+    context::Deadline,
     error::{Error, Knob, Reason},
     judge::{Ending, STALL, Timing, margin},
-    support::{Flag, Nanos, Timestamp},
+    support::{Nanos, Timestamp},
 };
 
 /// The most time that a call is given back after our own process has stood still.
 const MAX_GRACE: Nanos = Nanos::from_millis(1000);
 
+/// The part of a call that keeps its time. The provided methods keep none.
+pub(crate) trait Timer {
+    /// `knob` raises the call's timeout, and is `None` if the call is not timed here.
+    fn new(knob: Option<&'static Knob>) -> Self;
+
+    /// The deadline for the code inside the call.
+    fn deadline(&self, _call: &Call) -> Option<Deadline> {
+        None
+    }
+
+    /// Whether the time is up. `Pending` if it is, but the task has no cooperative budget left for
+    /// the work's last poll.
+    fn poll_is_due(self: Pin<&mut Self>, _call: &Call, _cx: &mut Context<'_>) -> Poll<bool> {
+        Poll::Ready(false)
+    }
+
+    /// Runs after a poll that gave no answer: fails the call if its time is up, and otherwise
+    /// sleeps. `Ok` means that the sleep is over, and the work is to be polled again.
+    fn poll_sleep(
+        self: Pin<&mut Self>,
+        _call: &Call,
+        _was_due: bool,
+        _cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        Poll::Pending
+    }
+
+    /// Inner calls share our deadline, so one of them may report it first, as its caller's
+    /// deadline. This turns that error into our own timeout.
+    fn review(&self, _call: &Call, error: Error) -> Error {
+        error
+    }
+}
+
+impl Timer for () {
+    fn new(_: Option<&'static Knob>) {}
+}
+
 pin_project! {
-    pub(crate) struct Timer {
+    pub(crate) struct Alarm {
         // Made at the first `Pending`: a call that is ready at once never needs it.
         #[pin]
         sleep: Option<Sleep>,
-        allowance: Allowance,
+        allowance: Option<Allowance>,
     }
 }
 
 struct Allowance {
-    started: Timestamp,
-    timeout: Nanos,
     knob: &'static Knob,
     /// The moment that the sleep is set for.
     wakes_at: Timestamp,
-    /// How long our process stood still, and the end of the time given back for that.
-    stall: Option<Box<(Nanos, Timestamp)>>,
-    /// The last poll before the timeout has been put off once already, because the task had used up
-    /// tokio's cooperative budget.
-    was_starved: Flag,
-    report: Report,
+    overrun: Option<Box<Overrun>>,
 }
 
-impl Timer {
-    /// With a `timeout` of `FOREVER`, it keeps only to the caller's deadline.
+/// What has kept a call going past its time.
+#[derive(Default)]
+struct Overrun {
+    /// How long our process stood still, and the end of the time given back for that.
+    stall: Option<(Nanos, Timestamp)>,
+    /// The work's last poll has been put off once, because the task had used up tokio's
+    /// cooperative budget.
+    was_starved: bool,
+}
+
+impl Timer for Alarm {
     #[inline]
-    pub(crate) fn start(timeout: Nanos, knob: &'static Knob) -> Self {
+    fn new(knob: Option<&'static Knob>) -> Self {
         Self {
             sleep: None,
-            allowance: Allowance::new(Timestamp::now(), timeout, knob),
+            allowance: knob.map(Allowance::new),
         }
     }
 
-    /// Sets the deadline for the inner `Service::call`, until the guard is dropped. Fails if there
-    /// is no time left to start the call.
     #[inline]
-    pub(crate) fn before_call(&self) -> Result<impl Sized + use<>, Error> {
-        let Allowance {
-            started,
-            timeout,
-            knob,
-            ..
-        } = self.allowance;
-        let callers = Deadline::current();
-        let deadline = within(callers, started + timeout, timeout);
-        if deadline.at <= started {
-            return Err(no_time(started, timeout, knob));
-        }
-        Ok((deadline.set(), Stacked::tell_inward(started)))
+    fn deadline(&self, call: &Call) -> Option<Deadline> {
+        Some(self.allowance.as_ref()?.deadline(call))
     }
 
     #[inline]
-    pub(crate) fn after_call(&self) {
-        let Allowance {
-            started, timeout, ..
-        } = self.allowance;
-        Stacked { started, timeout }.tell_outward();
-    }
-
-    /// Polls `call` under the deadline. The owner must drop the call if this gives an error.
-    #[inline]
-    pub(crate) fn poll<T>(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        mut call: impl FnMut(&mut Context<'_>) -> Poll<Result<T, Error>>,
-    ) -> Poll<Result<T, Error>> {
-        let timer = self.project();
-        let (mut sleep, this) = (timer.sleep, timer.allowance);
-        let callers = Deadline::current();
-        loop {
-            // Even when the time is up, the call gets one more poll. A ready answer then wins, and
-            // so does the fallback of an inner timeout that has the same deadline.
-            let is_due = sleep.is_some() && ready!(this.poll_is_due(sleep.as_ref(), callers, cx));
-
-            Report::clear();
-            let deadline = this.deadline(callers).set();
-            let progress = call(cx);
-            drop(deadline);
-            this.report.listen();
-            match progress {
-                Poll::Ready(Ok(response)) => return Poll::Ready(Ok(response)),
-                Poll::Ready(Err(error)) => return Poll::Ready(Err(this.review(callers, error))),
-                Poll::Pending => ready!(this.poll_sleep(sleep.as_mut(), callers, is_due, cx))?,
-            }
-        }
-    }
-}
-
-/// The deadline for the calls inside a timeout that ends at `own`.
-#[inline]
-fn within(callers: Deadline, own: Timestamp, timeout: Nanos) -> Deadline {
-    match timeout.finite() {
-        Some(timeout) => Deadline {
-            at: callers.at.min(own),
-            timeout,
-        },
-        None => callers,
-    }
-}
-
-/// The error for a call that has no time to start. It takes no reference to the timer, so that the
-/// compiler can build a healthy call's timer in place.
-#[cold]
-fn no_time(started: Timestamp, timeout: Nanos, knob: &'static Knob) -> Error {
-    let allowance = Allowance::new(started, timeout, knob);
-    allowance.error(Deadline::current(), started).sent(false)
-}
-
-impl Allowance {
-    #[inline]
-    fn new(started: Timestamp, timeout: Nanos, knob: &'static Knob) -> Self {
-        Self {
-            started,
-            timeout,
-            knob,
-            wakes_at: Timestamp::NEVER,
-            stall: None,
-            was_starved: Flag::new(false),
-            report: Report::EMPTY,
-        }
-    }
-
-    /// Whether the time is up. `Pending` if it is, but the task has no cooperative budget left for
-    /// the call's last poll.
-    fn poll_is_due(
-        &mut self,
-        sleep: Pin<&Option<Sleep>>,
-        callers: Deadline,
-        cx: &mut Context<'_>,
-    ) -> Poll<bool> {
-        let has_fired = sleep.as_pin_ref().is_some_and(|sleep| sleep.is_elapsed());
-        let is_due = (has_fired || callers.at <= self.wakes_at) && self.is_due(callers, has_fired);
+    fn poll_is_due(self: Pin<&mut Self>, call: &Call, cx: &mut Context<'_>) -> Poll<bool> {
+        let this = self.project();
+        let (Some(sleep), Some(allowance)) = (this.sleep.as_pin_mut(), this.allowance) else {
+            return Poll::Ready(false);
+        };
+        let has_fired = sleep.is_elapsed();
+        let is_due = (has_fired || call.callers.at <= allowance.wakes_at)
+            && allowance.is_due(call, has_fired);
         if is_due {
             let _unspent = ready!(coop::poll_proceed(cx));
         }
         Poll::Ready(is_due)
     }
 
-    /// Runs after a poll that gave no answer: fails the call if its time is up, and otherwise sets
-    /// the sleep. `Ok` means that the sleep has fired, and the call is to be polled again.
     fn poll_sleep(
-        &mut self,
-        mut sleep: Pin<&mut Option<Sleep>>,
-        callers: Deadline,
+        self: Pin<&mut Self>,
+        call: &Call,
         was_due: bool,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        if was_due && let Some(error) = ready!(self.expire(callers, cx)) {
-            return Poll::Ready(Err(error));
-        }
-        let ends_at = self.ends_at(callers);
-        if ends_at != self.wakes_at {
-            self.wakes_at = ends_at;
-            sleep.set((ends_at != Timestamp::NEVER).then(|| sleep_until(ends_at.to_instant())));
-        }
-        let Some(sleep) = sleep.as_pin_mut() else {
+        let mut this = self.project();
+        let Some(allowance) = this.allowance else {
             return Poll::Pending;
         };
-        // A call that uses up the task's budget must not starve its own timer.
+        if was_due && let Some(error) = ready!(allowance.expire(call, cx)) {
+            return Poll::Ready(Err(error));
+        }
+        let ends_at = allowance.deadline(call).at;
+        if ends_at != allowance.wakes_at {
+            allowance.wakes_at = ends_at;
+            let sleep = (ends_at != Timestamp::NEVER).then(|| sleep_until(ends_at.to_instant()));
+            this.sleep.set(sleep);
+        }
+        let Some(sleep) = this.sleep.as_pin_mut() else {
+            return Poll::Pending;
+        };
+        // Work that uses up the task's budget must not starve its own timer.
         Pin::new(&mut unconstrained(sleep)).poll(cx).map(Ok)
+    }
+
+    #[inline]
+    fn review(&self, call: &Call, error: Error) -> Error {
+        match &self.allowance {
+            Some(allowance) if error.ending() == Ending::CallersDeadline => {
+                allowance.review(call, error)
+            }
+            _ => error,
+        }
+    }
+}
+
+/// Refuses a call that has no time to start. `knob` raises its timeout.
+#[inline]
+pub(crate) fn check_time_to_start(call: &Call, knob: &'static Knob) -> Result<(), Error> {
+    let started = call.timed_from();
+    match call.timeout > Nanos::ZERO && call.callers.at > started {
+        true => Ok(()),
+        false => Err(Allowance::new(knob).error(call, started).sent(false)),
+    }
+}
+
+impl Allowance {
+    #[inline]
+    fn new(knob: &'static Knob) -> Self {
+        Self {
+            knob,
+            wakes_at: Timestamp::NEVER,
+            overrun: None,
+        }
+    }
+
+    fn stall(&self) -> Option<(Nanos, Timestamp)> {
+        self.overrun.as_ref()?.stall
     }
 
     /// When the call's own timeout expires. An upload or a stall of our process can move this
     /// later.
     #[inline]
-    fn own_deadline(&self) -> Timestamp {
-        let plain = self.started + self.timeout;
-        if self.timeout == Nanos::FOREVER {
+    fn own_deadline(&self, call: &Call) -> Timestamp {
+        let plain = call.timed_from() + call.timeout;
+        if call.timeout == Nanos::FOREVER {
             Timestamp::NEVER
-        } else if self.report.is_empty() && self.stall.is_none() {
+        } else if call.report.is_empty() && self.overrun.is_none() {
             plain
         } else {
-            self.moved_deadline(plain)
+            self.moved_deadline(call, plain)
         }
     }
 
     #[cold]
-    fn moved_deadline(&self, plain: Timestamp) -> Timestamp {
-        match self.report.transfer() {
-            Some(transfer) if transfer.is_untimed => Timestamp::NEVER,
-            Some(transfer) => self.after_grace(plain + transfer.excused(Timestamp::now())),
-            None => self.after_grace(plain),
+    fn moved_deadline(&self, call: &Call, plain: Timestamp) -> Timestamp {
+        let transfer = call.report.transfer();
+        let moved = match transfer.map_or(Nanos::ZERO, |it| it.extension(Timestamp::now())) {
+            Nanos::FOREVER => Timestamp::NEVER,
+            extension => plain + extension,
+        };
+        self.stall().map_or(moved, |(_, end)| moved.max(end))
+    }
+
+    #[inline]
+    fn deadline(&self, call: &Call) -> Deadline {
+        Deadline {
+            at: call.callers.at.min(self.own_deadline(call)),
+            timeout: call.nearest_timeout(),
         }
-    }
-
-    fn after_grace(&self, moment: Timestamp) -> Timestamp {
-        self.stall
-            .as_deref()
-            .map_or(moment, |&(_, end)| moment.max(end))
-    }
-
-    #[inline]
-    fn deadline(&self, callers: Deadline) -> Deadline {
-        within(callers, self.own_deadline(), self.timeout)
-    }
-
-    /// When the caller's upload will have paused for a whole timeout, if the call is waiting for
-    /// it.
-    #[inline]
-    fn upload_stalls_at(&self) -> Option<Timestamp> {
-        let transfer = self.report.transfer().filter(|it| !it.is_untimed)?;
-        Some(self.after_grace(transfer.waiting_for_caller_since()? + self.timeout.finite()?))
-    }
-
-    #[inline]
-    fn ends_at(&self, callers: Deadline) -> Timestamp {
-        let deadline = self.deadline(callers).at;
-        self.upload_stalls_at()
-            .map_or(deadline, |at| at.min(deadline))
     }
 
     /// Whether the time is up, after allowing for a stall. It reads the clock because, on a runtime
     /// with several threads, the caller's timer can wake us before our own timer for the same
     /// moment has fired.
     #[cold]
-    fn is_due(&mut self, callers: Deadline, has_fired: bool) -> bool {
+    fn is_due(&mut self, call: &Call, has_fired: bool) -> bool {
         let now = Timestamp::now();
         let late = now - self.wakes_at;
-        if late > STALL && self.stall.is_none() {
+        if late > STALL && self.stall().is_none() {
             // The answer may be in a socket that no task has had the chance to read.
-            let grace = late.min(self.timeout).min(MAX_GRACE);
-            self.stall = Some(Box::new((late, now + grace)));
+            let grace = late.min(call.timeout).min(MAX_GRACE);
+            self.overrun.get_or_insert_default().stall = Some((late, now + grace));
         }
-        self.ends_at(callers)
-            <= if has_fired {
-                now.max(self.wakes_at)
-            } else {
-                now
-            }
+        let reached = if has_fired { self.wakes_at } else { now };
+        self.deadline(call).at <= now.max(reached)
     }
 
-    /// The error that ends the call, or `None` if its last poll has moved the deadline.
+    /// The error that ends the call, or `None` if the work's last poll has moved the deadline.
     #[cold]
-    fn expire(&mut self, callers: Deadline, cx: &mut Context<'_>) -> Poll<Option<Error>> {
+    fn expire(&mut self, call: &Call, cx: &mut Context<'_>) -> Poll<Option<Error>> {
         let now = Timestamp::now();
-        if self.ends_at(callers) > now.max(self.wakes_at) {
+        if self.deadline(call).at > now.max(self.wakes_at) {
             return Poll::Ready(None);
         }
-        if !coop::has_budget_remaining() && !self.was_starved.set() {
-            let _unspent = ready!(coop::poll_proceed(cx));
+        if !coop::has_budget_remaining() {
+            let overrun = self.overrun.get_or_insert_default();
+            if !std::mem::replace(&mut overrun.was_starved, true) {
+                let _unspent = ready!(coop::poll_proceed(cx));
+            }
         }
-        if self.upload_stalls_at().is_some_and(|at| at <= now) {
-            let (after, knob) = (self.timeout.into(), *self.knob);
-            let reason = Reason::StalledUpload { after, knob };
-            return Poll::Ready(Some(Error::of(Ending::UploadFailed, reason)));
-        }
-        Poll::Ready(Some(self.error(callers, now)))
+        Poll::Ready(Some(self.error(call, now)))
     }
 
     #[cold]
-    fn error(&self, callers: Deadline, now: Timestamp) -> Error {
-        let left = callers.left(now);
-        let stalled = self.stall.as_deref().map_or(Nanos::ZERO, |&(late, _)| late);
-        let timing = Timing {
-            had: self.report.dependencys_time(self.started, now) - stalled,
-            timeout: self.timeout.finite(),
-            callers_timeout: callers.timeout.finite(),
-            left,
-            late: Nanos::ZERO - left.unwrap_or_default(),
-            is_queued: self.report.is_queued(),
-        };
-        let error = if callers.at < self.own_deadline() {
-            let had = (callers.at - self.started).into();
+    fn error(&self, call: &Call, now: Timestamp) -> Error {
+        let error = if call.callers.at < self.own_deadline(call) {
+            let had = (call.callers.at - call.timed_from()).into();
             Error::of(Ending::CallersDeadline, Reason::CallersDeadline { had })
         } else {
+            let transfer = call.report.transfer();
             let reason = Reason::TimedOut {
-                after: self.timeout.into(),
+                after: call.timeout.into(),
                 knob: *self.knob,
-                advice: self
-                    .report
-                    .transfer()
-                    .and_then(|it| it.advice.get().copied()),
+                advice: transfer.and_then(|it| it.advice.get().copied()),
             };
             Error::of(Ending::TimedOut, reason)
         };
-        error.with_timing(timing)
+        // The call has had its time back after a stall, so only the caller's deadline can be late.
+        let (timing, stalled) = (call.timing(now), self.stall().unzip().0);
+        error.with_timing(Timing {
+            had: timing.had - stalled.unwrap_or_default(),
+            late: Nanos::ZERO - timing.left.unwrap_or_default(),
+            ..timing
+        })
     }
 
-    /// Inner calls share our deadline, so one of them may report it first, as its caller's
-    /// deadline. This turns that error into our own timeout.
     #[cold]
-    fn review(&self, callers: Deadline, error: Error) -> Error {
-        let (now, deadline) = (Timestamp::now(), self.deadline(callers));
-        if error.ending() != Ending::CallersDeadline || !deadline.is_set() {
+    fn review(&self, call: &Call, error: Error) -> Error {
+        let (now, deadline) = (Timestamp::now(), self.deadline(call));
+        if !deadline.is_set() {
             error
-        } else if deadline.at - now <= margin(deadline.at - self.started) {
-            self.error(callers, now)
-        } else if deadline.at < callers.at {
+        } else if deadline.at - now <= margin(deadline.at - call.timed_from()) {
+            self.error(call, now)
+        } else if deadline.at < call.callers.at {
             error.with_ending(Ending::TimedOut)
         } else {
             error

@@ -1,9 +1,6 @@
 use std::{
     fmt,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Weak},
 };
 
 use tokio::sync::broadcast;
@@ -12,7 +9,7 @@ use super::{
     Changes, CircuitBreakerBuilder, CircuitSnapshot, CircuitState, StateChange, machine::Force,
     shared::Shared,
 };
-use crate::{judge::History, settings::Resolved, support::Timestamp};
+use crate::{settings::Resolved, support::Timestamp};
 
 /// The state of one circuit. Clones share it.
 ///
@@ -34,21 +31,7 @@ use crate::{judge::History, settings::Resolved, support::Timestamp};
 /// # Ok::<_, tower::BoxError>(())
 /// ```
 #[derive(Clone)]
-pub struct CircuitBreaker {
-    handle: Arc<Handle>,
-}
-
-/// Ends the subscriptions when it goes, since a thread's spare lease may keep `shared` for ever.
-struct Handle {
-    shared: Arc<Shared>,
-    was_subscribed: AtomicBool,
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.shared.end_subscriptions();
-    }
-}
+pub struct CircuitBreaker(Arc<Shared>);
 
 impl CircuitBreaker {
     /// Starts from Hystrix's defaults: open at 50% errors among at least 20 calls in 10 s, and
@@ -58,38 +41,21 @@ impl CircuitBreaker {
     }
 
     pub(crate) fn new(name: Arc<str>, settings: &Resolved, registry: Weak<Changes>) -> Self {
-        let handle = Arc::new(Handle {
-            shared: Arc::new(Shared::new(name, settings, registry)),
-            was_subscribed: AtomicBool::new(false),
-        });
-        Self { handle }
+        Self(Arc::new(Shared::new(name, settings, registry)))
     }
 
     #[inline]
     pub(super) fn shared(&self) -> &Arc<Shared> {
-        &self.handle.shared
-    }
-
-    /// A clone for a call to hold, so that subscribers hear what its end changes.
-    #[inline]
-    pub(super) fn if_subscribed(&self) -> Option<Self> {
-        self.handle
-            .was_subscribed
-            .load(Ordering::Relaxed)
-            .then(|| self.clone())
+        &self.0
     }
 
     pub(crate) fn configure(&self, settings: &Resolved) {
         self.shared().configure(settings);
     }
 
-    pub(crate) fn history(&self) -> History {
-        self.shared().history()
-    }
-
     /// Whether a user holds another handle or a subscription, or has forced it by hand.
     pub(crate) fn is_claimed(&self) -> bool {
-        Arc::strong_count(&self.handle) > 1 || self.shared().is_watched_or_forced_by_hand()
+        Arc::strong_count(&self.0) > 1 || self.shared().is_watched_or_forced_by_hand()
     }
 
     /// The name that it was built with.
@@ -119,7 +85,6 @@ impl CircuitBreaker {
     ///
     /// A receiver that falls 64 changes behind loses the oldest, and is told so.
     pub fn subscribe(&self) -> broadcast::Receiver<StateChange> {
-        self.handle.was_subscribed.store(true, Ordering::Relaxed);
         self.shared().subscribe()
     }
 

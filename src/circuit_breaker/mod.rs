@@ -7,8 +7,8 @@
 
 mod builder;
 mod changes;
-mod future;
 mod gate;
+mod guard;
 mod handle;
 mod health;
 mod incidents;
@@ -20,14 +20,13 @@ mod service;
 mod shared;
 mod state;
 mod streak;
-mod ticket;
 
 pub use builder::CircuitBreakerBuilder;
 pub(crate) use changes::Changes;
-pub use future::CircuitBreakerFuture;
 pub use gate::{CircuitGate, CircuitGateLayer};
+pub(crate) use guard::Ticket;
 pub use handle::CircuitBreaker;
 pub use incidents::Incident;
 pub use layer::CircuitBreakerLayer;
-pub use service::CircuitBreakerService;
+pub use service::{CircuitBreakerFuture, CircuitBreakerService};
 pub use state::{ChangeCause, CircuitSnapshot, CircuitState, Outage, StateChange};

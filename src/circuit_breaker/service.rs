@@ -1,15 +1,16 @@
 use tower::{BoxError, Service};
 
-use super::{CircuitBreaker, CircuitBreakerFuture};
+use super::CircuitBreaker;
 use crate::{
+    call::{Dispatch, Guarded},
     error::Error,
-    support::{always_ready, wraps_service},
+    support::{always_ready, opaque_future, wraps_service},
 };
 
 /// The service that [`CircuitBreakerLayer`](crate::CircuitBreakerLayer) makes.
 #[derive(Clone, Debug)]
 pub struct CircuitBreakerService<S> {
-    pub(crate) inner: S,
+    pub(super) inner: S,
     pub(super) breaker: CircuitBreaker,
 }
 
@@ -28,6 +29,13 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        CircuitBreakerFuture::start(&self.breaker, &mut self.inner, request)
+        let begin = |when| Dispatch::on(when, &mut self.inner, request);
+        let inner = Guarded::start(self.breaker.clone(), begin);
+        CircuitBreakerFuture { inner }
     }
+}
+
+opaque_future! {
+    /// The future of a [`CircuitBreakerService`].
+    pub struct CircuitBreakerFuture<S, Req>(Guarded<CircuitBreaker, Dispatch<S, Req>>);
 }

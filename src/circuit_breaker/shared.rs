@@ -52,7 +52,7 @@ pub(super) struct Shared {
     slowest_uncounted: AtomicNanos,
     /// When the newest success began. A race may leave that of one just before it.
     newest_success_began: std::sync::atomic::AtomicI64,
-    /// Weak, since a thread's spare lease may keep this value for ever.
+    /// Weak, so that subscribers to a registry learn when it has gone.
     registry: Weak<Changes>,
     locked: Mutex<Locked>,
 }
@@ -150,10 +150,8 @@ impl Shared {
             }
             machine.admit(now)
         };
-        self.step(now, admit).map_err(|reason| {
-            let error = Error::refusal(ErrorKind::ShortCircuited, reason);
-            error.named(&self.name).with_lesson(Lesson::Nothing)
-        })
+        let admission = self.step(now, admit);
+        admission.map_err(|reason| Error::refusal(ErrorKind::ShortCircuited, reason))
     }
 
     /// Keeps what a probe reports, so that one that waits for its caller holds up no other.
@@ -226,13 +224,6 @@ impl Shared {
         })
     }
 
-    #[cold]
-    pub(super) fn record_panic(&self, generation: Generation) {
-        self.record(Timestamp::now(), generation, |_| {
-            Outcome::untimed(Lesson::Failure)
-        });
-    }
-
     pub(super) fn record_failed_stream(&self, generation: Generation) {
         let (now, outcome) = (Timestamp::now(), Outcome::untimed(Lesson::Failure));
         self.step(now, |Locked { machine, .. }| {
@@ -273,10 +264,6 @@ impl Shared {
             .subscribers
             .get_or_insert_with(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG))
             .subscribe()
-    }
-
-    pub(super) fn end_subscriptions(&self) {
-        lock(&self.locked).subscribers = None;
     }
 
     pub(super) fn is_watched_or_forced_by_hand(&self) -> bool {

@@ -5,10 +5,8 @@
 //! caller's deadline and task-locals, and is dropped when its last caller leaves.
 
 use std::{
-    future::poll_fn,
     hash::Hash,
     panic::AssertUnwindSafe,
-    pin::pin,
     sync::{Arc, Mutex},
 };
 
@@ -29,7 +27,7 @@ use super::{
     queue::{Open, Queue, Ticket},
 };
 use crate::{
-    call::Timer,
+    call::{Guarded, TimeLimit},
     command::Command,
     context::RequestScope,
     error::Error,
@@ -77,9 +75,13 @@ where
     ) -> BoxFuture<'static, Result<V, Error>> {
         Box::pin(async move {
             loop {
-                let mut wait = pin!(self.wait_for_batch(scope.as_ref(), &key).map(Ok));
-                let mut timer = pin!(Timer::start(self.patience(), Command::TIMEOUT_KNOB));
-                let answer = poll_fn(|cx| timer.as_mut().poll(cx, |cx| wait.as_mut().poll(cx)));
+                let limit = TimeLimit {
+                    timeout: self.patience(),
+                    knob: Command::TIMEOUT_KNOB,
+                    needs_time_to_start: false,
+                };
+                let wait = self.wait_for_batch(scope.as_ref(), &key).map(Ok);
+                let answer = Guarded::start(limit, |_| wait);
                 if let Some(result) = answer.await.map_err(|error| self.state.own(error))? {
                     return result;
                 }

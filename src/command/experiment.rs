@@ -5,14 +5,17 @@ use std::{
         Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
+    task::{Context, Poll},
     time::Duration,
 };
 
+use futures_util::future::BoxFuture;
 use tokio::{sync::watch, time::timeout_at};
 
 use super::Command;
 use crate::{
     error::Error,
+    metrics::Parts,
     settings::{Resolved, table},
     support::{Nanos, Timestamp, sync::lock},
 };
@@ -84,7 +87,7 @@ struct Begun {
 }
 
 /// What one call suffers before it is made.
-pub(super) struct Fault {
+struct Fault {
     wait: Option<(Timestamp, watch::Receiver<()>)>,
     fails: bool,
 }
@@ -120,13 +123,8 @@ impl Experiment {
         }
     }
 
-    #[inline]
-    pub(super) fn is_on(&self) -> bool {
-        self.is_on.load(Relaxed)
-    }
-
     /// Picks the next call's fault, if it is to have one.
-    pub(super) fn draw(&self, command: &str) -> Option<Fault> {
+    fn draw(&self, command: &str) -> Option<Fault> {
         let (now, current) = (Timestamp::now(), lock(&self.current));
         let Some(begun) = current.as_ref().filter(|it| now < it.ends_at) else {
             let was_on = self.is_on.swap(false, Relaxed);
@@ -165,7 +163,7 @@ impl Begun {
 }
 
 impl Fault {
-    pub(super) async fn suffer(self) -> Result<(), Error> {
+    async fn suffer(self) -> Result<(), Error> {
         if let Some((until, mut stop)) = self.wait {
             let _either_way = timeout_at(until.to_instant(), stop.changed()).await;
         }
@@ -176,7 +174,35 @@ impl Fault {
     }
 }
 
+/// A fault that one call is suffering.
+pub(super) type PendingFault = BoxFuture<'static, Result<(), Error>>;
+
 impl Command {
+    /// Has a call that is about to be made suffer a fault, if it draws one. Once this is ready, the
+    /// call must not ask again.
+    #[inline]
+    pub(super) fn poll_fault(
+        &self,
+        parts: Parts,
+        fault: &mut Option<PendingFault>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        if self.0.experiment.is_on.load(Relaxed) && fault.is_none() {
+            *fault = self.draw_fault(parts);
+        }
+        match fault {
+            Some(fault) => fault.as_mut().poll(cx),
+            None => Poll::Ready(Ok(())),
+        }
+    }
+
+    #[cold]
+    fn draw_fault(&self, parts: Parts) -> Option<PendingFault> {
+        let is_innermost = parts == Parts::GUARDS || self.0.innermost_part.get() == Some(&parts);
+        let fault = is_innermost.then(|| self.0.experiment.draw(self.key()))??;
+        Some(Box::pin(fault.suffer()))
+    }
+
     pub(crate) fn experiment(&self) -> Option<ExperimentSnapshot> {
         lock(&self.0.experiment.current).as_ref()?.snapshot()
     }

@@ -12,7 +12,6 @@ use arc_swap::ArcSwap;
 use super::{
     Catalog, Code, CommandSettings, KeyedSettings,
     experiment::{Experiment, Plan},
-    uninterrupted,
 };
 use crate::{
     call::Terms,
@@ -24,7 +23,7 @@ use crate::{
     request_cache::Cache,
     semaphore::Permits,
     settings::{InvalidSetting, Isolation, Resolved, ResolvedCommand, table},
-    support::{AtomicNanos, Timestamp, sync::lock},
+    support::{AtomicNanos, Nanos, Places, Timestamp, sync::lock},
     thread_pool::ThreadPool,
 };
 
@@ -54,6 +53,8 @@ pub(super) struct Inner {
     pub(super) recorder: Arc<Recorder>,
     pub(super) breaker: CircuitBreaker,
     pub(super) permits: Arc<Permits>,
+    /// Its calls that are running on a pool.
+    pub(super) on_threads: Places,
     pub(super) fallback: Arc<Limits>,
     pub(super) cache: Cache<String>,
     pub(super) cache_enabled: Arc<AtomicBool>,
@@ -85,6 +86,18 @@ pub(super) struct Current {
     pub(super) pool: OnceLock<ThreadPool>,
 }
 
+/// `None` if a call is dropped whenever its caller stops waiting.
+fn reprieve(settings: &Resolved) -> Option<Reprieve> {
+    let on_timeout = settings.get(&table::INTERRUPT_ON_TIMEOUT);
+    let on_cancel = settings.get_assigned(&table::INTERRUPT_ON_CANCEL);
+    let reprieve = Reprieve {
+        outlives_timeout: !on_timeout,
+        outlives_caller: !on_cancel.unwrap_or(on_timeout),
+        limit: settings.get(&table::FINISH_TIMEOUT).into(),
+    };
+    (reprieve.outlives_timeout || reprieve.outlives_caller).then_some(reprieve)
+}
+
 impl Current {
     fn new(key: &Arc<str>, catalog: &Catalog, code: Code) -> Self {
         let ResolvedCommand {
@@ -97,7 +110,7 @@ impl Current {
             false => Plan::of(&code.settings()),
         };
         Self {
-            reprieve: uninterrupted::reprieve(&settings),
+            reprieve: reprieve(&settings),
             plan,
             code,
             settings,
@@ -128,6 +141,7 @@ impl Command {
         let command = Self(Arc::new(Inner {
             breaker: CircuitBreaker::new(key, &current.settings, Arc::downgrade(&catalog.changes)),
             permits: Arc::new(Permits::of_command()),
+            on_threads: Places::default(),
             fallback: Arc::new(Limits::of_command(recorder.clone())),
             cache: Cache::new().bind(cache_enabled.clone(), recorder.clone()),
             cache_enabled,
@@ -269,8 +283,7 @@ impl Command {
 
     /// Whether no call is running, and none ended in the rolling window.
     pub(crate) fn is_idle(&self, now: Timestamp) -> bool {
-        let recorder = &self.0.recorder;
-        recorder.concurrency.current() == 0 && recorder.counts(now).0.calls() == 0
+        self.running() == 0 && self.0.recorder.counts(now).0.calls() == 0
     }
 
     /// How many permits its calls and its fallbacks hold.
@@ -278,7 +291,15 @@ impl Command {
         self.0.permits.in_use() + self.0.fallback.running()
     }
 
-    /// What its calls finish on, unless they are dropped when nobody waits.
+    pub(crate) const TIMEOUT_KNOB: &Knob = &Knob::Setting(&table::TIMEOUT.property);
+
+    /// `FOREVER` while the timeout is off.
+    #[inline]
+    pub(crate) fn current_timeout(&self) -> Nanos {
+        self.0.timeout.get()
+    }
+
+    /// How long a call may go on after its caller has left. `None` if such calls are dropped.
     pub(super) fn terms(&self) -> Option<Terms> {
         Some(Terms {
             reprieve: self.0.current.load().reprieve?,
@@ -294,7 +315,7 @@ impl Command {
         inner
             .may_finish
             .store(current.reprieve.is_some(), Ordering::Relaxed);
-        inner.recorder.configure(settings);
+        inner.recorder.configure(settings, self.running());
         inner.breaker.configure(settings);
         inner.permits.configure(settings);
         inner.fallback.configure(settings);

@@ -1,12 +1,7 @@
 use tower_layer::{Identity, Layer};
 
-use super::{Boundary, Command, CommandCache, CommandService, LiveTimeout, Metered, note_name};
-use crate::{
-    circuit_breaker::CircuitBreakerService, fallback::FallbackLayer, metrics::Parts,
-    timeout::Timeout,
-};
-
-type Guarded<B> = Metered<CircuitBreakerService<Timeout<B, LiveTimeout>>>;
+use super::{Command, CommandCache, CommandService, note_name};
+use crate::fallback::FallbackLayer;
 
 /// A [`Command`]'s layers in Hystrix's order: cache, fallback, breaker, timeout, bulkhead.
 ///
@@ -46,18 +41,7 @@ impl Command {
 
     #[inline]
     pub(crate) fn service<S: Clone>(&self, inner: S) -> CommandService<S> {
-        let inner = self.guard(inner, |inner| self.bulkhead(inner));
-        CommandService { inner }
-    }
-
-    pub(super) fn guard<S, B: Clone>(
-        &self,
-        inner: S,
-        bulkhead: impl FnOnce(Boundary<S>) -> B,
-    ) -> Guarded<B> {
-        self.around(Parts::GUARDS, inner, |inner| {
-            self.breaker(self.timeout(bulkhead(inner)))
-        })
+        CommandService::new(inner, self.clone())
     }
 }
 

@@ -1,134 +1,117 @@
-//! The top of a command's layers, where each call is counted exactly once.
-
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
-
-use pin_project_lite::pin_project;
-use tower::Service;
+//! Counts each of a command's calls exactly once.
 
 use super::Command;
 use crate::{
-    call::Watch,
-    context::{RequestScope, Transfer},
+    call::{Call, End},
+    context::{Counting, RequestScope, Transfer},
     error::Error,
-    judge::{Ending, judge},
     metrics::{Event, LogEntry, Marker, Monitored, Parts, Receipt, Why},
-    support::{Flag, Id, Timestamp, always_ready, watch_for_panic},
+    support::Timestamp,
 };
 
-/// What to show as the cause when a call ends without an error value.
-const PANICKED: &str = "the call panicked";
-const LEFT: &str = "the caller stopped waiting";
-
-/// Counts the calls through a command's layers, unless one of them further out does.
-#[derive(Clone)]
-pub(super) struct Metered<S> {
-    /// One of this crate's services, so always ready.
-    pub(super) inner: S,
-    pub(super) command: Command,
-    pub(super) parts: Parts,
+#[derive(Default)]
+pub(super) struct Meter {
+    log: Option<LogEntry>,
+    /// Another of the command's layers, further out, counts the call.
+    is_counted_outside: bool,
+    has_fallback: bool,
+    has_seen_scope: bool,
 }
 
-impl<S, Req> Service<Req> for Metered<S>
-where
-    S: Service<Req, Error = Error>,
-{
-    type Response = S::Response;
-    type Error = Error;
-    type Future = MeteredFuture<S::Future>;
-
-    always_ready!();
-
+impl Meter {
+    /// Learns what is around the call, and gives the mark for what is inside it. It looks again at
+    /// each poll, because behind a `Buffer` the call began on another task.
     #[inline]
-    fn call(&mut self, request: Req) -> Self::Future {
-        let (recorder, parts) = (self.command.recorder(), self.parts);
-        let before = Marker::before(recorder.id, parts);
-        let is_outermost = !before.has_entered(Parts::GUARDS);
-        let is_in_scope = RequestScope::is_present();
-        // If the timeout is inside, it reads the clock for both layers.
-        let started = (is_in_scope || !parts.overlaps(Parts::TIMEOUT)).then(Timestamp::now);
-        let log = started
-            .filter(|_| is_outermost)
-            .and_then(|now| recorder.log_call(now));
-        let command = is_outermost.then(|| self.command.clone());
-        let _marker = before.enter(parts);
-        Watch::before_call();
-        let record_panic = || {
-            if let Some(command) = &command {
-                let started = started.unwrap_or(Timestamp::NEVER);
-                let now = record(command, started, Event::Failure, log.as_ref());
-                command.explain(now, Event::Failure, PANICKED);
-            }
-        };
-        let call = watch_for_panic!(self.inner.call(request), record_panic());
-        let meter = Meter {
-            command,
-            watch: Watch::after_call(started),
-            log,
-            has_seen_scope: Flag::new(is_in_scope),
-            has_fallback: Flag::new(before.has_entered(Parts::FALLBACK)),
-        };
-        MeteredFuture {
-            call,
-            meter,
-            command: recorder.id,
-            parts,
+    pub(super) fn mark(&mut self, command: &Command, parts: Parts, call: &mut Call) -> Counting {
+        let (recorder, started) = (command.recorder(), call.started());
+        let outside = Marker::before(recorder.id, parts);
+        self.has_fallback |= outside.has_entered(Parts::FALLBACK);
+        self.is_counted_outside |= outside.has_entered(Parts::GUARDS);
+        if RequestScope::is_present() && !self.has_seen_scope && !self.is_counted_outside {
+            self.has_seen_scope = true;
+            self.log = recorder.log_call(started);
+        }
+        match parts {
+            // Below all of a command's layers, any call to it is a new one.
+            Parts::GUARDS => Counting::NOBODY,
+            _ => outside.with(parts),
         }
     }
-}
 
-pin_project! {
-    /// The future of a [`Metered`] service.
-    pub(super) struct MeteredFuture<F> {
-        #[pin]
-        call: F,
-        meter: Meter,
-        command: Id,
-        parts: Parts,
+    /// Nothing tells beforehand whether a call will answer with a stream, and a call that has run
+    /// cannot be refused. So all calls are refused while too many streams are open.
+    #[inline]
+    pub(super) fn check_open_streams(&self, command: &Command) -> Result<(), Error> {
+        match self.is_counted_outside {
+            true => Ok(()),
+            false => command.recorder().check_open_streams(),
+        }
     }
-}
-
-impl<F, T> Future for MeteredFuture<F>
-where
-    F: Future<Output = Result<T, Error>>,
-{
-    type Output = Result<T, Error>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let (meter, before) = (this.meter, Marker::before(*this.command, *this.parts));
-        meter.watch.before_poll();
-        meter.catch_up(before);
-        let marker = before.enter(*this.parts);
-        let mut progress = watch_for_panic!(this.call.poll(cx), meter.record_panic());
-        drop(marker);
-        meter.watch.after_poll();
-        match &mut progress {
-            Poll::Ready(Ok(_)) => meter.record_success()?,
-            Poll::Ready(Err(error)) => error.replace_with(|error| meter.record_error(error)),
-            Poll::Pending => {}
+    pub(super) fn settle(&mut self, command: &Command, call: &mut Call, end: &mut End) {
+        if self.is_counted_outside {
+            return;
         }
-        progress
+        let (now, started) = (call.ended(), call.started());
+        if !end.is_success() {
+            self.count_other_end(command, started, now, end);
+        } else if let Some(stream) = call.report.stream() {
+            self.follow_stream(command, started, now, stream);
+        } else {
+            self.count(command, started, now, Event::Success);
+        }
     }
-}
 
-/// Counts a call that ends now, and gives that time.
-#[inline]
-fn record(
-    command: &Command,
-    started: Timestamp,
-    event: Event,
-    log: Option<&LogEntry>,
-) -> Timestamp {
-    let now = Timestamp::now();
-    command.before_counting(now);
-    command
-        .recorder()
-        .record_end(started.min(now), now, event, log);
-    now
+    #[inline]
+    fn count(&self, command: &Command, started: Timestamp, now: Timestamp, event: Event) {
+        command.before_counting(now);
+        command.recorder().record_time(started, now, event);
+        command.recorder().record(now, event, self.log.as_ref());
+    }
+
+    fn count_other_end(
+        &mut self,
+        command: &Command,
+        started: Timestamp,
+        now: Timestamp,
+        end: &mut End,
+    ) {
+        // The command's breaker may be a layer further in, and has then judged the call.
+        let judged = end.error.as_ref().and_then(Error::verdict);
+        let event = Event::of(judged.unwrap_or(end.verdict));
+        self.count(command, started, now, event);
+        let why = match &end.error {
+            Some(error) => Why::Error(error),
+            None if end.is_panic() => Why::Words("the call panicked"),
+            None => Why::Words("the caller stopped waiting"),
+        };
+        command.explain(now, event, why);
+        let (recorder, log) = (&command.0.recorder, self.log.take());
+        end.edit_error(|error| Receipt::attach(error, recorder.clone(), log, self.has_fallback));
+    }
+
+    /// A stream's latency ends here, and its outcome is known when the stream ends.
+    #[cold]
+    fn follow_stream(
+        &mut self,
+        command: &Command,
+        started: Timestamp,
+        now: Timestamp,
+        stream: &Transfer,
+    ) {
+        let place = command.recorder().open_streams.take(usize::MAX);
+        command.recorder().record_time(started, now, Event::Success);
+        // The command is held until then, so that a keyed layer does not take it for idle.
+        let (command, log) = (command.clone(), self.log.take());
+        stream.on_stream_end(move |verdict| {
+            drop(place);
+            let (now, event) = (Timestamp::now(), Event::of(verdict));
+            command.before_counting(now);
+            command.recorder().record(now, event, log.as_ref());
+            command.explain(now, event, cause_of_stream_end(event));
+        });
+    }
 }
 
 fn cause_of_stream_end(event: Event) -> &'static str {
@@ -138,124 +121,5 @@ fn cause_of_stream_end(event: Event) -> &'static str {
         Event::Cancelled => "the caller stopped reading the response stream",
         Event::BadRequest => "the response stream ended by the caller's fault",
         _ => "the response stream broke off, or ended in an error",
-    }
-}
-
-/// Counts one call as it ends, which a drop does too.
-struct Meter {
-    /// `None` once the call is counted, or if a layer further out counts it.
-    command: Option<Command>,
-    watch: Watch,
-    log: Option<LogEntry>,
-    has_seen_scope: Flag,
-    has_fallback: Flag,
-}
-
-impl Meter {
-    /// Behind a `Buffer`, `call` ran on another task and saw nothing of its caller.
-    #[inline]
-    fn catch_up(&mut self, before: Marker) {
-        if before.has_entered(Parts::FALLBACK) {
-            self.has_fallback.set();
-        }
-        if before.has_entered(Parts::GUARDS) {
-            self.command = None;
-        }
-        if let Some(command) = &self.command
-            && !self.has_seen_scope.get()
-            && RequestScope::is_present()
-        {
-            self.has_seen_scope.set();
-            self.log = command.recorder().log_call(self.watch.started);
-        }
-    }
-
-    fn record_with_cause<'a>(&self, command: &Command, event: Event, cause: impl Into<Why<'a>>) {
-        let now = record(command, self.watch.started, event, self.log.as_ref());
-        command.explain(now, event, cause);
-    }
-
-    #[inline]
-    fn record_success(&mut self) -> Result<(), Error> {
-        if let Some(stream) = self.watch.report.stream() {
-            return self.follow_stream(&stream.clone());
-        }
-        if let Some(command) = self.command.take() {
-            record(
-                &command,
-                self.watch.started,
-                Event::Success,
-                self.log.as_ref(),
-            );
-        }
-        Ok(())
-    }
-
-    /// A stream's latency ends here, and its outcome is known when the stream ends.
-    #[cold]
-    fn follow_stream(&mut self, stream: &Transfer) -> Result<(), Error> {
-        // Held until the stream ends, so that a keyed layer does not take the command for idle.
-        let Some(command) = self.command.clone() else {
-            return Ok(());
-        };
-        let recorder = command.recorder();
-        let place = recorder
-            .open_stream()
-            .map_err(|refusal| self.record_error(refusal))?;
-        recorder.record_time(self.watch.started, Timestamp::now(), Event::Success);
-        self.command = None;
-        let log = self.log.take();
-        stream.on_stream_end(move |verdict| {
-            drop(place);
-            let (now, event) = (Timestamp::now(), Event::of(verdict));
-            command.before_counting(now);
-            command.recorder().record(now, event, log.as_ref());
-            command.explain(now, event, cause_of_stream_end(event));
-        });
-        Ok(())
-    }
-
-    #[cold]
-    fn record_error(&mut self, error: Error) -> Error {
-        let Some(command) = self.command.take() else {
-            return error;
-        };
-        let verdict = error.verdict().unwrap_or_else(|| {
-            let history = command.circuit_breaker().history();
-            error.judge(self.watch.timing(Timestamp::now()), Some(history))
-        });
-        self.record_with_cause(&command, Event::of(verdict), &error);
-        Receipt::attach(
-            error,
-            command.0.recorder.clone(),
-            self.log.take(),
-            self.has_fallback.get(),
-        )
-    }
-
-    #[cold]
-    fn record_panic(&mut self) {
-        if let Some(command) = self.command.take() {
-            self.record_with_cause(&command, Event::Failure, PANICKED);
-        }
-    }
-
-    #[cold]
-    fn record_drop(&self, command: &Command) {
-        let (timing, history) = (
-            self.watch.timing(Timestamp::now()),
-            command.circuit_breaker().history(),
-        );
-        let event = Event::of(judge(Ending::CallerLeft, timing, Some(history)));
-        self.record_with_cause(command, event, LEFT);
-    }
-}
-
-impl Drop for Meter {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(command) = &self.command {
-            self.record_drop(command);
-        }
     }
 }

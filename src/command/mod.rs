@@ -5,10 +5,9 @@
 //! call as a [`Run`].
 
 mod bind;
-mod boundary;
-mod bulkhead;
 mod catalog;
 mod experiment;
+mod guard;
 mod handle;
 mod layer;
 mod meter;
@@ -18,33 +17,27 @@ mod ranking;
 #[cfg(feature = "retry")]
 mod retry;
 mod run;
+mod running;
 mod service;
 mod settings;
 mod snapshot;
-mod uninterrupted;
+mod start;
 mod unstarted;
 
 pub use bind::{Bind, CommandCache};
-use boundary::Boundary;
-use bulkhead::{Bulkhead, BulkheadFuture};
 pub(crate) use catalog::Catalog;
 pub use experiment::ExperimentSnapshot;
 pub use handle::Command;
 pub use layer::CommandLayer;
-use meter::{Metered, MeteredFuture};
 #[cfg(feature = "http")]
 pub(crate) use names::collect_names;
 pub(crate) use names::note_name;
-use parts::LiveTimeout;
 pub use parts::{CommandBreakerLayer, CommandBulkheadLayer, CommandTimeoutLayer};
 pub(crate) use ranking::Ranking;
 #[cfg(feature = "retry")]
 pub use retry::{Idempotence, IdempotentMethods, RetryPolicy};
 pub use run::{Borrowed, Owned, Run};
-pub use service::{
-    CommandBreaker, CommandBreakerFuture, CommandBulkhead, CommandBulkheadFuture, CommandFuture,
-    CommandService, CommandTimeout, CommandTimeoutFuture,
-};
+pub use service::{CommandBreaker, CommandBulkhead, CommandFuture, CommandService, CommandTimeout};
 pub use settings::CommandSettings;
 pub(crate) use settings::{Code, KeyedSettings};
 pub use snapshot::{BulkheadSnapshot, CommandSnapshot};

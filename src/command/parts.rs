@@ -3,18 +3,9 @@
 use tower_layer::Layer;
 
 use super::{
-    Bind, Boundary, Bulkhead, Command, CommandBreaker, CommandBulkhead, CommandCache,
-    CommandTimeout, Metered, note_name,
+    Bind, Command, CommandBreaker, CommandBulkhead, CommandCache, CommandTimeout, note_name,
 };
-use crate::{
-    circuit_breaker::{CircuitBreakerLayer, CircuitBreakerService},
-    error::Knob,
-    fallback::FallbackLayer,
-    metrics::Parts,
-    settings::table,
-    support::Nanos,
-    timeout::{ChooseTimeout, Timeout},
-};
+use crate::fallback::FallbackLayer;
 
 /// Single layers that follow the command's live settings and feed its metrics.
 ///
@@ -62,46 +53,6 @@ impl Command {
     }
 }
 
-impl Command {
-    /// Puts `guard`'s layers between the command's meter and its boundary.
-    pub(super) fn around<S, G>(
-        &self,
-        parts: Parts,
-        inner: S,
-        guard: impl FnOnce(Boundary<S>) -> G,
-    ) -> Metered<G> {
-        let inner = guard(Boundary::new(inner, self.clone(), parts));
-        Metered {
-            inner,
-            command: self.clone(),
-            parts,
-        }
-    }
-
-    pub(crate) const TIMEOUT_KNOB: &Knob = &Knob::Setting(&table::TIMEOUT.property);
-
-    /// `FOREVER` while the timeout is off.
-    #[inline]
-    pub(crate) fn current_timeout(&self) -> Nanos {
-        self.0.timeout.get()
-    }
-
-    pub(super) fn breaker<S: Clone>(&self, inner: S) -> CircuitBreakerService<S> {
-        CircuitBreakerLayer::new(self.0.breaker.clone()).layer(inner)
-    }
-
-    pub(super) fn timeout<S>(&self, inner: S) -> Timeout<S, LiveTimeout> {
-        Timeout::new(inner, LiveTimeout(self.clone()))
-    }
-
-    pub(super) fn bulkhead<S>(&self, inner: S) -> Bulkhead<S> {
-        Bulkhead {
-            inner,
-            command: self.clone(),
-        }
-    }
-}
-
 /// The layer of [`Command::circuit_breaker_layer`].
 #[derive(Clone, Debug)]
 pub struct CommandBreakerLayer(Command);
@@ -111,10 +62,7 @@ impl<S: Clone> Layer<S> for CommandBreakerLayer {
 
     fn layer(&self, inner: S) -> Self::Service {
         note_name(self.0.key());
-        let inner = self
-            .0
-            .around(Parts::BREAKER, inner, |inner| self.0.breaker(inner));
-        CommandBreaker { inner }
+        CommandBreaker::new(inner, self.0.clone())
     }
 }
 
@@ -127,10 +75,7 @@ impl<S: Clone> Layer<S> for CommandTimeoutLayer {
 
     fn layer(&self, inner: S) -> Self::Service {
         note_name(self.0.key());
-        let inner = self
-            .0
-            .around(Parts::TIMEOUT, inner, |inner| self.0.timeout(inner));
-        CommandTimeout { inner }
+        CommandTimeout::new(inner, self.0.clone())
     }
 }
 
@@ -143,22 +88,6 @@ impl<S: Clone> Layer<S> for CommandBulkheadLayer {
 
     fn layer(&self, inner: S) -> Self::Service {
         note_name(self.0.key());
-        let inner = self
-            .0
-            .around(Parts::BULKHEAD, inner, |inner| self.0.bulkhead(inner));
-        CommandBulkhead { inner }
-    }
-}
-
-/// A timeout that a command's settings give as each call begins.
-#[derive(Clone)]
-pub(super) struct LiveTimeout(Command);
-
-impl<Req> ChooseTimeout<Req> for LiveTimeout {
-    const KNOB: &'static Knob = Command::TIMEOUT_KNOB;
-
-    #[inline]
-    fn choose(&self, _: &Req) -> Nanos {
-        self.0.current_timeout()
+        CommandBulkhead::new(inner, self.0.clone())
     }
 }

@@ -5,25 +5,22 @@ use std::{
     future::ready,
     marker::PhantomData,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
-use futures_util::TryFutureExt;
+use futures_util::{TryFutureExt, future::lazy};
 use pin_project_lite::pin_project;
-use tower::{BoxError, Service, service_fn};
-use tower_layer::Layer;
+use tower::BoxError;
 
 use super::{
     Command,
-    unstarted::{Lazy, Rule, Unstarted},
+    unstarted::{Blocking, RunCall, Unstarted, Work},
 };
 use crate::{
-    context::Reprieve,
     error::{Error, IntoSource},
-    fallback::WithFallback,
-    semaphore::SemaphoreBulkheadLayer,
+    fallback::{Limits, WithFallback},
     settings::table,
-    thread_pool::ThreadPoolBulkheadLayer,
 };
 
 impl Command {
@@ -39,8 +36,7 @@ impl Command {
         T: Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        let mut service = self.service(Await);
-        self.begin_when_polled(move |rule| service.call(flatten_error(future, rule)))
+        self.prepare::<_, T, E, Owned, _>(future)
     }
 
     /// Guards a closure that blocks, always on the command's pool.
@@ -63,14 +59,7 @@ impl Command {
         T: Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        let pool = ThreadPoolBulkheadLayer::new(self.pool());
-        let reprieve = self.0.current.load().reprieve;
-        let inner = service_fn(move |(work, rule): (F, Rule<E>)| {
-            let _reprieve = reprieve.map(Reprieve::enter);
-            ready(work().map_err(|error| rule.apply(error)))
-        });
-        let mut service = self.guard(inner, |inner| pool.layer(inner));
-        self.begin_when_polled(move |rule| service.call((work, rule)))
+        self.prepare::<_, T, E, Blocking, _>(lazy(|_| work()))
     }
 
     /// Guards a future that borrows or is not `Send`, always under the command's semaphore. It
@@ -92,47 +81,16 @@ impl Command {
         F: Future<Output = Result<T, E>>,
         E: Into<BoxError> + 'static,
     {
-        let semaphore = SemaphoreBulkheadLayer::of(self.0.permits.clone());
-        let mut service = self.guard(Await, |inner| semaphore.layer(inner));
-        self.begin_when_polled(move |rule| service.call(flatten_error(future, rule)))
+        self.prepare::<_, T, E, Borrowed, _>(future)
     }
 
-    /// A command's layers are always ready, so `start` can call them at once.
-    fn begin_when_polled<S, F, E, O>(&self, start: S) -> Run<Lazy<S, F, E>, O>
-    where
-        S: FnOnce(Rule<E>) -> F,
-    {
+    #[inline]
+    fn prepare<F, T, E, How, O>(&self, future: F) -> Run<RunCall<Work<F, E>, T, How>, O> {
         Run {
-            call: Lazy::new(start),
-            command: self.clone(),
+            call: RunCall::new(self, future),
+            command_of: |call| call.command().cloned(),
             ownership: PhantomData,
         }
-    }
-}
-
-/// Hides the error's type. Otherwise the compiler cannot prove a call `Send` if that type has a
-/// lifetime, as `BoxError` does.
-fn flatten_error<F, T, E>(future: F, rule: Rule<E>) -> impl Future<Output = Result<T, Error>>
-where
-    F: Future<Output = Result<T, E>>,
-    E: Into<BoxError> + 'static,
-{
-    future.map_err(|error| rule.apply(error))
-}
-
-/// Answers with the future that it is given.
-#[derive(Clone)]
-struct Await;
-
-impl<F: Future<Output = Result<T, Error>>, T> Service<F> for Await {
-    type Response = T;
-    type Error = Error;
-    type Future = F;
-
-    crate::support::always_ready!();
-
-    fn call(&mut self, future: F) -> F {
-        future
     }
 }
 
@@ -143,7 +101,8 @@ pin_project! {
     pub struct Run<F, O = Owned> {
         #[pin]
         call: F,
-        command: Command,
+        // The call holds the command, and a second handle would cost each call two atomic writes.
+        command_of: fn(&F) -> Option<Command>,
         ownership: PhantomData<O>,
     }
 }
@@ -181,12 +140,15 @@ where
     /// ```
     pub fn bad_request_if<Shape>(
         mut self,
-        matches: fn(&F::Error) -> bool,
+        matches: impl FnOnce(&F::Error) -> bool + Send + 'static,
     ) -> Run<impl Future<Output = Result<T, Error>>, O>
     where
         F: Unstarted<Error: IntoSource<Shape>>,
     {
-        self.call.set_rule(Rule::bad_request_if(matches));
+        self.call.set_rule(Box::new(|error| match matches(&error) {
+            true => Ok(Error::callers_own(error.into_source())),
+            false => Err(error),
+        }));
         self
     }
 
@@ -237,10 +199,10 @@ where
         G: FnOnce(Error) -> Fut,
         Fut: Future<Output = Result<T, BoxError>>,
     {
-        let Self { call, command, .. } = self;
+        let command = self.command();
         Run {
-            call: WithFallback::new(call, command.0.fallback.clone(), is_async, answer),
-            command,
+            call: WithFallback::new(self.call, FallbacksOf(command), is_async, answer),
+            command_of: |call| Some(call.limits().0.clone()),
             ownership: PhantomData,
         }
     }
@@ -258,7 +220,7 @@ where
         key: K,
     ) -> impl Future<Output = Result<T, Error>> + Send + use<F, T, K> {
         // Boxed, or each async function on the way would hold it twice.
-        let (call, command, key) = (Box::pin(self.call), self.command, key.to_string());
+        let (command, call, key) = (self.command(), Box::pin(self.call), key.to_string());
         async move { command.0.cache.share(None, key, call).await }
     }
 }
@@ -274,12 +236,27 @@ where
         self,
         key: K,
     ) -> impl Future<Output = Result<T, Error>> + use<F, T, K> {
-        let (call, command, key) = (Box::pin(self.call), self.command, key.to_string());
+        let (command, call, key) = (self.command(), Box::pin(self.call), key.to_string());
         let settings = &command.0.current.load_full().settings;
         let longest = settings
             .get(&table::TIMEOUT)
             .saturating_add(settings.get(&table::FALLBACK_TIMEOUT));
         async move { command.0.cache.share_borrowed(key, longest, call).await }
+    }
+}
+
+impl<F, O> Run<F, O> {
+    fn command(&self) -> Command {
+        (self.command_of)(&self.call).expect("a call that has been polled is pinned")
+    }
+}
+
+/// A command, as the holder of its fallbacks' limits.
+struct FallbacksOf(Command);
+
+impl AsRef<Arc<Limits>> for FallbacksOf {
+    fn as_ref(&self) -> &Arc<Limits> {
+        &self.0.0.fallback
     }
 }
 
@@ -294,7 +271,7 @@ impl<F: Future, O> Future for Run<F, O> {
 impl<F, O> fmt::Debug for Run<F, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Run")
-            .field("command", &self.command)
+            .field("command", &(self.command_of)(&self.call))
             .finish_non_exhaustive()
     }
 }

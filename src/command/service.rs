@@ -1,118 +1,113 @@
-//! The services that a command's layers make. Each hides the private types that it is built from.
+//! The services that a command's layers make.
 
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
-
-use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::{Boundary, Bulkhead, BulkheadFuture, LiveTimeout, Metered, MeteredFuture};
+use super::{Command, start::CommandCall};
 use crate::{
-    circuit_breaker::{CircuitBreakerFuture, CircuitBreakerService},
+    call::Dispatch,
     error::Error,
-    support::{always_ready, debug_fields, opaque_debug, wraps_service},
-    timeout::{Timeout, TimeoutFuture},
+    metrics::Parts,
+    support::{always_ready, debug_fields, opaque_future, wraps_service},
 };
 
-/// Defines a public service around `Metered<$stack>`, and its future. `$field` leads to the user's
-/// service, and `$bounds` are what the stack asks of it besides an error that can be boxed.
+/// Defines the service of a command's `$parts`. It starts calls with the function `$start`, whose
+/// `$bounds` it repeats.
 macro_rules! command_service {
-    (
-        $(#[$doc:meta])*
-        $service:ident($stack:ty) at $($field:ident).+,
-        $future:ident($call:ty),
-        where $($bounds:tt)+
-    ) => {
+    ($(#[$doc:meta])* $service:ident($parts:expr), $start:ident $(where $($bounds:tt)+)?) => {
         $(#[$doc])*
         #[derive(Clone)]
         pub struct $service<S> {
-            pub(super) inner: Metered<$stack>,
+            inner: S,
+            command: Command,
         }
 
-        wraps_service!($service<S>, $($field).+);
-        debug_fields!($service<S: Debug>, |this| {
-            command: this.inner.command,
-            inner: this.get_ref(),
-        });
+        wraps_service!($service<S>, inner);
+        debug_fields!($service<S: Debug>, |this| { command: this.command, inner: this.inner });
+
+        impl<S> $service<S> {
+            #[inline]
+            pub(crate) fn new(inner: S, command: Command) -> Self {
+                // A stack is built from the inside out.
+                if $parts != Parts::GUARDS {
+                    command.0.innermost_part.get_or_init(|| $parts);
+                }
+                Self { inner, command }
+            }
+        }
 
         impl<S, Req> Service<Req> for $service<S>
         where
-            S: Service<Req>,
-            S::Error: Into<BoxError>,
-            $($bounds)+
+            S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+            $($($bounds)+)?
         {
             type Response = S::Response;
             type Error = Error;
-            type Future = $future<S, Req>;
+            type Future = CommandFuture<S, Req>;
 
             always_ready!();
 
             #[inline]
             fn call(&mut self, request: Req) -> Self::Future {
-                $future { call: self.inner.call(request) }
-            }
-        }
-
-        pin_project! {
-            #[doc = concat!("The future of a [`", stringify!($service), "`].")]
-            pub struct $future<S, Req>
-            where
-                S: Service<Req>,
-                S::Error: Into<BoxError>,
-                $($bounds)+
-            {
-                #[pin]
-                call: MeteredFuture<$call>,
-            }
-        }
-
-        opaque_debug!($future<S, Req> where S: Service<Req>, S::Error: Into<BoxError>, $($bounds)+);
-
-        impl<S, Req> Future for $future<S, Req>
-        where
-            S: Service<Req>,
-            S::Error: Into<BoxError>,
-            $($bounds)+
-        {
-            type Output = Result<S::Response, Error>;
-
-            #[inline]
-            fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-                self.project().call.poll(cx)
+                CommandFuture { inner: $start(self.command.clone(), $parts, &mut self.inner, request) }
             }
         }
     };
 }
 
-type TimedBulkhead<S> = Timeout<Bulkhead<Boundary<S>>, LiveTimeout>;
-
-// `pin_project!` takes one bound at a time.
 command_service! {
-    /// A command's breaker, timeout and bulkhead around `S`, from [`Command::layer`](crate::Command::layer).
-    CommandService(CircuitBreakerService<TimedBulkhead<S>>) at inner.inner.inner.inner.inner.inner,
-    CommandFuture(CircuitBreakerFuture<TimedBulkhead<S>, Req>),
-    where S: Clone, S: Send, S: 'static, S::Response: Send, S::Future: Send, Req: Send, Req: 'static,
+    /// A command's breaker, timeout and bulkhead around `S`, from [`Command::layer`].
+    CommandService(Parts::GUARDS), start_anywhere
+    where S: Send + 'static, S::Response: Send, S::Future: Send, Req: Send + 'static
 }
 
 command_service! {
-    /// The service that [`CommandBreakerLayer`](super::CommandBreakerLayer) makes.
-    CommandBreaker(CircuitBreakerService<Boundary<S>>) at inner.inner.inner.inner,
-    CommandBreakerFuture(CircuitBreakerFuture<Boundary<S>, Req>),
-    where S: Clone, S::Error: 'static,
+    /// The service that [`Command::circuit_breaker_layer`] makes.
+    CommandBreaker(Parts::BREAKER), start_here
 }
 
 command_service! {
-    /// The service that [`CommandTimeoutLayer`](super::CommandTimeoutLayer) makes.
-    CommandTimeout(Timeout<Boundary<S>, LiveTimeout>) at inner.inner.inner.inner,
-    CommandTimeoutFuture(TimeoutFuture<Boundary<S>, Req>),
-    where S: Clone, S::Error: 'static,
+    /// The service that [`Command::timeout_layer`] makes.
+    CommandTimeout(Parts::TIMEOUT), start_here
 }
 
 command_service! {
-    /// The service that [`CommandBulkheadLayer`](super::CommandBulkheadLayer) makes.
-    CommandBulkhead(Bulkhead<Boundary<S>>) at inner.inner.inner.inner,
-    CommandBulkheadFuture(BulkheadFuture<Boundary<S>, Req>),
-    where S: Clone, S: Send, S: 'static, S::Response: Send, S::Future: Send, Req: Send, Req: 'static,
+    /// The service that [`Command::bulkhead_layer`] makes.
+    CommandBulkhead(Parts::BULKHEAD), start_anywhere
+    where S: Send + 'static, S::Response: Send, S::Future: Send, Req: Send + 'static
+}
+
+opaque_future! {
+    /// The future of a command's services.
+    #[project(!Unpin)]
+    pub struct CommandFuture<S, Req>(CommandCall<Dispatch<S, Req>, S::Response>);
+}
+
+#[inline]
+fn start_here<S, Req>(
+    command: Command,
+    parts: Parts,
+    service: &mut S,
+    request: Req,
+) -> CommandCall<Dispatch<S, Req>, S::Response>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+{
+    command.start(parts, |when| Dispatch::on(when, service, request))
+}
+
+#[inline]
+fn start_anywhere<S, Req>(
+    command: Command,
+    parts: Parts,
+    service: &mut S,
+    request: Req,
+) -> CommandCall<Dispatch<S, Req>, S::Response>
+where
+    S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+    Req: Send + 'static,
+{
+    match command.apart() {
+        None => start_here(command, parts, service, request),
+        Some(apart) => command.start_apart(parts, apart, service.clone(), request),
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Command, ExperimentSnapshot, experiment::IGNORED_EXPERIMENT};
 use crate::{
+    call::Guard,
     circuit_breaker::{ChangeCause, CircuitSnapshot, CircuitState},
     context::Priority,
     judge::overdue_beside,
@@ -138,8 +139,8 @@ impl Command {
             rolling,
             total,
             latency: inner.recorder.latencies(now),
-            running: inner.recorder.concurrency.current(),
-            peak_running: inner.recorder.concurrency.rolling_peak(now),
+            running: self.running(),
+            peak_running: inner.recorder.peak.read(now, self.running()),
             permits_in_use: inner.permits.in_use(),
             permit_limit: inner.permits.limit(),
             is_limit_adaptive: current.settings.get(&table::ADAPTIVE_ENABLED)
@@ -177,7 +178,7 @@ impl Command {
         BulkheadSnapshot {
             pool: None,
             in_use: permits.in_use(),
-            peak: self.recorder().concurrency.rolling_peak(now),
+            peak: self.recorder().peak.read(now, self.running()),
             limit: (!holds_nothing_back).then_some(limit),
         }
     }
@@ -211,13 +212,13 @@ impl Monitored for Command {
     }
 
     fn admitted(&self) -> u64 {
-        self.recorder().departed() + self.recorder().concurrency.current() as u64
+        self.recorder().departed() + self.running() as u64
     }
 
     fn hanging(&self, now: Timestamp) -> u64 {
         let recorder = self.recorder();
-        let running = recorder.concurrency.current() as u64;
-        let silence = recorder.concurrency.silence(now);
+        let running = self.running() as u64;
+        let silence = self.silence(now);
         if silence >= Some(SOONEST_HUNG) && weigh_silence(self, now) == Silence::Hung {
             return running;
         }
@@ -264,14 +265,19 @@ fn circuit_facts(circuit: &CircuitSnapshot) -> Circuit {
 
 fn overdue_after(command: &Command) -> Nanos {
     let timeout = command.current_timeout();
-    match command.0.breaker.history().slowest_success {
+    match command
+        .0
+        .breaker
+        .history()
+        .and_then(|it| it.slowest_success)
+    {
         Some(slowest) => overdue_beside(slowest),
         None => timeout.finite().unwrap_or(HUNG_FROM_THE_START),
     }
 }
 
 fn weigh_silence(command: &Command, now: Timestamp) -> Silence {
-    let Some(length) = command.recorder().concurrency.silence(now) else {
+    let Some(length) = command.silence(now) else {
         return Silence::Usual;
     };
     let timeout = command.current_timeout();

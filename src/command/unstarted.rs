@@ -1,56 +1,26 @@
-//! A call of [`Command::run`](super::Command::run) before its first poll, when it can still be told
+//! The call of a [`Run`](super::Run), which begins at its first poll. Until then it can be told
 //! which errors are the caller's fault.
 
 use std::{
+    convert::identity,
+    future::ready,
+    marker::PhantomData,
     pin::Pin,
     task::{Context, Poll},
 };
 
+use futures_util::FutureExt;
 use pin_project_lite::pin_project;
-use tower::BoxError;
+use tower::{BoxError, service_fn};
 
-use crate::{
-    error::{Error, IntoSource},
-    support::opaque_debug,
+use super::{
+    Borrowed, Command, Owned,
+    start::{Apart, CommandCall},
 };
+use crate::{error::Error, metrics::Parts};
 
-/// Turns a call's own error into ours. It holds function pointers, so that the call's type is fixed
-/// before the rule is known.
-#[allow(
-    unnameable_types,
-    unreachable_pub,
-    reason = "named only by a sealed trait"
-)]
-pub struct Rule<E>(Option<BadRequests<E>>);
-
-opaque_debug!(Rule<E>);
-
-struct BadRequests<E> {
-    matches: fn(&E) -> bool,
-    keep: fn(E) -> Error,
-}
-
-impl<E> Rule<E> {
-    const ALL_FAILURES: Self = Self(None);
-
-    pub(super) fn bad_request_if<Shape>(matches: fn(&E) -> bool) -> Self
-    where
-        E: IntoSource<Shape>,
-    {
-        let keep = |error: E| Error::callers_own(error.into_source());
-        Self(Some(BadRequests { matches, keep }))
-    }
-
-    pub(super) fn apply(self, error: E) -> Error
-    where
-        E: Into<BoxError> + 'static,
-    {
-        match self.0 {
-            Some(BadRequests { matches, keep }) if matches(&error) => keep(error),
-            _ => Error::flatten(error),
-        }
-    }
-}
+/// Makes a bad request of an error, or gives it back.
+type Rule<E> = Box<dyn FnOnce(E) -> Result<Error, E> + Send>;
 
 /// A call that has not begun, and so can be given a
 /// [`bad_request_if`](super::Run::bad_request_if).
@@ -59,7 +29,7 @@ impl<E> Rule<E> {
 #[diagnostic::on_unimplemented(
     message = "`bad_request_if` must come straight after `run`, `run_blocking` or `run_borrowed`"
 )]
-pub trait Unstarted {
+pub trait Unstarted: crate::support::Sealed {
     /// The error of the user's future or closure.
     type Error;
 
@@ -68,50 +38,137 @@ pub trait Unstarted {
 }
 
 pin_project! {
-    /// Runs `start` at its first poll, and is then the future that it gave.
-    #[project = LazyProj]
-    pub(super) enum Lazy<S, F, E> {
-        Idle { start: Option<(S, Rule<E>)> },
-        Running { #[pin] call: F },
+    /// The user's future, whose error of type `E` becomes ours.
+    pub(super) struct Work<F, E> {
+        #[pin]
+        future: F,
+        rule: Option<Rule<E>>,
     }
 }
 
-impl<S: FnOnce(Rule<E>) -> F, F, E> Lazy<S, F, E> {
+impl<F, T, E> Future for Work<F, E>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError> + 'static,
+{
+    type Output = Result<T, Error>;
+
     #[inline]
-    pub(super) fn new(start: S) -> Self {
-        Self::Idle {
-            start: Some((start, Rule::ALL_FAILURES)),
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        this.future
+            .poll(cx)
+            .map_err(|error| match this.rule.take() {
+                Some(rule) => rule(error).unwrap_or_else(Error::flatten),
+                None => Error::flatten(error),
+            })
+    }
+}
+
+/// How one of the `run` methods starts the work `W`.
+pub(super) trait Start<W, T> {
+    fn start(command: Command, work: W) -> CommandCall<W, T>;
+}
+
+impl<W, T> Start<W, T> for Borrowed {
+    #[inline]
+    fn start(command: Command, work: W) -> CommandCall<W, T> {
+        command.start(Parts::GUARDS, |_| work)
+    }
+}
+
+impl<W, T> Start<W, T> for Owned
+where
+    W: Future<Output = Result<T, Error>> + Send + 'static,
+    T: Send + 'static,
+{
+    #[inline]
+    fn start(command: Command, work: W) -> CommandCall<W, T> {
+        match command.apart() {
+            None => Borrowed::start(command, work),
+            // Boxed first, so that the code for pools is not compiled again for each future.
+            Some(apart) => {
+                command.start_apart(Parts::GUARDS, apart, service_fn(identity), work.boxed())
+            }
         }
     }
 }
 
-impl<S, F, E> Unstarted for Lazy<S, F, E> {
+/// Marks work that blocks in its first poll, and is then ready.
+pub(super) enum Blocking {}
+
+impl<W, T> Start<W, T> for Blocking
+where
+    W: Future<Output = Result<T, Error>> + Send + 'static,
+    T: Send + 'static,
+{
+    fn start(command: Command, work: W) -> CommandCall<W, T> {
+        // A pool runs `Service::call` outside the runtime, where blocking is allowed.
+        let block = |work: W| ready(work.now_or_never().expect("a closure is never pending"));
+        command.start_apart(Parts::GUARDS, Apart::OnPool, service_fn(block), work)
+    }
+}
+
+pin_project! {
+    // The work's type is named once, so that nested calls' types grow only in step with their depth.
+    #[project = RunCallProj]
+    #[project(!Unpin)]
+    pub(super) enum RunCall<W, T, How> {
+        Idle { parts: Option<(Command, W)>, how: PhantomData<How> },
+        Running { #[pin] call: CommandCall<W, T> },
+    }
+}
+
+impl<F, E, T, How> RunCall<Work<F, E>, T, How> {
+    #[inline]
+    pub(super) fn new(command: &Command, future: F) -> Self {
+        Self::Idle {
+            parts: Some((command.clone(), Work { future, rule: None })),
+            how: PhantomData,
+        }
+    }
+
+    pub(super) fn command(&self) -> Option<&Command> {
+        match self {
+            Self::Idle { parts, .. } => parts.as_ref().map(|(command, _)| command),
+            Self::Running { .. } => None,
+        }
+    }
+}
+
+impl<W, T, How> crate::support::Sealed for RunCall<W, T, How> {}
+
+impl<F, E, T, How> Unstarted for RunCall<Work<F, E>, T, How> {
     type Error = E;
 
     fn set_rule(&mut self, rule: Rule<E>) {
-        if let Self::Idle { start: Some(start) } = self {
-            start.1 = rule;
+        if let Self::Idle {
+            parts: Some((_, work)),
+            ..
+        } = self
+        {
+            work.rule = Some(rule);
         }
     }
 }
 
-impl<S: FnOnce(Rule<E>) -> F, F: Future, E> Future for Lazy<S, F, E> {
-    type Output = F::Output;
+impl<W, T, How> Future for RunCall<W, T, How>
+where
+    W: Future<Output = Result<T, Error>>,
+    How: Start<W, T>,
+{
+    type Output = Result<T, Error>;
 
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        if let LazyProj::Idle { start } = self.as_mut().project() {
-            let (start, rule) = start.take().expect("polled after completion");
-            self.set(Self::Running { call: start(rule) });
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if let RunCallProj::Idle { parts, .. } = self.as_mut().project() {
+            let (command, work) = parts.take().expect("polled after a panic");
+            let call = How::start(command, work);
+            self.set(Self::Running { call });
         }
-        let LazyProj::Running { call } = self.as_mut().project() else {
-            unreachable!("started above")
-        };
-        let progress = call.poll(cx);
-        if progress.is_ready() {
-            // Whatever the call still holds is freed before a fallback starts.
-            self.set(Self::Idle { start: None });
+        match self.project() {
+            RunCallProj::Running { call } => call.poll(cx),
+            RunCallProj::Idle { .. } => unreachable!("started above"),
         }
-        progress
     }
 }

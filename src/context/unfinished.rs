@@ -23,6 +23,11 @@ impl Unfinished {
         Report::is_waiting().then(|| HANDLES.with(|handles| handles.unfinished.borrow().clone()))?
     }
 
+    /// Keeps the layers further out from hearing of it.
+    pub(crate) fn forget() {
+        let _work = HANDLES.with(|handles| handles.unfinished.take());
+    }
+
     /// Drops `guard` when the work has ended.
     pub(crate) fn hold(&self, guard: impl Send + 'static) {
         lock(&self.0).push(Box::new(guard));

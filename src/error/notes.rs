@@ -3,18 +3,12 @@
 use std::{any::Any, sync::Arc};
 
 use super::{Error, Inner, Reason, kind_of};
-use crate::judge::{Ending, History, Lesson, Timing, Verdict, judge};
+use crate::judge::{Ending, Lesson, Recall, Timing, Verdict, judge};
 
 impl Error {
     pub(super) fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
-    }
-
-    /// Changes an error where it lies, so that the response beside it need not be moved.
-    #[cold]
-    pub(crate) fn replace_with(&mut self, change: impl FnOnce(Self) -> Self) {
-        *self = change(self.clone());
     }
 
     pub(crate) fn reason(&self) -> &Reason {
@@ -57,7 +51,7 @@ impl Error {
     }
 
     /// Asks the judge. `timing` is the asker's, and serves unless a timeout has written its own.
-    pub(crate) fn judge(&self, timing: Timing, history: Option<History>) -> Verdict {
+    pub(crate) fn judge(&self, timing: Timing, history: impl Recall) -> Verdict {
         match self.0.lesson {
             // It has been through a breaker, so it is a nested call's.
             Some(_) => judge(self.ending_further_out(), timing, history),
@@ -65,8 +59,12 @@ impl Error {
         }
     }
 
-    pub(crate) fn with_lesson(self, lesson: Lesson) -> Self {
-        self.edit(|inner| inner.lesson = Some(lesson))
+    /// Writes what the breaker `name` has learned, and names it unless a layer further in has.
+    pub(crate) fn blamed_on(self, name: &Arc<str>, lesson: Lesson) -> Self {
+        self.edit(|inner| {
+            inner.lesson = Some(lesson);
+            inner.command.get_or_insert_with(|| name.clone());
+        })
     }
 
     /// The verdict of the breaker that the call went through.

@@ -14,31 +14,35 @@ use crate::error::Error;
 
 pin_project! {
     /// An async block would hold `call` twice, and nested calls would double in size at each level.
-    pub(crate) struct WithFallback<F, G, Fut> {
+    pub(crate) struct WithFallback<F, L, G, Fut: Future> {
         #[pin]
         call: F,
         answer: Option<G>,
         recovery: Option<Pin<Box<Recovery<Fut>>>>,
         is_async: bool,
         standby: Standby,
-        limits: Arc<Limits>,
+        limits: L,
     }
 }
 
-impl<F, G, Fut> WithFallback<F, G, Fut> {
-    pub(crate) fn new(call: F, limits: Arc<Limits>, is_async: bool, answer: G) -> Self {
+impl<F, L: AsRef<Arc<Limits>>, G, Fut: Future> WithFallback<F, L, G, Fut> {
+    pub(crate) fn new(call: F, limits: L, is_async: bool, answer: G) -> Self {
         Self {
             call,
             answer: Some(answer),
             recovery: None,
             is_async,
-            standby: Standby::new(limits.command()),
+            standby: Standby::new(limits.as_ref().command()),
             limits,
         }
     }
+
+    pub(crate) fn limits(&self) -> &L {
+        &self.limits
+    }
 }
 
-impl<F, G, Fut, T> Future for WithFallback<F, G, Fut>
+impl<F, L: AsRef<Arc<Limits>>, G, Fut, T> Future for WithFallback<F, L, G, Fut>
 where
     F: Future<Output = Result<T, Error>>,
     G: FnOnce(Error) -> Fut,
@@ -51,14 +55,15 @@ where
         let recovery = match this.recovery {
             Some(recovery) => recovery,
             None => {
-                let context = this.standby.enter(this.limits, *this.is_async);
+                let context = this.standby.enter(this.limits.as_ref(), *this.is_async);
                 let error = match ready!(this.call.poll(cx)) {
                     Ok(response) => return Poll::Ready(Ok(response)),
                     Err(error) => error,
                 };
                 drop(context);
                 let answer = this.answer.take().expect("polled after completion");
-                let recovery = Recovery::start(this.limits, error, *this.is_async, answer)?;
+                let recovery =
+                    Recovery::start(this.limits.as_ref(), error, *this.is_async, answer)?;
                 this.recovery.insert(Box::pin(recovery))
             }
         };

@@ -6,13 +6,14 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use futures_util::future::{Either, FutureExt, Map};
 use pin_project_lite::pin_project;
 use tower::BoxError;
 use tracing::Span;
 
 use super::Limits;
 use crate::{
-    call::Timer,
+    call::{Guarded, TimeLimit},
     context::Report,
     error::Error,
     judge::{Ending, ErrorKind},
@@ -20,13 +21,15 @@ use crate::{
     support::{Place, watch_for_panic},
 };
 
+/// A fallback's answer or its own error. It is wrapped in `Ok`, so that the timer leaves a declining
+/// fallback's error as it is.
+type Answer<F> = Map<F, fn(<F as Future>::Output) -> Result<<F as Future>::Output, Error>>;
+
 pin_project! {
-    pub(crate) struct Recovery<F> {
+    pub(crate) struct Recovery<F: Future> {
         #[pin]
-        answer: Option<F>,
-        // Only an async fallback has these two.
-        #[pin]
-        timer: Option<Timer>,
+        answer: Option<Either<Answer<F>, Guarded<TimeLimit, Answer<F>>>>,
+        // Only an async fallback has a time limit and a place.
         place: Option<Place>,
         original: Error,
         limits: Arc<Limits>,
@@ -34,7 +37,7 @@ pin_project! {
     }
 }
 
-impl<F> Recovery<F> {
+impl<F: Future> Recovery<F> {
     /// Starts `answer`, or gives the error to report if it may not run.
     #[cold]
     pub(crate) fn start(
@@ -58,19 +61,27 @@ impl<F> Recovery<F> {
                 return Err(error);
             }
         };
-        let timer = is_async.then(|| Timer::start(limits.timeout(), limits.timeout_knob()));
-        // With no time left, it may still answer at once.
-        let _context = timer.as_ref().map(Timer::before_call);
         let span = fallback_span(&original);
+        let begin = || {
+            span.in_scope(|| answer(original.clone()))
+                .map(Ok as fn(_) -> _)
+        };
+        let limit = || TimeLimit {
+            timeout: limits.timeout(),
+            knob: limits.timeout_knob(),
+            needs_time_to_start: false,
+        };
         let answer = watch_for_panic!(
-            span.in_scope(|| answer(original.clone())),
+            match is_async {
+                true => Either::Right(Guarded::start(limit(), |_| begin())),
+                false => Either::Left(begin()),
+            },
             limits.record(&original, Event::FallbackFailure)
         );
         Ok(Self {
             answer: Some(answer),
             original,
             limits: limits.clone(),
-            timer,
             place,
             span,
         })
@@ -86,27 +97,16 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let (limits, original) = (&**this.limits, &*this.original);
-        let mut poll = |cx: &mut Context<'_>| {
-            let answer = this.answer.as_mut().as_pin_mut();
-            let answer = answer.expect("polled after completion");
-            let progress = this.span.in_scope(|| answer.poll(cx));
-            // What a fallback's own calls wait for is not the failed call's.
-            Report::clear();
-            // Wrapped, so that the timer leaves a declining fallback's error as it is.
-            progress.map(|answer| Ok(answer.map_err(Error::from)))
-        };
+        let answer = this.answer.as_mut().as_pin_mut();
+        let answer = answer.expect("polled after completion");
         let mut on_panic = || {
             *this.place = None;
             limits.record(original, Event::FallbackFailure);
         };
-        let progress = watch_for_panic!(
-            match this.timer.as_pin_mut() {
-                Some(timer) => timer.poll(cx, poll),
-                None => poll(cx),
-            },
-            on_panic()
-        );
-        let answer = ready!(progress).and_then(|answer| answer);
+        let progress = watch_for_panic!(this.span.in_scope(|| answer.poll(cx)), on_panic());
+        // What a fallback's own calls wait for is not the failed call's.
+        Report::clear();
+        let answer = ready!(progress).and_then(|answer| answer.map_err(Error::from));
         this.answer.set(None);
         *this.place = None;
         Poll::Ready(match answer {

@@ -97,11 +97,35 @@ pub(crate) struct History {
     pub(crate) window_has_success: bool,
 }
 
+/// A [`History`], or a closure that fetches one. Fetching takes a lock, and few verdicts need it.
+pub(crate) trait Recall {
+    fn recall(&self) -> Option<History>;
+}
+
+impl Recall for Option<History> {
+    fn recall(&self) -> Option<History> {
+        *self
+    }
+}
+
+impl<F: Fn() -> Option<History>> Recall for F {
+    fn recall(&self) -> Option<History> {
+        self()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Verdict {
     /// What the caller gets: `None` for a response, and for a caller who has left.
     pub(crate) kind: Option<ErrorKind>,
     pub(crate) lesson: Lesson,
+}
+
+impl Verdict {
+    pub(crate) const SUCCESS: Self = Self {
+        kind: None,
+        lesson: Lesson::Success,
+    };
 }
 
 /// What the breaker learns.
@@ -127,10 +151,10 @@ pub(crate) enum Lesson {
 /// Judges one call. With no `history`, no call is overdue. The error's kind never depends on the
 /// history.
 #[inline]
-pub(crate) fn judge(ending: Ending, timing: Timing, history: Option<History>) -> Verdict {
+pub(crate) fn judge(ending: Ending, timing: Timing, history: impl Recall) -> Verdict {
     use ErrorKind::{BadRequest, Failure, ShortCircuited, Timeout};
 
-    let unanswered = || lesson_of_silence(timing, history);
+    let unanswered = || lesson_of_silence(timing, &history);
     let (kind, lesson) = match ending {
         Ending::Success => (None, Lesson::Success),
         Ending::BadRequest | Ending::UploadFailed => (Some(BadRequest), Lesson::Nothing),
@@ -160,7 +184,7 @@ pub(crate) fn judge(ending: Ending, timing: Timing, history: Option<History>) ->
 }
 
 /// What it means that the dependency gave no answer, whoever ended the wait.
-fn lesson_of_silence(timing: Timing, history: Option<History>) -> Lesson {
+fn lesson_of_silence(timing: Timing, history: &impl Recall) -> Lesson {
     // A breaker inside a timeout starts its clock a moment after it.
     let is_whole = |timeout: Nanos| timing.had >= timeout - timeout / 100;
     if timing.late > STALL {
@@ -169,7 +193,10 @@ fn lesson_of_silence(timing: Timing, history: Option<History>) -> Lesson {
         Lesson::Full
     } else if timing.timeout.is_some_and(is_whole) {
         Lesson::Timeout
-    } else if history.is_some_and(|history| timing.is_overdue(history)) {
+    } else if history
+        .recall()
+        .is_some_and(|history| timing.is_overdue(history))
+    {
         match timing.is_long() {
             true => Lesson::Overdue,
             false => Lesson::OverdueEarly,

@@ -48,10 +48,10 @@ impl Marker {
         Parts(self.0).overlaps(parts)
     }
 
-    /// Marks `parts` as entered, until the guard is dropped.
+    /// The mark for the code inside `parts`.
     #[inline]
-    pub(crate) fn enter(self, parts: Parts) -> impl Sized {
-        Counting(self.0 | parts.0).set()
+    pub(crate) fn with(self, parts: Parts) -> Counting {
+        Counting(self.0 | parts.0)
     }
 }
 
@@ -64,5 +64,7 @@ pub(super) fn is_counted_outside(command: Id) -> bool {
 /// One command's fallbacks may be chained, and still serve one call.
 #[inline]
 pub(crate) fn expect_fallback(command: Id) -> impl Sized {
-    Marker::before(command, Parts::NONE).enter(Parts::FALLBACK)
+    Marker::before(command, Parts::NONE)
+        .with(Parts::FALLBACK)
+        .set()
 }

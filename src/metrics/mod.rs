@@ -1,7 +1,6 @@
 //! Counts, latencies, diagnoses and the request log, in bounded memory.
 
 mod cause;
-mod concurrency;
 mod diagnosis;
 mod event;
 mod histogram;
@@ -11,6 +10,7 @@ mod monitor;
 mod named_causes;
 mod outcomes;
 mod outline;
+mod peak;
 mod receipt;
 mod recent_errors;
 mod recorder;
@@ -23,7 +23,6 @@ mod why;
 mod window;
 
 pub(crate) use cause::cause_of;
-pub(crate) use concurrency::Concurrency;
 pub(crate) use diagnosis::{Circuit, Facts, Silence};
 pub use diagnosis::{Condition, Diagnosis, Symptom};
 pub use event::{Event, EventCounts};
@@ -32,6 +31,7 @@ pub(crate) use histogram::{Distribution, Histogram};
 pub(crate) use marker::{Marker, Parts, expect_fallback};
 pub(crate) use monitor::{Monitor, Monitored};
 pub(crate) use outcomes::Outcomes;
+pub(crate) use peak::Peak;
 pub(crate) use receipt::Receipt;
 pub use recent_errors::RecentError;
 pub(crate) use recorder::Recorder;

@@ -2,26 +2,29 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering},
 };
 
 use super::{
-    COUNT_BUCKETS, Concurrency, Event, EventCounts, Latencies, LogEntry, Monitor, Outcomes,
-    Receipt, Tally, event::EVENTS, histogram::Histogram, marker::is_counted_outside, trace_after,
+    COUNT_BUCKETS, Event, EventCounts, Latencies, LogEntry, Monitor, Outcomes, Peak, Receipt,
+    Tally, event::EVENTS, histogram::Histogram, marker::is_counted_outside, trace_after,
 };
 use crate::{
     context::Priority,
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     settings::{Resolved, table},
-    support::{Id, Place, Places, Timestamp},
+    support::{Id, Nanos, Places, Timestamp},
 };
+
+const SILENCE_RESOLUTION: Nanos = Nanos::from_millis(1);
 
 #[derive(Debug)]
 pub(crate) struct Recorder {
     pub(crate) id: Id,
     pub(crate) name: Arc<str>,
-    pub(crate) concurrency: Concurrency,
+    pub(crate) peak: Peak,
+    silent_since: AtomicI64,
     pub(crate) monitor: Monitor,
     events: Tally<EVENTS, COUNT_BUCKETS>,
     latency: Histogram,
@@ -39,7 +42,8 @@ impl Recorder {
         Self {
             id: Id::unique(),
             name,
-            concurrency: Concurrency::new(now, window),
+            peak: Peak::new(now, window),
+            silent_since: AtomicI64::new(now.0),
             monitor: Monitor::new(),
             events: Tally::new(now, window),
             latency: Histogram::new(now, settings.get(&table::LATENCY_WINDOW)),
@@ -51,9 +55,9 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn configure(&self, settings: &Resolved) {
+    pub(crate) fn configure(&self, settings: &Resolved, running: usize) {
         let (now, window) = (Timestamp::now(), settings.get(&table::ROLLING_WINDOW));
-        self.concurrency.set_window(now, window);
+        self.peak.set_window(now, window, running);
         self.events.set_window(now, window);
         self.latency
             .set_window(now, settings.get(&table::LATENCY_WINDOW));
@@ -87,50 +91,44 @@ impl Recorder {
         self.events.add(now, event as usize, times);
     }
 
-    /// Records how a call that began at `started` ended.
-    #[inline]
-    pub(crate) fn record_end(
-        &self,
-        started: Timestamp,
-        now: Timestamp,
-        event: Event,
-        log: Option<&LogEntry>,
-    ) {
-        self.record_time(started, now, event);
-        self.record(now, event, log);
-    }
-
-    /// Records that a call has ended, but not how: a stream's outcome is known only later.
+    /// Records that a call has ended, but does not count it: a stream's outcome is known only later.
     #[inline]
     pub(crate) fn record_time(&self, started: Timestamp, now: Timestamp, event: Event) {
-        match event {
-            Event::ShortCircuited => self.concurrency.advance(now),
-            Event::SemaphoreRejected | Event::ThreadPoolRejected => {
-                self.rejected_by_priority[Priority::current() as usize]
-                    .fetch_add(1, Ordering::Relaxed);
-                self.concurrency.advance(now);
-            }
-            _ => self.concurrency.advance_after_leave(now),
+        if matches!(event, Event::SemaphoreRejected | Event::ThreadPoolRejected) {
+            let rejected = &self.rejected_by_priority[Priority::current() as usize];
+            rejected.fetch_add(1, Ordering::Relaxed);
         }
         if matches!(event, Event::Success | Event::Failure | Event::BadRequest) {
-            self.concurrency.end_silence(now);
+            self.end_silence(now);
         }
         if event.is_timed() {
             self.latency.record_latency(now, now - started);
         }
     }
 
-    pub(crate) fn open_stream(&self) -> Result<Place, Error> {
+    #[inline]
+    pub(crate) fn check_open_streams(&self) -> Result<(), Error> {
         let limit = self.max_open_streams.load(Ordering::Relaxed);
-        self.open_streams.take(limit).ok_or_else(|| {
-            let (what, knob) = ("streams are open", Knob::Setting(&table::MAX_OPEN_STREAMS));
-            // A call is known to be a stream only once it has answered.
-            Error::refusal(
-                ErrorKind::SemaphoreRejected,
-                Reason::Full { limit, what, knob },
-            )
-            .sent(true)
-        })
+        if self.open_streams.taken() < limit {
+            return Ok(());
+        }
+        let (what, knob) = ("streams are open", Knob::Setting(&table::MAX_OPEN_STREAMS));
+        let reason = Reason::Full { limit, what, knob };
+        Err(Error::refusal(ErrorKind::SemaphoreRejected, reason))
+    }
+
+    /// Notes that a call was answered, or began when none was running.
+    #[inline]
+    pub(crate) fn end_silence(&self, now: Timestamp) {
+        // A write that can be saved is one less for threads to contend for.
+        if now - self.silent_since() >= SILENCE_RESOLUTION {
+            self.silent_since.store(now.0, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn silent_since(&self) -> Timestamp {
+        Timestamp(self.silent_since.load(Ordering::Relaxed))
     }
 
     /// Adds an event, such as a fallback's, to the call that ended in `error`.

@@ -28,9 +28,9 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct SemaphoreBulkheadLayer {
-    permits: Arc<Permits>,
+    pub(super) permits: Arc<Permits>,
     /// In place of the wait that the permits are configured with.
-    max_wait: Option<Nanos>,
+    pub(super) max_wait: Option<Nanos>,
 }
 
 debug_fields!(SemaphoreBulkheadLayer, |this| { limit: this.permits.limit(), in_use: this.permits.in_use(), max_wait: this.max_wait.map(Duration::from) });
@@ -126,8 +126,7 @@ impl<S: Clone> Layer<S> for SemaphoreBulkheadLayer {
     fn layer(&self, inner: S) -> Self::Service {
         SemaphoreBulkhead {
             inner,
-            permits: self.permits.clone(),
-            max_wait: self.max_wait,
+            bulkhead: self.clone(),
         }
     }
 }

@@ -4,7 +4,6 @@
 //! are over its limit. For code that blocks its thread, use a [thread pool](crate::thread_pool).
 
 mod adaptive;
-mod future;
 mod layer;
 mod permit;
 mod permits;
@@ -12,7 +11,7 @@ mod service;
 mod wait;
 
 pub use adaptive::{LimitCause, LimitChange};
-pub use future::SemaphoreBulkheadFuture;
 pub use layer::SemaphoreBulkheadLayer;
+pub(crate) use permit::Permit;
 pub(crate) use permits::Permits;
-pub use service::SemaphoreBulkhead;
+pub use service::{SemaphoreBulkhead, SemaphoreBulkheadFuture};

@@ -1,205 +1,194 @@
-//! One call's permit, and what the semaphore learns when it comes back.
+//! The semaphore's part in one call: its permit, and what the limit learns when that comes back.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
 
 use super::{
-    Permits,
+    Permits, SemaphoreBulkheadLayer,
     adaptive::{Load, Moment},
+    wait::Wait,
 };
 use crate::{
-    context::{Deadline, Priority, Report, Unfinished},
+    call::{Call, End, Guard},
+    context::{Priority, Unfinished},
     error::Error,
-    judge::{ErrorKind, STALL, Timing},
-    support::{Nanos, OnDrop, Spare, Timestamp, give_back, lease},
+    judge::{ErrorKind, STALL},
+    support::{Nanos, OnDrop, Timestamp},
 };
 
-thread_local!(static SPARE: Spare<Permits> = const { Spare::new(None) });
+/// The right to run, or a place in the queue for it.
+#[derive(Default)]
+pub(crate) enum Permit {
+    #[default]
+    None,
+    Waiting(Box<Wait>),
+    Taken(Taken),
+}
 
-// A permit's notes are one word, which is quicker to move than several small fields. The low half
-// is the call's load, and these are the bits of the high half.
-const IS_UPLOAD: u64 = 1 << 32;
-/// The call's time matters to calls that queue.
-const FEEDS_QUEUE: u64 = 1 << 33;
-/// The call's time matters to an adaptive limit.
-const FEEDS_LIMIT: u64 = 1 << 34;
-/// A call that was ready at once has met no queue, and tells an adaptive limit nothing.
-const HAS_WAITED: u64 = 1 << 35;
-
-/// The right to run, until it is returned or dropped.
-pub(super) struct Permit {
-    permits: Option<Arc<Permits>>,
-    /// These two are set only if the call's time matters.
-    started: Timestamp,
-    /// The nearest timeout, which a drop cannot see.
-    timeout: Nanos,
-    notes: u64,
+pub(crate) struct Taken {
+    /// `NEVER` unless the call's time matters.
+    since: Timestamp,
+    load: Load,
+    /// The call's time matters to calls that queue.
+    feeds_queue: bool,
+    /// The call's time matters to an adaptive limit.
+    feeds_limit: bool,
+    is_upload: bool,
 }
 
 impl Permit {
-    pub(super) const NONE: Self = Self {
-        permits: None,
-        started: Timestamp::NEVER,
-        timeout: Nanos::FOREVER,
-        notes: 0,
-    };
-
-    /// Holds a permit that has been taken from `permits`.
     #[inline]
-    pub(super) fn new(
+    pub(crate) fn poll_take(
+        &mut self,
         permits: &Arc<Permits>,
+        max_wait: Option<Nanos>,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        let max_wait = max_wait.unwrap_or_else(|| permits.max_wait.get());
+        if matches!(self, Self::None)
+            && let Some(load) = permits.try_take()
+        {
+            permits.precedence.note(Priority::current());
+            *self = Self::taken(permits, load, max_wait, || call.started());
+            return Poll::Ready(Ok(()));
+        }
+        self.poll_wait(permits, max_wait, cx)
+    }
+
+    #[cold]
+    fn poll_wait(
+        &mut self,
+        permits: &Arc<Permits>,
+        max_wait: Nanos,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        if matches!(self, Self::None) {
+            *self = Self::Waiting(Wait::begin(permits, max_wait)?);
+        }
+        if let Self::Waiting(wait) = self {
+            let load = ready!(wait.poll(cx))?;
+            *self = Self::taken(permits, load, max_wait, Timestamp::now);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn taken(
+        permits: &Permits,
         load: Load,
-        priority: Priority,
-        may_queue: bool,
+        max_wait: Nanos,
         now: impl FnOnce() -> Timestamp,
     ) -> Self {
-        let note = |is_so: bool, note: u64| if is_so { note } else { 0 };
-        let notes = u64::from(load.0)
-            | note(may_queue, FEEDS_QUEUE)
-            | note(permits.limit.maximum().is_some(), FEEDS_LIMIT);
-        permits.precedence.note(priority);
-        let (started, timeout) = match notes & (FEEDS_QUEUE | FEEDS_LIMIT) {
-            0 => (Timestamp::NEVER, Nanos::FOREVER),
-            _ => (now(), Deadline::current().timeout),
-        };
-        Self {
-            permits: Some(lease(permits, &SPARE)),
-            started,
-            timeout,
-            notes,
-        }
+        let (feeds_queue, feeds_limit) =
+            (max_wait > Nanos::ZERO, permits.limit.maximum().is_some());
+        Self::Taken(Taken {
+            since: match feeds_queue || feeds_limit {
+                true => now(),
+                false => Timestamp::NEVER,
+            },
+            load,
+            feeds_queue,
+            feeds_limit,
+            is_upload: false,
+        })
     }
 
+    /// Refuses a call that has turned out to be an upload, if there are too many.
     #[inline]
-    fn has(&self, notes: u64) -> bool {
-        self.notes & notes == notes
-    }
-
-    #[inline]
-    pub(super) fn record_waiting(&mut self) {
-        self.notes |= HAS_WAITED;
-    }
-
-    /// Follows a poll that has left a report.
-    #[cold]
-    pub(super) fn check_upload(&mut self) -> Result<(), Error> {
-        let mut report = Report::EMPTY;
-        report.listen();
-        let upload = report
-            .transfer()
-            .filter(|it| !self.has(IS_UPLOAD) && it.is_uploading());
-        let Some((upload, permits)) = upload.zip(self.permits.as_ref()) else {
-            return Ok(());
-        };
-        // An upload takes as long as its caller does, which says nothing of the backend's load.
-        self.notes = (self.notes | IS_UPLOAD) & !(FEEDS_QUEUE | FEEDS_LIMIT);
-        permits
-            .admission
-            .check_upload(upload, permits.limit(), permits.knob())
-    }
-
-    /// Returns the permit of a call that gave `error`, or a response.
-    #[inline]
-    pub(super) fn finish(&mut self, error: Option<&Error>) {
-        if let Some(error) = error {
-            return self.fail(error);
-        }
-        // Before the release, which then hands a higher limit to those who wait.
-        if self.is_timed() {
-            self.record_success();
-        }
-        self.release();
-    }
-
-    #[inline]
-    fn is_timed(&self) -> bool {
-        self.has(FEEDS_QUEUE) || self.has(FEEDS_LIMIT | HAS_WAITED)
-    }
-
-    fn record_success(&self) {
-        let Some(permits) = &self.permits else { return };
-        let now = Timestamp::now();
-        let (took, load) = (now - self.started, Load(self.notes as u32));
-        if self.has(FEEDS_QUEUE) {
-            permits.admission.record_success(took);
-        }
-        if self.feeds_limit(took) && permits.limit.record_success(now, took, load) {
-            permits.limit.end_round(self.moment(permits, now));
-        }
-    }
-
-    #[cold]
-    fn fail(&mut self, error: &Error) {
-        let timing = || Timing {
-            had: Timestamp::now() - self.started,
-            timeout: self.timeout.finite(),
-            ..Timing::UNKNOWN
-        };
-        if self.is_timed() && error.judge(timing(), None).kind == Some(ErrorKind::Timeout) {
-            self.record_unanswered();
-        }
-        self.release_after_work();
-    }
-
-    fn record_unanswered(&self) {
-        let Some(permits) = &self.permits else { return };
-        let now = Timestamp::now();
-        let had = now - self.started;
-        if self.has(FEEDS_QUEUE) {
-            permits.admission.record_unanswered(had.min(self.timeout));
-        }
-        if self.feeds_limit(had) {
-            permits
-                .limit
-                .record_unanswered(self.moment(permits, now), had);
-        }
-    }
-
-    /// A call that has outlived its timeout shows a stall of our own process, and no queue.
-    fn feeds_limit(&self, had: Nanos) -> bool {
-        self.has(FEEDS_LIMIT | HAS_WAITED) && had <= self.timeout + STALL
-    }
-
-    fn moment(&self, permits: &Permits, now: Timestamp) -> Moment {
-        Moment {
-            now,
-            running: permits.in_use(),
-            timeout: self.timeout,
-        }
-    }
-
-    #[cold]
-    fn abandon(&mut self) {
-        if self.is_timed() {
-            self.record_unanswered();
-        }
-        self.release_after_work();
-    }
-
-    /// Work that goes on without its caller keeps the permit.
-    fn release_after_work(&mut self) {
-        match Unfinished::reported() {
-            Some(work) if self.permits.is_some() => {
-                let mut kept = std::mem::replace(self, Self::NONE);
-                work.hold(OnDrop(move || kept.release()));
+    pub(crate) fn on_pending(&mut self, permits: &Permits, call: &Call) -> Result<(), Error> {
+        match (self, call.report.transfer()) {
+            (Self::Taken(taken), Some(upload)) if !taken.is_upload && upload.is_uploading() => {
+                // An upload takes as long as its caller does, which says nothing of the load.
+                (taken.is_upload, taken.feeds_queue, taken.feeds_limit) = (true, false, false);
+                (permits.admission).check_upload(upload, permits.limit(), permits.knob())
             }
-            _ => self.release(),
+            _ => Ok(()),
         }
     }
 
     #[inline]
-    fn release(&mut self) {
-        if let Some(permits) = self.permits.take() {
-            permits.release();
-            give_back(permits, &SPARE);
+    pub(crate) fn settle(&mut self, permits: &Arc<Permits>, call: &mut Call, end: &End) {
+        let Self::Taken(mut taken) = std::mem::take(self) else {
+            return;
+        };
+        // A call that was ready at once has met no queue.
+        taken.feeds_limit &= call.has_been_pending;
+        // Before the release, which then hands a higher limit to those who wait.
+        if taken.feeds_queue || taken.feeds_limit {
+            taken.record(permits, call, end);
+        }
+        match end.is_success() {
+            true => permits.release(),
+            false => release_after_work(permits),
         }
     }
 }
 
-impl Drop for Permit {
-    #[inline]
-    fn drop(&mut self) {
-        if self.permits.is_some() {
-            self.abandon();
+/// Work that goes on without its caller keeps the permit.
+#[cold]
+fn release_after_work(permits: &Arc<Permits>) {
+    match Unfinished::reported() {
+        Some(work) => {
+            let permits = permits.clone();
+            work.hold(OnDrop(move || permits.release()));
         }
+        None => permits.release(),
+    }
+}
+
+impl Taken {
+    fn record(&self, permits: &Permits, call: &mut Call, end: &End) {
+        let (now, timeout) = (call.ended(), call.nearest_timeout());
+        let had = now - self.since;
+        // A call that has outlived its timeout shows a stall of our own process, and no queue.
+        let feeds_limit = self.feeds_limit && had <= timeout + STALL;
+        let moment = || Moment {
+            now,
+            running: permits.in_use(),
+            timeout,
+        };
+        if end.is_success() {
+            if self.feeds_queue && had <= timeout {
+                permits.admission.record_success(had);
+            }
+            if feeds_limit && permits.limit.record_success(now, had, self.load) {
+                permits.limit.end_round(moment());
+            }
+        } else if matches!(end.verdict.kind, None | Some(ErrorKind::Timeout)) {
+            if self.feeds_queue {
+                permits.admission.record_unanswered(had.min(timeout));
+            }
+            if feeds_limit {
+                permits.limit.record_unanswered(moment(), had);
+            }
+        }
+    }
+}
+
+impl Guard for SemaphoreBulkheadLayer {
+    type Held = Permit;
+    type Timer = ();
+
+    #[inline]
+    fn poll_admit(
+        &self,
+        permit: &mut Permit,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        permit.poll_take(&self.permits, self.max_wait, call, cx)
+    }
+
+    #[inline]
+    fn on_pending(&self, permit: &mut Permit, call: &mut Call) -> Result<(), Error> {
+        permit.on_pending(&self.permits, call)
+    }
+
+    #[inline]
+    fn settle(&self, permit: &mut Permit, call: &mut Call, end: &mut End) {
+        permit.settle(&self.permits, call, end);
     }
 }

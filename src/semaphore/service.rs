@@ -1,22 +1,19 @@
-use std::{sync::Arc, time::Duration};
-
 use tower::{BoxError, Service};
 
-use super::{Permits, SemaphoreBulkheadFuture};
+use super::SemaphoreBulkheadLayer;
 use crate::{
+    call::{Dispatch, Guarded},
     error::Error,
-    support::{Nanos, always_ready, debug_fields, wraps_service},
+    support::{always_ready, opaque_future, wraps_service},
 };
 
-/// The service that [`SemaphoreBulkheadLayer`](crate::SemaphoreBulkheadLayer) makes.
-#[derive(Clone)]
+/// The service that [`SemaphoreBulkheadLayer`] makes.
+#[derive(Clone, Debug)]
 pub struct SemaphoreBulkhead<S> {
     pub(super) inner: S,
-    pub(super) permits: Arc<Permits>,
-    pub(super) max_wait: Option<Nanos>,
+    pub(super) bulkhead: SemaphoreBulkheadLayer,
 }
 
-debug_fields!(SemaphoreBulkhead<S: Debug>, |this| { inner: this.inner, limit: this.permits.limit(), in_use: this.permits.in_use(), max_wait: this.max_wait.map(Duration::from) });
 wraps_service!(SemaphoreBulkhead<S>, inner);
 
 impl<S, Req> Service<Req> for SemaphoreBulkhead<S>
@@ -32,6 +29,13 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        SemaphoreBulkheadFuture::start(&self.permits, self.max_wait, &mut self.inner, request)
+        let begin = |when| Dispatch::on(when, &mut self.inner, request);
+        let inner = Guarded::start(self.bulkhead.clone(), begin);
+        SemaphoreBulkheadFuture { inner }
     }
+}
+
+opaque_future! {
+    /// The future of a [`SemaphoreBulkhead`] service.
+    pub struct SemaphoreBulkheadFuture<S, Req>(Guarded<SemaphoreBulkheadLayer, Dispatch<S, Req>>);
 }

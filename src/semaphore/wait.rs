@@ -8,20 +8,19 @@ use std::{
 
 use tokio::time::{Sleep, sleep_until};
 
-use super::{adaptive::Load, permit::Permit, permits::Permits};
+use super::{adaptive::Load, permits::Permits};
 use crate::{
     call::check_deadline,
-    context::{Priority, Queued},
+    context::Queued,
     error::Error,
     judge::ErrorKind,
     support::{Nanos, Timestamp},
     waiting_room::{Caller, Stay, Turn},
 };
 
-pub(super) struct Wait {
+pub(crate) struct Wait {
     waiter: Waiter,
     pub(super) queued: Arc<Queued>,
-    priority: Priority,
 }
 
 /// A place in the waiting room.
@@ -50,12 +49,11 @@ impl Wait {
         Ok(Box::new(Self {
             waiter,
             queued: Queued::new(),
-            priority: caller.priority,
         }))
     }
 
     #[cold]
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Error>> {
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Load, Error>> {
         self.queued.report();
         let turn = ready!(self.waiter.poll_turn(cx));
         self.waiter.stay = None;
@@ -66,10 +64,9 @@ impl Wait {
             Turn::Refused => Err(permits.rejection())?,
         };
         check_deadline().inspect_err(|_| permits.release())?;
-        let (now, may_queue) = (Timestamp::now(), self.waiter.max_wait > Nanos::ZERO);
-        self.queued.end_wait(now);
-        let permit = Permit::new(permits, load, self.priority, may_queue, || now);
-        Poll::Ready(Ok(permit))
+
+        self.queued.end_wait(Timestamp::now());
+        Poll::Ready(Ok(load))
     }
 }
 

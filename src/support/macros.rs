@@ -9,6 +9,40 @@ macro_rules! opaque_debug {
     };
 }
 
+/// Defines the public future of a middleware around `S`, which hides the private one that it is.
+macro_rules! opaque_future {
+    ($(#[$($attribute:tt)+])* pub struct $name:ident<S, Req>($inner:ty);) => {
+        pin_project_lite::pin_project! {
+            $(#[$($attribute)+])*
+            pub struct $name<S, Req>
+            where
+                S: tower::Service<Req>,
+            {
+                #[pin]
+                inner: $inner,
+            }
+        }
+
+        $crate::support::opaque_debug!($name<S, Req> where S: tower::Service<Req>);
+
+        impl<S, Req> Future for $name<S, Req>
+        where
+            S: tower::Service<Req>,
+            S::Error: Into<tower::BoxError> + 'static,
+        {
+            type Output = Result<S::Response, $crate::Error>;
+
+            #[inline]
+            fn poll(
+                self: std::pin::Pin<&mut Self>,
+                cx: &mut std::task::Context<'_>,
+            ) -> std::task::Poll<Self::Output> {
+                self.project().inner.poll(cx)
+            }
+        }
+    };
+}
+
 /// Implements `Debug` with the fields that tell a reader something, and no bound on the rest.
 macro_rules! debug_fields {
     (
@@ -98,6 +132,7 @@ macro_rules! watch_for_panic {
 pub(crate) use always_ready;
 pub(crate) use debug_fields;
 pub(crate) use opaque_debug;
+pub(crate) use opaque_future;
 pub(crate) use refuse_zero;
 pub(crate) use watch_for_panic;
 pub(crate) use wraps_service;

@@ -2,8 +2,6 @@
 
 mod clock;
 pub(crate) mod copy;
-mod flag;
-mod lease;
 #[cfg(all(test, hystrix_loom))]
 pub(crate) mod loom_sync;
 mod macros;
@@ -14,10 +12,9 @@ pub(crate) mod sync;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use clock::{AtomicNanos, Nanos, Timestamp};
-pub(crate) use flag::Flag;
-pub(crate) use lease::{Spare, give_back, lease};
 pub(crate) use macros::{
-    always_ready, debug_fields, opaque_debug, refuse_zero, watch_for_panic, wraps_service,
+    always_ready, debug_fields, opaque_debug, opaque_future, refuse_zero, watch_for_panic,
+    wraps_service,
 };
 pub(crate) use places::{Place, Places};
 pub(crate) use read_mostly::ReadMostlyMap;
@@ -40,6 +37,10 @@ impl Id {
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 }
+
+/// Keeps other crates from implementing a trait that they may name in bounds.
+#[allow(unnameable_types, unreachable_pub, reason = "that is its purpose")]
+pub trait Sealed {}
 
 /// Runs a closure when dropped.
 pub(crate) struct OnDrop<F: FnMut()>(pub(crate) F);

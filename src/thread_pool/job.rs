@@ -242,13 +242,13 @@ impl Run<'_> {
 
     /// The timeout outside stops for an upload, and cannot tell this thread.
     fn moved_by_upload(self, deadline: Deadline) -> Deadline {
-        match self.queued.transfer.get() {
-            Some(transfer) if transfer.is_untimed => Deadline::NONE,
-            Some(transfer) => Deadline {
-                at: deadline.at + transfer.excused(Timestamp::now()),
+        let transfer = self.queued.transfer.get();
+        match transfer.map_or(Nanos::ZERO, |it| it.extension(Timestamp::now())) {
+            Nanos::FOREVER => Deadline::NONE,
+            extension => Deadline {
+                at: deadline.at + extension,
                 ..deadline
             },
-            None => deadline,
         }
     }
 }

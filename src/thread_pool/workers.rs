@@ -17,7 +17,7 @@ use crate::{
     context::{Queued, Transfer},
     error::{Error, Knob, Reason},
     judge::ErrorKind,
-    metrics::{COUNT_BUCKETS, Concurrency, Tally},
+    metrics::{COUNT_BUCKETS, Peak, Tally},
     settings::{Property, Resolved, table},
     support::{
         Id, Timestamp,
@@ -34,7 +34,7 @@ pub(super) struct Workers {
     pub(super) admission: Admission,
     state: Mutex<State>,
     counts: Tally<2, COUNT_BUCKETS>,
-    busy: Concurrency,
+    busy: Peak,
 }
 
 struct State {
@@ -68,16 +68,16 @@ impl Workers {
             admission: Admission::new(ErrorKind::ThreadPoolRejected),
             state: Mutex::new(state),
             counts: Tally::new(now, window),
-            busy: Concurrency::new(now, window),
+            busy: Peak::new(now, window),
         }
     }
 
     pub(super) fn configure(self: &Arc<Self>, settings: Resolved) {
         let (now, window) = (Timestamp::now(), settings.get(&table::POOL_WINDOW));
         self.counts.set_window(now, window);
-        self.busy.set_window(now, window);
 
         let mut state = lock(&self.state);
+        self.busy.set_window(now, window, state.slots.running());
         if state.settings == settings {
             return;
         }
@@ -242,22 +242,21 @@ impl Workers {
             ..
         }) = self.next_job(&signal)
         {
-            let now = Timestamp::now();
-            self.busy.advance(now);
-            self.busy.enter();
             let counted_as = match job.run(self, arrival) {
                 Ran::Began => Some(EXECUTED),
                 Ran::Rejected => Some(REJECTED),
                 Ran::Expired => None,
             };
             let now = Timestamp::now();
-            self.busy.advance(now);
-            self.busy.leave();
+
             if let Some(count) = counted_as {
                 self.counts.add(now, count, 1);
             }
             // The slot is free before the caller can see the result and call again.
-            lock(&self.state).slots.finish(key);
+            let mut state = lock(&self.state);
+            self.busy.advance(now, || state.slots.running());
+            state.slots.finish(key);
+            drop(state);
             // If the caller has left, this drops the response, and that may panic too.
             let _ = catch_unwind(AssertUnwindSafe(|| job.deliver()));
         }
@@ -269,6 +268,7 @@ impl Workers {
         let mut has_idled = false;
         loop {
             if let Some(job) = state.slots.start() {
+                self.busy.enter(Timestamp::now(), state.slots.running());
                 // One call's end can raise the shares of several keys.
                 self.find_threads(&mut state);
                 return Some(job);
@@ -297,12 +297,12 @@ impl Workers {
 
     pub(super) fn snapshot(&self) -> ThreadPoolSnapshot {
         let now = Timestamp::now();
-        let (counts, peak_active) = (self.counts.read(now), self.busy.rolling_peak(now));
+        let counts = self.counts.read(now);
         let state = lock(&self.state);
         ThreadPoolSnapshot {
             name: self.name.clone(),
             active: state.slots.running() + state.slots.startable(),
-            peak_active,
+            peak_active: self.busy.read(now, state.slots.running()),
             queued: state.slots.queued(),
             threads: state.threads,
             most_threads: state.most_threads,

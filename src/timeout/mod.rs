@@ -3,10 +3,8 @@
 //! [`TimeoutLayer`] drops the inner future when its time is up, and fails the call. Code inside the
 //! call can read the deadline with [`time_left`](crate::time_left), and nested timeouts keep to it.
 
-mod future;
 mod layer;
 mod service;
 
-pub use future::TimeoutFuture;
 pub use layer::TimeoutLayer;
-pub use service::{ChooseTimeout, PerRequest, Timeout};
+pub use service::{ChooseTimeout, PerRequest, Timeout, TimeoutFuture};

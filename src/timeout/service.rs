@@ -2,23 +2,23 @@ use std::time::Duration;
 
 use tower::{BoxError, Service};
 
-use super::TimeoutFuture;
 use crate::{
+    call::{Dispatch, Guarded, TimeLimit},
     error::{Error, Knob},
-    support::{Nanos, always_ready, opaque_debug, wraps_service},
+    support::{Sealed, always_ready, opaque_debug, opaque_future, wraps_service},
 };
 
 /// The service that [`TimeoutLayer`](crate::TimeoutLayer) makes.
 #[derive(Clone, Debug)]
 pub struct Timeout<S, T = Duration> {
-    pub(crate) inner: S,
+    inner: S,
     timeout: T,
 }
 
 wraps_service!(Timeout<S, T>, inner);
 
 impl<S, T> Timeout<S, T> {
-    pub(crate) fn new(inner: S, timeout: T) -> Self {
+    pub(super) fn new(inner: S, timeout: T) -> Self {
         Self { inner, timeout }
     }
 }
@@ -37,9 +37,22 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        let timeout = self.timeout.choose(&request);
-        TimeoutFuture::start(timeout, T::KNOB, &mut self.inner, request)
+        let limit = TimeLimit {
+            timeout: self.timeout.choose(&request).into(),
+            knob: &Knob::Code("TimeoutLayer"),
+            needs_time_to_start: true,
+        };
+        let inner = Guarded::start(limit, |when| Dispatch::on(when, &mut self.inner, request));
+        TimeoutFuture { inner }
     }
+}
+
+opaque_future! {
+    /// The future of a [`Timeout`] service.
+    // Its timer is never `Unpin`. Saying so spares the compiler a search of every nested future,
+    // which in a release build can pass its recursion limit.
+    #[project(!Unpin)]
+    pub struct TimeoutFuture<S, Req>(Guarded<TimeLimit, Dispatch<S, Req>>);
 }
 
 /// Where a call's timeout comes from: a [`Duration`], or a [`PerRequest`] closure.
@@ -49,18 +62,17 @@ where
     message = "the closure given to `TimeoutLayer::per_request` does not take `&{Req}`",
     note = "it must take a reference to the request of the service that the layer wraps"
 )]
-pub trait ChooseTimeout<Req> {
+pub trait ChooseTimeout<Req>: Sealed {
     #[doc(hidden)]
-    const KNOB: &'static Knob = &Knob::Code("TimeoutLayer");
-
-    #[doc(hidden)]
-    fn choose(&self, request: &Req) -> Nanos;
+    fn choose(&self, request: &Req) -> Duration;
 }
+
+impl Sealed for Duration {}
 
 impl<Req> ChooseTimeout<Req> for Duration {
     #[inline]
-    fn choose(&self, _: &Req) -> Nanos {
-        (*self).into()
+    fn choose(&self, _: &Req) -> Duration {
+        *self
     }
 }
 
@@ -70,8 +82,10 @@ pub struct PerRequest<F>(pub(super) F);
 
 opaque_debug!(PerRequest<F>);
 
+impl<F> Sealed for PerRequest<F> {}
+
 impl<Req, F: Fn(&Req) -> Duration> ChooseTimeout<Req> for PerRequest<F> {
-    fn choose(&self, request: &Req) -> Nanos {
-        (self.0)(request).into()
+    fn choose(&self, request: &Req) -> Duration {
+        (self.0)(request)
     }
 }

@@ -1,0 +1,272 @@
+//! The one future of a guarded call: it admits the work, polls it under a deadline, and settles it.
+
+use std::{
+    mem,
+    pin::Pin,
+    task::{Context, Poll, Waker, ready},
+};
+
+use pin_project_lite::pin_project;
+use tokio::task::coop;
+
+use super::{Call, End, Guard, Timer};
+use crate::{
+    context::{Counting, Report, Stacked},
+    error::Error,
+    judge::{Ending, Timing, Verdict, judge},
+};
+
+/// When an admitted call's work may begin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum When {
+    Now,
+    /// A guard has the call wait, so the work must do nothing before its first poll.
+    Later,
+}
+
+pin_project! {
+    pub(crate) struct Guarded<G: Guard, F> {
+        // Before the account, so that the work is dropped before its permit is given away.
+        #[pin]
+        work: Option<F>,
+        #[pin]
+        timer: G::Timer,
+        account: Account<G>,
+    }
+}
+
+/// A call's dealings with its guard. Dropping it settles them, if nothing else has.
+struct Account<G: Guard> {
+    guard: G,
+    held: G::Held,
+    call: Call,
+    stage: Stage,
+}
+
+enum Stage {
+    Waiting,
+    Running,
+    Refused(Error),
+    Settled,
+}
+
+impl<G: Guard, F> Guarded<G, F> {
+    /// Asks `guard` to admit a call, and makes its work with `begin` unless it is refused.
+    #[inline]
+    pub(crate) fn start(guard: G, begin: impl FnOnce(When) -> F) -> Self {
+        let (timeout, knob) = guard.timeout().unzip();
+        let timer = G::Timer::new(knob);
+        let mut account = Account {
+            guard,
+            held: G::Held::default(),
+            call: Call::begin(timeout),
+            stage: Stage::Waiting,
+        };
+        let work = account.watch_for_panic(|account| account.begin(&timer, begin));
+        Self {
+            work,
+            timer,
+            account,
+        }
+    }
+}
+
+impl<G: Guard, F, T> Future for Guarded<G, F>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    type Output = Result<T, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let (account, mut timer) = (this.account, this.timer);
+        account.call.note_callers_deadline();
+        let Some(mut work) = this.work.as_mut().as_pin_mut() else {
+            return account.poll_refusal(cx).map(Err);
+        };
+        let error = loop {
+            // Even when the time is up, the work gets one more poll. A ready answer then wins, and
+            // so does the fallback of an inner timeout that has the same deadline.
+            let is_due = ready!(timer.as_mut().poll_is_due(&account.call, cx));
+            let deadline = timer.deadline(&account.call).map(|it| it.set());
+            let progress = account.watch_for_panic(|account| account.step(work.as_mut(), cx));
+            drop(deadline);
+            match progress {
+                Poll::Ready(Ok(_)) => {
+                    account.settle(Verdict::SUCCESS, None);
+                    return progress;
+                }
+                Poll::Ready(Err(error)) => break timer.review(&account.call, error),
+                Poll::Pending => {}
+            }
+            if let Err(error) = ready!(timer.as_mut().poll_sleep(&account.call, is_due, cx)) {
+                break error;
+            }
+        };
+        this.work.set(None);
+        Poll::Ready(Err(account.fail(error)))
+    }
+}
+
+impl<G: Guard> Account<G> {
+    #[inline]
+    fn begin<F>(&mut self, timer: &G::Timer, begin: impl FnOnce(When) -> F) -> Option<F> {
+        let Self {
+            guard, held, call, ..
+        } = self;
+        let deadline = timer.deadline(call);
+        let _timed = deadline.map(|it| (it.set(), Stacked::tell_inward(call.timed_from())));
+        let _mark = guard.mark(held, call).map(Counting::set);
+        Stacked::NONE.tell_outward();
+
+        let work = match guard.poll_admit(held, call, &mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Err(refusal)) => {
+                self.stage = Stage::Refused(refusal);
+                None
+            }
+            Poll::Ready(Ok(())) => {
+                self.stage = Stage::Running;
+                Some(begin(When::Now))
+            }
+            Poll::Pending => Some(begin(When::Later)),
+        };
+
+        if deadline.is_some() {
+            let (started, timeout) = (self.call.timed_from(), self.call.timeout);
+            Stacked { started, timeout }.tell_outward();
+        } else if let Some(inside) = Stacked::inside() {
+            self.call.adopt(inside);
+        }
+        work
+    }
+
+    /// Polls whatever the call waits for: its guard, and then its work.
+    #[inline]
+    fn step<F, T>(&mut self, work: Pin<&mut F>, cx: &mut Context<'_>) -> Poll<Result<T, Error>>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let _mark = (self.guard.mark(&mut self.held, &mut self.call)).map(Counting::set);
+        Report::clear();
+        let mut waited = None;
+        if !matches!(self.stage, Stage::Running) {
+            waited = Some(ready!(self.poll_turn(cx))?);
+        }
+        let progress = work.poll(cx);
+        if let Some(waited) = waited {
+            // The work may have cleared it before the layers further out could read it.
+            waited.send();
+        }
+        self.call.report.listen();
+        match progress {
+            Poll::Ready(Ok(_)) => progress,
+            Poll::Ready(Err(error)) => Poll::Ready(Err(self.guard.interpret(error))),
+            Poll::Pending => self.stay_pending().map(Err),
+        }
+    }
+
+    /// Waits to be admitted, and gives what the guard reported of that wait.
+    #[cold]
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<Report, Error>> {
+        assert!(
+            matches!(self.stage, Stage::Waiting),
+            "polled after completion"
+        );
+        let admission = self.guard.poll_admit(&mut self.held, &mut self.call, cx);
+        self.call.report.listen();
+        let Poll::Ready(admission) = admission else {
+            return self.stay_pending().map(Err);
+        };
+        admission?;
+        self.stage = Stage::Running;
+        Poll::Ready(Ok(Report::take()))
+    }
+
+    #[inline]
+    fn stay_pending(&mut self) -> Poll<Error> {
+        self.call.has_been_pending = true;
+        match self.guard.on_pending(&mut self.held, &mut self.call) {
+            Ok(()) => Poll::Pending,
+            Err(error) => Poll::Ready(error),
+        }
+    }
+
+    fn poll_refusal(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        self.guard.mark(&mut self.held, &mut self.call);
+        // A caller that is refused again and again must still let other tasks run.
+        ready!(coop::poll_proceed(cx)).made_progress();
+        match mem::replace(&mut self.stage, Stage::Waiting) {
+            Stage::Refused(refusal) => Poll::Ready(self.fail(refusal)),
+            settled => {
+                self.stage = settled;
+                panic!("polled after completion")
+            }
+        }
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        let timing = match error.ending() {
+            // An outage must be cheap, and a refusal's times do not matter.
+            Ending::Refused(_) => Timing::UNKNOWN,
+            _ => self.timing(),
+        };
+        let verdict = error.judge(timing, || self.guard.history());
+        let error = self.settle(verdict, Some(error));
+        error.expect("guards only write on the error")
+    }
+
+    #[cold]
+    fn abandon(&mut self, ending: Ending) {
+        let timing = match ending {
+            Ending::CallerLeft => self.timing(),
+            _ => Timing::UNKNOWN,
+        };
+        self.settle(judge(ending, timing, || self.guard.history()), None);
+    }
+
+    fn timing(&mut self) -> Timing {
+        let now = self.call.ended();
+        self.call.timing(now)
+    }
+
+    /// Where every call ends, whether by an answer, a panic or a drop.
+    #[inline]
+    fn settle(&mut self, verdict: Verdict, error: Option<Error>) -> Option<Error> {
+        self.stage = Stage::Settled;
+        let mut end = End { verdict, error };
+        self.guard.settle(&mut self.held, &mut self.call, &mut end);
+        end.error
+    }
+
+    /// Settles the call as a failure if `work` panics.
+    ///
+    /// Asking `thread::panicking()` in the destructor would miss a panic that is caught before the
+    /// future is dropped, and would blame the call for its caller's panic.
+    #[inline]
+    fn watch_for_panic<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        struct Unwinding<'a, G: Guard>(&'a mut Account<G>);
+
+        impl<G: Guard> Drop for Unwinding<'_, G> {
+            fn drop(&mut self) {
+                if !matches!(self.0.stage, Stage::Settled) {
+                    self.0.abandon(Ending::Failure);
+                }
+            }
+        }
+
+        let unwinding = Unwinding(self);
+        let result = work(unwinding.0);
+        mem::forget(unwinding);
+        result
+    }
+}
+
+impl<G: Guard> Drop for Account<G> {
+    #[inline]
+    fn drop(&mut self) {
+        if !matches!(self.stage, Stage::Settled) {
+            self.abandon(Ending::CallerLeft);
+        }
+    }
+}

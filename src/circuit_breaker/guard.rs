@@ -1,0 +1,132 @@
+//! The breaker's part in one call.
+
+use std::task::{Context, Poll};
+
+use super::{CircuitBreaker, health::Outcome, machine::Generation};
+use crate::{
+    call::{Call, End, Guard},
+    context::is_cancelled,
+    error::Error,
+    judge::{Ending, ErrorKind, History, Lesson, Timing, Verdict, judge},
+    support::Nanos,
+};
+
+/// A call's right to be counted by the breaker.
+#[derive(Default)]
+pub(crate) struct Ticket {
+    /// `None` until the call is admitted.
+    generation: Option<Generation>,
+    /// The call has been pending, and is among the breaker's running calls.
+    is_running: bool,
+}
+
+impl Guard for CircuitBreaker {
+    type Held = Ticket;
+    type Timer = ();
+
+    #[inline]
+    fn poll_admit(
+        &self,
+        ticket: &mut Ticket,
+        call: &mut Call,
+        _: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        if ticket.generation.is_none() {
+            ticket.generation = Some(self.shared().admit()?);
+            // Only the slow-call rule needs the time that `Service::call` itself takes.
+            if self.shared().times_slow_calls() {
+                call.started();
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn on_pending(&self, ticket: &mut Ticket, call: &mut Call) -> Result<(), Error> {
+        let Some(generation) = ticket.generation else {
+            return Ok(());
+        };
+        if !std::mem::replace(&mut ticket.is_running, true) {
+            self.shared().running.enter(call.started());
+        }
+        if !call.report.is_empty() {
+            self.shared().follow_if_probe(generation, &call.report);
+        }
+        Ok(())
+    }
+
+    fn history(&self) -> Option<History> {
+        Some(self.shared().history())
+    }
+
+    #[inline]
+    fn settle(&self, ticket: &mut Ticket, call: &mut Call, end: &mut End) {
+        if ticket.is_running {
+            self.shared().running.leave(call.started());
+        }
+        if let Some(generation) = ticket.generation
+            && !(end.is_success() && self.record_plain_success(generation, call))
+        {
+            self.record(generation, call, end);
+        }
+        let lesson = end.verdict.lesson;
+        end.edit_error(|error| error.blamed_on(&self.shared().name, lesson));
+    }
+}
+
+impl CircuitBreaker {
+    /// Records a success with no lock, unless it needs [`record`](Self::record).
+    #[inline]
+    fn record_plain_success(&self, generation: Generation, call: &mut Call) -> bool {
+        let now = match self.shared().times_slow_calls() {
+            true => call.ended(),
+            false => call.ended_roughly(),
+        };
+        let had = call.dependencys_time(now);
+        call.report.stream().is_none()
+            && had <= call.timeout
+            && self.shared().record_quick_success(now, generation, had)
+    }
+
+    #[cold]
+    fn record(&self, generation: Generation, call: &mut Call, end: &End) {
+        let (now, mut verdict) = (call.ended(), end.verdict);
+        if verdict == Verdict::SUCCESS && is_cancelled() {
+            // Blocking code on a pool runs on, and nobody gets its answer.
+            let timing = Timing {
+                late: Nanos::ZERO,
+                ..call.timing(now)
+            };
+            verdict = judge(Ending::CallerLeft, timing, || self.history());
+        }
+        let started = call.started();
+        let stream = call.report.stream();
+        let outcome = if end.is_panic() {
+            Outcome::untimed(verdict.lesson)
+        } else {
+            Outcome {
+                lesson: verdict.lesson,
+                started,
+                had: call.dependencys_time(now),
+                is_stream: stream.is_some(),
+                is_bad_request: verdict.kind == Some(ErrorKind::BadRequest),
+            }
+        };
+        let (_, next) = self.shared().record(now, generation, |_| outcome);
+
+        // A stream is a success as it begins, or a probe could last for hours. A bad end takes
+        // that back.
+        if let Some((stream, generation)) = stream.zip(next)
+            && verdict == Verdict::SUCCESS
+        {
+            let breaker = self.shared().clone();
+            stream.on_stream_end(move |verdict| match verdict.lesson {
+                Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
+                    breaker.record_failed_stream(generation);
+                }
+                Lesson::Success => breaker.record_whole_stream(generation),
+                _ => {}
+            });
+        }
+    }
+}

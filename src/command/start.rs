@@ -1,0 +1,179 @@
+//! Starts a command's call: in its caller's future, or apart from it.
+//!
+//! Work is apart if it runs on a pool, or may have to finish after its caller has gone. Such work is
+//! boxed, so that the bounds which it needs are no part of every call's type.
+
+use std::{
+    sync::atomic::Ordering,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Either},
+};
+use tower::{BoxError, Service};
+use tower_layer::Layer;
+
+use super::{Command, experiment::PendingFault, guard::CommandGuard};
+use crate::{
+    call::{Dispatch, Finishing, Guarded, Terms, When},
+    error::Error,
+    metrics::{Parts, why_failed},
+    support::{Place, Timestamp},
+    thread_pool::ThreadPoolBulkheadLayer,
+};
+
+/// A command's call of the work `F`, which gives a `T`.
+pub(super) type CommandCall<F, T> =
+    Guarded<CommandGuard, Either<F, BoxFuture<'static, Result<T, Error>>>>;
+
+/// Where work that is apart runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Apart {
+    OnPool,
+    OnCallersTask,
+}
+
+impl Command {
+    /// `None` if the settings let the work be part of its caller's future.
+    #[inline]
+    pub(super) fn apart(&self) -> Option<Apart> {
+        if self.0.uses_pool.load(Ordering::Acquire) {
+            return Some(Apart::OnPool);
+        }
+        (self.0.may_finish.load(Ordering::Relaxed)).then_some(Apart::OnCallersTask)
+    }
+
+    #[inline]
+    pub(super) fn start<F, T>(
+        self,
+        parts: Parts,
+        begin: impl FnOnce(When) -> F,
+    ) -> CommandCall<F, T> {
+        let guard = CommandGuard {
+            command: self,
+            parts,
+            is_pooled: false,
+        };
+        Guarded::start(guard, |when| Either::Left(begin(when)))
+    }
+
+    #[cold]
+    pub(super) fn start_apart<F, S, Req>(
+        self,
+        parts: Parts,
+        apart: Apart,
+        service: S,
+        request: Req,
+    ) -> CommandCall<F, S::Response>
+    where
+        S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send>,
+        S: Clone + Send + 'static,
+        Req: Send + 'static,
+    {
+        let guard = CommandGuard {
+            command: self.clone(),
+            parts,
+            is_pooled: apart == Apart::OnPool,
+        };
+        let terms = self.terms();
+        Guarded::start(guard, |when| {
+            Either::Right(match apart {
+                Apart::OnCallersTask => {
+                    Dispatch::on(when, &mut Uninterrupted(service, terms), request).boxed()
+                }
+                Apart::OnPool => {
+                    let pool = ThreadPoolBulkheadLayer::new(self.pool());
+                    let service = Uninterrupted(OnThread::new(service, self, parts), terms);
+                    Dispatch::on(when, &mut pool.layer(service), request).boxed()
+                }
+            })
+        })
+    }
+}
+
+/// Lets a call finish, as `interruptOnTimeout` and `interruptOnFutureCancel` ask. It goes inside
+/// every queue, so a call that still waits for anything never begins.
+#[derive(Clone)]
+struct Uninterrupted<S>(S, Option<Terms>);
+
+impl<S, Req> Service<Req> for Uninterrupted<S>
+where
+    S: Service<Req, Future: Send + 'static, Error: Into<BoxError>>,
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = Either<S::Future, Finishing<Result<S::Response, S::Error>>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Req) -> Self::Future {
+        let call = || self.0.call(request);
+        match self.1.clone() {
+            None => Either::Left(call()),
+            Some(terms) => Either::Right(Finishing::start(terms, None, why_failed, call)),
+        }
+    }
+}
+
+/// On a pool's thread, counts the call as running and injects an experiment's fault.
+struct OnThread<S> {
+    inner: S,
+    command: Command,
+    parts: Parts,
+    /// `Some` from the call's first step on its thread.
+    running: Option<Place>,
+    fault: Option<PendingFault>,
+    is_past_fault: bool,
+}
+
+impl<S> OnThread<S> {
+    fn new(inner: S, command: Command, parts: Parts) -> Self {
+        Self {
+            inner,
+            command,
+            parts,
+            running: None,
+            fault: None,
+            is_past_fault: false,
+        }
+    }
+}
+
+impl<S: Clone> Clone for OnThread<S> {
+    fn clone(&self) -> Self {
+        Self::new(self.inner.clone(), self.command.clone(), self.parts)
+    }
+}
+
+impl<S, Req> Service<Req> for OnThread<S>
+where
+    S: Service<Req, Future: Send + 'static, Error: Into<BoxError> + 'static>,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<S::Response, Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        if self.running.is_none() {
+            self.running = self.command.0.on_threads.take(usize::MAX);
+            self.command.note_running(Timestamp::now());
+        }
+        if !self.is_past_fault {
+            ready!(self.command.poll_fault(self.parts, &mut self.fault, cx))?;
+            self.is_past_fault = true;
+        }
+        self.inner.poll_ready(cx).map_err(Error::flatten)
+    }
+
+    fn call(&mut self, request: Req) -> Self::Future {
+        let running = self.running.take();
+        Box::pin(self.inner.call(request).map(|result| {
+            drop(running);
+            result.map_err(Error::flatten)
+        }))
+    }
+}
