@@ -55,7 +55,7 @@ pub(super) struct Inner {
     pub(super) permits: Arc<Permits>,
     /// Its calls that are running on a pool.
     pub(super) on_threads: Places,
-    pub(super) fallback: Arc<Limits>,
+    pub(super) fallback: Limits,
     pub(super) cache: Cache<String>,
     pub(super) cache_enabled: Arc<AtomicBool>,
     pub(super) timeout: AtomicNanos,
@@ -142,7 +142,7 @@ impl Command {
             breaker: CircuitBreaker::new(key, &current.settings, Arc::downgrade(&catalog.changes)),
             permits: Arc::new(Permits::of_command()),
             on_threads: Places::default(),
-            fallback: Arc::new(Limits::of_command(recorder.clone())),
+            fallback: Limits::of_command(recorder.clone()),
             cache: Cache::new().bind(cache_enabled.clone(), recorder.clone()),
             cache_enabled,
             recorder,

@@ -2,14 +2,13 @@
 
 use std::{
     fmt,
-    future::ready,
+    future::{Ready, ready},
     marker::PhantomData,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
 };
 
-use futures_util::{TryFutureExt, future::lazy};
+use futures_util::{TryFutureExt, future::{ErrInto, lazy}};
 use pin_project_lite::pin_project;
 use tower::BoxError;
 
@@ -19,7 +18,7 @@ use super::{
 };
 use crate::{
     error::{Error, IntoSource},
-    fallback::{Limits, WithFallback},
+    fallback::{Limits, Standby, WithFallback},
     settings::table,
 };
 
@@ -157,7 +156,7 @@ where
     where
         G: FnOnce(Error) -> Result<T, BoxError>,
     {
-        self.recover(false, |error| ready(answer(error)))
+        self.with_fallback::<false, _, _, _>(at_once(answer))
     }
 
     /// Answers from an async closure if the call fails, as
@@ -167,7 +166,7 @@ where
         G: FnOnce(Error) -> Fut,
         Fut: Future<Output = Result<T, BoxError>>,
     {
-        self.recover(true, answer)
+        self.with_fallback::<true, _, _, _>(answer)
     }
 
     /// Awaits `other` if the call fails, under the limits of an async fallback. It may fail with
@@ -187,24 +186,31 @@ where
         Fut: Future<Output = Result<T, E>>,
         E: Into<BoxError>,
     {
-        self.recover(true, |_| other.map_err(Into::into))
+        self.with_fallback::<true, _, _, _>(regardless(other))
     }
 
-    fn recover<G, Fut>(
+}
+
+impl<F, O> Run<F, O> {
+    fn with_fallback<const IS_ASYNC: bool, G, A, T>(
         self,
-        is_async: bool,
         answer: G,
-    ) -> Run<impl Future<Output = Result<T, Error>>, O>
+    ) -> Run<WithFallback<F, Closure<G, IS_ASYNC>, A>, O>
     where
-        G: FnOnce(Error) -> Fut,
-        Fut: Future<Output = Result<T, BoxError>>,
+        F: Future<Output = Result<T, Error>>,
+        G: FnOnce(Error) -> A,
+        A: Future<Output = Result<T, BoxError>>,
     {
-        let command = self.command();
+        let (command, answer) = (self.command(), Some(answer));
         Run {
-            call: WithFallback::new(self.call, FallbacksOf(command), is_async, answer),
-            command_of: |call| Some(call.limits().0.clone()),
+            call: WithFallback::new(self.call, Closure { command, answer }),
+            command_of: |call| Some(call.standby().command.clone()),
             ownership: PhantomData,
         }
+    }
+
+    fn command(&self) -> Command {
+        (self.command_of)(&self.call).expect("a call that has been polled is pinned")
     }
 }
 
@@ -245,18 +251,42 @@ where
     }
 }
 
-impl<F, O> Run<F, O> {
-    fn command(&self) -> Command {
-        (self.command_of)(&self.call).expect("a call that has been polled is pinned")
-    }
+// These closures are made outside `Run`'s methods. There, their types would name the call's type
+// again, and nested calls' types would double in size at each level.
+
+fn at_once<R>(answer: impl FnOnce(Error) -> R) -> impl FnOnce(Error) -> Ready<R> {
+    |error| ready(answer(error))
 }
 
-/// A command, as the holder of its fallbacks' limits.
-struct FallbacksOf(Command);
+fn regardless<F, T, E>(other: F) -> impl FnOnce(Error) -> ErrInto<F, BoxError>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError>,
+{
+    |_| other.err_into()
+}
 
-impl AsRef<Arc<Limits>> for FallbacksOf {
-    fn as_ref(&self) -> &Arc<Limits> {
-        &self.0.0.fallback
+/// A closure that stands by under a command's limits.
+struct Closure<G, const IS_ASYNC: bool> {
+    command: Command,
+    answer: Option<G>,
+}
+
+impl<G, A, T, const IS_ASYNC: bool> Standby<T> for Closure<G, IS_ASYNC>
+where
+    G: FnOnce(Error) -> A,
+    A: Future<Output = Result<T, BoxError>>,
+{
+    type Answer = A;
+    const IS_ASYNC: bool = IS_ASYNC;
+
+    fn limits(&self) -> &Limits {
+        &self.command.0.fallback
+    }
+
+    fn take(&mut self) -> (&Limits, impl FnOnce(Error) -> A) {
+        let answer = self.answer.take().expect("polled after completion");
+        (&self.command.0.fallback, answer)
     }
 }
 

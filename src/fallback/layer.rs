@@ -8,7 +8,7 @@ use tower_layer::Layer;
 
 use super::{
     AsyncFnFallback, Fallback, FnFallback, KeepNothing, Limits, ServiceFallback, ValueFallback,
-    service::Shared,
+    service::Bound,
 };
 use crate::{
     error::Error,
@@ -38,7 +38,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 pub struct FallbackLayer<F> {
-    shared: Arc<Shared<F>>,
+    bound: Arc<Bound<F>>,
 }
 
 impl FallbackLayer<()> {
@@ -96,40 +96,40 @@ impl FallbackLayer<()> {
 impl<F> FallbackLayer<F> {
     pub(crate) fn of(strategy: F) -> Self {
         Self {
-            shared: Arc::new(Shared {
+            bound: Arc::new(Bound {
                 strategy: Arc::new(strategy),
-                limits: Arc::default(),
+                limits: Limits::default(),
             }),
         }
     }
 
     /// The same fallback, under a command's settings and permits.
     pub(crate) fn bind(&self, command: &Limits) -> Self {
-        self.with_limits(self.shared.limits.under(command))
+        self.with_limits(self.bound.limits.under(command))
     }
 
     /// The same limits, for a strategy that is made from this one.
     #[cfg(feature = "last-good")]
     pub(super) fn map_strategy(self, map: impl FnOnce(&F) -> F) -> Self {
         Self {
-            shared: Arc::new(Shared {
-                strategy: Arc::new(map(&self.shared.strategy)),
-                limits: self.shared.limits.clone(),
+            bound: Arc::new(Bound {
+                strategy: Arc::new(map(&self.bound.strategy)),
+                limits: self.bound.limits.clone(),
             }),
         }
     }
 
     pub(super) fn set(self, change: impl FnOnce(&mut Limits)) -> Self {
-        let mut limits = Limits::clone(&self.shared.limits);
+        let mut limits = self.bound.limits.clone();
         change(&mut limits);
         self.with_limits(limits)
     }
 
     fn with_limits(&self, limits: Limits) -> Self {
         Self {
-            shared: Arc::new(Shared {
-                strategy: self.shared.strategy.clone(),
-                limits: Arc::new(limits),
+            bound: Arc::new(Bound {
+                strategy: self.bound.strategy.clone(),
+                limits,
             }),
         }
     }
@@ -164,12 +164,12 @@ impl<F> FallbackLayer<F> {
 impl<F> Clone for FallbackLayer<F> {
     fn clone(&self) -> Self {
         Self {
-            shared: self.shared.clone(),
+            bound: self.bound.clone(),
         }
     }
 }
 
-debug_fields!(FallbackLayer<F>, |this| { limits: this.shared.limits });
+debug_fields!(FallbackLayer<F>, |this| { limits: this.bound.limits });
 
 impl<S: Clone, F> Layer<S> for FallbackLayer<F> {
     type Service = Fallback<S, F>;
@@ -177,8 +177,7 @@ impl<S: Clone, F> Layer<S> for FallbackLayer<F> {
     fn layer(&self, inner: S) -> Self::Service {
         Fallback {
             inner,
-            command: self.shared.limits.command(),
-            shared: self.shared.clone(),
+            bound: self.bound.clone(),
         }
     }
 }

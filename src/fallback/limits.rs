@@ -15,7 +15,7 @@ use crate::{
     judge::ErrorKind,
     metrics::{Event, Recorder, trace_after},
     settings::{Resolved, Setting, SettingType, table},
-    support::{Id, Nanos, Place, Places, debug_fields},
+    support::{Id, Nanos, Place, Places, Timestamp, debug_fields},
 };
 
 #[derive(Clone, Default)]
@@ -27,11 +27,13 @@ use crate::{
 pub struct Limits {
     /// What was set on the layer, which holds where no command says otherwise.
     pub(super) own: Values,
-    shared: Arc<Shared>,
+    common: Arc<Common>,
+    /// The id of `common`'s command, which each poll needs.
+    command: Option<Id>,
 }
 
 debug_fields!(Limits, |this| {
-    command: this.shared.recorder.as_ref().map(|recorder| &recorder.name),
+    command: this.common.recorder.as_ref().map(|recorder| &recorder.name),
     max_concurrent_requests: this.max_running(),
     timeout: Duration::from(this.timeout()),
 });
@@ -52,7 +54,7 @@ pub(super) struct Values {
 
 /// What all of one command's fallbacks have in common.
 #[derive(Debug, Default)]
-struct Shared {
+struct Common {
     is_disabled: AtomicBool,
     /// Only those that someone set.
     settings: ArcSwap<Values>,
@@ -62,13 +64,13 @@ struct Shared {
 
 impl Limits {
     pub(crate) fn of_command(recorder: Arc<Recorder>) -> Self {
-        let shared = Arc::new(Shared {
+        let command = Some(recorder.id);
+let common = Arc::new(Common {
             recorder: Some(recorder),
-            ..Shared::default()
+            ..Common::default()
         });
         Self {
-            own: Values::default(),
-            shared,
+            own: Values::default(), common, command,
         }
     }
 
@@ -76,14 +78,14 @@ impl Limits {
     pub(super) fn under(&self, command: &Self) -> Self {
         Self {
             own: self.own,
-            shared: command.shared.clone(),
+            ..command.clone()
         }
     }
 
     pub(crate) fn configure(&self, settings: &Resolved) {
         let is_disabled = !settings.get(&table::FALLBACK_ENABLED);
-        self.shared.is_disabled.store(is_disabled, Relaxed);
-        self.shared.settings.store(Arc::new(Values {
+        self.common.is_disabled.store(is_disabled, Relaxed);
+        self.common.settings.store(Arc::new(Values {
             max_running: settings.get_assigned(&table::FALLBACK_MAX_CONCURRENT),
             max_running_if_unset: Some(settings.unset_fallback_limit()),
             timeout: settings.get_assigned(&table::FALLBACK_TIMEOUT),
@@ -98,13 +100,13 @@ impl Limits {
         setting: &Setting<T>,
         pick: fn(&Values) -> Option<T>,
     ) -> T {
-        pick(&self.shared.settings.load())
+        pick(&self.common.settings.load())
             .or_else(|| pick(&self.own))
             .unwrap_or_else(|| setting.built_in())
     }
 
     pub(super) fn is_enabled(&self) -> bool {
-        !self.shared.is_disabled.load(Relaxed)
+        !self.common.is_disabled.load(Relaxed)
     }
 
     pub(super) fn timeout(&self) -> Nanos {
@@ -113,12 +115,13 @@ impl Limits {
     }
 
     pub(crate) fn running(&self) -> usize {
-        self.shared.running.taken()
+        self.common.running.taken()
     }
 
     /// The command whose fallback this is.
+    #[inline]
     pub(crate) fn command(&self) -> Option<Id> {
-        self.shared.recorder.as_ref().map(|recorder| recorder.id)
+        self.command
     }
 
     pub(super) fn timeout_knob(&self) -> &'static Knob {
@@ -131,12 +134,12 @@ impl Limits {
     pub(super) fn set_max_running(&mut self, limit: usize) {
         self.own.max_running = Some(limit);
         if self.command().is_none() {
-            self.shared = Arc::default();
+            self.common = Arc::default();
         }
     }
 
     fn max_running(&self) -> usize {
-        let settings = self.shared.settings.load();
+        let settings = self.common.settings.load();
         (settings.max_running.or(self.own.max_running))
             .or(settings.max_running_if_unset)
             .unwrap_or_else(|| table::FALLBACK_MAX_CONCURRENT.built_in())
@@ -144,7 +147,7 @@ impl Limits {
 
     pub(super) fn acquire(&self) -> Result<Place, Error> {
         let limit = self.max_running();
-        self.shared.running.take(limit).ok_or_else(|| {
+        self.common.running.take(limit).ok_or_else(|| {
             let knob = match self.command() {
                 Some(_) => Knob::Setting(&table::FALLBACK_MAX_CONCURRENT),
                 None => Knob::Code("FallbackLayer::max_concurrent_requests"),
@@ -158,8 +161,12 @@ impl Limits {
     }
 
     pub(super) fn record(&self, error: &Error, event: Event) {
-        match &self.shared.recorder {
-            Some(recorder) => recorder.record_after(error, event),
+        self.record_at(error, event, None);
+    }
+
+    pub(super) fn record_at(&self, error: &Error, event: Event, now: Option<Timestamp>) {
+        match &self.common.recorder {
+            Some(recorder) => recorder.record_after(error, event, now.unwrap_or_else(Timestamp::now)),
             None => trace_after(None, error, event),
         }
     }

@@ -8,23 +8,18 @@ mod future;
 mod last_good;
 mod layer;
 mod limits;
-mod once;
 mod recovery;
 mod service;
-mod standby;
 #[cfg(feature = "last-good")]
 mod store;
 mod strategy;
 
-pub use future::FallbackFuture;
+pub(crate) use future::{Standby, WithFallback};
 #[cfg(feature = "last-good")]
 pub use last_good::LastGood;
 pub use layer::{FallbackLayer, Keep};
 pub(crate) use limits::Limits;
-pub(crate) use once::WithFallback;
-use recovery::Recovery;
-pub use service::Fallback;
-use standby::Standby;
+pub use service::{Fallback, FallbackFuture};
 #[cfg(all(feature = "last-good", feature = "http"))]
 pub(crate) use store::Turn;
 pub use strategy::{

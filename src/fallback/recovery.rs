@@ -2,11 +2,10 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll, ready},
 };
 
-use futures_util::future::{Either, FutureExt, Map};
+use futures_util::FutureExt;
 use pin_project_lite::pin_project;
 use tower::BoxError;
 use tracing::Span;
@@ -18,117 +17,152 @@ use crate::{
     error::Error,
     judge::{Ending, ErrorKind},
     metrics::{Event, fallback_span},
-    support::{Place, watch_for_panic},
+    support::{Place, Timestamp, watch_for_panic},
 };
 
-/// A fallback's answer or its own error. It is wrapped in `Ok`, so that the timer leaves a declining
-/// fallback's error as it is.
-type Answer<F> = Map<F, fn(<F as Future>::Output) -> Result<<F as Future>::Output, Error>>;
+/// Runs a fallback whose answer is ready as soon as it is made.
+pub(super) fn recover_at_once<A, T>(
+    limits: &Limits,
+    original: Error,
+    answer: impl FnOnce(Error) -> A,
+) -> Result<T, Error>
+where
+    A: Future<Output = Result<T, BoxError>>,
+{
+    let original = check_allowed(limits, original)?;
+    let answer = watch_for_panic!(
+        fallback_span(&original).in_scope(|| answer(original.clone()).now_or_never()),
+        limits.record(&original, Event::FallbackFailure)
+    );
+    let answer = answer.expect("only an async fallback can wait");
+    // An outage must be cheap, and the call was counted a moment ago.
+    let now = original.counted_at();
+    conclude(limits, &original, answer.map_err(Error::from), now)
+}
 
 pin_project! {
-    pub(crate) struct Recovery<F: Future> {
+    /// An async fallback at work.
+    pub(super) struct Recovery<A> {
         #[pin]
-        answer: Option<Either<Answer<F>, Guarded<TimeLimit, Answer<F>>>>,
-        // Only an async fallback has a time limit and a place.
+        answer: Guarded<TimeLimit, Unjudged<A>>,
         place: Option<Place>,
         original: Error,
-        limits: Arc<Limits>,
+        is_write: bool,
         span: Span,
     }
 }
 
-impl<F: Future> Recovery<F> {
+impl<A: Future<Output = Result<T, BoxError>>, T> Recovery<A> {
     /// Starts `answer`, or gives the error to report if it may not run.
     #[cold]
-    pub(crate) fn start(
-        limits: &Arc<Limits>,
+    pub(super) fn start(
+        limits: &Limits,
         original: Error,
-        is_async: bool,
-        answer: impl FnOnce(Error) -> F,
-    ) -> Result<Self, Error> {
-        if original.kind() == ErrorKind::BadRequest {
-            return Err(original);
-        }
-        if !limits.is_enabled() {
-            limits.record(&original, Event::ExceptionThrown);
-            return Err(original);
-        }
-        let place = match is_async.then(|| limits.acquire()).transpose() {
-            Ok(place) => place,
-            Err(refusal) => {
-                let error = original.with_fallback_error(refusal);
-                limits.record(&error, Event::FallbackRejection);
-                return Err(error);
-            }
-        };
-        let span = fallback_span(&original);
-        let begin = || {
-            span.in_scope(|| answer(original.clone()))
-                .map(Ok as fn(_) -> _)
-        };
-        let limit = || TimeLimit {
+        is_write: bool,
+        answer: impl FnOnce(Error) -> A,
+    ) -> Result<Pin<Box<Self>>, Error> {
+        let original = check_allowed(limits, original)?;
+        let place = limits.acquire().map_err(|refusal| {
+            let error = original.clone().with_fallback_error(refusal);
+            limits.record(&error, Event::FallbackRejection);
+            error
+        })?;
+        let limit = TimeLimit {
             timeout: limits.timeout(),
             knob: limits.timeout_knob(),
             needs_time_to_start: false,
         };
+        let span = fallback_span(&original);
+        let begin = |_| Unjudged {
+            answer: span.in_scope(|| answer(original.clone())),
+        };
         let answer = watch_for_panic!(
-            match is_async {
-                true => Either::Right(Guarded::start(limit(), |_| begin())),
-                false => Either::Left(begin()),
-            },
+            Guarded::start(limit, begin),
             limits.record(&original, Event::FallbackFailure)
         );
-        Ok(Self {
-            answer: Some(answer),
+        Ok(Box::pin(Self {
+            answer,
+            place: Some(place),
             original,
-            limits: limits.clone(),
-            place,
+            is_write,
             span,
-        })
+        }))
+    }
+
+    pub(super) fn poll(
+        self: Pin<&mut Self>,
+        limits: &Limits,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<T, Error>> {
+        let this = self.project();
+        let progress = watch_for_panic!(this.span.in_scope(|| this.answer.poll(cx)), {
+            *this.place = None;
+            limits.record(this.original, Event::FallbackFailure);
+        });
+        let answer = ready!(progress).and_then(|answer| answer.map_err(Error::from));
+        let result = conclude(limits, this.original, answer, None);
+        Poll::Ready(result.map_err(|error| match error.fallback_error() {
+            // The fallback may have carried out the write, so its caller must not hear "refused".
+            Some(second) if *this.is_write && !error.was_sent() && second.was_sent() => {
+                second.clone()
+            }
+            _ => error,
+        }))
     }
 }
 
-impl<F, Res> Future for Recovery<F>
-where
-    F: Future<Output = Result<Res, BoxError>>,
-{
-    type Output = Result<Res, Error>;
+pin_project! {
+    /// Gives a fallback's result as a success, so that the timer leaves its error as it is.
+    struct Unjudged<A> {
+        #[pin]
+        answer: A,
+    }
+}
+
+impl<A: Future> Future for Unjudged<A> {
+    type Output = Result<A::Output, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        let (limits, original) = (&**this.limits, &*this.original);
-        let answer = this.answer.as_mut().as_pin_mut();
-        let answer = answer.expect("polled after completion");
-        let mut on_panic = || {
-            *this.place = None;
-            limits.record(original, Event::FallbackFailure);
-        };
-        let progress = watch_for_panic!(this.span.in_scope(|| answer.poll(cx)), on_panic());
+        let progress = self.project().answer.poll(cx);
         // What a fallback's own calls wait for is not the failed call's.
         Report::clear();
-        let answer = ready!(progress).and_then(|answer| answer.map_err(Error::from));
-        this.answer.set(None);
-        *this.place = None;
-        Poll::Ready(match answer {
-            Ok(response) => {
-                limits.record(original, Event::FallbackSuccess);
-                Ok(response)
-            }
-            Err(error) if error.is_clone_of(original) => {
-                limits.record(original, Event::FallbackMissing);
-                Err(error)
-            }
-            // "No such row" is an answer, and a truer one than the call's error.
-            Err(error) if error.ending() == Ending::BadRequest => {
-                limits.record(original, Event::FallbackSuccess);
-                limits.record(original, Event::ExceptionThrown);
-                Err(error)
-            }
-            Err(error) => {
-                let error = original.clone().with_fallback_error(error);
-                limits.record(&error, Event::FallbackFailure);
-                Err(error)
-            }
-        })
+        progress.map(Ok)
     }
+}
+
+/// Gives `original` back as an `Err` if it gets no fallback.
+fn check_allowed(limits: &Limits, original: Error) -> Result<Error, Error> {
+    if original.kind() == ErrorKind::BadRequest {
+        return Err(original);
+    }
+    if !limits.is_enabled() {
+        limits.record(&original, Event::ExceptionThrown);
+        return Err(original);
+    }
+    Ok(original)
+}
+
+/// Counts the fallback's `answer`, and gives what the caller gets. `now` is `None` if not known.
+fn conclude<T>(
+    limits: &Limits,
+    original: &Error,
+    answer: Result<T, Error>,
+    now: Option<Timestamp>,
+) -> Result<T, Error> {
+    let record = |error: &Error, event| limits.record_at(error, event, now);
+    match answer {
+        Ok(_) => record(original, Event::FallbackSuccess),
+        Err(ref error) if error.is_clone_of(original) => record(original, Event::FallbackMissing),
+        // "No such row" is an answer, and a truer one than the call's error.
+        Err(ref error) if error.ending() == Ending::BadRequest => {
+            record(original, Event::FallbackSuccess);
+            record(original, Event::ExceptionThrown);
+        }
+        Err(error) => {
+            let error = original.clone().with_fallback_error(error);
+            record(&error, Event::FallbackFailure);
+            return Err(error);
+        }
+    }
+    answer
 }
