@@ -196,6 +196,7 @@ impl<G: Guard> Account<G> {
         self.guard.mark(&mut self.held, &mut self.call);
         // A caller that is refused again and again must still let other tasks run.
         ready!(coop::poll_proceed(cx)).made_progress();
+        self.call.end_at_its_start();
         match mem::replace(&mut self.stage, Stage::Waiting) {
             Stage::Refused(refusal) => Poll::Ready(self.fail(refusal)),
             settled => {

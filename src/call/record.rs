@@ -89,12 +89,17 @@ impl Call {
     #[inline]
     pub(crate) fn ended_roughly(&mut self) -> Timestamp {
         if self.holds_timeout && !self.has_been_pending {
-            self.ended = match self.ended {
-                Timestamp::NEVER => self.started,
-                ended => ended,
-            };
+            self.end_at_its_start();
         }
         self.ended()
+    }
+
+    /// Saves reading the clock for a call that took no time, unless its end is known.
+    #[inline]
+    pub(super) fn end_at_its_start(&mut self) {
+        if self.ended == Timestamp::NEVER {
+            self.ended = self.started;
+        }
     }
 
     /// The call's own timeout or, if it has none, the nearest one further out.

@@ -88,7 +88,7 @@ impl Meter {
         };
         command.explain(now, event, why);
         let (recorder, log) = (&command.0.recorder, self.log.take());
-        end.edit_error(|error| Receipt::attach(error, recorder.clone(), log, self.has_fallback));
+        end.edit_error(|error| Receipt::attach(error, recorder, now, log, self.has_fallback));
     }
 
     /// A stream's latency ends here, and its outcome is known when the stream ends.

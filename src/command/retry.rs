@@ -18,7 +18,7 @@ use crate::{
     judge::{Ending, ErrorKind},
     metrics::{Event, Receipt},
     settings::{Resolved, table},
-    support::{copy::try_copy, debug_fields},
+    support::{Timestamp, copy::try_copy, debug_fields},
 };
 
 /// How long a call's share of the budget lasts. It is short, because all that healthy traffic has
@@ -141,6 +141,7 @@ where
             } else {
                 Event::RetryDenied
             },
+            Timestamp::now(),
         );
         self.retries += 1;
         is_paid_for.then(|| sleep(delay))

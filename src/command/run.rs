@@ -8,7 +8,10 @@ use std::{
     task::{Context, Poll},
 };
 
-use futures_util::{TryFutureExt, future::{ErrInto, lazy}};
+use futures_util::{
+    TryFutureExt,
+    future::{ErrInto, lazy},
+};
 use pin_project_lite::pin_project;
 use tower::BoxError;
 
@@ -188,7 +191,6 @@ where
     {
         self.with_fallback::<true, _, _, _>(regardless(other))
     }
-
 }
 
 impl<F, O> Run<F, O> {

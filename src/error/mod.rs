@@ -19,7 +19,10 @@ pub(crate) use reason::{Knob, Reason};
 pub use source::IntoSource;
 pub(crate) use source::{Source, find};
 
-use crate::judge::{Ending, ErrorKind, Lesson, Timing, judge};
+use crate::{
+    judge::{Ending, ErrorKind, Lesson, Timing, judge},
+    support::{Id, Timestamp},
+};
 
 /// How long to stay away from a circuit whose probe is running, and may close it at any moment.
 const WHILE_PROBING: Duration = Duration::from_secs(1);
@@ -57,7 +60,9 @@ struct Inner {
     fallback: Option<Error>,
     /// The delay that the dependency asked for.
     retry_after: Option<Duration>,
-    /// Set by the command that has counted this error.
+    /// The command that has counted this error, and when.
+    counted: Option<(Id, Timestamp)>,
+    /// What that command has yet to write about the call.
     receipt: Option<Arc<dyn Any + Send + Sync>>,
     /// The dependency may have acted on the request.
     was_sent: bool,
@@ -233,6 +238,7 @@ impl Error {
             command: None,
             fallback: None,
             retry_after: None,
+            counted: None,
             receipt: None,
             was_sent: !matches!(ending, Ending::Refused(_)),
             single_use: false,

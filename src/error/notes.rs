@@ -3,7 +3,10 @@
 use std::{any::Any, sync::Arc};
 
 use super::{Error, Inner, Reason, kind_of};
-use crate::judge::{Ending, Lesson, Recall, Timing, Verdict, judge};
+use crate::{
+    judge::{Ending, Lesson, Recall, Timing, Verdict, judge},
+    support::{Id, Timestamp},
+};
 
 impl Error {
     pub(super) fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Self {
@@ -32,11 +35,11 @@ impl Error {
     /// What this error is to the command `name`, if another command or breaker raised it.
     pub(crate) fn within(self, name: &Arc<str>) -> Self {
         let is_foreign = |origin| !Arc::ptr_eq(origin, name);
-        if self.0.receipt.is_none() && !self.0.command.as_ref().is_some_and(is_foreign) {
+        if self.0.counted.is_none() && !self.0.command.as_ref().is_some_and(is_foreign) {
             return self;
         }
         if self.ending_further_out() == Ending::BadRequest {
-            return self.edit(|inner| inner.receipt = None);
+            return self.edit(|inner| (inner.counted, inner.receipt) = (None, None));
         }
         Self::failure(self)
     }
@@ -81,6 +84,22 @@ impl Error {
             Some(_) => self,
             None => self.edit(|inner| inner.command = Some(name.clone())),
         }
+    }
+
+    /// Notes that the command `name` has counted this error, and names it unless one further in is.
+    pub(crate) fn counted(self, name: &Arc<str>, command: Id, now: Timestamp) -> Self {
+        self.edit(|inner| {
+            inner.counted = Some((command, now));
+            inner.command.get_or_insert_with(|| name.clone());
+        })
+    }
+
+    pub(crate) fn is_counted_by(&self, command: Id) -> bool {
+        self.0.counted.is_some_and(|(by, _)| by == command)
+    }
+
+    pub(crate) fn counted_at(&self) -> Option<Timestamp> {
+        self.0.counted.map(|(_, at)| at)
     }
 
     pub(crate) fn with_receipt(self, receipt: Arc<dyn Any + Send + Sync>) -> Self {

@@ -65,12 +65,14 @@ struct Common {
 impl Limits {
     pub(crate) fn of_command(recorder: Arc<Recorder>) -> Self {
         let command = Some(recorder.id);
-let common = Arc::new(Common {
+        let common = Arc::new(Common {
             recorder: Some(recorder),
             ..Common::default()
         });
         Self {
-            own: Values::default(), common, command,
+            own: Values::default(),
+            common,
+            command,
         }
     }
 
@@ -166,7 +168,9 @@ let common = Arc::new(Common {
 
     pub(super) fn record_at(&self, error: &Error, event: Event, now: Option<Timestamp>) {
         match &self.common.recorder {
-            Some(recorder) => recorder.record_after(error, event, now.unwrap_or_else(Timestamp::now)),
+            Some(recorder) => {
+                recorder.record_after(error, event, now.unwrap_or_else(Timestamp::now))
+            }
             None => trace_after(None, error, event),
         }
     }

@@ -35,8 +35,8 @@ where
         limits.record(&original, Event::FallbackFailure)
     );
     let answer = answer.expect("only an async fallback can wait");
-    // An outage must be cheap, and the call was counted a moment ago.
-    let now = original.counted_at();
+    // An outage must be cheap. A call that was refused was counted a moment ago.
+    let now = original.counted_at().filter(|_| !original.was_sent());
     conclude(limits, &original, answer.map_err(Error::from), now)
 }
 

@@ -1,6 +1,6 @@
-//! A receipt is attached to an error that a command has counted.
+//! What a command has yet to write about a call whose error it has counted.
 //!
-//! It lets a fallback or a retry policy add its own events to the same call.
+//! It travels with the error, so that a fallback or a retry policy can add its events to that call.
 
 use std::sync::{
     Arc,
@@ -20,31 +20,34 @@ pub(crate) struct Receipt {
 }
 
 impl Receipt {
-    /// Marks `error` as counted by `recorder`.
+    /// Marks `error` as counted by `recorder` just `now`.
     pub(crate) fn attach(
         error: Error,
-        recorder: Arc<Recorder>,
+        recorder: &Arc<Recorder>,
+        now: Timestamp,
         log: Option<LogEntry>,
         has_fallback: bool,
     ) -> Error {
-        let is_bad_request = error.kind() == ErrorKind::BadRequest;
-        let error = error.named(&recorder.name);
-        let receipt = Self {
-            if_thrown: if is_bad_request {
-                Event::ExceptionThrown
-            } else {
-                Event::FallbackMissing
-            },
+        let error = error.counted(&recorder.name, recorder.id, now);
+        let (if_thrown, mut is_open) = match error.kind() {
+            ErrorKind::BadRequest => (Event::ExceptionThrown, true),
             // If there is a fallback, it counts its own result.
-            is_open: AtomicBool::new(is_bad_request || !has_fallback),
-            recorder,
-            log,
+            _ => (Event::FallbackMissing, !has_fallback),
         };
         // A retry may still succeed, so then the policy closes the receipt, or else its drop does.
-        if !receipt.recorder.may_retry.load(Relaxed) {
-            receipt.close(true);
+        if is_open && !recorder.may_retry.load(Relaxed) {
+            recorder.record(now, if_thrown, log.as_ref());
+            is_open = false;
         }
-        error.with_receipt(Arc::new(receipt))
+        if !is_open && log.is_none() {
+            return error;
+        }
+        error.with_receipt(Arc::new(Self {
+            recorder: recorder.clone(),
+            log,
+            if_thrown,
+            is_open: AtomicBool::new(is_open),
+        }))
     }
 
     pub(crate) fn of<'a>(error: &'a Error, recorder: &Recorder) -> Option<&'a Self> {
@@ -56,7 +59,7 @@ impl Receipt {
     #[cfg(feature = "http")]
     pub(crate) fn is_on(error: &Error) -> bool {
         std::iter::successors(Some(error), |error| error.find_source())
-            .any(|error| error.receipt::<Self>().is_some())
+            .any(|error| error.counted_at().is_some())
     }
 
     pub(crate) fn close(&self, is_thrown: bool) {

@@ -132,22 +132,18 @@ impl Recorder {
     }
 
     /// Adds an event, such as a fallback's, to the call that ended in `error`.
-    pub(crate) fn record_after(&self, error: &Error, event: Event) {
+    pub(crate) fn record_after(&self, error: &Error, event: Event, now: Timestamp) {
         trace_after(Some(&self.name), error, event);
         if matches!(event, Event::FallbackFailure | Event::FallbackRejection) {
             let error = error.fallback_error().unwrap_or(error);
             self.monitor.explain_fallback(&self.name, event, error);
         }
-        let receipt = Receipt::of(error, self);
-        if receipt.is_some() || !is_counted_outside(self.id) {
-            self.record(
-                Timestamp::now(),
-                event,
-                receipt.and_then(|it| it.log.as_ref()),
-            );
+        if error.is_counted_by(self.id) || !is_counted_outside(self.id) {
+            let log = Receipt::of(error, self).and_then(|it| it.log.as_ref());
+            self.record(now, event, log);
         } else if !matches!(event, Event::FallbackMissing | Event::ExceptionThrown) {
             // The layer that counts the call adds those two.
-            self.count(Timestamp::now(), event, 1);
+            self.count(now, event, 1);
         }
     }
 
