@@ -23,7 +23,7 @@ function delay()
 end
 
 function request()
-    return wrk.format("GET", "/", { ["x-sent"] = start and now() })
+    return wrk.format("GET", wrk.path, { ["x-sent"] = start and now() })
 end
 
 function response(status, headers)

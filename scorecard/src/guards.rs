@@ -1,28 +1,22 @@
-//! The guards that are compared. Each has the row's timeout, and is otherwise as it comes.
+//! The guards that are compared. Each has the same timeout, and is otherwise as it comes.
 
 use std::{io, time::Duration};
 
 use seatbelt::{RecoveryInfo, ResilienceContext};
 use tower::ServiceBuilder;
-use tower_hystrix::Registry;
 
-use crate::sim::{self, Backend, ELAPSED, Guard, Guarded, Request, guarded};
+use crate::sim::{self, Backend, Guard, Guarded, Request, guarded};
 
+/// The first is the one that the headline is about.
 pub const GUARDS: [(&str, Guard); 5] = [
     ("Registry::adaptive()", sim::adaptive),
-    ("Registry::new()", hystrix),
-    ("timeout alone", timeout_alone),
+    (BARE_TIMEOUT, sim::bare_timeout),
+    ("Registry::new()", sim::hystrix),
     ("seatbelt", seatbelt),
     ("tower-resilience", tower_resilience),
 ];
 
-fn hystrix(backend: Backend, timeout: Duration) -> Guarded {
-    sim::command(Registry::new(), backend, timeout)
-}
-
-fn timeout_alone(backend: Backend, timeout: Duration) -> Guarded {
-    guarded(ServiceBuilder::new().timeout(timeout).service(backend))
-}
+pub const BARE_TIMEOUT: &str = "a bare timeout";
 
 fn seatbelt(backend: Backend, timeout: Duration) -> Guarded {
     use seatbelt::{breaker::Breaker, timeout::Timeout};
@@ -60,23 +54,4 @@ fn tower_resilience(backend: Backend, timeout: Duration) -> Guarded {
             .layer(timeout)
             .service(backend),
     )
-}
-
-/// The peers read the system's clock, so it is made to give the simulated time. The linker takes
-/// this function in place of the C library's.
-///
-/// # Safety
-///
-/// `time` must be valid to write.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn clock_gettime(_: libc::clockid_t, time: *mut libc::timespec) -> libc::c_int {
-    // Far from zero, so that a peer can look back from it.
-    let now = ELAPSED.get() + Duration::from_secs(1_000_000);
-    let now = libc::timespec {
-        tv_sec: now.as_secs() as _,
-        tv_nsec: now.subsec_nanos() as _,
-    };
-    // SAFETY: the caller's promise.
-    unsafe { time.write(now) };
-    0
 }

@@ -1,85 +1,95 @@
-//! Prints the scorecard as Markdown: each guard on each row, and then the adaptive policy in
-//! variations of the rows. With a path as its argument, it also draws the means there, as SVG.
+//! Measures guards in simulated trouble. `docs/scorecard.md` has the method.
 
 mod chart;
 mod guards;
+mod pages;
+mod parallel;
+mod rows;
 #[path = "../../tests/scorecard/sim/mod.rs"]
 mod sim;
+mod survey;
+mod system_clock;
+mod trace;
 
-use std::{env, fs, io, thread};
+use std::{env, fs, ops::Range, path::Path, process::ExitCode};
 
-use guards::GUARDS;
-use sim::{Guard, play, rows::ROWS, variation::Variation};
+use tower::BoxError;
 
-const SEEDS: u64 = 4;
-const MIXED_VARIATIONS: u64 = 12;
+use crate::{guards::GUARDS, survey::Survey};
 
-type Scores = [f64; ROWS.len()];
+const USAGE: &str = "\
+usage: scorecard worlds FROM..TO    judge the adaptive policy, and list the worlds that go wrong
+       scorecard trace SEED         show one world, a timeout at a time
+       scorecard rows               score every guard on the fixed rows
+       scorecard publish FROM..TO   judge every guard, and write the figures and the chart";
 
-/// Each row's mean over the seeds.
-fn scores(guard: Guard, variation: Variation) -> Scores {
-    thread::scope(|scope| {
-        let play_all =
-            |seed| scope.spawn(move || ROWS.map(|row| play(guard, row, variation, seed)));
-        let runs: Vec<_> = (0..SEEDS).map(play_all).collect();
-        let runs: Vec<_> = runs.into_iter().map(|run| run.join().unwrap()).collect();
-        std::array::from_fn(|row| runs.iter().map(|run| run[row]).sum::<f64>() / SEEDS as f64)
-    })
-}
+/// Lower seeds are for development, and the headline says that its worlds were not tuned on.
+const FIRST_UNSEEN_SEED: u64 = 1_000_000;
 
-fn mean(scores: &Scores) -> f64 {
-    scores.iter().sum::<f64>() / scores.len() as f64
-}
-
-fn print_line(first: &str, cells: impl IntoIterator<Item = String>) {
-    let cells: Vec<_> = cells.into_iter().collect();
-    println!("| {first} | {} |", cells.join(" | "));
-}
-
-fn compare_guards() -> [(&'static str, f64); GUARDS.len()] {
-    let columns = GUARDS.map(|(_, guard)| scores(guard, Variation::NONE));
-    print_line("Trouble", GUARDS.map(|(name, _)| name.to_owned()));
-    println!("|---|{}", "--:|".repeat(GUARDS.len()));
-    for (index, row) in ROWS.iter().enumerate() {
-        print_line(row.name, columns.map(|it| format!("{:.0}", it[index])));
-    }
-    print_line(
-        "**mean**",
-        columns.map(|it| format!("**{:.0}**", mean(&it))),
-    );
-    std::array::from_fn(|index| (GUARDS[index].0, mean(&columns[index])))
-}
-
-fn vary() {
-    println!("\n| Variation | Mean | Rows under their target |\n|---|--:|---|");
-    let mixed = (0..MIXED_VARIATIONS).map(Variation::mixed);
-    let mut worst = [100.0_f64; ROWS.len()];
-    for variation in Variation::EXTREMES.into_iter().chain(mixed) {
-        let scores = scores(sim::adaptive, variation);
-        let missed = ROWS
-            .iter()
-            .zip(scores)
-            .filter(|(row, score)| *score < row.target);
-        let missed: Vec<_> = missed
-            .map(|(row, score)| format!("{} {score:.1}", row.name))
-            .collect();
-        print_line(
-            &variation.to_string(),
-            [format!("{:.1}", mean(&scores)), missed.join("; ")],
-        );
-        worst = std::array::from_fn(|row| worst[row].min(scores[row]));
-    }
-    println!("\n| Trouble | Target | Worst of the variations |\n|---|--:|--:|");
-    for (row, worst) in ROWS.iter().zip(worst) {
-        print_line(row.name, [row.target.to_string(), format!("{worst:.1}")]);
+fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
     }
 }
 
-fn main() -> io::Result<()> {
-    let means = compare_guards();
-    if let Some(path) = env::args_os().nth(1) {
-        fs::write(path, chart::bars(&means))?;
+fn run(arguments: &[&str]) -> Result<(), BoxError> {
+    match *arguments {
+        ["worlds", seeds] => {
+            let survey = Survey::take(parse_seeds(seeds)?, &GUARDS[..2]);
+            println!(
+                "{}\n{}\n{}",
+                survey.failures(),
+                survey.by_kind(),
+                survey.by_guard()
+            );
+        }
+        ["trace", seed] => trace::print(parse_seed(seed)?),
+        ["rows"] => print!("{}", rows::table()),
+        ["publish", seeds] => publish(parse_seeds(seeds)?)?,
+        _ => return Err(USAGE.into()),
     }
-    vary();
     Ok(())
+}
+
+fn publish(seeds: Range<u64>) -> Result<(), BoxError> {
+    if seeds.start < FIRST_UNSEEN_SEED {
+        return Err(format!("seeds under {FIRST_UNSEEN_SEED} are for development").into());
+    }
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let survey = Survey::take(seeds, &GUARDS);
+    let parts = [
+        ("README.md", "headline", survey.headline()),
+        ("docs/scorecard.md", "guards", survey.by_guard()),
+        ("docs/scorecard.md", "kinds", survey.by_kind()),
+        ("docs/scorecard.md", "rows", rows::table()),
+    ];
+    parts.iter().for_each(|(_, _, text)| println!("{text}"));
+    for (page, name, text) in parts {
+        pages::replace_part(&root.join(page), name, &text)?;
+    }
+    Ok(fs::write(
+        root.join("docs/scorecard.svg"),
+        chart::bars(&survey.summaries()),
+    )?)
+}
+
+fn parse_seed(text: &str) -> Result<u64, String> {
+    text.parse()
+        .map_err(|error| format!("{text:?} is not a seed: {error}"))
+}
+
+fn parse_seeds(text: &str) -> Result<Range<u64>, String> {
+    let invalid = || format!("{text:?} is not a range of seeds, such as 0..100");
+    let (from, to) = text.split_once("..").ok_or_else(invalid)?;
+    let seeds = parse_seed(from)?..parse_seed(to)?;
+    if seeds.is_empty() {
+        Err(invalid())
+    } else {
+        Ok(seeds)
+    }
 }

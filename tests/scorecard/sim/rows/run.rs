@@ -4,15 +4,13 @@ use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
 
 use fastrand::Rng;
 
-use super::{
-    rows::{Load, Row, Score, Trouble},
-    variation::Variation,
-};
+use super::table::{Load, Row, Score, Trouble};
+
+pub const TIMEOUT: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     pub at: f64,
-    pub client: usize,
     pub is_critical: bool,
     /// What the backend will do with it, apart from any queue.
     fate: Fate,
@@ -38,14 +36,13 @@ pub enum Answer {
     Never,
 }
 
-pub struct World {
+pub struct Run {
     row: Row,
-    variation: Variation,
+    /// Multiplies the rate of calls or, where the row has workers, their number.
+    size: f64,
     random: Rng,
-    pub timeout: f64,
     pub start: f64,
     end: f64,
-    latency: f64,
     outage: f64,
     outage_fate: Fate,
     last_arrival: f64,
@@ -59,38 +56,30 @@ pub struct World {
     possible: f64,
 }
 
-impl World {
-    pub fn new(row: Row, variation: Variation, seed: u64) -> Self {
+impl Run {
+    pub fn new(row: Row, size: f64, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let latency = row.latency * variation.latency;
-        let timeout = variation.stretch(match row.trouble {
-            Trouble::SlowTenth(slow) => slow * variation.latency,
-            Trouble::Slower(times) => latency * times,
-            _ => latency,
-        });
         let (pace, workers) = match row.load {
-            Load::Trickle(_) => (1.0 / variation.size.min(1.0), 0),
-            Load::Over { workers, .. } => (1.0, (workers * variation.size).ceil() as usize),
+            Load::Trickle(_) => (1.0 / size.min(1.0), 0),
+            Load::Over { workers, .. } => (1.0, (workers * size).ceil() as usize),
             _ => (1.0, 0),
         };
         let outage = match row.trouble {
-            Trouble::Back | Trouble::BackCold => (20.0 + 10.0 * random.f64()) * timeout,
+            Trouble::Back | Trouble::BackCold => 20.0 + 10.0 * random.f64(),
             _ => 0.0,
         };
         let healthy = if row.is_cold {
             0.0
         } else {
-            (5.0 * pace).max(100.0 * latency)
+            (5.0 * pace).max(100.0 * row.latency)
         };
         let start = -outage - healthy;
         Self {
             row,
-            variation,
+            size,
             random,
-            timeout,
             start,
-            end: row.length * timeout * pace,
-            latency,
+            end: row.length * pace,
             outage,
             outage_fate: if seed.is_multiple_of(2) {
                 Fate::Fails
@@ -109,11 +98,10 @@ impl World {
 
     /// Callers come at random, and do not wait for each other.
     pub fn next_call(&mut self) -> Option<Call> {
-        let (size, clients) = (self.variation.size, self.variation.clients);
+        let size = self.size;
         let wait = -(1.0 - self.random.f64()).ln();
         self.last_arrival += match self.row.load {
-            Load::Rate(rate) => wait / (rate * size),
-            Load::Trickle(rate) => wait / (rate * size * clients as f64) * self.timeout,
+            Load::Rate(rate) | Load::Trickle(rate) => wait / (rate * size),
             Load::Over { times, .. } => {
                 let times = if self.last_arrival < -self.outage {
                     0.5
@@ -134,21 +122,18 @@ impl World {
         let at = self.last_arrival;
         (at < self.end).then(|| Call {
             at,
-            client: self.random.usize(..clients),
             is_critical: self.row.score == Score::CriticalServed && self.random.u8(..7) == 0,
             fate: self.fate(at),
         })
     }
 
     fn fate(&mut self, at: f64) -> Fate {
-        let (spread, draw) = (self.variation.spread(&mut self.random), self.random.f64());
-        let usual = self.latency * spread;
+        let (spread, draw) = (0.5 + self.random.f64(), self.random.f64());
+        let usual = self.row.latency * spread;
         match self.row.trouble {
             _ if at < -self.outage => Fate::Takes(usual),
             _ if at < 0.0 => self.outage_fate,
-            Trouble::SlowTenth(slow) if draw < 0.1 => {
-                Fate::Takes(slow * self.variation.latency * spread)
-            }
+            Trouble::SlowTenth(slow) if draw < 0.1 => Fate::Takes(slow * spread),
             Trouble::Slower(times) => Fate::Takes(usual * times),
             Trouble::Fails(share) if draw < share => Fate::Fails,
             Trouble::Hangs(share) if draw < share => Fate::Hangs,
@@ -157,7 +142,7 @@ impl World {
     }
 
     fn capacity(&self) -> f64 {
-        self.workers as f64 / self.latency
+        self.workers as f64 / self.row.latency
     }
 
     /// When a worker joins a backend that is warming up. A tenth are there from the start.
@@ -220,9 +205,9 @@ impl World {
             }
             _ if call.at < 0.0 => return,
             Score::CriticalServed if !call.is_critical => return,
-            Score::Served | Score::CriticalServed => (is_served.into(), fits(self.timeout).into()),
+            Score::Served | Score::CriticalServed => (is_served.into(), fits(TIMEOUT).into()),
             Score::NotSent => (f64::from(!was_sent), 1.0),
-            Score::WaitingSpared => ((self.timeout - waited).max(0.0), self.timeout),
+            Score::WaitingSpared => ((TIMEOUT - waited).max(0.0), TIMEOUT),
         };
         self.achieved += achieved;
         self.possible += possible;
@@ -231,8 +216,8 @@ impl World {
     /// From when, and within how long.
     fn answers_that_count(&self) -> (f64, f64) {
         match self.row.score {
-            Score::QuickAnswers => (10.0 * self.timeout, (3.0 * self.latency).min(self.timeout)),
-            _ => (0.0, self.timeout),
+            Score::QuickAnswers => (10.0 * TIMEOUT, (3.0 * self.row.latency).min(TIMEOUT)),
+            _ => (0.0, TIMEOUT),
         }
     }
 
@@ -242,14 +227,14 @@ impl World {
             (self.row.score, self.row.load)
         {
             let (from, limit) = self.answers_that_count();
-            let mut draw = || self.latency * self.variation.spread(&mut self.random);
+            let mut draw = || self.row.latency * (0.5 + self.random.f64());
             let quick_enough = (0..10_000).filter(|_| draw() <= limit).count() as f64 / 10_000.0;
             let moments = (0..1000).map(|step| from + (self.end - from) * f64::from(step) / 1000.0);
             let busy = moments
                 .map(|now| self.most_busy_workers(now, times))
                 .sum::<f64>()
                 / 1000.0;
-            self.possible = busy / self.latency * (self.end - from) * quick_enough;
+            self.possible = busy / self.row.latency * (self.end - from) * quick_enough;
         }
         (100.0 * self.achieved / self.possible).min(100.0)
     }

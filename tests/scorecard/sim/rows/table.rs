@@ -18,7 +18,7 @@ pub struct Row {
 pub enum Load {
     /// Calls a second, to a backend that runs any number at once.
     Rate(f64),
-    /// Calls a second from each client. A row of fewer lasts longer, to have as many calls.
+    /// Calls a second. A smaller run of the row lasts longer, to have as many calls.
     Trickle(f64),
     /// So many at once, each second.
     Bursts(f64),

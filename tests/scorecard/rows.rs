@@ -1,0 +1,42 @@
+//! Every fixed row, at a fifth of its size.
+
+use crate::sim::{
+    Guard, adaptive, hystrix,
+    rows::{
+        play,
+        table::{ROWS, Row, Trouble},
+    },
+};
+
+const SMALL: f64 = 0.2;
+
+/// An odd and an even seed, since they make different outages.
+fn score(guard: Guard, row: Row, size: f64) -> f64 {
+    (play(guard, row, size, 0) + play(guard, row, size, 1)) / 2.0
+}
+
+#[test]
+fn every_row_meets_its_target_and_so_does_the_mean() {
+    let scores = ROWS.map(|row| score(adaptive, row, SMALL));
+    for (row, score) in ROWS.iter().zip(scores) {
+        assert!(score >= row.target, "{}: {score:.1}", row.name);
+    }
+    assert!(scores.iter().sum::<f64>() / ROWS.len() as f64 >= 93.0);
+}
+
+/// The quickest calls end first, so the latency of a cold start rises as a queue's would.
+#[test]
+fn a_cold_start_on_a_slow_backend_is_not_taken_for_a_queue() {
+    let row = Row {
+        latency: 0.5,
+        length: 4.0,
+        ..ROWS[0]
+    };
+    assert_eq!(score(adaptive, row, 1.0), 100.0);
+}
+
+#[test]
+fn hystrixs_policy_makes_an_outage_of_dead_shards() {
+    let row = ROWS.iter().find(|row| row.trouble == Trouble::Fails(0.6));
+    assert!(score(hystrix, *row.unwrap(), SMALL) < 50.0);
+}
