@@ -403,7 +403,7 @@ fn an_experiment_is_noted_once_and_explained() {
     assert_eq!(
         [&summary[1], &summary[3]],
         [
-            "A call times out after 1s, and its work may go on for 30s more.",
+            "A call times out after 1s, and its work may go on for 600s more.",
             "If the code allows experiments, then for 60s 20% of calls fail, and 100% of calls wait 300ms."
         ]
     );

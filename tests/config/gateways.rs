@@ -195,3 +195,58 @@ spring.cloud.gateway:
         "Spring Cloud Gateway (app.yml:3) ignored it",
     );
 }
+
+#[test]
+fn a_circuit_breaker_filter_runs_under_a_semaphore_too() {
+    let config = yaml(&format!(
+        "{SIZE}: 50
+spring.cloud.gateway.routes:
+  - filters: [CircuitBreaker=short]
+  - filters: [{{name: CircuitBreaker, args: {{name: long}}}}]
+  - {{id: nameless, filters: [{{name: CircuitBreaker}}]}}
+  - {{id: bare, metadata: [CircuitBreaker]}}"
+    ));
+    let keys = ["short", "long", "nameless", "bare"];
+    assert_eq!(
+        of_keys(&config, keys, STRATEGY),
+        ["SEMAPHORE", "SEMAPHORE", "SEMAPHORE", "THREAD"]
+    );
+    assert_eq!(command(&config, "long", LIMIT), "10");
+    assert_clean(&config);
+}
+
+#[test]
+fn a_key_that_no_filter_names_is_a_warning() {
+    let gateway = |lines: &str| {
+        yaml(&format!(
+            "hystrix.command.fallbackcmd.{TIMEOUT}: 10000\nspring.cloud.gateway: {{{lines}}}"
+        ))
+    };
+    for lines in ["routes: [{id: a}]", "routes: [{filters: [Hystrix=other]}]"] {
+        assert_one(&gateway(lines), Warning, 1, "filter names `fallbackcmd`");
+    }
+    for lines in [
+        "routes: [{filters: [Hystrix=fallbackcmd]}]",
+        "routes: [{id: fallbackcmd}], default-filters: [CircuitBreaker]",
+        "routes: [{filters: ['Hystrix=${t.unset}']}]",
+        // Its routes are in another file, or in code.
+        "metrics.enabled: true",
+    ] {
+        assert_clean(&gateway(lines));
+    }
+}
+
+#[test]
+fn another_librarys_key_gets_no_suggestion() {
+    for name in ["propagate.request-attribute.enabled", "tracing.enabled"] {
+        let config = properties(&format!("{SIZE}=1\nhystrix.{name}=true"));
+        assert_one(&config, Warning, 2, "unless your own code reads it");
+    }
+    let config = properties(&format!("{SIZE}=1\nhystrix.circuitBreaker.enabled=true"));
+    assert_one(
+        &config,
+        Warning,
+        2,
+        "`hystrix.command.default.circuitBreaker.enabled`",
+    );
+}

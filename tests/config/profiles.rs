@@ -67,6 +67,23 @@ fn the_files_choose_unless_the_caller_does() {
 }
 
 #[test]
+fn the_cloud_platform_can_be_named() {
+    for (named, wanted, size_in_force) in [
+        ("kubernetes", "kubernetes", "2"),
+        ("CLOUD_FOUNDRY", "cloud-foundry", "2"),
+        ("${t.unset:heroku}", "heroku", "2"),
+        ("heroku", "kubernetes", "1"),
+        ("none", "kubernetes", "1"),
+    ] {
+        let config = documents(
+            &format!("spring.main.cloud-platform: {named}"),
+            &format!("spring.config.activate.on-cloud-platform: {wanted}"),
+        );
+        assert_eq!(size(&config), size_in_force, "{wanted} on {named}");
+    }
+}
+
+#[test]
 fn properties_have_documents_too() {
     let config = properties(&format!(
         "{SIZE}=1\n#---\nspring.config.activate.on-profile=prod\n{SIZE}=2"
@@ -78,11 +95,17 @@ fn properties_have_documents_too() {
 fn dashes_beside_a_comment_are_a_comment() {
     let condition = "spring.config.activate.on-profile=prod";
     let config = |gap: &str| properties(&format!("{SIZE}=1\n#---\n{condition}\n{gap}\n{SIZE}=2"));
-    for gap in ["#---", "!---", "# a\n\n#---\n", "! a\n#---\n! b"] {
+    for gap in ["#---", "!---", "# a\n\n#---\n", "! a\n#---", "#---\n#---"] {
         assert_eq!(size(&config(gap)), "2", "{gap}");
         assert_clean(&config(gap));
     }
-    for (gap, line) in [("# a\n#---", 5), ("#---\n# a", 4), ("#---\n\n# a", 4)] {
+    for (gap, line) in [
+        ("# a\n#---", 5),
+        ("#---\n# a", 4),
+        ("#---\n\n# a", 4),
+        ("#---\n! a", 4),
+        ("!---\n# a", 4),
+    ] {
         assert_eq!(size(&config(gap)), "1", "{gap}");
         assert_one(&config(gap), Warning, line, "does not begin a new document");
     }

@@ -51,12 +51,20 @@ pub(super) fn parse(
     Ok(documents)
 }
 
-/// Finds the last `#---` in the comments and blank lines between two properties, and says whether it
-/// separates documents. To Spring it does not if a comment is just above it, or anywhere below.
+/// Finds the last `#---` in the comments and blank lines between two properties, and says whether
+/// documents are separated there. To Spring they are not if a comment with the same first character
+/// is just above it, or any comment is below.
 fn last_dashes(gap: &[&str]) -> Option<(usize, bool)> {
     let is_dashes = |line: &&str| matches!(line.trim_end(), "#---" | "!---");
-    let at = gap.iter().rposition(is_dashes)?;
-    let is_alike = |line: &&str| line.trim_start().starts_with(&gap[at][..1]);
-    let mut beside = gap[..at].last().into_iter().chain(&gap[at + 1..]);
-    Some((at, !beside.any(is_alike)))
+    let (mut separates, mut comment_above) = (false, None);
+    for line in gap {
+        let mark = line.trim_start().chars().next();
+        if is_dashes(line) && mark != comment_above {
+            separates = true;
+        } else {
+            separates &= mark.is_none();
+            comment_above = mark;
+        }
+    }
+    Some((gap.iter().rposition(is_dashes)?, separates))
 }

@@ -91,7 +91,15 @@ fn best_row(section: Option<Section>, typed: &[String]) -> Option<&'static Row> 
     // Backwards, so that of equals the first in the table wins.
     let scored = ROWS.iter().rev().map(|row| (score(row), row));
     let (score, row) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (score >= FAR).then_some(row)
+    // Another library's `hystrix.propagate.request-attribute.enabled` has only such a word of ours.
+    let is_common = ROWS
+        .iter()
+        .filter(|row| row.words.last() == Some(leaf))
+        .count()
+        > 1;
+    let is_ours = |word: &&String| row.words.iter().any(|ours| passes_for(word, ours));
+    let is_stranger = section.is_none() && is_common && !parents.iter().any(is_ours);
+    (score >= FAR && !is_stranger).then_some(row)
 }
 
 fn passes_for(typed: &str, right: &str) -> bool {

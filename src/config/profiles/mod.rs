@@ -1,6 +1,7 @@
 //! Spring's profiles: which documents are in force, and which of them outranks which.
 
 mod condition;
+mod platform;
 mod switches;
 
 use std::{
@@ -48,9 +49,14 @@ pub(super) fn select<'a>(
     let switches: Vec<_> = documents.iter().map(Switches::of).collect();
     let always = documents.iter().zip(&switches);
     let always = always.filter(|(_, switches)| switches.is_unconditional());
+    let mut values = Placeholders::new(always.flat_map(|(document, _)| document), variables);
+    let platform = match switches.iter().any(Switches::names_platform) {
+        true => platform::active(&mut values, variables)?,
+        false => String::new(),
+    };
     let mut profiles = Profiles {
-        values: Placeholders::new(always.flat_map(|(document, _)| document), variables),
-        variables,
+        values,
+        platform,
         active: BTreeMap::new(),
         names_read: 0,
     };
@@ -87,7 +93,7 @@ pub(super) fn select<'a>(
 
 struct Profiles<'a> {
     values: Placeholders<'a>,
-    variables: &'a Variables,
+    platform: String,
     /// Each one's place in the order of activation.
     active: BTreeMap<String, usize>,
     names_read: usize,
@@ -103,7 +109,7 @@ impl Profiles<'_> {
         let (mut first, mut includes) = (Vec::new(), Vec::new());
         let mut includes_of: HashMap<String, Vec<usize>> = HashMap::new();
         for document in documents {
-            if document.includes.is_empty() || !document.suits_platform(self.variables) {
+            if document.includes.is_empty() || !document.suits_platform(&self.platform) {
                 continue;
             }
             for name in self.items_of_all(&document.conditions)? {
@@ -159,7 +165,7 @@ impl Profiles<'_> {
                 rank = rank.max(by_name).max(by_expression);
             }
         }
-        Ok(rank.filter(|_| document.suits_platform(self.variables)))
+        Ok(rank.filter(|_| document.suits_platform(&self.platform)))
     }
 
     fn variable(&self, name: &str) -> Option<Vec<String>> {

@@ -1,9 +1,6 @@
 //! The entries of one document that bear on profiles.
 
-use crate::config::{
-    entry::{Document, Entry, relaxed},
-    names::environment::Variables,
-};
+use crate::config::entry::{Document, Entry, relaxed};
 
 #[derive(Default)]
 pub(super) struct Switches<'a> {
@@ -37,20 +34,12 @@ impl<'a> Switches<'a> {
         self.conditions.is_empty() && self.platform.is_none()
     }
 
-    /// Whether the document is for any cloud platform, or for the one that `variables` show.
-    pub(super) fn suits_platform(&self, variables: &Variables) -> bool {
-        let Some(platform) = self.platform else {
-            return true;
-        };
-        let sign = match &*relaxed(platform.text()) {
-            "kubernetes" => "KUBERNETES_SERVICE_HOST",
-            "cloudfoundry" => "VCAP_APPLICATION",
-            "heroku" => "DYNO",
-            "nomad" => "NOMAD_ALLOC_ID",
-            "sap" => "HC_LANDSCAPE",
-            "azureappservice" => "WEBSITE_SITE_NAME",
-            _ => return false,
-        };
-        variables.contains_key(sign)
+    pub(super) fn names_platform(&self) -> bool {
+        self.platform.is_some()
+    }
+
+    /// Whether the document is for any cloud platform, or for `active`.
+    pub(super) fn suits_platform(&self, active: &str) -> bool {
+        self.platform.is_none_or(|it| relaxed(it.text()) == active)
     }
 }
