@@ -4,6 +4,8 @@
 //! [`Latencies`], and a [`Diagnosis`] of what is happening now. A [`RequestLog`] lists the calls
 //! that one request has made.
 
+#[cfg(feature = "dashboard")]
+pub use crate::dashboard::ShowErrorText;
 #[cfg(feature = "metrics")]
 pub use crate::export::MetricsPublisher;
 pub use crate::metrics::{

@@ -5,10 +5,16 @@ groups:
   - name: hystrix
     rules:
       # Calls each second, by outcome. Those that are refused on purpose are left out: sheddable
-      # ones in an overload, and all while the circuit is forced open.
+      # ones in an overload, and all while the circuit is forced open. So are failures that only pass
+      # on a nested command's refusal, since that command raises the alert.
       - record: instance_command_outcome:hystrix_calls:rate5m
         expr: |
-          rate(hystrix_calls_total{outcome=~"success|failure|timeout"}[5m])
+          clamp_min(
+            rate(hystrix_calls_total{outcome="failure"}[5m])
+              - ignoring (outcome) group_left rate(hystrix_calls_passed_on_total[5m]),
+            0
+          )
+          or rate(hystrix_calls_total{outcome=~"success|failure|timeout"}[5m])
           or label_replace(
             sum without (priority) (rate(hystrix_calls_rejected_total{priority!="sheddable"}[5m])),
             "outcome", "rejected", "", ""
@@ -105,6 +111,18 @@ groups:
           severity: warning
         annotations:
           summary: "The bulkhead of {{ $labels.command }} rejects {{ $value | humanizePercentage }} of calls"
+
+      - alert: HystrixThrottled
+        expr: |
+          sum by (job, command) (rate(hystrix_calls_throttled_total[5m]))
+            /
+          sum by (job, command) (rate(hystrix_calls_total[5m]))
+            > 0.1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} are throttled"
 
       - alert: HystrixCircuitLeftForcedOpen
         expr: |

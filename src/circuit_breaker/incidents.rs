@@ -86,6 +86,7 @@ impl Incidents {
             if self.past.len() == KEPT {
                 self.past.pop_front();
             }
+            self.past.reserve_exact(KEPT - self.past.len());
             self.past.push_back(Incident {
                 ended_by: Some(cause),
                 ..incident

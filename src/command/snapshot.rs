@@ -76,6 +76,9 @@ pub struct CommandSnapshot {
     pub warning: Option<&'static str>,
     rejected: [u64; Priority::ALL.len()],
     pub(crate) settings: Resolved,
+    /// How many calls have gone wrong since the command was made, as a diagnosis counts them.
+    #[cfg(feature = "dashboard")]
+    pub(crate) total_errors: u64,
     /// Where the settings of its experiment come from, if those of the configuration are ignored.
     settings_in_code: Option<Resolved>,
 }
@@ -121,12 +124,14 @@ impl Command {
         let (diagnosis, recent_errors) = self.diagnose(now);
         // Every caller may be stuck, and then no call is left to tell the log.
         self.report_hang(now);
-        let (throttled_calls, passed_on_calls) = self.monitor().throttled_and_passed_on();
+        let outcomes = self.outcomes();
         let ignored_experiment = current.ignored_plan();
         CommandSnapshot {
             bulkhead: self.bulkhead_in_use(now, &rolling),
-            throttled_calls,
-            passed_on_calls,
+            throttled_calls: outcomes.throttled,
+            passed_on_calls: outcomes.passed_on,
+            #[cfg(feature = "dashboard")]
+            total_errors: outcomes.errors(),
             warning: ignored_experiment.map(|_| IGNORED_EXPERIMENT),
             settings_in_code: ignored_experiment.map(|_| current.code.settings()),
             diagnosis,

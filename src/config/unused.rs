@@ -20,11 +20,15 @@ impl Registry {
     /// The configured keys that nothing has asked for so far, such as `hystrix.command.my-service`.
     ///
     /// A key that is not the one in the code is no error, and its settings do nothing. Call this
-    /// once the application has made its commands and keyed layers.
+    /// once the application has made its commands and keyed layers. A key of a keyed layer, such as
+    /// a route, is also listed if code has made its command and no request has had that key.
     pub fn unused_keys(&self) -> Vec<String> {
         let properties = self.properties();
         let of_section = |section| self.sort_keys(&properties, section).unused;
-        Section::ALL.into_iter().flat_map(of_section).collect()
+        let mut keys = Vec::from_iter(Section::ALL.into_iter().flat_map(of_section));
+        let unreached = self.unreached_keys().into_iter();
+        keys.extend(unreached.map(|key| format!("hystrix.command.{}", printable(&key))));
+        keys
     }
 
     fn sort_keys(&self, properties: &Properties, section: Section) -> Keys {

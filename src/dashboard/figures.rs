@@ -1,6 +1,9 @@
 //! What the page is sent. `assets/types.js` describes the same from the other side.
 
-use std::{collections::HashSet, time::SystemTime};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::SystemTime,
+};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -10,17 +13,19 @@ use super::{
     json::{millis, object, unix_millis},
     latest::interval,
     tiles,
+    wording::Wording,
 };
 use crate::{
     command::CommandSnapshot,
-    metrics::{Event, RecentError},
+    metrics::RecentError,
     registry::{Registry, Snapshot},
-    settings::{Isolation, SettingSnapshot},
+    settings::SettingSnapshot,
 };
 
 /// A registry at one tick.
 pub(super) struct Figures {
     snapshot: Snapshot,
+    wording: Wording,
     /// When they were taken, in Unix milliseconds.
     pub(super) time: i64,
     /// What the tiles show.
@@ -29,35 +34,37 @@ pub(super) struct Figures {
 
 impl Figures {
     /// `started` tells one run of the service from the next.
-    pub(super) fn of(registry: &Registry, started: SystemTime) -> Self {
+    pub(super) fn of(registry: &Registry, started: SystemTime, wording: Wording) -> Self {
         let (snapshot, time) = (registry.snapshot(), unix_millis(SystemTime::now()));
         let alerts = registry.alerts();
         let warnings = [
             &alerts[..],
             &registry.properties().warnings,
+            &ignored_settings(&snapshot.commands),
             &unused_keys(registry),
         ]
         .concat();
-        let overloaded_pools: HashSet<_> = (snapshot.commands.iter())
-            .filter(|it| {
-                it.diagnosis.condition.is_trouble() && it.rolling[Event::ThreadPoolRejected] > 0
-            })
-            .map(|it| &it.thread_pool)
-            .collect();
+        let mut users: HashMap<_, Vec<_>> = HashMap::new();
+        for command in &snapshot.commands {
+            if let Some(pool) = &command.bulkhead.pool {
+                users.entry(pool).or_default().push(command);
+            }
+        }
         let overview = object! {
             "time": time,
             "started": unix_millis(started),
             "interval": millis(interval(registry)),
             "warnings": warnings.as_slice(),
             "configurationIsStale": !alerts.is_empty(),
-            "changes": history::of(&snapshot.commands),
-            "commands": list(&snapshot.commands, tiles::command),
-            "pools": list(&snapshot.thread_pools, |it| tiles::pool(it, overloaded_pools.contains(&it.name))),
+            "incidents": history::of(&snapshot.commands),
+            "commands": list(&snapshot.commands, |it| tiles::command(it, wording)),
+            "pools": list(&snapshot.thread_pools, |it| tiles::pool(it, users.get(&it.name).map_or(&[], Vec::as_slice))),
             "collapsers": list(&snapshot.collapsers, tiles::collapser),
         };
         Self {
             overview: overview.to_string().into(),
             snapshot,
+            wording,
             time,
         }
     }
@@ -71,9 +78,9 @@ impl Figures {
                 object! {
                     "note": policy(command),
                     "settings": list(&command.settings(), setting),
-                    "errors": list(&command.recent_errors, error),
-                "totals": tiles::counts(&command.total),
-                    "changes": history::of([command]),
+                    "errors": errors(&command.recent_errors, self.wording),
+                    "totals": tiles::counts(&command.total),
+                    "incidents": history::of([command]),
                 }
             }
             "pool" => {
@@ -100,37 +107,70 @@ fn policy(command: &CommandSnapshot) -> String {
     } else {
         "Hystrix's"
     };
-    let bulkhead = match (command.isolation, command.is_limit_adaptive) {
-        (Isolation::Thread, _) => &format!("pool {}", command.thread_pool),
-        (_, true) => "adaptive limit",
-        (_, false) => "fixed limit",
+    let bulkhead = match (&command.bulkhead.pool, command.is_limit_adaptive) {
+        (Some(pool), _) if *pool == command.key => "its own pool",
+        (Some(pool), _) => &format!("pool {pool}"),
+        (None, true) => "adaptive limit",
+        (None, false) => "fixed limit",
     };
-    format!("{breaker} breaker · {bulkhead} · group {}", command.group)
+    match command.group == command.key {
+        true => format!("{breaker} breaker · {bulkhead}"),
+        false => format!("{breaker} breaker · {bulkhead} · group {}", command.group),
+    }
 }
 
 fn setting(setting: &SettingSnapshot) -> Value {
     object! { "property": setting.property, "value": &*setting.value, "source": &*setting.source }
 }
 
-fn error(error: &RecentError) -> Value {
-    object! {
-        "event": error.event.name(),
-        "cause": &*error.cause,
-        "count": error.count,
-        "first": unix_millis(error.first_at),
-        "last": unix_millis(error.last_at),
+/// Errors whose texts differ may have one outline, and are then one line.
+fn errors(newest_first: &[RecentError], wording: Wording) -> Value {
+    let mut lines: Vec<RecentError> = Vec::new();
+    for error in newest_first {
+        let is_alike = |line: &&mut RecentError| {
+            line.event == error.event && wording.of(line) == wording.of(error)
+        };
+        match lines.iter_mut().find(is_alike) {
+            Some(line) => {
+                line.count += error.count;
+                line.first_at = line.first_at.min(error.first_at);
+            }
+            None => lines.push(error.clone()),
+        }
     }
+    list(&lines, |error| {
+        object! {
+            "event": error.event.name(),
+            "cause": wording.of(error),
+            "count": error.count,
+            "first": unix_millis(error.first_at),
+            "last": unix_millis(error.last_at),
+        }
+    })
 }
 
-#[cfg(feature = "config")]
+/// One line for each warning, since a line under `default` may bring it to every command.
+fn ignored_settings(commands: &[CommandSnapshot]) -> Vec<String> {
+    let mut keys: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for command in commands {
+        if let Some(warning) = command.warning {
+            keys.entry(warning).or_default().push(&command.key);
+        }
+    }
+    let line = |(warning, keys): (_, Vec<_>)| match keys.len() - 1 {
+        0 => format!("`{}`: {warning}", keys[0]),
+        more => format!("`{}` and {more} more: {warning}", keys[0]),
+    };
+    keys.into_iter().map(line).collect()
+}
+
 fn unused_keys(registry: &Registry) -> Vec<String> {
+    #[cfg(feature = "config")]
+    let keys = registry.unused_keys();
+    #[cfg(not(feature = "config"))]
+    let keys = registry.unreached_keys();
     let warning = |key| {
         format!("`{key}` has settings, but the application has not used that key. Is it misspelt?")
     };
-    registry.unused_keys().into_iter().map(warning).collect()
-}
-
-#[cfg(not(feature = "config"))]
-fn unused_keys(_: &Registry) -> Vec<String> {
-    Vec::new()
+    keys.into_iter().map(warning).collect()
 }

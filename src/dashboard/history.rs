@@ -1,60 +1,33 @@
-//! When circuits opened and closed. Probes are left out, and counted on their outage.
+//! The incidents of circuits, as the page lists them.
 
-use std::{cmp::Reverse, time::SystemTime};
+use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::json::{object, unix_millis};
-use crate::{
-    circuit_breaker::{ChangeCause, CircuitState},
-    command::CommandSnapshot,
-};
+use super::json::{millis, object, unix_millis};
+use crate::{circuit_breaker::Incident, command::CommandSnapshot};
 
 const MOST_ENTRIES: usize = 30;
 
-struct Entry<'a> {
-    name: &'a str,
-    to: CircuitState,
-    cause: ChangeCause,
-    at: SystemTime,
-    failed_probes: u32,
-}
-
-/// Newest first.
+/// Those that last come first, so that none is cut off. Then the newest.
 pub(super) fn of<'a>(commands: impl IntoIterator<Item = &'a CommandSnapshot>) -> Value {
-    let mut entries: Vec<_> = commands.into_iter().flat_map(entries).collect();
-    entries.sort_by_key(|entry| Reverse(entry.at));
-    let describe = |entry: &Entry| {
-        object! {
-            "name": entry.name,
-            "to": entry.to.to_string(),
-            "cause": entry.cause.to_string(),
-            "time": unix_millis(entry.at),
-            "failedProbes": entry.failed_probes,
-        }
+    let named = |command: &'a CommandSnapshot| {
+        let incidents = command.circuit.incidents.iter().rev();
+        incidents.map(move |incident| (&*command.key, incident))
     };
-    entries.iter().take(MOST_ENTRIES).map(describe).collect()
+    let mut all = Vec::from_iter(commands.into_iter().flat_map(named));
+    all.sort_by_key(|(_, incident)| (incident.ended_by.is_some(), Reverse(incident.since)));
+    all.into_iter().take(MOST_ENTRIES).map(describe).collect()
 }
 
-fn entries(command: &CommandSnapshot) -> impl Iterator<Item = Entry<'_>> {
-    let (name, circuit) = (&*command.key, &command.circuit);
-    // Probes may have pushed its opening out of the recent changes.
-    let outage = circuit.outage.map(|outage| Entry {
-        name,
-        to: CircuitState::Open,
-        cause: outage.cause,
-        at: outage.since,
-        failed_probes: outage.failed_probes,
-    });
-    let earlier = (circuit.recent_changes.iter().rev())
-        .skip_while(|change| change.to != CircuitState::Closed)
-        .filter(|change| [change.from, change.to].contains(&CircuitState::Closed))
-        .map(move |change| Entry {
-            name,
-            to: change.to,
-            cause: change.cause,
-            at: change.at,
-            failed_probes: 0,
-        });
-    outage.into_iter().chain(earlier)
+fn describe((name, incident): (&str, &Incident)) -> Value {
+    let end = |cause| object! { "lasted": millis(incident.lasted), "cause": format!("{cause}") };
+    object! {
+        "name": name,
+        "state": incident.state.to_string(),
+        "cause": incident.cause.to_string(),
+        "time": unix_millis(incident.since),
+        "failedProbes": incident.failed_probes,
+        "end": incident.ended_by.map(end),
+    }
 }

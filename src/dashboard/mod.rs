@@ -11,11 +11,13 @@ mod page;
 mod seats;
 mod stream;
 mod tiles;
+mod wording;
 
 use std::{future, sync::Arc};
 
 use axum::{Router, routing::get};
 
+pub use self::wording::ShowErrorText;
 use self::{page::Page, stream::Feed};
 use crate::registry::Registry;
 
@@ -23,7 +25,8 @@ impl Registry {
     /// A router with the dashboard at `/`, and Hystrix's own feed at `/hystrix.stream`.
     ///
     /// It is read-only, but shows names and settings to anyone who can reach it: serve it on a
-    /// private port, or behind your own authentication.
+    /// private port, or behind your own authentication. It shows no error's own text, unless you add
+    /// [`ShowErrorText`].
     ///
     /// ```
     /// use axum::Router;

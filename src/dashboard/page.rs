@@ -10,6 +10,7 @@ use std::{
 };
 
 use axum::{
+    Extension,
     extract::{Query, State},
     response::{IntoResponse, Response},
 };
@@ -19,7 +20,11 @@ use http::{
     header::{AGE, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
 
-use super::{figures::Figures, latest::Latest};
+use super::{
+    figures::Figures,
+    latest::Latest,
+    wording::{ShowErrorText, Wording},
+};
 use crate::{registry::Registry, support::Timestamp};
 
 const HTML: &str = include_str!("assets/index.html");
@@ -34,7 +39,7 @@ const SCRIPT: &str = concat!(
     include_str!("assets/diagnosis.js"),
     include_str!("assets/kinds.js"),
     include_str!("assets/tiles.js"),
-    include_str!("assets/changes.js"),
+    include_str!("assets/history.js"),
     include_str!("assets/connection.js"),
     include_str!("assets/address.js"),
     include_str!("assets/details.js"),
@@ -53,43 +58,56 @@ const HEADERS: [(HeaderName, &str); 3] = [
     (CACHE_CONTROL, "no-store"),
 ];
 
-pub(super) struct Page(Latest<Figures>);
+/// Each is rendered only while someone asks for it.
+pub(super) struct Page {
+    outline: Latest<Figures>,
+    full_text: Latest<Figures>,
+}
 
 impl Page {
     pub(super) fn new(registry: Registry) -> Self {
         let started = SystemTime::now();
-        Self(Latest::new(registry, move |registry| {
-            Figures::of(registry, started)
-        }))
-    }
-
-    /// What `part` makes of this tick's figures, with their age.
-    async fn answer(&self, part: impl FnOnce(&Figures) -> Response) -> Response {
-        let Some(tick) = self.0.get().await else {
-            return StatusCode::SERVICE_UNAVAILABLE.into_response();
+        let latest = |wording| {
+            let render = move |registry: &Registry| Figures::of(registry, started, wording);
+            Latest::new(registry.clone(), render)
         };
-        let age = Duration::from(Timestamp::now() - tick.made);
-        ([(AGE, age.as_secs())], part(&tick.value)).into_response()
+        Self {
+            outline: latest(Wording::Outline),
+            full_text: latest(Wording::FullText),
+        }
     }
+}
+
+/// What `part` makes of this tick's figures, with their age.
+async fn part_of(latest: &Latest<Figures>, part: impl FnOnce(&Figures) -> Response) -> Response {
+    let Some(tick) = latest.get().await else {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    };
+    let age = Duration::from(Timestamp::now() - tick.made);
+    ([(AGE, age.as_secs())], part(&tick.value)).into_response()
 }
 
 pub(super) async fn answer(
     State(page): State<Arc<Page>>,
+    shows_text: Option<Extension<ShowErrorText>>,
     Query(query): Query<HashMap<String, String>>,
 ) -> Response {
+    let latest = match shows_text {
+        Some(_) => &page.full_text,
+        None => &page.outline,
+    };
     let field = |name| query.get(name).map_or("", String::as_str);
     match field("part") {
         "" => send("text/html; charset=utf-8", HTML),
         "style" => send("text/css; charset=utf-8", STYLE),
         "script" => send("text/javascript; charset=utf-8", SCRIPT),
         "icon" => send("image/svg+xml", ICON),
-        "figures" => {
-            page.answer(|figures| overview(figures, field("shown")))
-                .await
-        }
+        "figures" => part_of(latest, |figures| overview(figures, field("shown"))).await,
         "details" => {
-            page.answer(|figures| details(figures, field("kind"), field("name")))
-                .await
+            part_of(latest, |figures| {
+                details(figures, field("kind"), field("name"))
+            })
+            .await
         }
         _ => StatusCode::NOT_FOUND.into_response(),
     }

@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::json::{millis, object, unix_millis};
+use super::{
+    json::{millis, object, unix_millis},
+    wording::Wording,
+};
 use crate::{
     collapser::CollapserSnapshot,
     command::CommandSnapshot,
     context::Priority,
     metrics::{Condition, Diagnosis, Event, EventCounts},
     semaphore::LimitChange,
-    settings::{Isolation, table},
+    settings::table,
     thread_pool::ThreadPoolSnapshot,
 };
 
@@ -43,8 +46,8 @@ fn diagnosis(diagnosis: Diagnosis) -> Value {
     described
 }
 
-pub(super) fn command(command: &CommandSnapshot) -> Value {
-    let (latency, settings) = (&command.latency, &command.settings);
+pub(super) fn command(command: &CommandSnapshot, wording: Wording) -> Value {
+    let latency = &command.latency;
     let percentile = |percent| fine_millis(latency.percentile(percent));
     let latency = (latency.count() > 0).then(|| {
         object! {
@@ -59,27 +62,20 @@ pub(super) fn command(command: &CommandSnapshot) -> Value {
     if let Some(error) = command.diagnosis.example(&command.recent_errors)
         && command.diagnosis.condition.is_trouble()
     {
-        now["cause"] = (*error.cause).into();
+        now["cause"] = wording.of(error).into();
     }
     let mut described = object! {
         "name": &*command.key,
         "now": now,
         "group": &*command.group,
-        "pool": (command.isolation == Isolation::Thread).then_some(&*command.thread_pool),
         "total": command.total.calls(),
-        "totalErrors": command.total.outcomes().errors(),
+        "totalErrors": command.total_errors,
         "counts": counts(&command.rolling),
         "latency": latency,
         "running": command.running,
-        "peak": command.peak_running,
-        "permits": command.permits_in_use,
-        "limit": command.permit_limit,
+        "bulkhead": bulkhead(command),
         "circuit": circuit(command),
     };
-    if command.is_limit_adaptive {
-        let is_lifted = command.permit_limit >= settings.get(&table::ADAPTIVE_MAX);
-        described["adaptive"] = object! { "isLifted": is_lifted, "change": command.last_limit_change.map(limit_change) };
-    }
     if let Some(experiment) = &command.experiment {
         described["experiment"] = object! {
             "errors": experiment.error_percentage,
@@ -96,6 +92,28 @@ pub(super) fn command(command: &CommandSnapshot) -> Value {
     {
         let counts = Priority::ALL.map(|it| (it.as_str(), command.rejected(it)));
         described["rejected"] = Value::from_iter(counts);
+    }
+    described
+}
+
+fn bulkhead(command: &CommandSnapshot) -> Value {
+    let bulkhead = &command.bulkhead;
+    let name = match (&bulkhead.pool, command.is_limit_adaptive) {
+        (Some(pool), _) => &format!("Pool {pool}"),
+        (None, true) => "Adaptive limit",
+        (None, false) => "Fixed limit",
+    };
+    let mut described = object! {
+        "name": name,
+        "used": bulkhead.in_use,
+        "peak": bulkhead.peak,
+        "limit": bulkhead.limit,
+    };
+    if let Some(change) = command.last_limit_change
+        && command.is_limit_adaptive
+        && bulkhead.pool.is_none()
+    {
+        described["change"] = limit_change(change);
     }
     described
 }
@@ -154,8 +172,11 @@ fn circuit(
     described
 }
 
-/// A pool `is_overloaded` while it rejects calls of a command that is in trouble.
-pub(super) fn pool(pool: &ThreadPoolSnapshot, is_overloaded: bool) -> Value {
+/// A pool is overloaded while it rejects calls of one of its `users` that is in trouble.
+pub(super) fn pool(pool: &ThreadPoolSnapshot, users: &[&CommandSnapshot]) -> Value {
+    let is_overloaded = users
+        .iter()
+        .any(|it| it.diagnosis.condition.is_trouble() && it.rolling[Event::ThreadPoolRejected] > 0);
     let calls = pool.rolling_executed + pool.rolling_rejected;
     let condition = match (is_overloaded, calls + pool.active as u64) {
         (true, _) => Condition::Overloaded,
@@ -165,6 +186,8 @@ pub(super) fn pool(pool: &ThreadPoolSnapshot, is_overloaded: bool) -> Value {
     object! {
         "name": &*pool.name,
         "now": object! { "condition": condition.to_string(), "calls": calls, "errors": pool.rolling_rejected },
+        "users": users.len(),
+        "firstUser": users.first().map(|it| &*it.key),
         "total": pool.total_executed + pool.total_rejected,
         "totalErrors": pool.total_rejected,
         "executed": pool.rolling_executed,

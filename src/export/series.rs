@@ -100,6 +100,9 @@ impl Subject {
                 .label("priority", priority.as_str());
         }
 
+        this.add(&families::THROTTLED, command.throttled_calls as f64);
+        this.add(&families::PASSED_ON, command.passed_on_calls as f64);
+
         let latency = &command.latency;
         for bound in LATENCY_BOUNDS {
             let within = latency.total_within(bound.parse().expect("a bound is a number"));
@@ -140,6 +143,9 @@ impl Subject {
             left.unwrap_or_default().as_secs_f64(),
         );
         this.add(&families::INJECTED, command.injected_calls as f64);
+        let condition = command.diagnosis.condition.to_string().replace('-', "_");
+        this.add(&families::CONDITION, 1.0)
+            .label("condition", condition);
         if let Some(change) = command.last_limit_change {
             let at = change.at.duration_since(UNIX_EPOCH).unwrap_or_default();
             this.add(&families::LIMIT_MOVED, at.as_secs_f64())

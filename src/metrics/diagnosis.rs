@@ -134,7 +134,7 @@ impl Symptom {
 impl fmt::Display for Symptom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
-            Self::Failures => "failing",
+            Self::Failures => "errors",
             Self::Timeouts => "timing out",
             Self::Hanging => "hanging",
             Self::Rejections => "overloaded",

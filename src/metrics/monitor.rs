@@ -93,6 +93,11 @@ pub(crate) trait Monitored {
         false
     }
 
+    /// How its calls have ended since it was made.
+    fn outcomes(&self) -> Outcomes {
+        lock(&self.monitor().state).totals(self.counted())
+    }
+
     /// Must be called before each call is counted.
     #[inline]
     fn before_counting(&self, now: Timestamp) {
@@ -243,12 +248,6 @@ impl Monitor {
             let error = RecentError::new(command, event, None, why);
             lock(&self.state).fallback_errors.add(error);
         }
-    }
-
-    /// How many calls were throttled, and how many passed on the refusal of a nested command.
-    pub(crate) fn throttled_and_passed_on(&self) -> (u64, u64) {
-        let calls = lock(&self.state).set_apart;
-        (calls.throttled, calls.passed_on)
     }
 
     /// How many calls had been admitted by `time`, at least. It remembers about ten seconds.

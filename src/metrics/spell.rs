@@ -10,7 +10,9 @@ use super::{
 use crate::support::{Nanos, Timestamp};
 
 /// A younger spell tells no more than the latest calls do.
-const YOUNGEST: Nanos = Nanos::from_millis(2000);
+const YOUNGEST: Nanos = Nanos::from_millis(5000);
+/// A spell is over when no call has gone wrong for this long, however few calls there were.
+const LONGEST_LULL: Nanos = Nanos::from_millis(30_000);
 /// A spell remembers between one and two of these, so that it follows a slow drift.
 const MEMORY: Nanos = Nanos::from_millis(60_000);
 
@@ -29,6 +31,8 @@ pub(super) struct Spell {
     before: Outcomes,
     /// Where its memory will begin next, and when that was noted.
     next: (Timestamp, Outcomes),
+    /// When it first saw the latest total of errors, and that total.
+    last_error: (Timestamp, u64),
     condition: Option<Condition>,
 }
 
@@ -38,6 +42,7 @@ impl Spell {
             began: now,
             before: totals,
             next: (now, totals),
+            last_error: (now, totals.errors()),
             condition: None,
         }
     }
@@ -52,12 +57,16 @@ impl Spell {
         if now - self.next.0 >= MEMORY {
             (self.before, self.next) = (self.next.1, (now, totals));
         }
+        if totals.errors() != self.last_error.1 {
+            self.last_error = (now, totals.errors());
+        }
         let (age, calls) = (now - self.began, totals - self.before);
         // Each slice is another chance of a fluke, so an older spell takes more evidence to end.
         let slices = age.min(MEMORY).0 as f64 / SLICE.0 as f64;
         let enough_evidence = 4.0 + 2.0 * slices.max(1.0).ln();
         let mut within = recent.take_while(|&(length, _)| length < age).peekable();
-        let is_quiet = within.peek().is_none() && age >= YOUNGEST;
+        let is_quiet =
+            (within.peek().is_none() && age >= YOUNGEST) || now - self.last_error.0 >= LONGEST_LULL;
         if is_quiet
             || within.any(|(_, last)| evidence_of_change(calls - last, last) >= enough_evidence)
         {

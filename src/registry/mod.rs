@@ -10,6 +10,8 @@ mod key_table;
 mod key_text;
 mod keyed;
 mod snapshot;
+#[cfg(any(feature = "config", feature = "dashboard"))]
+mod unreached;
 
 pub use drain::DrainError;
 pub use handle::Registry;

@@ -15,12 +15,12 @@ after(() => browser.close());
 
 /** What the bar at the top, the tile's line and its cause must say together, in each phase. */
 const PHASES = {
-  healthy: /^1 healthy\|Opens only when nothing succeeds\|$/,
+  healthy: /^1 healthy\|Healthy · opens only when nothing succeeds\|$/,
   crowded: /^1 overloaded\|Overloaded · it answers, but more calls come than fit\|rejected: /,
   calm: /^1 recovered\|Recovered · .*\|$/,
-  hung: /^1 open\|Timing out · .*probe.*\|timed out after 1s/,
-  broken: /^1 open\|Failing · .*probe.*\|the response was HTTP 500/,
-  mended: /^1 (recovered\|Recovered|healthy\|Opens only).*\|$/,
+  hung: /^1 open\|Open · timing out · .*probe.*\|timed out after 1s/,
+  broken: /^1 open\|Open · errors · .*probe.*\|the response was HTTP 500/,
+  mended: /^1 (recovered\|Recovered|healthy\|Healthy).*\|$/,
 };
 
 test("in each phase of the demo, the page has that phase's words", async (context) => {
@@ -72,7 +72,7 @@ hystrix.command.upstream.execution.timeout.enabled=false`,
     await call(11);
     await page.reload();
     await shows(upstream, { outage: new RegExp(`at ${opened} · too many errors · 12 probes failed$`) });
-    assert.equal(await history.first().textContent(), `upstream${opened}open · too many errors · 12 probes failed`);
+    assert.equal(await history.first().textContent(), `upstream${opened}open now · too many errors · 12 probes failed`);
 
     await gateway.kill();
     await page.getByRole("alert").waitFor();

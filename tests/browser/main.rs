@@ -8,17 +8,22 @@ mod site;
 
 use tokio::{net::TcpListener, process::Command};
 
+/// `NODE_OPTIONS=--test-name-pattern=phone` picks single tests.
 async fn run_node(browser: &str, arguments: &[&str]) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, site::router()).into_future());
+    let gateway = match arguments[0] {
+        "page.test.js" => Default::default(),
+        _ => programs::Gateway::build().await,
+    };
     let status = Command::new("node")
         .arg("--test-reporter=spec")
         .args(arguments)
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser"))
         .env("BROWSER", browser)
         .env("SITE", format!("http://{address}"))
-        .env("GATEWAY", programs::Gateway::build().await)
+        .env("GATEWAY", gateway)
         .kill_on_drop(true)
         .status();
     assert!(status.await.expect("node is on the PATH").success());

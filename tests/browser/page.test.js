@@ -23,6 +23,12 @@ const visit = (url, steps) => visitWith(browser, url, steps);
 /** @param {Page} page */
 const names = (page) => page.locator("#commands h3").allTextContents();
 
+/** Closing goes back in the browser's history, which takes a moment. @param {Page} page */
+async function closeDetails(page) {
+  await page.keyboard.press("Escape");
+  await page.waitForFunction(() => !location.hash.includes("kind="));
+}
+
 test("an outage opens a tile, and probes close it", async () => {
   const settings = `${PATIENT}hystrix.command.payments.circuitBreaker.probesToClose=2\n`;
   const call = (/** @type {object} */ calls) => control("nested", "call", [{ command: "payments", ...calls }]);
@@ -34,11 +40,11 @@ test("an outage opens a tile, and probes close it", async () => {
     assert.deepEqual(await names(page), ["ads", "payments"]);
 
     await call({ count: 12, failing: 1 });
-    await shows(payments, { badge: "closed", status: "Failing · 12 of 20 calls needed to open", failure: "12" });
+    await shows(payments, { badge: "closed", status: "Failing · errors · 12 of 20 calls needed to open", failure: "12" });
     assert.deepEqual(await names(page), ["payments", "ads"]);
 
     await call({ count: 13, failing: 1, fallback: true });
-    await shows(payments, { badge: "open", status: /^Failing · next probe in \d+ min$/, shortCircuited: "5" });
+    await shows(payments, { badge: "open", status: /^Open · errors · next probe in \d+ min$/, shortCircuited: "5" });
     await shows(payments, { fallback: "13", share: "100%", notes: /12\shad\sno\sfallback/ });
     assert.equal(await page.title(), "1 open · Hystrix");
 
@@ -46,13 +52,16 @@ test("an outage opens a tile, and probes close it", async () => {
     await shows(payments, { status: /the next call is a probe/ });
     for (const note of ["1 probe failed", "2 probes failed"]) {
       await call({ count: 1, failing: 1 });
-      await page.locator("#changes").getByText(`open · too many errors · ${note}`, { exact: true }).waitFor();
+      await page.locator("#changes").getByText(`open now · too many errors · ${note}`, { exact: true }).waitFor();
     }
     await call({ count: 1 });
     await shows(payments, { badge: "half-open", status: /1 of 2/ });
     await call({ count: 1 });
     await shows(payments, { badge: "closed", status: /^Recovered/, share: "0%" });
-    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["closed", "open", "started"]);
+    await page.reload();
+    const story = /^open for .* · too many errors · 2 probes failed · ended at [\d:]+: probe succeeded$/;
+    await page.locator("#changes").getByText(story).waitFor();
+    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["open", "started"]);
     assert.equal(await page.title(), "Hystrix");
 
     await payments.click();
@@ -82,7 +91,7 @@ test("names, errors and warnings stay text wherever they show", async () => {
     ]) {
       await tile(page, owner).click();
       await page.getByRole("dialog", { name: owner }).getByText(property, { exact: true }).waitFor();
-      await page.keyboard.press("Escape");
+      await closeDetails(page);
     }
     assert.equal(await page.locator("img, #warnings :is(li, span) b").count(), 0);
   });
@@ -184,7 +193,7 @@ test("long keys fit a phone, and the details say when the server is gone", async
     await page.setViewportSize({ width: 340, height: 640 });
     const details = page.getByRole("dialog");
     for (const key of keys) {
-      await page.keyboard.press("Escape");
+      await closeDetails(page);
       await shows(tile(page, key), { badge: "open", cause: "Connection refused" });
       const cause = tile(page, key).locator('[data-slot="cause"]');
       assert.ok(await cause.evaluate((node) => node.scrollHeight <= node.clientHeight));
@@ -221,7 +230,7 @@ hystrix.command.reprots.circuitBreaker.forceOpen=true`;
   ]);
   await control("quiet", "traffic", [{ command: "reports", count: 1, millis: 3_600_000 }]);
   await visit(`${SITE}/quiet`, async (page) => {
-    await shows(tile(page, "reports"), { status: /^Hanging · \d+ calls? with no answer$/, shareOf: "hanging now" });
+    await shows(tile(page, "reports"), { status: /^Failing · \d+ calls? with no answer$/, shareOf: "hanging now" });
     await shows(tile(page, "prices"), { status: /^Overloaded · 87% of lookups refused/ });
     assert.deepEqual(await page.locator("#summary li").allTextContents(), ["1 failing", "1 overloaded", "1 healthy"]);
     await page.locator("#warning-first").getByText("hystrix.command.reprots").waitFor();
@@ -260,5 +269,113 @@ hystrix.command.users.experiment.latencyInMilliseconds=2`;
     await page.getByText("1 experiment").waitFor();
     await control("staged", "configure", PATIENT);
     await page.getByText(/^(1 experiment|Experiment: .*)$/).last().waitFor({ state: "hidden" });
+  });
+});
+
+test("an error's own text is nowhere on a page that has not asked for it", async () => {
+  await control("plain", "configure", PATIENT);
+  await control("plain", "call", [{ command: "db", count: 5, failing: 1, error: "no user Ada Lovelace" }]);
+  await visit(`${SITE}/plain`, async (page) => {
+    await shows(tile(page, "db"), { cause: "an error whose text is in the log" });
+    await tile(page, "db").click();
+    await page.locator("#details-errors").getByText("5 × failure").waitFor();
+    assert.doesNotMatch(await page.content(), /Lovelace/);
+  });
+});
+
+for (const [site, policy] of [["hystrix", ""], ["adaptive", "hystrix.adaptive=true"]]) {
+  test(`under the ${site} policy, each tile names what holds its calls back`, async () => {
+    const settings = `${policy}
+hystrix.command.capped.execution.isolation.semaphore.adaptive.enabled=true
+hystrix.command.capped.execution.isolation.semaphore.adaptive.maxLimit=5
+hystrix.command.db.circuitBreaker.forceOpen=true
+hystrix.command.disk.execution.isolation.strategy=SEMAPHORE
+hystrix.threadpool.disk.coreSize=2`;
+    await control(site, "configure", PATIENT + settings);
+    await control(site, "call", [
+      { command: "llm", count: 30, failing: 1, throttled: true },
+      { command: "route", count: 30, through: "db" },
+      { command: "flaky", count: 5, failing: 1 },
+      { command: "flaky", count: 95 },
+    ]);
+    await control(site, "traffic", [
+      { command: "capped", count: 30, millis: 400 },
+      { command: "disk", count: 30, millis: 200, blocking: true },
+    ]);
+    await visit(`${SITE}/${site}`, async (page) => {
+      await shows(tile(page, "capped"), { meterName: "Adaptive limit", meterText: /^5 of 5/, status: /^Overloaded/ });
+      await shows(tile(page, "llm"), { status: "Throttled · it answers, but asks for fewer calls", share: "100%" });
+      await shows(tile(page, "route"), { status: /^Degraded · it passes on the refusals/, cause: /held open by/ });
+      await shows(tile(page, "flaky"), { status: /^Degraded · errors · / });
+      const [disk, pool] = ["#commands", "#pools"].map((id) => page.locator(id).locator(tile(page, "disk")));
+      await shows(disk, { meterName: "Pool disk", meterText: /^2 of 2/, status: /^Overloaded/ });
+      await shows(pool, { status: "Runs disk", share: /^[1-9]\d%$/ });
+      await page.locator("#changes").getByText("open now · set by code or configuration").waitFor();
+      await page.locator("#summary").getByText("1 throttled").waitFor();
+      assert.deepEqual(await names(page), ["db", "capped", "disk", "llm", "flaky", "route"]);
+    });
+    await control(site, "traffic", ["capped", "disk"].map((command) => ({ command, count: 1 })));
+  });
+}
+
+test("an experiment that the program has not allowed is a warning, and is not listed as in force", async () => {
+  await control("ignored", "configure", `${PATIENT}hystrix.command.users.experiment.errorPercentage=100`);
+  await control("ignored", "call", [{ command: "users", count: 1 }]);
+  await visit(`${SITE}/ignored`, async (page) => {
+    await page.locator("#warning-first").getByText(/^`users`: .* has not called `allow_experiments`/).waitFor();
+    await tile(page, "users").click();
+    await page.getByRole("row", { name: "experiment.errorPercentage 0 built-in", exact: true }).waitFor();
+  });
+});
+
+test("history and last errors outlast a server that is down, and one that restarts with no commands", async () => {
+  await control("restarted", "configure", PATIENT);
+  await control("restarted", "call", [{ command: "db", count: 20, failing: 1 }]);
+  const line = await cable();
+  await visit(`${line.url}/restarted`, async (page) => {
+    const errors = page.locator("#details-errors").getByText("20 × failure");
+    await tile(page, "db").click();
+    await errors.waitFor();
+    await closeDetails(page);
+    line.cut();
+    await page.getByRole("alert").waitFor();
+    await tile(page, "db").click();
+    await page.getByText("Not up to date: the server does not answer.").waitFor();
+    assert.ok(await errors.isVisible());
+
+    // A registry with no commands stands in for the new process.
+    line.mend((request) => request.replace("GET /restarted", "GET /unused"));
+    await page.getByText(/^Not up to date: the service has not used this key since it started/).waitFor();
+    assert.ok(await errors.isVisible());
+    await closeDetails(page);
+    await page.getByText("No commands yet").waitFor();
+    await page.locator("#changes").getByText("open until the restart · too many errors").waitFor();
+    assert.deepEqual(await page.locator("#changes em").allTextContents(), ["restarted", "open", "started"]);
+  });
+});
+
+test("on a phone, Back closes the details, keys scroll them, and the history is at the top", async () => {
+  const key = "wide".repeat(75);
+  await control("phone", "call", [{ command: key, count: 25, failing: 1 }]);
+  await control("phone", "call", Array.from({ length: 300 }, (_, n) => ({ command: `service-${n}` })));
+  await visit(`${SITE}/phone`, async (page) => {
+    await page.setViewportSize({ width: 375, height: 700 });
+    await page.getByRole("heading", { name: "History" }).first().waitFor();
+    await page.waitForFunction(() => (document.getElementById("history")?.getBoundingClientRect().bottom ?? 700) < 400);
+
+    const details = page.getByRole("dialog");
+    await tile(page, key).click();
+    await details.getByText("Settings in force").waitFor();
+    assert.equal((await details.innerText()).match(/(wide){9,}/g)?.length, 2, "the two ends of the shortened key");
+    const before = await page.evaluate(() => scrollY);
+    await page.keyboard.press("PageDown");
+    await page.waitForFunction(() => (document.getElementById("details")?.scrollTop ?? 0) > 100);
+    assert.equal(await page.evaluate(() => scrollY), before);
+
+    await page.evaluate(() => history.back());
+    await details.waitFor({ state: "hidden" });
+    assert.equal(page.url(), `${SITE}/phone`);
+    await page.evaluate(() => history.forward());
+    await details.waitFor();
   });
 });

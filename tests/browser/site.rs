@@ -17,7 +17,7 @@ use tokio::{
     task::{JoinSet, unconstrained},
     time::sleep,
 };
-use tower_hystrix::*;
+use tower_hystrix::{telemetry::ShowErrorText, *};
 
 #[derive(Default)]
 struct Site {
@@ -27,26 +27,38 @@ struct Site {
 
 type Sites = Arc<HashMap<&'static str, Site>>;
 
+/// These are mounted under their names, with nothing added.
+const ORDINARY: [&str; 11] = [
+    "empty",
+    "many",
+    "quiet",
+    "slow",
+    "staged",
+    "plain",
+    "hystrix",
+    "adaptive",
+    "ignored",
+    "restarted",
+    "unused",
+];
+
 pub(crate) fn router() -> Router {
-    let names = [
-        "merged", "nested", "slash", "either", "empty", "many", "phone", "quiet", "slow", "staged",
-    ];
-    let sites: Sites = Arc::new(names.map(|name| (name, Site::default())).into());
+    let names = ["merged", "nested", "slash", "either", "phone"]
+        .into_iter()
+        .chain(ORDINARY);
+    let sites: Sites = Arc::new(names.map(|name| (name, Site::default())).collect());
     let registry = |name| &sites[name].registry;
     registry("staged")
         .command_with("users", |it| it.allow_experiments(true))
         .unwrap();
-    Router::new()
-        .merge(registry("merged").dashboard())
+    let mount =
+        |router: Router<Sites>, name| router.nest(&format!("/{name}"), registry(name).dashboard());
+    (ORDINARY.into_iter().fold(Router::new(), mount))
+        .merge(registry("merged").dashboard().layer(ShowErrorText))
         .nest("/admin/nested", registry("nested").dashboard())
         .nest("/slash/", registry("slash").dashboard())
         .nest_service("/either", registry("either").dashboard())
-        .nest("/empty", registry("empty").dashboard())
-        .nest("/many", registry("many").dashboard())
-        .nest("/phone", registry("phone").dashboard())
-        .nest("/quiet", registry("quiet").dashboard())
-        .nest("/staged", registry("staged").dashboard())
-        .nest("/slow", registry("slow").dashboard())
+        .nest("/phone", registry("phone").dashboard().layer(ShowErrorText))
         .route("/control/{site}/configure", post(configure))
         .route("/control/{site}/call", post(call))
         .route("/control/{site}/traffic", post(traffic))
@@ -74,6 +86,12 @@ struct Calls {
     repeated: f64,
     fallback: bool,
     sheddable: bool,
+    /// The dependency's errors ask for fewer calls.
+    throttled: bool,
+    /// They block a thread of the command's pool.
+    blocking: bool,
+    /// The command that each call passes through on its way to the dependency.
+    through: Option<String>,
     collapser: Option<String>,
 }
 
@@ -82,8 +100,12 @@ impl Calls {
         let long_tail = 0.6 + 0.5 * -(1.0 - fastrand::f64()).ln();
         sleep(Duration::from_secs_f64(self.millis * long_tail / 1000.0)).await;
         let is_up = fastrand::f64() >= self.failing;
-        let error = || Error::failure(self.error.as_deref().unwrap_or("down"));
-        is_up.then_some(()).ok_or_else(error)
+        let text = self.error.as_deref().unwrap_or("down");
+        match (is_up, self.throttled) {
+            (true, _) => Ok(()),
+            (false, true) => Err(Error::throttled(text)),
+            (false, false) => Err(Error::failure(text)),
+        }
     }
 
     fn collapser(&self, registry: &Registry) -> Option<Collapser<u64, ()>> {
@@ -100,7 +122,19 @@ impl Calls {
     }
 
     /// Its result shows in the metrics.
-    async fn make(self, command: Command, collapser: Option<Collapser<u64, ()>>) {
+    async fn make(self, registry: Registry, collapser: Option<Collapser<u64, ()>>) {
+        let command = registry.command(&self.command);
+        if let Some(inner) = &self.through {
+            let inner = registry.command(inner).run(self.clone().answer());
+            return drop(command.run(inner).await);
+        }
+        if self.blocking {
+            let work = move || {
+                std::thread::sleep(Duration::from_secs_f64(self.millis / 1000.0));
+                Ok::<_, Error>(())
+            };
+            return drop(command.run_blocking(work).await);
+        }
         if let Some(collapser) = collapser {
             return drop(collapser.get(fastrand::u64(..)).await);
         }
@@ -125,8 +159,10 @@ impl Calls {
 async fn call(State(sites): State<Sites>, Path(site): Path<String>, Json(all): Json<Vec<Calls>>) {
     let registry = &sites[&*site].registry;
     for calls in all {
-        let (command, collapser) = (registry.command(&calls.command), calls.collapser(registry));
-        let each = (0..calls.count).map(|_| calls.clone().make(command.clone(), collapser.clone()));
+        registry.command(&calls.command);
+        let collapser = calls.collapser(registry);
+        let each =
+            (0..calls.count).map(|_| calls.clone().make(registry.clone(), collapser.clone()));
         if calls.together {
             // Or the first would leave before the last had come.
             unconstrained(join_all(each)).await;
@@ -146,7 +182,7 @@ async fn traffic(
 ) {
     let Site { registry, traffic } = &sites[&*site];
     for calls in all {
-        let (command, collapser) = (registry.command(&calls.command), calls.collapser(registry));
+        let (registry, collapser) = (registry.clone(), calls.collapser(registry));
         let (key, mut source) = (calls.command.clone(), JoinSet::new());
         source.spawn(async move {
             let mut due = tokio::time::Instant::now();
@@ -154,7 +190,7 @@ async fn traffic(
                 due +=
                     Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / f64::from(calls.count));
                 tokio::time::sleep_until(due).await;
-                tokio::spawn(calls.clone().make(command.clone(), collapser.clone()));
+                tokio::spawn(calls.clone().make(registry.clone(), collapser.clone()));
             }
         });
         traffic.lock().unwrap().insert(key, source);

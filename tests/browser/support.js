@@ -38,7 +38,7 @@ export async function visitWith(browser, url, steps) {
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("dialog", (dialog) => faults.push(dialog.message()));
-  page.on("console", (message) => message.text().includes("net::ERR") || faults.push(message.text()));
+  page.on("console", (message) => /net::ERR|status of 404/.test(message.text()) || faults.push(message.text()));
   page.on("request", (request) => request.url().split(/[?#]/)[0] === url || faults.push(request.url()));
   try {
     await page.goto(url);
@@ -107,6 +107,7 @@ export async function cable() {
   let isCut = false;
   /** @type {string | null} */
   let fatalText = null;
+  let rewrite = (/** @type {string} */ request) => request;
   const cut = () => {
     isCut = true;
     for (const socket of sockets.splice(0)) socket.destroy();
@@ -115,8 +116,9 @@ export async function cable() {
     if (isCut) return void near.destroy();
     const far = connect(Number(new URL(SITE).port), "127.0.0.1");
     for (const end of [near, far]) sockets.push(end.on("error", () => {}).unref());
-    near.on("data", (bytes) => fatalText && bytes.includes(fatalText) && cut());
-    near.pipe(far).pipe(near);
+    near.on("data", (bytes) => (fatalText && bytes.includes(fatalText) ? cut() : far.write(rewrite(String(bytes)))));
+    near.on("end", () => far.end());
+    far.pipe(near);
   });
   await once(server.listen(0, "127.0.0.1").unref(), "listening");
   const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
@@ -127,7 +129,9 @@ export async function cable() {
     cutAt(text) {
       fatalText = text;
     },
-    mend() {
+    /** From then on, the site gets what `change` makes of each request. */
+    mend(change = rewrite) {
+      rewrite = change;
       isCut = false;
     },
   };

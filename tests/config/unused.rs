@@ -46,3 +46,18 @@ fn a_reload_that_misspells_a_key_in_use_is_logged_at_once() {
     ]));
     assert!(!is_logged(&["WARN", "made-later"]));
 }
+
+#[tokio::test]
+async fn a_misspelt_route_in_code_is_listed() {
+    use tower::{Layer, ServiceExt, service_fn};
+
+    let registry = registry();
+    let routes = registry.keyed("api", |path: &&str| *path);
+    for key in ["api#/report", "api#/reprot", "other#/reprot"] {
+        let settings = |it: tower_hystrix::CommandSettings| it.timeout_enabled(false);
+        registry.command_with(key, settings).unwrap();
+    }
+    let service = routes.layer(service_fn(|_| async { std::io::Result::Ok(()) }));
+    service.oneshot("/report").await.unwrap();
+    assert_eq!(registry.unused_keys(), ["hystrix.command.api#/reprot"]);
+}

@@ -155,3 +155,24 @@ tests:
             exp_annotations: { summary: "Calls to full on a hang, and 10 are running" }
           - exp_labels: { job: j, instance: a, command: half, severity: critical }
             exp_annotations: { summary: "Calls to half on a hang, and 600 are running" }
+
+  - name: a route that passes on refusals leaves the alert to its dependency, and throttling is a warning
+    interval: 1m
+    input_series:
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="route",outcome="failure"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_passed_on_total{job="j",instance="a",command="route"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="db",outcome="failure"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_passed_on_total{job="j",instance="a",command="db"}', values: "0x20" }
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="llm",outcome="bad_request"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_throttled_total{job="j",instance="a",command="llm"}', values: "0+60x20" }
+    alert_rule_test:
+      - alertname: HystrixCallsLost
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: j, instance: a, command: db, severity: critical }
+            exp_annotations: { summary: 100% of calls to db on a fail or are refused }
+      - alertname: HystrixThrottled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: j, command: llm, severity: warning }
+            exp_annotations: { summary: 100% of calls to llm are throttled }

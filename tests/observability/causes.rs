@@ -20,9 +20,9 @@ async fn shown(error: impl Into<BoxError>) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_last_five_are_kept_with_their_counts_and_like_ones_are_merged() {
+async fn the_last_five_are_kept_with_their_counts() {
     let users = command(|it| it.circuit_breaker_enabled(false));
-    for text in ["a", "b", "no row 17", "c", "d", "no row 18", "e", "c"] {
+    for text in ["a", "b", "no row 17", "c", "d", "no row 17", "e", "c"] {
         fail_with(&users, text).await;
     }
     fail_with(&users, Error::bad_request("not kept")).await;
@@ -33,7 +33,7 @@ async fn the_last_five_are_kept_with_their_counts_and_like_ones_are_merged() {
         .iter()
         .map(|it| (&*it.cause, it.count))
         .collect();
-    assert_eq!(listed, [("c", 2), ("e", 1), ("no row 18", 2), ("d", 1)]);
+    assert_eq!(listed, [("c", 2), ("e", 1), ("no row 17", 2), ("d", 1)]);
     assert!(errors[0].event == Event::Timeout && errors[0].cause.starts_with("timed out after 1s"));
     assert!(errors[1].first_at <= errors[2].first_at && errors[2].last_at <= errors[1].last_at);
 }
@@ -79,7 +79,22 @@ async fn credentials_and_query_strings_are_left_out() {
             "for url (http://a.test/…): refused",
         ),
         ("(a) password=S3)", "(a) password=…"),
-        ("redis://:S3/S3@S3@cache", "redis://…@cache"),
+        ("redis://:S3@S3@cache", "redis://…@cache"),
+        ("redis://:S3/S3@S3@cache", "redis://…"),
+        ("https://api.test/users/S3@S3.org/orders", "https://…"),
+        (
+            "Key (email)=(S3 S3) already exists",
+            "Key (email)=… already exists",
+        ),
+        (
+            "duplicate key: users_email_idx",
+            "duplicate key: users_email_idx",
+        ),
+        ("bad key: S3", "bad key: …"),
+        (
+            "password: Some(\n    \"S3\",\n), port: 1",
+            "password: … port: 1",
+        ),
         ("amqp://ada:S3?S3@queue", "amqp://…"),
         ("http://a.test?to=S3@S3&x=S3", "http://…"),
         (
@@ -118,6 +133,93 @@ async fn a_long_error_keeps_its_start_and_its_root_and_no_half_of_a_secret() {
 
     let cut = format!("at db://ada:{}@host", "S3".repeat(5000));
     assert!(!shown(cut).await.contains("S3"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_message_has_a_count_that_it_did_not_earn() {
+    for (usual, rare) in [
+        ("ORA-00060", "ORA-01017"),
+        ("cannot reach 10.0.0.1", "cannot reach 10.0.0.2"),
+        ("HTTP 520", "HTTP 522"),
+        ("连接池已满(20)", "用户7的密码错误"),
+    ] {
+        let users = command(|it| it.circuit_breaker_enabled(false));
+        for text in [usual; 30].into_iter().chain([rare]) {
+            fail_with(&users, text).await;
+        }
+        let errors = users.snapshot().recent_errors;
+        let listed = Vec::from_iter(errors.iter().map(|it| (&*it.cause, it.count)));
+        assert_eq!(listed, [(rare, 1), (usual, 30)]);
+    }
+}
+
+async fn outline<E: Into<BoxError> + Send + 'static>(error: E) -> String {
+    let users = command(|it| it);
+    users.run(async { Err::<(), _>(error) }).await.unwrap_err();
+    users.snapshot().recent_errors[0].outline.to_string()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outline_has_types_and_kinds_and_none_of_an_errors_text() {
+    use std::io;
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("S3")]
+    struct DbError(#[source] io::Error);
+
+    let refused = || io::Error::new(io::ErrorKind::ConnectionRefused, "S3");
+    let typed = outline(DbError(refused())).await;
+    assert!(typed.ends_with("::DbError: connection refused"), "{typed}");
+    assert_eq!(outline(Error::failure(DbError(refused()))).await, typed);
+    assert_eq!(
+        outline(anyhow::Error::new(DbError(refused())).context("S3")).await,
+        "connection refused"
+    );
+
+    let unknown = "an error whose text is in the log";
+    assert_eq!(outline("S3").await, unknown);
+    assert_eq!(outline(String::from("S3")).await, unknown);
+    assert_eq!(outline(BoxError::from("S3")).await, unknown);
+    assert_eq!(
+        outline(Error::new(ErrorKind::SemaphoreRejected, "S3")).await,
+        unknown
+    );
+
+    let db = Registry::new().command("db");
+    let nested = db.run(async { Err::<(), _>("S3") }).await.unwrap_err();
+    assert_eq!(
+        outline(anyhow::Error::new(nested).context("S3")).await,
+        format!("`db`: {unknown}")
+    );
+    #[cfg(feature = "tonic")]
+    assert!(
+        outline(tonic::Status::unavailable("S3"))
+            .await
+            .ends_with("Status: gRPC status Unavailable")
+    );
+}
+
+#[cfg(feature = "reqwest")]
+#[tokio::test]
+async fn an_outline_of_a_request_has_its_host_or_its_status() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://S3:S3@{}/S3?S3", listener.local_addr().unwrap());
+    let broken = axum::Router::new().fallback(async || (http::StatusCode::BAD_GATEWAY, "S3"));
+    tokio::spawn(axum::serve(listener, broken).into_future());
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let response = client.get(&url).send().await.unwrap();
+    let words = outline(response.error_for_status().unwrap_err()).await;
+    assert!(
+        words.ends_with("Error: 127.0.0.1 answered HTTP 502 Bad Gateway"),
+        "{words}"
+    );
+
+    let users = command(|it| it.timeout_enabled(false));
+    let guarded = tower::Layer::layer(&ReqwestLayer::new(users.layer()), client.clone());
+    let request = client.get(&url).build().unwrap();
+    tower::ServiceExt::oneshot(guarded, request).await.unwrap();
+    let error = &users.snapshot().recent_errors[0];
+    assert_eq!(&*error.outline, "the response was HTTP 502 Bad Gateway");
 }
 
 proptest::proptest! {

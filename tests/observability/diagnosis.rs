@@ -213,3 +213,93 @@ async fn timeouts_just_before_the_first_rejection_are_what_opened_the_circuit() 
         assert_eq!(state(&users), (Open, Some(expected)), "{pause}");
     }
 }
+
+/// Traffic in which each call fails by chance.
+async fn failing_by_chance(command: &Command, rate: u64, seconds: u64, percent: u64, seed: u64) {
+    let fails = |call: u64| fastrand::Rng::with_seed(seed << 32 | call).u64(..100) < percent;
+    traffic(command, rate, seconds, |call| failing_if(fails(call))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn errors_that_come_by_chance_have_one_word() {
+    let mut unsteady = Vec::new();
+    for (percent, expected) in [(3, Degraded), (5, Degraded), (8, Degraded), (35, Failing)] {
+        for (rate, seed) in [(10, 1), (20, 2), (50, 3), (200, 4)] {
+            let users = command(|it| it.circuit_breaker_enabled(false));
+            let calls = |seconds, seed| failing_by_chance(&users, rate, seconds, percent, seed);
+            states_during(&users, calls(40, seed)).await;
+            let seen = states_during(&users, calls(120, seed + 100)).await;
+            if seen != [(expected, Some(Failures))] {
+                unsteady.push((percent, rate, seen));
+            }
+        }
+    }
+    assert_eq!(unsteady, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_word_that_has_stood_for_long_still_gives_way_to_a_change() {
+    let users = command(|it| it.circuit_breaker_enabled(false));
+    failing_by_chance(&users, 50, 200, 5, 1).await;
+    failing_by_chance(&users, 50, 2, 100, 2).await;
+    assert_eq!(state(&users), (Failing, Some(Failures)));
+    failing_by_chance(&users, 50, 200, 5, 3).await;
+    assert_eq!(state(&users), (Degraded, Some(Failures)));
+    failing_by_chance(&users, 50, 15, 0, 4).await;
+    assert_eq!(state(&users), (Healthy, None));
+    failing_by_chance(&users, 50, 30, 5, 5).await;
+    tokio::time::advance(ms(11_000)).await;
+    assert_eq!(state(&users), (Idle, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dependency_that_asks_for_fewer_calls_throttles() {
+    let users = command(|it| it);
+    traffic(&users, 20, 5, |_| async { Err(Error::throttled("quota")) }).await;
+    assert_eq!(state(&users), (Throttled, Some(Throttling)));
+    assert_eq!(users.snapshot().throttled_calls, 100);
+}
+
+#[cfg(feature = "http")]
+#[tokio::test(start_paused = true)]
+async fn so_does_one_that_answers_429_with_or_without_a_delay() {
+    use tower::{Layer, ServiceExt, service_fn};
+
+    for header in ["retry-after", "x-other"] {
+        let llm = command(|it| it);
+        let provider = service_fn(move |_: http::Request<Body>| async move {
+            let response = http::Response::builder().status(429).header(header, "1");
+            response.body(Body::from(""))
+        });
+        let client = HttpClientLayer::new(llm.layer()).layer(provider);
+        for _ in 0..20 {
+            let request = http::Request::new(Body::from(""));
+            assert_eq!(client.clone().oneshot(request).await.unwrap().status(), 429);
+        }
+        assert_eq!(state(&llm), (Throttled, Some(Throttling)), "{header}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_route_that_only_passes_refusals_on_ranks_below_its_dependency() {
+    for registry in [Registry::new(), Registry::adaptive()] {
+        let (route, db) = (registry.command("route"), registry.command("db"));
+        db.circuit_breaker().force_open();
+        traffic(&route, 20, 5, |_| db.run(answer_after(0))).await;
+        assert_eq!(state(&route), (Degraded, Some(RefusedFurtherIn)));
+        let snapshot = route.snapshot();
+        assert_eq!(
+            (snapshot.passed_on_calls, snapshot.total[Event::Failure]),
+            (100, 100)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_errors_among_few_calls_are_not_held_against_it_for_long() {
+    let users = command(|it| it);
+    traffic(&users, 2, 20, |call| failing_if(call % 5 == 0)).await;
+    assert_eq!(state(&users).0, Degraded);
+    traffic(&users, 2, 32, |_| answer_after(0)).await;
+    assert_eq!(state(&users), (Healthy, None));
+}

@@ -95,7 +95,7 @@ async fn an_outage_is_a_few_lines_with_its_cause_that_count_every_error() {
         r#"WARN calls went wrong command="users" condition=healthy failed=1 cause="down""#
     );
     assert!(
-        lines[1].contains(r#"condition=failing symptom="failing""#),
+        lines[1].contains(r#"condition=failing symptom="errors""#),
         "{lines:#?}"
     );
     assert!(lines.iter().any(|it| it.contains("condition=open")));

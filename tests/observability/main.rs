@@ -1,10 +1,12 @@
 //! Metrics, the request log, the exports and the dashboard's endpoints.
 
+mod bulkheads;
 mod causes;
 mod counts;
 mod diagnosis;
 #[cfg(feature = "metrics")]
 mod export;
+mod incidents;
 mod latency;
 mod logging;
 #[cfg(feature = "dashboard")]

@@ -118,3 +118,27 @@ async fn all_viewers_share_one_rendering_a_tick() {
     advance(ms(500)).await;
     assert_eq!(total().await, 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_errors_own_text_is_sent_only_where_it_was_asked_for() {
+    let registry = Registry::new();
+    let users = registry.command("users");
+    for name in ["Ada Lovelace", "Ada Byron"] {
+        let call = users.run(async move { Err::<(), _>(format!("no user {name}")) });
+        call.fallback(|_| Err("no guest Ada".into()))
+            .await
+            .unwrap_err();
+    }
+    let page = registry.dashboard();
+    let router = Router::new()
+        .nest("/private", page.clone().layer(telemetry::ShowErrorText))
+        .nest("/public", page);
+    for part in ["figures", "details&kind=command&name=users"] {
+        for (path, has_text) in [("private", true), ("public", false)] {
+            let text = fetch_json(&router, &format!("/{path}?part={part}"))
+                .await
+                .to_string();
+            assert_eq!(text.contains("Ada"), has_text, "{text}");
+        }
+    }
+}

@@ -16,6 +16,9 @@ async function request(query) {
   const response = await fetch(address, { signal: AbortSignal.timeout(REQUEST_TIMEOUT) }).catch(() => {
     throw new Error("the server does not answer");
   });
+  if (response.status === 404 && query.part === "details") {
+    throw new Error("the service has not used this key since it started, or has dropped it as idle");
+  }
   if (!response.ok) throw new Error(`the server answers ${response.status}`);
   const age = Number(response.headers.get("age")) * 1000;
   if (response.status === 204) return { age, body: null };

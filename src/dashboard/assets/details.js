@@ -3,18 +3,24 @@
 const detailsPanel = /** @type {HTMLDialogElement} */ (byId("details"));
 /** @type {{ kind: string, name: string } | null} */
 let detailed = null;
+/** The last details of each tile that was opened. They may say why the server is gone. @type {Map<string, Details>} */
+const lastDetails = new Map();
+const REMEMBERED_DETAILS = 50;
 
 /** @param {string} kind @param {string} name */
 function openDetails(kind, name) {
   detailed = { kind, name };
-  writeAddress(detailed);
+  writeAddress(detailed, true);
   setText(byId("details-name"), shorten(name));
-  setText(byId("details-key"), shorten(name) === name ? "" : name);
+  setText(byId("details-key"), name);
+  byId("details-whole-key").hidden = shorten(name) === name;
   detailsPanel.setAttribute("aria-label", name);
   // The offline notice moves into the panel, which hides the rest of the page, also from screen readers.
   detailsPanel.append(byId("offline"));
-  showDetails({ settings: [], note: "Loading…" });
+  showDetails({ settings: [], ...lastDetails.get(`${kind} ${name}`), note: "Loading…" });
   if (!detailsPanel.open) detailsPanel.showModal();
+  // Keys scroll whatever has the focus.
+  detailsPanel.focus();
   refreshDetails();
 }
 
@@ -24,16 +30,19 @@ async function refreshDetails() {
   const answer = await request({ part: "details", ...asked }).catch((/** @type {Error} */ error) => error);
   if (asked !== detailed) return;
   detailsPanel.classList.toggle("stale", answer instanceof Error);
-  // The last details stay, since they may say why the server is gone.
-  if (answer instanceof Error) setText(byId("details-note"), `Not up to date: ${answer.message}.`);
-  else showDetails(answer.body);
+  if (answer instanceof Error) return setText(byId("details-note"), `Not up to date: ${answer.message}.`);
+  showDetails(answer.body);
+  const key = `${asked.kind} ${asked.name}`;
+  lastDetails.delete(key);
+  lastDetails.set(key, answer.body);
+  if (lastDetails.size > REMEMBERED_DETAILS) lastDetails.delete([...lastDetails.keys()][0]);
 }
 
 /** @param {Details} details */
-function showDetails({ settings, note = "", errors = [], totals = {}, changes = [] }) {
+function showDetails({ settings, note = "", errors = [], totals = {}, incidents = [] }) {
   setText(byId("details-note"), note);
   fillSection("details-errors", errors, renderError);
-  fillSection("details-changes", changes, renderChange);
+  fillSection("details-changes", incidents, renderEntry);
   fillSection("details-totals", Object.entries(totals), ([event, count = 0]) =>
     element("li", element("span", formatEvent(event)), GROUPED.format(count)),
   );
@@ -64,7 +73,9 @@ function fillSection(id, items, render) {
 byId("details-close").addEventListener("click", () => detailsPanel.close());
 detailsPanel.addEventListener("close", () => {
   if (detailsPanel.open) return;
-  writeAddress({ kind: "", name: "" });
+  // Opening it was a step in the browser's history, unless a link led straight to it.
+  if (history.state?.isStep) history.back();
+  else writeAddress({ kind: "", name: "" });
   document.body.append(byId("offline"));
 });
 detailsPanel.addEventListener("click", (event) => {

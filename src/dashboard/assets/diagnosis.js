@@ -4,7 +4,17 @@
  * Worst first. Open and half-open rank alike, so that a probe moves no tile.
  * @type {Record<Level, number>}
  */
-const SEVERITY = { open: 6, "half-open": 6, failing: 5, overloaded: 4, degraded: 3, recovered: 2, healthy: 1, idle: 0 };
+const SEVERITY = {
+  open: 7,
+  "half-open": 7,
+  failing: 6,
+  overloaded: 5,
+  throttled: 4,
+  degraded: 3,
+  recovered: 2,
+  healthy: 1,
+  idle: 0,
+};
 
 /** @type {Priority[]} */
 const PRIORITIES = ["sheddable", "normal", "critical"];
@@ -58,27 +68,33 @@ function circuitLabel({ state, held }) {
   return held ? `Forced ${state}` : state;
 }
 
-/** One line: how calls go wrong, then what is done about it. @param {Command} command */
+/** The symptoms that say more than what a breaker is doing. @type {Partial<Record<Symptom, string>>} */
+const EXPLANATIONS = {
+  overloaded: "it answers, but more calls come than fit",
+  throttled: "it answers, but asks for fewer calls",
+  "refused further in": "it passes on the refusals of a command that it calls",
+};
+
+/** One line: the condition, how calls go wrong, then what is done about it. @param {Command} command */
 function diagnose(command) {
-  const { now } = command;
-  const problem = now.condition === "recovered" ? now.condition : now.symptom;
-  const line = [problem, reaction(command)].filter(Boolean).join(" · ");
+  const line = [command.now.condition, ...particulars(command)].filter(Boolean).join(" · ");
   return line[0].toUpperCase() + line.slice(1);
 }
 
 /** @param {Command} command */
-function reaction({ now, circuit, running }) {
-  if (circuit.state !== "closed") return breakerActivity(circuit);
-  if (now.condition === "recovered") return "the counts still hold the errors";
-  if (now.symptom === "hanging") return `${plural(now.hanging ?? running, "call")} with no answer`;
-  if (now.symptom === "overloaded") return "it answers, but more calls come than fit";
-  return breakerActivity(circuit);
+function particulars({ now: { condition, symptom, hanging }, circuit, running }) {
+  if (circuit.state !== "closed") return [symptom !== "forced open" && symptom, breakerActivity(circuit)];
+  if (condition === "recovered") return ["the counts still hold the errors"];
+  if (symptom === "hanging") return [`${plural(hanging ?? running, "call")} with no answer`];
+  const explanation = symptom && EXPLANATIONS[symptom];
+  return explanation ? [explanation] : [symptom, breakerActivity(circuit)];
 }
 
 /** A tile's large figure. A call that hangs has not ended, so no share of errors holds it. @param {Diagnosis} now */
 function headline({ condition, symptom, errors, calls, hanging }) {
   if (symptom === "hanging" && hanging) return { share: formatCount(hanging), shareOf: "hanging now" };
-  return { share: formatShare(errors, calls), shareOf: condition === "overloaded" ? "refused now" : "errors now" };
+  const isRefusal = condition === "overloaded" || condition === "throttled";
+  return { share: formatShare(errors, calls), shareOf: isRefusal ? "refused now" : "errors now" };
 }
 
 /** The innermost cause comes last. A narrow tile cuts only what is before it. @param {string} chain */
@@ -107,10 +123,10 @@ function describeExperiment({ experiment }) {
 }
 
 /** Why an adaptive limit is where it is. @param {Command} command */
-function describeLimit({ adaptive }) {
-  if (!adaptive?.change) return "";
-  const { from, to, cause, time } = adaptive.change;
-  const move = adaptive.isLifted ? "lifted" : `${to < from ? "lowered" : "raised"} to ${formatCount(to)}`;
+function describeLimit({ bulkhead }) {
+  if (!bulkhead.change) return "";
+  const { from, to, cause, time } = bulkhead.change;
+  const move = bulkhead.limit === null ? "lifted" : `${to < from ? "lowered" : "raised"} to ${formatCount(to)}`;
   return `Limit ${move} at ${formatTime(time)}: ${cause}`;
 }
 

@@ -6,7 +6,7 @@
  * @property {string} name
  * @property {string[]} templates
  * @property {(subject: T) => string} badge
- * @property {(tile: Tile, subject: T, figures: Figures) => void} paint
+ * @property {(tile: Tile, subject: T) => void} paint
  */
 
 /** @type {Kind<Command>} */
@@ -16,7 +16,7 @@ const COMMAND = {
 
   badge: ({ circuit }) => circuitLabel(circuit),
 
-  paint(tile, command, figures) {
+  paint(tile, command) {
     const { now, counts, latency } = command;
     tile.write({
       experiment: describeExperiment(command),
@@ -32,10 +32,7 @@ const COMMAND = {
     for (const figure of /** @type {const} */ (["mean", "p50", "p90", "p99", "p995"])) {
       tile.write({ [figure]: latency ? formatDuration(latency[figure]) : "–" });
     }
-    const pool = figures.pools.find(({ name }) => name === command.pool);
-    if (pool) tile.meter(`Pool ${pool.name}`, pool.active, pool.peak, pool.limit);
-    else if (command.adaptive?.isLifted) tile.meter("Adaptive limit", command.permits, command.peak, null);
-    else tile.meter(command.adaptive ? "Adaptive limit" : "Fixed limit", command.permits, command.peak, command.limit);
+    tile.meter(command.bulkhead);
   },
 };
 
@@ -46,17 +43,16 @@ const POOL = {
 
   badge: ({ active, limit }) => (active >= limit ? "Full" : ""),
 
-  paint(tile, pool, figures) {
-    const { executed, rejected, threads, queued, queueLimit } = pool;
-    const users = figures.commands.filter((command) => command.pool === pool.name);
+  paint(tile, pool) {
+    const { executed, rejected, threads, queued, queueLimit, users, firstUser } = pool;
     tile.write({
-      status: users.length === 1 ? `Runs ${shorten(users[0].name)}` : `Runs ${plural(users.length, "command")}`,
+      status: `Runs ${users === 1 ? shorten(firstUser ?? "") : plural(users, "command")}`,
       share: formatShare(rejected, executed + rejected),
       shareOf: "rejected",
       queued: queueLimit > 0 ? `${queued} of ${formatCount(queueLimit)}` : "no queue",
     });
     tile.count({ executed, rejected, threads });
-    tile.meter("Active", pool.active, pool.peak, pool.limit);
+    tile.meter({ name: "Active", used: pool.active, peak: pool.peak, limit: pool.limit });
   },
 };
 

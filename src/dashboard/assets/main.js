@@ -7,7 +7,7 @@ const HIDDEN_INTERVAL = 5000;
 const commands = new Board("commands", COMMAND);
 const pools = new Board("pools", POOL);
 const collapsers = new Board("collapsers", COLLAPSER);
-const changeLog = new ChangeLog();
+const incidentLog = new IncidentLog();
 const filterInput = /** @type {HTMLInputElement} */ (byId("filter"));
 const orderInput = /** @type {HTMLSelectElement} */ (byId("order"));
 
@@ -21,7 +21,7 @@ function showTiles() {
   const isEmpty = boards.every((board) => board.tiles.size === 0);
   byId("empty").hidden = !isEmpty || shownFigures === null;
   byId("no-match").hidden = isEmpty || shown > 0;
-  byId("history").hidden = isEmpty;
+  byId("history").hidden = shownFigures === null;
 }
 
 /** It covers every command, and any collapser in trouble, so that no filter hides an outage. */
@@ -51,8 +51,7 @@ function showFigures(figures) {
   pools.update(figures.pools, figures);
   collapsers.update(figures.collapsers, figures);
   showTiles();
-  changeLog.add(figures);
-  setItems(byId("changes"), changeLog.entries, renderChange);
+  setItems(byId("changes"), incidentLog.entries(figures), renderEntry);
   byId("warnings").hidden = figures.warnings.length === 0;
   byId("warnings").classList.toggle("stale-configuration", figures.configurationIsStale);
   const count = plural(figures.warnings.length, "configuration warning");
@@ -92,7 +91,14 @@ function followAddress() {
   orderInput.selectedIndex = Math.max([...orderInput.options].findIndex(({ value }) => value === order), 0);
   showTiles();
   if (kind && name) openDetails(kind, name);
+  else detailsPanel.close();
 }
+
+// On a narrow screen the history is above the tiles, so it begins folded.
+const narrowScreen = matchMedia("(max-width: 60rem)");
+const foldHistory = () => byId("history-fold").toggleAttribute("open", !narrowScreen.matches);
+narrowScreen.addEventListener("change", foldHistory);
+foldHistory();
 
 setText(byId("host"), location.host);
 filterInput.addEventListener("input", changeView);

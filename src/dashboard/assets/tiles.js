@@ -38,8 +38,8 @@ class Tile {
     }
   }
 
-  /** @param {string} name @param {number} used @param {number} peak @param {number | null} limit */
-  meter(name, used, peak, limit) {
+  /** @param {Bulkhead} bulkhead */
+  meter({ name, used, peak, limit }) {
     const meterText = limit === null ? `no overload · ${used} running` : `${used} of ${formatCount(limit)} · peak ${peak}`;
     this.write({ meterName: name, meterText });
     setAttribute(this.#slots.meterUsed, "width", `${percentage(used, limit ?? 0)}%`);
@@ -122,7 +122,7 @@ class Board {
       const badge = this.kind.badge(subject);
       const experiment = subject.experiment && "experiment";
       tile.searchText = [subject.name, subject.group, condition, symptom, badge, experiment].join("\n").toLowerCase();
-      tile.paintBody = () => this.kind.paint(tile, subject, figures);
+      tile.paintBody = () => this.kind.paint(tile, subject);
       setAttribute(tile.node, "data-level", condition);
       tile.write({ badge });
       if (tile.isNearScreen) tile.paint();

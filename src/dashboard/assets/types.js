@@ -7,7 +7,7 @@
  * @property {number} interval
  * @property {string[]} warnings
  * @property {boolean} configurationIsStale The first warnings then say why.
- * @property {Change[]} changes
+ * @property {Entry[]} incidents
  * @property {Command[]} commands
  * @property {Pool[]} pools
  * @property {Collapser[]} collapsers
@@ -27,14 +27,20 @@
 /**
  * @typedef {object} Diagnosis
  * @property {Level} condition
- * @property {"failing" | "timing out" | "hanging" | "overloaded" | "slow" | "forced open"} [symptom]
+ * @property {Symptom} [symptom]
  * @property {string} [cause] The words of a recent error.
  * @property {number} calls
  * @property {number} errors
  * @property {number} [hanging] Calls that have not ended, and so are not among the others.
  */
 
-/** @typedef {"open" | "half-open" | "failing" | "overloaded" | "degraded" | "recovered" | "healthy" | "idle"} Level */
+/**
+ * @typedef {"open" | "half-open" | "failing" | "overloaded" | "throttled" | "degraded" | "recovered" | "healthy"
+ *   | "idle"} Level
+ * @typedef {"errors" | "timing out" | "hanging" | "overloaded" | "slow" | "forced open" | "throttled"
+ *   | "refused further in"} Symptom
+ */
+/** @typedef {{ name: string, used: number, peak: number, limit: number | null, change?: LimitChange }} Bulkhead */
 /** @typedef {{ event: string, cause: string, count: number, first: number, last: number }} RecentError */
 /** @typedef {Record<string, number | undefined>} Counts By event name. Zeros are left out. */
 /** @typedef {"sheddable" | "normal" | "critical"} Priority */
@@ -43,23 +49,21 @@
 /** @typedef {"closed" | "open" | "half-open"} CircuitState */
 
 /**
- * @typedef {object} Change
+ * @typedef {object} Entry An incident, or a start of the service.
  * @property {string} name
- * @property {CircuitState | "started" | "restarted"} to The page adds the last two.
+ * @property {"open" | "closed" | "started" | "restarted"} state The page adds the last two.
  * @property {number} time
  * @property {string} [cause]
  * @property {number} [failedProbes]
+ * @property {{ lasted: number, cause: string } | null} [end]
+ * @property {boolean} [isOfEarlierRun] The page adds this.
  */
 
 /**
  * @typedef {Subject & {
- *   pool: string | null,
  *   counts: Counts,
  *   running: number,
- *   peak: number,
- *   permits: number,
- *   limit: number,
- *   adaptive?: { isLifted: boolean, change: LimitChange | null },
+ *   bulkhead: Bulkhead,
  *   rejected?: Record<Priority, number>,
  *   circuit: Circuit,
  * }} Command
@@ -82,6 +86,8 @@
 
 /**
  * @typedef {Subject & {
+ *   users: number,
+ *   firstUser: string | null,
  *   executed: number,
  *   rejected: number,
  *   active: number,
@@ -110,5 +116,5 @@
  * @property {string} [note]
  * @property {RecentError[]} [errors]
  * @property {Counts} [totals]
- * @property {Change[]} [changes]
+ * @property {Entry[]} [incidents]
  */
