@@ -98,6 +98,9 @@ impl Guard for CommandGuard {
         if self.parts.overlaps(Parts::BREAKER) {
             inner.breaker.settle(&mut held.ticket, call, end);
         }
+        if end.error.is_some() {
+            end.edit_error(|error| error.with_timeout_advice(|| self.history()));
+        }
         held.meter.settle(command, call, end);
     }
 }

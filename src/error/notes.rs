@@ -49,6 +49,31 @@ impl Error {
         self.edit(|inner| (inner.ending, inner.kind) = (ending, kind_of(ending)))
     }
 
+    /// Advises a longer timeout if calls succeed close to it. In a hang, a longer one would only do harm.
+    pub(crate) fn with_timeout_advice(self, history: impl Recall) -> Self {
+        let Reason::TimedOut {
+            after,
+            knob,
+            advice: None,
+        } = self.0.reason
+        else {
+            return self;
+        };
+        let recent = history.recall().filter(|it| it.window_has_success);
+        let slowest = recent.and_then(|it| it.slowest_success);
+        if slowest.is_none_or(|slowest| slowest + slowest < after.into()) {
+            return self;
+        }
+        let advice = Some("other calls succeed close to that, so raise it to allow longer");
+        self.edit(|inner| {
+            inner.reason = Reason::TimedOut {
+                after,
+                knob,
+                advice,
+            }
+        })
+    }
+
     pub(crate) fn with_timing(self, timing: Timing) -> Self {
         self.edit(|inner| inner.timing = Some(timing))
     }

@@ -106,13 +106,12 @@ impl fmt::Display for Reason {
                 knob,
                 advice,
             } => {
-                write!(f, "timed out after {after:?}; raise {knob} to allow longer")?;
+                write!(f, "timed out after {after:?}, as set by {knob}")?;
                 advice.map_or(Ok(()), |advice| write!(f, "; {advice}"))
             }
             Self::CallersDeadline { had } => write!(
                 f,
-                "timed out at its caller's deadline, which left it {had:.1?}; raise the caller's \
-                 timeout to allow longer",
+                "timed out at its caller's deadline, which left it {had:.1?}",
             ),
             Self::StalledUpload { after, knob } => write!(
                 f,
