@@ -51,8 +51,11 @@ pub(crate) fn router() -> Router {
     registry("staged")
         .command_with("users", |it| it.allow_experiments(true))
         .unwrap();
-    let mount =
-        |router: Router<Sites>, name| router.nest(&format!("/{name}"), registry(name).dashboard());
+    let mount = |router: Router<Sites>, name| {
+        // The page tells two runs of a service apart by the millisecond in which each began.
+        std::thread::sleep(Duration::from_millis(2));
+        router.nest(&format!("/{name}"), registry(name).dashboard())
+    };
     (ORDINARY.into_iter().fold(Router::new(), mount))
         .merge(registry("merged").dashboard().layer(ShowErrorText))
         .nest("/admin/nested", registry("nested").dashboard())

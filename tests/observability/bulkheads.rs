@@ -1,6 +1,13 @@
 //! A snapshot shows the bulkhead that calls meet, and a pool's counts agree with its commands'.
 
-use std::{io, sync::mpsc};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc,
+    },
+};
 
 use tower_hystrix::*;
 
@@ -37,5 +44,43 @@ async fn a_blocking_call_shows_its_pool() {
         assert_eq!((bulkhead.in_use, bulkhead.limit), (1, Some(10)));
         release.send(()).unwrap();
         call.await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pools_counts_agree_with_its_commands() {
+    for registry in [Registry::new(), Registry::adaptive()] {
+        registry
+            .configure_thread_pool("io", |it| it.core_size(2).queue_size(5))
+            .unwrap();
+        let began = Arc::new(AtomicU64::new(0));
+        let mut calls = Vec::new();
+        // The queue holds more work than the timeout allows, so some calls get their turn too late.
+        for key in ["a", "b"].repeat(40) {
+            let command = registry.command_with(key, |it| {
+                it.thread_pool("io").timeout(ms(100)).force_closed(true)
+            });
+            let began = began.clone();
+            calls.push(tokio::spawn(command.unwrap().run_blocking(move || {
+                began.fetch_add(1, Relaxed);
+                std::thread::sleep(ms(40));
+                io::Result::Ok(())
+            })));
+            tokio::time::sleep(ms(5)).await;
+        }
+        futures_util::future::join_all(calls).await;
+        while registry.snapshot().thread_pools[0].active > 0 {
+            tokio::time::sleep(ms(5)).await;
+        }
+
+        let snapshot = registry.snapshot();
+        let rejected = snapshot
+            .commands
+            .iter()
+            .map(|it| it.total[Event::ThreadPoolRejected]);
+        let pool = &snapshot.thread_pools[0];
+        assert!(pool.total_rejected > 0);
+        assert_eq!(pool.total_rejected, rejected.sum::<u64>());
+        assert_eq!(pool.total_executed, began.load(Relaxed));
     }
 }

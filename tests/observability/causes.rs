@@ -153,6 +153,25 @@ async fn no_message_has_a_count_that_it_did_not_earn() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_longer_timeout_is_advised_only_while_calls_succeed_close_to_it() {
+    for registry in [Registry::new(), Registry::adaptive()] {
+        for (successes, millis, is_advised) in [(0, 0, false), (3, 20, false), (3, 900, true)] {
+            let users = registry.command(format!("users-{millis}"));
+            for _ in 0..successes {
+                users.run(answer_after(millis)).await.unwrap();
+            }
+            let error = users.run(answer_after(5000)).await.unwrap_err().to_string();
+            assert!(error.contains("timeoutInMilliseconds"), "{error}");
+            assert_eq!(error.contains("raise"), is_advised, "{error}");
+            assert_eq!(
+                users.snapshot().recent_errors[0].outline.contains("raise"),
+                is_advised
+            );
+        }
+    }
+}
+
 async fn outline<E: Into<BoxError> + Send + 'static>(error: E) -> String {
     let users = command(|it| it);
     users.run(async { Err::<(), _>(error) }).await.unwrap_err();
