@@ -34,6 +34,17 @@ pub(crate) struct Waiting<S, Req> {
     has_queued: bool,
 }
 
+impl<S, Req> Waiting<S, Req> {
+    #[cold]
+    fn boxed(service: S, request: Req, has_queued: bool) -> Box<Self> {
+        Box::new(Self {
+            service,
+            request,
+            has_queued,
+        })
+    }
+}
+
 impl<S, Req> Dispatch<S, Req>
 where
     S: Service<Req>,
@@ -69,28 +80,20 @@ where
 
     /// Does not touch `service` before the first poll.
     pub(crate) fn deferred(service: S, request: Req) -> Self {
-        Self::Waiting {
-            waiting: Some(Box::new(Waiting {
-                service,
-                request,
-                has_queued: false,
-            })),
-        }
+        let waiting = Some(Waiting::boxed(service, request, false));
+        Self::Waiting { waiting }
     }
 
     /// Like `deferred`, for a call that waits in a queue. It is not made if its time runs out
     /// first.
-    #[cold]
+    // Inlined, so that the compiler can build the usual case in place.
+    #[inline]
     fn queued(service: S, request: Req) -> Self {
-        Self::Waiting {
-            waiting: Some(Box::new(Waiting {
-                service,
-                request,
-                has_queued: true,
-            })),
-        }
+        let waiting = Some(Waiting::boxed(service, request, true));
+        Self::Waiting { waiting }
     }
 
+    #[inline]
     fn failed(error: Error) -> Self {
         Self::Failed { error: Some(error) }
     }

@@ -55,17 +55,17 @@ impl<G: Guard, F> Guarded<G, F> {
     #[inline]
     pub(crate) fn start(guard: G, begin: impl FnOnce(When) -> F) -> Self {
         let (timeout, knob) = guard.timeout().unzip();
-        let timer = G::Timer::new(knob);
+
         let mut account = Account {
             guard,
             held: G::Held::default(),
             call: Call::begin(timeout),
             stage: Stage::Waiting,
         };
-        let work = account.watch_for_panic(|account| account.begin(&timer, begin));
+        let work = account.watch_for_panic(|account| account.begin(begin));
         Self {
             work,
-            timer,
+            timer: G::Timer::new(knob),
             account,
         }
     }
@@ -111,26 +111,27 @@ where
 
 impl<G: Guard> Account<G> {
     #[inline]
-    fn begin<F>(&mut self, timer: &G::Timer, begin: impl FnOnce(When) -> F) -> Option<F> {
+    fn begin<F>(&mut self, begin: impl FnOnce(When) -> F) -> Option<F> {
         let Self {
             guard, held, call, ..
         } = self;
-        let deadline = timer.deadline(call);
+        let deadline = guard.timeout().map(|_| call.first_deadline());
         let _timed = deadline.map(|it| (it.set(), Stacked::tell_inward(call.timed_from())));
         let _mark = guard.mark(held, call).map(Counting::set);
         Stacked::NONE.tell_outward();
 
-        let work = match guard.poll_admit(held, call, &mut Context::from_waker(Waker::noop())) {
+        let when = match guard.poll_admit(held, call, &mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(())) => {
+                self.stage = Stage::Running;
+                Some(When::Now)
+            }
+            Poll::Pending => Some(When::Later),
             Poll::Ready(Err(refusal)) => {
                 self.stage = Stage::Refused(refusal);
                 None
             }
-            Poll::Ready(Ok(())) => {
-                self.stage = Stage::Running;
-                Some(begin(When::Now))
-            }
-            Poll::Pending => Some(begin(When::Later)),
         };
+        let work = when.map(begin);
 
         if deadline.is_some() {
             let (started, timeout) = (self.call.timed_from(), self.call.timeout);

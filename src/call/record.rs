@@ -68,6 +68,16 @@ impl Call {
         self.started
     }
 
+    /// The deadline of a call that is timed here, before anything has moved it.
+    #[inline]
+    pub(super) fn first_deadline(&self) -> Deadline {
+        let own = self.timeout.finite().map(|it| self.started + it);
+        Deadline {
+            at: self.callers.at.min(own.unwrap_or(Timestamp::NEVER)),
+            timeout: self.nearest_timeout(),
+        }
+    }
+
     /// When a call that has a timeout began.
     #[inline]
     pub(super) fn timed_from(&self) -> Timestamp {

@@ -20,6 +20,7 @@ impl Places {
         Some(Place(self.0.clone()))
     }
 
+    #[inline]
     pub(crate) fn taken(&self) -> usize {
         self.0.load(Relaxed)
     }
