@@ -86,7 +86,7 @@ async fn the_caller_gets_its_fallback_on_time_and_the_work_keeps_its_permit() {
 async fn work_that_never_ends_is_dropped_at_the_limit_with_a_warning() {
     let warnings = Warnings::collect();
     let patient = command(uninterrupted);
-    assert_eq!(lifetime(&patient, hangs(), 5000).await, 31_000);
+    assert_eq!(lifetime(&patient, hangs(), 5000).await, 601_000);
     let strict = command(|it| uninterrupted(it).finish_timeout(ms(500)));
     assert_eq!(lifetime(&strict, hangs(), 200).await, 700);
     assert_eq!(strict.snapshot().permits_in_use, 0);
@@ -95,7 +95,7 @@ async fn work_that_never_ends_is_dropped_at_the_limit_with_a_warning() {
     let timed = command(|it| it.interrupt_on_cancel(false));
     assert_eq!(lifetime(&timed, hangs(), 200).await, 1000);
     let [first, second] = warnings.with("unfinished").try_into().unwrap();
-    assert!(first.contains("30s") && second.contains("500ms"));
+    assert!(first.contains("600s") && second.contains("500ms"));
     assert!(first.contains("`finish_timeout`") && first.contains("users"));
 }
 

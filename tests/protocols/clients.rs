@@ -36,7 +36,7 @@ async fn other_statuses_are_successes() {
     let (server, _) = upstream().await;
     for (via, command) in every_client() {
         let client = Client::new(via, command.clone());
-        for code in [200, 204, 304, 400, 404, 429, 501, 505] {
+        for code in [200, 204, 304, 400, 404, 409, 501, 505] {
             let response = client
                 .get(server.url(&format!("/status/{code}")))
                 .await

@@ -31,29 +31,25 @@ fn sent_timeout(script: &Script) -> Duration {
 }
 
 #[tokio::test]
-async fn a_grpc_client_sends_the_time_left_and_never_lengthens_the_users() {
+async fn a_grpc_client_sends_a_deadline_only_if_a_caller_has_stated_it() {
     let (server, script) = grpc_upstream(None).await;
     for isolation in ISOLATIONS {
         let caller = Caller::guarded(GrpcClientLayer::new(command(isolation)), &server);
-        caller.unary("hello").await.unwrap();
-        assert_eq!(
-            script.last_header("grpc-timeout"),
-            None,
-            "it may be a stream"
-        );
-        caller.unary("hello").await.unwrap();
-        assert!((TIMEOUT / 2..=TIMEOUT).contains(&sent_timeout(&script)));
-        caller
-            .clone()
-            .call(UNARY, within(DAY, "hello"))
-            .await
-            .unwrap();
-        assert!((TIMEOUT / 2..=TIMEOUT).contains(&sent_timeout(&script)));
-        caller
-            .call(UNARY, within(TIMEOUT / 4, "hello"))
-            .await
-            .unwrap();
-        assert!((TIMEOUT / 8..=TIMEOUT / 4).contains(&sent_timeout(&script)));
+        for _ in 0..2 {
+            let route = command(Isolation::Semaphore);
+            route.run(caller.unary("hello")).await.unwrap();
+            assert_eq!(script.last_header("grpc-timeout"), None);
+        }
+        for asked in [DAY, TIMEOUT / 4] {
+            let call = || caller.clone().call(UNARY, within(asked, "hello"));
+            call().await.unwrap();
+            assert_eq!(sent_timeout(&script), asked);
+
+            let context = CallContext::current().with_time_left(TIMEOUT / 2);
+            context.run(call()).await.unwrap();
+            let least = asked.min(TIMEOUT / 2);
+            assert!((least / 2..=least).contains(&sent_timeout(&script)));
+        }
     }
     let untimed = Caller::guarded(
         GrpcClientLayer::new(SemaphoreBulkheadLayer::new(1)),
@@ -67,7 +63,10 @@ async fn a_grpc_client_sends_the_time_left_and_never_lengthens_the_users() {
 async fn a_hung_grpc_dependency_opens_the_circuits_at_both_ends() {
     for isolation in ISOLATIONS {
         for on_server in [None, Some(command(isolation))] {
-            let (server, script) = grpc_upstream(on_server.clone().map(GrpcServerLayer::new)).await;
+            let guard = on_server
+                .clone()
+                .map(|it| GrpcServerLayer::new(it).finish_if(|_| false));
+            let (server, script) = grpc_upstream(guard).await;
             let on_client = command(isolation);
             let caller = Caller::guarded(GrpcClientLayer::new(on_client.clone()), &server);
             for _ in 0..VOLUME {
@@ -342,14 +341,26 @@ async fn an_adopted_deadline_counts_once_the_call_is_overdue() {
 }
 
 #[tokio::test]
-async fn a_method_that_has_streamed_is_sent_no_deadline_of_ours() {
-    let (server, script) = grpc_upstream(None).await;
-    let caller = Caller::guarded(GrpcClientLayer::new(command(Isolation::Semaphore)), &server);
-    for is_sent in [true, false] {
-        script.go_on.raise();
-        let context = CallContext::current().with_time_left(DAY);
-        context.run(caller.stream("second")).await.unwrap();
-        assert_eq!(script.last_header("grpc-timeout").is_some(), is_sent);
+async fn a_callers_grpc_timeout_travels_on_through_a_handler_and_its_commands() {
+    let (back, script) = grpc_upstream(None).await;
+    for (isolation, finishes) in ISOLATIONS.into_iter().zip([false, true]) {
+        let caller = Caller::guarded(GrpcClientLayer::new(command(isolation)), &back);
+        let relay = unary_route(move || {
+            let call = command(Isolation::Semaphore).run(caller.unary("hello"));
+            async { Ok(call.await?) }
+        });
+        let guard = GrpcServerLayer::new(command(isolation));
+        let guard = if finishes {
+            guard
+        } else {
+            guard.finish_if(|_| false)
+        };
+        let front = serve_grpc(relay, Some(guard)).await;
+        Caller::plain(&front)
+            .call(UNARY, within(DAY, "hello"))
+            .await
+            .unwrap();
+        assert!((DAY / 2..DAY).contains(&sent_timeout(&script)));
     }
 }
 

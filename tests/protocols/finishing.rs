@@ -178,12 +178,12 @@ async fn a_read_is_dropped_and_a_rule_of_ones_own_replaces_the_methods() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hung_write_is_dropped_after_30_seconds() {
+async fn a_hung_write_is_dropped_after_ten_minutes() {
     let api = Registry::new().command("api");
     let app = Router::new().route("/", any(pending::<()>));
     let app = app.layer(HttpServerLayer::new(api.clone()));
     assert_eq!(app.oneshot(ask("POST")).await.unwrap().status(), 504);
-    sleep(Duration::from_millis(29_990)).await;
+    sleep(Duration::from_millis(599_990)).await;
     assert_eq!(api.snapshot().permits_in_use, 1);
     sleep(Duration::from_millis(20)).await;
     assert_eq!(
@@ -225,7 +225,7 @@ async fn a_write_that_does_not_wait_for_the_rest_of_its_body_finishes() {
 }
 
 #[tokio::test]
-async fn a_grpc_handler_finishes_only_if_its_method_is_named() {
+async fn a_rule_of_ones_own_picks_the_grpc_handlers_that_finish() {
     for (named, steps) in [(UNARY, &["order"][..]), (STREAM, &[])] {
         let shop = Shop::default();
         let for_handler = shop.clone();
@@ -251,4 +251,79 @@ async fn a_grpc_handler_finishes_only_if_its_method_is_named() {
         assert_eq!(status.code(), tonic::Code::DeadlineExceeded);
         assert_eq!(shop.steps_in_the_end().await, steps);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_grpc_handler_ends_unless_its_callers_own_timeout_passes() {
+    for (allowed, is_named, is_credited) in [
+        (None, false, true),
+        (Some(10_000), false, true),
+        (Some(1200), false, false),
+        (Some(500), false, false),
+        (Some(500), true, true),
+    ] {
+        let (registry, credited) = (Registry::adaptive(), Arc::new(Mutex::new(None)));
+        let mark = credited.clone();
+        let routes = unary_route(move || {
+            let mark = mark.clone();
+            async move {
+                sleep(Duration::from_millis(1500)).await;
+                *mark.lock().unwrap() = Some(time_left());
+                Ok(String::new())
+            }
+        });
+        let mut guard = GrpcServerLayer::new(registry.command("api"));
+        if is_named {
+            guard = guard.finish_if(|_| true);
+        }
+        let server = tower::Layer::layer(&guard, routes);
+        let caller = Caller::over(tower::util::MapErr::new(server, Error::failure));
+        let mut request = tonic::Request::new(String::new());
+        if let Some(millis) = allowed {
+            request.set_timeout(Duration::from_millis(millis));
+        }
+        let status = caller.call(UNARY, request).await.unwrap_err();
+        assert_eq!(status.code(), tonic::Code::DeadlineExceeded);
+
+        registry.drain(DAY).await.unwrap();
+        let left = (allowed == Some(10_000)).then(|| Duration::from_millis(8490));
+        assert_eq!(
+            *credited.lock().unwrap(),
+            is_credited.then_some(left),
+            "{allowed:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_of_any_method_may_take_minutes() {
+    for method in ["POST", "MOVE"] {
+        let (registry, saved) = (Registry::adaptive(), Arc::new(Mutex::new(false)));
+        let mark = saved.clone();
+        let handler = async move || {
+            sleep(Duration::from_secs(590)).await;
+            *mark.lock().unwrap() = true;
+        };
+        let guard = HttpServerLayer::new(registry.command("api"));
+        let app = Router::new().fallback(handler).layer(guard);
+        assert_eq!(app.oneshot(ask(method)).await.unwrap().status(), 504);
+        sleep(Duration::from_secs(600)).await;
+        assert!(*saved.lock().unwrap());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn drain_reports_the_work_that_is_cut_while_it_waits() {
+    let (registry, other) = (Registry::adaptive(), Registry::adaptive());
+    let app = Router::new().route("/", any(pending::<()>));
+    let app = app.layer(HttpServerLayer::new(registry.command("api")));
+    assert_eq!(app.oneshot(ask("POST")).await.unwrap().status(), 504);
+    sleep(Duration::from_secs(599)).await;
+    let (ours, others) = tokio::join!(registry.drain(DAY), other.drain(DAY));
+    assert_eq!(
+        ours.unwrap_err().to_string(),
+        "work was dropped at its `finish_timeout`: 1 in command `api`"
+    );
+    others.unwrap();
+    registry.drain(DAY).await.unwrap();
 }

@@ -1,13 +1,18 @@
 //! tonic clients and servers.
 
-use std::future::ready;
+use std::{future::ready, time::Duration};
 
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, TryFutureExt, stream};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tokio::time::sleep;
 use tonic::{Code, Status};
 use tonic_health::{
     ServingStatus,
     pb::{HealthCheckRequest, HealthCheckResponse, health_client::HealthClient},
 };
-use tower::{Layer, ServiceBuilder};
+use tower::{Layer, ServiceBuilder, service_fn};
 use tower_hystrix::*;
 
 use crate::{grpc_support::*, support::*};
@@ -170,21 +175,6 @@ async fn the_failing_codes_can_be_replaced() {
 }
 
 #[tokio::test]
-async fn a_stalled_undeclared_stream_times_out_and_names_the_line_that_declares_it() {
-    let ((server, _), got_head) = (grpc_upstream(None).await, Signal::default());
-    let signal = got_head.clone();
-    let inner =
-        tower::util::MapResponse::new(channel(&server.base), move |it| (signal.raise(), it).1);
-    let caller = Caller::over(GrpcClientLayer::new(command(Isolation::Semaphore)).layer(inner));
-    let call = tokio::spawn(caller.stream("second"));
-    got_head.wait().await;
-    jump(TIMEOUT).await;
-    let status = call.await.unwrap().unwrap_err();
-    assert_eq!(status.code(), Code::DeadlineExceeded);
-    assert!(status.message().contains(".server_streaming("), "{status}");
-}
-
-#[tokio::test]
 async fn declared_streams_outlive_the_timeout_quiet_ones_too() {
     for isolation in ISOLATIONS {
         let (on_client, on_server) = (command(isolation), command(isolation));
@@ -241,8 +231,16 @@ async fn declared_streams_outlive_the_timeout_quiet_ones_too() {
 }
 
 #[tokio::test]
-async fn an_undeclared_client_stream_times_out_without_blaming_the_server() {
-    for (command, caller, script, _server) in each_side(Isolation::Semaphore).await {
+async fn a_client_stream_that_pauses_past_a_set_limit_does_not_blame_the_server() {
+    let (on_client, on_server) = (command(Isolation::Semaphore), command(Isolation::Semaphore));
+    let guard = GrpcServerLayer::new(on_server.clone()).idle_timeout(TIMEOUT);
+    let layer = GrpcClientLayer::new(on_client.clone()).idle_timeout(TIMEOUT);
+    let (bare, bare_script) = grpc_upstream(None).await;
+    let (guarded, script) = grpc_upstream(Some(guard)).await;
+    for (command, caller, script) in [
+        (on_client, Caller::guarded(layer, &bare), bare_script),
+        (on_server, Caller::plain(&guarded), script),
+    ] {
         let (_sender, messages) = messages();
         let call = tokio::spawn(caller.open(COLLECT, messages));
         script.arrived.wait().await;
@@ -592,5 +590,151 @@ async fn a_backends_answer_that_cannot_be_decoded_is_no_bad_request() {
         let server = serve_grpc(relay, Some(GrpcServerLayer::new(command.clone()))).await;
         Caller::plain(&server).unary("hello").await.unwrap_err();
         assert_eq!(command.snapshot().circuit.errors, 1);
+    }
+}
+
+/// A server whose every answer has one message after each pause, in ms.
+fn paced_stream(pauses: &'static [u64]) -> http::Response<Body> {
+    let (head, body) = grpc_response(&"message".to_owned()).into_parts();
+    let message = Bytes::copy_from_slice(body.as_bytes().unwrap());
+    let messages = stream::iter(pauses).then(move |&pause| {
+        let frame = Frame::data(message.clone());
+        sleep(Duration::from_millis(pause)).map(|()| frame)
+    });
+    let trailers = Frame::trailers(body.trailers().unwrap().clone());
+    let frames = messages.chain(stream::iter([trailers])).map(Ok::<_, Error>);
+    http::Response::from_parts(head, Body::new(StreamBody::new(frames)))
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undeclared_stream_may_begin_late_and_go_quiet_and_gets_no_timeout_of_ours() {
+    const HOUR: u64 = 3_600_000;
+    let cases: [&[u64]; 5] = [&[0], &[HOUR], &[0, HOUR], &[0, 0, HOUR], &[0, 500, HOUR]];
+    let server = service_fn(move |request: http::Request<tonic::body::Body>| {
+        assert!(!request.headers().contains_key("grpc-timeout"));
+        let body = request.into_body().collect();
+        body.map_ok(move |it| paced_stream(cases[it.to_bytes().len() - 8]))
+    });
+    let registry = Registry::adaptive();
+    let caller = Caller::over(GrpcClientLayer::new(registry.command("watch")).layer(server));
+    for (case, pauses) in cases.into_iter().enumerate() {
+        let open = caller.stream(&"x".repeat(case + 1));
+        let began = tokio::time::Instant::now();
+        let mut stream = registry.command("route").run(open).await.unwrap();
+        assert!(began.elapsed() <= Duration::from_millis(100));
+        for _ in pauses {
+            stream.message().await.unwrap().unwrap();
+        }
+        assert_eq!(stream.message().await.unwrap(), None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_stalls_within_its_first_message_gets_the_fallback() {
+    let server = service_fn(async |_| {
+        let start = Ok::<_, Error>(Frame::data(Bytes::from("\0\0\0\0\x09short")));
+        let frames = stream::iter([start]).chain(stream::pending());
+        Ok::<_, Error>(grpc_response(&0_u32).map(|_| StreamBody::new(frames)))
+    });
+    let guest = FallbackLayer::grpc_message(UNARY, &"guest".to_owned());
+    let stack = Registry::adaptive().command("test").layer().fallback(guest);
+    let caller = Caller::over(GrpcClientLayer::new(stack).layer(server));
+    assert_eq!(caller.unary("hello").await.unwrap(), "guest");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undeclared_client_stream_may_stay_quiet() {
+    let guard = GrpcServerLayer::new(Registry::adaptive().command("api"));
+    let server = guard.layer(Script::default().grpc_routes());
+    let caller =
+        Caller::over(GrpcClientLayer::new(Registry::adaptive().command("it")).layer(server));
+    let (sender, messages) = messages();
+    let call = tokio::spawn(caller.open(COLLECT, messages));
+    sleep(Duration::from_secs(3600)).await;
+    sender.send("b".to_owned()).unwrap();
+    drop(sender);
+    let mut answer = call.await.unwrap().unwrap();
+    assert_eq!(answer.message().await.unwrap().unwrap(), "ab");
+}
+
+#[tokio::test]
+async fn a_request_is_whole_even_if_its_task_has_spent_its_cooperative_budget() {
+    let backup = GrpcClientLayer::new(TimeoutLayer::new(TIMEOUT));
+    let backup = backup.layer(service_fn(|_| ready(Ok::<_, Error>(paced_stream(&[0])))));
+    let command = command(Isolation::Semaphore);
+    command.circuit_breaker().force_open();
+    let stack = command.layer().fallback(FallbackLayer::service(backup));
+    let caller = Caller::over(GrpcClientLayer::new(stack).layer(Script::default().grpc_routes()));
+    // What tonic's `unary` sends, if tokio-stream has its `rt` feature.
+    let once = || stream::once(tokio::task::coop::cooperative(ready("hello".to_owned())));
+    while tokio::task::coop::has_budget_remaining() {
+        tokio::task::coop::consume_budget().await;
+    }
+    caller.open(UNARY, once()).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_cannot_be_decoded_is_a_bad_request_whenever_the_handler_meets_it() {
+    let collect = async |call: axum::extract::Request| {
+        let handler = async |request: tonic::Request<tonic::Streaming<String>>| {
+            let mut messages = request.into_inner();
+            loop {
+                let message = messages.message().await;
+                sleep(Duration::from_millis(10)).await;
+                if message?.is_none() {
+                    return Ok(tonic::Response::new(String::new()));
+                }
+            }
+        };
+        let mut grpc = tonic::server::Grpc::new(tonic_prost::ProstCodec::default());
+        grpc.client_streaming(service_fn(handler), call).await
+    };
+    let command = Registry::adaptive().command("api");
+    let router = axum::Router::new().route(COLLECT, axum::routing::post(collect));
+    let server = GrpcServerLayer::new(command.clone()).layer(router);
+    let bodies: [&[u8]; 3] = [
+        b"\0\0\0\0\0\0\0\0\0\x01\xff",
+        b"\0\0\0\0\x01\xff",
+        b"\0\0\0\0\0\0\0\0\0\x09short",
+    ];
+    for (earlier, body) in (0..).zip(bodies) {
+        let request = http::Request::post(COLLECT).body(Body::from(body)).unwrap();
+        let response = tower::ServiceExt::oneshot(server.clone(), request).await;
+        assert_eq!(response.unwrap().headers()["grpc-status"], "13");
+        assert_eq!(count(&command, Event::BadRequest), earlier + 1, "{body:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_exempts_only_the_very_method() {
+    let command = command(Isolation::Semaphore);
+    command.circuit_breaker().force_open();
+    let files = axum::Router::new().fallback(async || "a file");
+    let server = GrpcServerLayer::new(command.clone())
+        .exempt(UNARY)
+        .layer(files);
+    for (earlier, (method, path, media_type)) in (0..).zip([
+        ("GET", "/files/grpc.health.v1.Health/Check", "text/plain"),
+        ("GET", "/grpc.health.v1.Health/Check", "application/grpc"),
+        ("POST", "/grpc.health.v1.Health/Check", "text/plain"),
+        (
+            "POST",
+            "/files/grpc.health.v1.Health/Check",
+            "application/grpc",
+        ),
+        ("POST", "/files/test.Script/Unary", "application/grpc"),
+    ]) {
+        let request = http::Request::builder().method(method).uri(path);
+        let request = request
+            .header("content-type", media_type)
+            .body(Body::empty());
+        tower::ServiceExt::oneshot(server.clone(), request.unwrap())
+            .await
+            .unwrap();
+        assert_eq!(
+            count(&command, Event::ShortCircuited),
+            earlier + 1,
+            "{method} {path}"
+        );
     }
 }

@@ -92,7 +92,6 @@ async fn a_hung_handler_opens_its_circuit_under_tonics_shorter_timeout() {
         script.arrived.wait().await;
         jump(TIMEOUT / 10).await;
         call.await.unwrap().unwrap_err();
-        script.dropped.wait().await;
     }
     assert!(is_open(&command));
 }

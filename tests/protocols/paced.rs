@@ -1,6 +1,14 @@
 //! Bodies that take their time, through default commands, on the paused clock.
 
-use std::{future::pending, io, time::Duration};
+use std::{
+    future::pending,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::join_all, stream};
@@ -88,7 +96,7 @@ async fn the_timeout_is_the_dependencys_time() {
         ([0, 400, 0], paced(100_000, [0; 50]), 200, Event::Success),
         (
             [600, 0, 600],
-            paced(100_000, [0, 900, 900]),
+            paced(20_000, [0, 900, 900]),
             504,
             Event::Timeout,
         ),
@@ -96,7 +104,7 @@ async fn the_timeout_is_the_dependencys_time() {
         ([0, STALL, 0], paced(100_000, [0; 50]), 504, Event::Timeout),
         (
             [0, 0, 0],
-            paced(100_000, [0, 900, 1100]),
+            paced(100_000, [0, 900, 30_100]),
             408,
             Event::BadRequest,
         ),
@@ -122,7 +130,7 @@ async fn the_timeout_is_the_dependencys_time() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stall_ends_one_timeout_after_the_last_bytes() {
+async fn a_stall_ends_30_seconds_after_the_last_bytes() {
     let server = server(HttpServerLayer::new(default_command()), [0; 3]);
     for body in [
         paced(100_000, [300, STALL]),
@@ -131,7 +139,7 @@ async fn a_stall_ends_one_timeout_after_the_last_bytes() {
         let began = Instant::now();
         assert_eq!(
             (post(&server, body).await, began.elapsed()),
-            (408, ms(1300))
+            (408, ms(30_300))
         );
     }
 }
@@ -303,7 +311,7 @@ async fn a_response_that_stalls_before_it_is_a_stream_gets_the_fallback() {
     let bodies: [fn() -> Body; 3] = [
         || paced(1, [200, STALL]),
         || paced(1, [0, 20, STALL]),
-        || sized(9, paced(1, [200; 9])),
+        || sized(9, paced(1, [200, STALL])),
     ];
     for body in bodies {
         let stack = default_command()
@@ -377,9 +385,6 @@ async fn open_streams_have_a_limit_of_their_own() {
         message.contains("15 streams are open") && message.contains("max_open_streams"),
         "{message}"
     );
-    get(&client(command.clone(), || "whole".into()))
-        .await
-        .unwrap();
     streams.pop();
     get(&streaming).await.unwrap();
 }
@@ -402,20 +407,25 @@ async fn a_stall_of_our_own_cuts_no_stream() {
             .collect(),
     );
     assert!((&mut read).now_or_never().is_none());
-    tokio::time::advance(ms(11_000)).await;
+    tokio::time::advance(ms(60_000)).await;
     assert_eq!(read.await.unwrap().to_bytes(), "xxx");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_reader_who_leaves_a_stream_counts_only_if_its_pause_is_overdue() {
     let stalls: fn() -> Body = || paced(1, [0, 150, STALL]);
-    let is_slow: fn() -> Body = || paced(1, [0, 900, 900, 900]);
+    let is_slow: fn() -> Body = || paced(1, [0, 200, 20_000, 20_000]);
     for (body, event) in [(stalls, Event::Timeout), (is_slow, Event::Cancelled)] {
         let command = default_command();
         let client = client(command.clone(), body);
         let read = async || {
             let body = get(&client).await.unwrap();
-            tokio::time::timeout(ms(800), body.collect())
+            let patience = if event == Event::Timeout {
+                16_000
+            } else {
+                36_000
+            };
+            tokio::time::timeout(ms(patience), body.collect())
                 .await
                 .unwrap_err();
         };
@@ -456,4 +466,166 @@ async fn a_response_that_can_have_no_body_is_not_followed() {
     let server = HttpServerLayer::new(command.clone()).layer(handler);
     assert_eq!(post(&server, Body::empty()).await, 204);
     assert_eq!(count(&command, Event::Success), 1);
+}
+
+fn adaptive_command() -> Command {
+    Registry::adaptive().command("test")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_steady_download_passes_whatever_its_length_and_however_late_its_head() {
+    for (head, size, pause) in [
+        (0, 50_000, 100),
+        (0, 55_000, 100),
+        (0, 1, 700),
+        (950, 1, 10),
+        (950, 1, 400),
+    ] {
+        for is_sized in [true, false] {
+            let upstream = service_fn(move |_| async move {
+                sleep(ms(head)).await;
+                let body = paced(size, [pause; 20]);
+                let length = 20 * size as u64;
+                Ok::<_, Error>(Response::new(if is_sized {
+                    sized(length, body)
+                } else {
+                    body
+                }))
+            });
+            let command = adaptive_command();
+            let client = HttpClientLayer::new(command.clone()).layer(upstream);
+            let body = get(&client).await.unwrap().collect().await.unwrap();
+            assert_eq!(body.to_bytes().len(), 20 * size);
+            assert_eq!(count(&command, Event::Success), 1);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_of_known_length_that_ends_in_time_is_read_whole() {
+    let client = client(adaptive_command(), || sized(4, paced(1, [200; 4])));
+    assert_eq!(get(&client).await.unwrap().as_bytes().unwrap().len(), 4);
+}
+
+/// Takes the request at once, as a socket's buffers do, and answers after `millis`.
+fn buffering_client(command: Command, millis: u64) -> HttpClient {
+    HttpClientLayer::new(command).layer(service_fn(move |request: Request<Body>| async move {
+        request.into_body().collect().await?;
+        sleep(ms(millis)).await;
+        Ok::<_, BoxError>(Response::new(Body::empty()))
+    }))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_request_has_time_to_travel_through_a_client_and_a_gateway() {
+    let bodies: [fn() -> Body; 3] = [
+        || paced(100_000, [0; 30]),
+        || vec![0; 3_000_000].into(),
+        || vec![0; 96 << 20].into(),
+    ];
+    for body in bodies {
+        let client = buffering_client(adaptive_command(), 3000);
+        let gateway = HttpServerLayer::new(adaptive_command()).layer(client);
+        assert_eq!(post(&gateway, body()).await, 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_after_a_large_request_counts_once_the_time_it_earned_is_up() {
+    const KIB: usize = 1 << 10;
+    for (body, seconds) in [
+        (vec![0; 64 * KIB].into(), 1),
+        (vec![0; 320 * KIB].into(), 3),
+        (paced(64 * KIB, [0; 5]), 3),
+        // No more than 8 MiB and the largest piece can still be on their way.
+        (paced(128 * KIB, [0; 200]), 66),
+    ] {
+        let (command, began) = (default_command(), Instant::now());
+        let call = buffering_client(command.clone(), STALL).oneshot(Request::new(body));
+        assert_eq!(call.await.unwrap_err().kind(), ErrorKind::Timeout);
+        assert_eq!(began.elapsed(), Duration::from_secs(seconds));
+        assert_eq!(command.snapshot().circuit.errors, 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_may_pause_for_longer_than_the_timeout() {
+    for pause in [1500, 29_000] {
+        let client = buffering_client(adaptive_command(), 0);
+        let gateway = HttpServerLayer::new(adaptive_command()).layer(client);
+        assert_eq!(post(&gateway, paced(100_000, [0, pause, 0])).await, 200);
+        assert_eq!(post(&gateway, sized(2, paced(1, [0, pause]))).await, 200);
+    }
+    let client = client(adaptive_command(), || paced(1, [0, 200, 1500, 29_000]));
+    get(&client).await.unwrap().collect().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_on_pauses_that_the_user_sets_holds_for_every_body() {
+    let answer = |media_type: &'static str| {
+        service_fn(move |_: Request<Body>| async move {
+            let response = Response::builder().header("content-type", media_type);
+            response.body(paced(1, [0, STALL]))
+        })
+    };
+    for (media_type, is_declared) in [
+        ("text/event-stream", false),
+        ("text/plain", true),
+        ("text/plain", false),
+    ] {
+        let (command, began) = (adaptive_command(), Instant::now());
+        let layer = HttpClientLayer::new(command.clone())
+            .server_streaming_if(move |_| is_declared)
+            .idle_timeout(ms(500));
+        if let Ok(body) = get(&layer.layer(answer(media_type))).await {
+            let read = tokio::time::timeout(ms(60_000), body.collect());
+            read.await.unwrap().unwrap_err();
+        }
+        assert_eq!(began.elapsed(), ms(500));
+        assert_eq!(count(&command, Event::Timeout), 1);
+    }
+    let guard = HttpServerLayer::new(adaptive_command()).client_streaming("/");
+    let (server, began) = (server(guard.idle_timeout(ms(500)), [0; 3]), Instant::now());
+    let status = post(&server, paced(100_000, [0, STALL])).await;
+    assert_eq!((status, began.elapsed()), (408, ms(500)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_refused_for_open_streams_was_never_made() {
+    let made = Arc::new(AtomicUsize::new(0));
+    let counter = made.clone();
+    let events = service_fn(move |_: Request<Body>| {
+        counter.fetch_add(1, Relaxed);
+        let response = Response::builder().header("content-type", "text/event-stream");
+        sleep(ms(10)).map(|()| response.body(paced(1, [STALL])))
+    });
+    for (is_server, at_once) in [(false, 1), (true, 1), (false, 4), (true, 4)] {
+        let command = default_command();
+        command.update(|it| it.max_open_streams(5)).unwrap();
+        let client = HttpClientLayer::new(command.clone()).layer(events.clone());
+        let server = HttpServerLayer::new(command.clone()).layer(events.clone());
+        let send = async |_| {
+            let request = Request::post("/").body(Body::empty()).unwrap();
+            match is_server {
+                true => server.clone().oneshot(request).await.ok(),
+                false => client.clone().oneshot(request).await.ok(),
+            }
+        };
+        let mut open = Vec::new();
+        for _ in 0..20 / at_once {
+            let responses = join_all((0..at_once).map(send)).await;
+            open.extend(
+                responses
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| it.status() == 200),
+            );
+        }
+        assert_eq!(open.len(), 5_usize.next_multiple_of(at_once));
+        assert_eq!(made.swap(0, Relaxed), open.len());
+        assert_eq!(
+            count(&command, Event::SemaphoreRejected) as usize,
+            20 - open.len()
+        );
+    }
 }

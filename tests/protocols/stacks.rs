@@ -117,8 +117,7 @@ async fn a_deadline_is_sent_from_behind_a_buffer() {
         .layer(TimeoutLayer::new(TIMEOUT))
         .buffer(4);
     let caller = Caller::guarded(GrpcClientLayer::new(stack), &server);
-    for _once_known_to_be_unary in 0..2 {
-        caller.unary("hello").await.unwrap();
-    }
+    let context = CallContext::current().with_time_left(DAY);
+    context.run(caller.unary("hello")).await.unwrap();
     assert!(script.last_header("grpc-timeout").is_some());
 }

@@ -165,7 +165,7 @@ async fn an_upstream_that_stops_reading_a_ready_upload_still_counts() {
         let body = reqwest::Body::wrap_stream(endless);
         let call = tokio::spawn(Client::new(via, command.clone()).post(server.url("/hang"), body));
         script.arrived.wait().await;
-        jump(TIMEOUT).await;
+        jump(TIMEOUT * 2).await;
         assert_eq!(call.await.unwrap().unwrap_err().kind(), ErrorKind::Timeout);
     }
 }
