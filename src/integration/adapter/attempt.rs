@@ -36,6 +36,7 @@ pub(super) struct Attempt {
     asked: Option<Timestamp>,
     inherited: Option<Timestamp>,
     is_head: bool,
+    upload_may_stay_quiet: bool,
     /// Made when a body first needs it.
     pub(super) transfer: OnceLock<Arc<Transfer>>,
 }
@@ -44,14 +45,17 @@ impl Attempt {
     #[inline]
     pub(super) fn new(options: Arc<Options>, request: &mut Request<Body>) -> Self {
         let exchange = request.extensions_mut().remove::<Exchange>();
+        let treatment = exchange
+            .as_ref()
+            .map_or(Treatment::Plain, |it| it.treatment);
         let attempt = Self {
             options,
-            treatment: exchange
-                .as_ref()
-                .map_or(Treatment::Plain, |it| it.treatment),
+            treatment,
             asked: exchange.as_ref().and_then(|it| it.asked),
             inherited: exchange.as_ref().and_then(|it| it.inherited),
             is_head: request.method() == Method::HEAD,
+            upload_may_stay_quiet: treatment == Treatment::ClientStream
+                || (request.body().is_live() && is_message_stream(request.headers())),
             transfer: OnceLock::new(),
         };
         if request.body().is_live()
@@ -103,7 +107,6 @@ impl Attempt {
             return self.conclude(Err(error), None);
         }
         let deadline_sent_at = self.prepare(&mut request);
-        let max_pause = self.max_upload_pause(&request);
         let terms = self.options.terms(&request);
         let asked = self.handlers_deadline(terms.is_some());
         let start = || KeptToAsked::new(asked, || service.call(request));
@@ -122,7 +125,7 @@ impl Attempt {
             }
             None => Either::Right(start()),
         };
-        let answer = self.unless_upload_stalls(max_pause, call).await;
+        let answer = self.unless_upload_stalls(call).await;
         let mut answer = answer.map(|it| it.map(Body::of_response));
         if let Ok(response) = &mut answer
             && self.must_read_ahead(response)
@@ -133,20 +136,11 @@ impl Attempt {
         self.conclude(answer, deadline_sent_at)
     }
 
-    fn max_upload_pause(&self, request: &Request<Body>) -> Option<Nanos> {
-        let is_declared = self.treatment == Treatment::ClientStream;
-        let may_stay_quiet = || is_declared || is_message_stream(request.headers());
-        request
-            .body()
-            .is_live()
-            .then(|| self.options.max_pause(may_stay_quiet()))?
-    }
-
     async fn unless_upload_stalls<T>(
         &self,
-        max_pause: Option<Nanos>,
         call: impl Future<Output = Result<T, BoxError>>,
     ) -> Result<T, BoxError> {
+        let max_pause = self.options.max_pause(self.upload_may_stay_quiet);
         let (mut call, mut alarm) = (pin!(call), pin!(Alarm::default()));
         poll_fn(
             |cx| match (call.as_mut().poll(cx), max_pause.zip(self.transfer.get())) {
@@ -255,8 +249,10 @@ impl Attempt {
         if is_counted {
             transfer.open_stream();
         }
-        let may_stay_quiet =
-            self.is_known_stream(response) || is_message_stream(response.headers());
+        let may_stay_quiet = self.is_known_stream(response)
+            || is_message_stream(response.headers())
+            // The rest of the response may be waiting for the rest of the request.
+            || (self.upload_may_stay_quiet && self.is_uploading());
         let max_pause = self.options.max_pause(may_stay_quiet);
         let read = response.body().in_memory().len() as u64;
         let follow = Follow {

@@ -116,11 +116,12 @@ pub(crate) fn response_of(outcome: Outcome) -> Response<Body> {
 
 /// Removes the body from the answer to a HEAD. Over HTTP/2 it would otherwise be sent.
 pub(crate) fn without_body(mut response: Response<Body>) -> Response<Body> {
-    let body = std::mem::replace(
-        response.body_mut(),
-        Body::without_length(Bytes::new(), None),
-    );
-    if let Some(length @ 1..) = body.size_hint().exact() {
+    let length = response.body().size_hint().exact();
+    *response.body_mut() = match length {
+        Some(0) => Body::empty(),
+        _ => Body::without_length(Bytes::new(), None),
+    };
+    if let Some(length @ 1..) = length {
         response
             .headers_mut()
             .entry(CONTENT_LENGTH)
