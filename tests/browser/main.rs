@@ -8,7 +8,7 @@ mod site;
 
 use tokio::{net::TcpListener, process::Command};
 
-/// `NODE_OPTIONS=--test-name-pattern=phone` picks single tests.
+/// `ONLY=phone` picks the tests whose names match.
 async fn run_node(browser: &str, arguments: &[&str]) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
@@ -19,6 +19,7 @@ async fn run_node(browser: &str, arguments: &[&str]) {
     };
     let status = Command::new("node")
         .arg("--test-reporter=spec")
+        .args(std::env::var("ONLY").map(|it| format!("--test-name-pattern={it}")))
         .args(arguments)
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser"))
         .env("BROWSER", browser)
