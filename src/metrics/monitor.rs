@@ -145,17 +145,18 @@ pub(crate) trait Monitored {
             return;
         };
         let state = &self.monitor().state;
-        if let Some(reason) = why.refusal() {
-            // Refusing must stay cheap, so a refusal's message is formatted once in each slice.
+        let refusal = why.refusal_id();
+        {
+            // Before the slow work below, in which a diagnosis would take the call for a failure.
             let mut state = lock(state);
-            let is_worded = mem::replace(&mut state.has_worded_refusal, true);
-            if is_worded && state.errors.repeat_refusal(event, reason) {
+            state.set_apart(event, symptom);
+            // Refusing must stay cheap, so a refusal's message is formatted once in each slice.
+            if let Some(id) = refusal
+                && mem::replace(&mut state.has_worded_refusal, true)
+                && state.errors.repeat_refusal(event, id)
+            {
                 return;
             }
-        }
-        if matches!(symptom, Symptom::Throttling | Symptom::RefusedFurtherIn) {
-            // Before the slow work below, in which a diagnosis would take the call for a failure.
-            lock(state).set_apart(event, symptom);
         }
         let error = RecentError::new(key, event, Some(symptom), why);
         let is_at_built_in_limit = event == Event::SemaphoreRejected && self.is_at_built_in_limit();
@@ -243,8 +244,8 @@ impl Monitor {
     pub(super) fn explain_fallback(&self, command: &str, event: Event, error: &Error) {
         let why = Why::from(error);
         // Refusing must stay cheap, so a refusal's message is formatted only once.
-        let repeat = |reason| (lock(&self.state).fallback_errors).repeat_refusal(event, reason);
-        if !why.refusal().is_some_and(repeat) {
+        let repeat = |id| (lock(&self.state).fallback_errors).repeat_refusal(event, id);
+        if !why.refusal_id().is_some_and(repeat) {
             let error = RecentError::new(command, event, None, why);
             lock(&self.state).fallback_errors.add(error);
         }

@@ -13,9 +13,8 @@ const UNKNOWN: &str = "an error whose text is in the log";
 
 /// What is known of why a call of `command` ended in `error`, without the text of its sources.
 pub(super) fn outline_of(error: &Error, command: &str) -> String {
-    let ours = iter::successors(Some(error), |it| it.find_source::<Error>());
-    let origin = ours.clone().filter_map(Error::command).last();
-    let words = match ours.last().unwrap_or(error).reason() {
+    let origin = ours_in(error).filter_map(Error::command).last();
+    let words = match origin_of(error).reason() {
         Reason::Source(source) => outline_source(source),
         own => own.to_string(),
     };
@@ -24,6 +23,15 @@ pub(super) fn outline_of(error: &Error, command: &str) -> String {
         Some(origin) => format!("`{}`: {words}", origin.escape_debug()),
         None => words.to_owned(),
     }
+}
+
+/// The innermost of this crate's errors in `error`.
+pub(super) fn origin_of(error: &Error) -> &Error {
+    ours_in(error).last().unwrap_or(error)
+}
+
+fn ours_in(error: &Error) -> impl Iterator<Item = &Error> {
+    iter::successors(Some(error), |it| it.find_source::<Error>())
 }
 
 fn outline_source(source: &Source) -> String {

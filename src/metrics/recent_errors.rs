@@ -2,13 +2,12 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    mem::Discriminant,
     sync::Arc,
     time::SystemTime,
 };
 
 use super::{Event, Symptom, Why};
-use crate::{error::Reason, support::Timestamp};
+use crate::support::Timestamp;
 
 pub(super) const KEPT: usize = 5;
 
@@ -39,13 +38,13 @@ pub struct RecentError {
     pub(super) last: Timestamp,
     /// `None` for an error of a fallback.
     pub(crate) symptom: Option<Symptom>,
-    refusal: Option<Discriminant<Reason>>,
+    refusal: Option<u64>,
 }
 
 impl RecentError {
     /// This runs the user's code, so no lock may be held.
     pub(super) fn new(command: &str, event: Event, symptom: Option<Symptom>, why: Why<'_>) -> Self {
-        let (now, moment) = (SystemTime::now(), Timestamp::now());
+        let (now, moment, why) = (SystemTime::now(), Timestamp::now(), why.bare());
         Self {
             event,
             cause: why.cause(command).into(),
@@ -56,7 +55,7 @@ impl RecentError {
             first: moment,
             last: moment,
             symptom,
-            refusal: why.refusal(),
+            refusal: why.refusal_id(),
         }
     }
 
@@ -93,8 +92,8 @@ impl RecentErrors {
     }
 
     /// Counts a refusal without formatting it, if one for the same reason is kept.
-    pub(super) fn repeat_refusal(&mut self, event: Event, reason: Discriminant<Reason>) -> bool {
-        self.repeat(|it| it.event == event && it.refusal == Some(reason))
+    pub(super) fn repeat_refusal(&mut self, event: Event, id: u64) -> bool {
+        self.repeat(|it| it.event == event && it.refusal == Some(id))
     }
 
     /// Counts one more of the newest error that `matches`, if there is one.

@@ -1,10 +1,13 @@
 //! Why a call did not succeed, as the layer that counts it knows.
 
-use std::mem::{Discriminant, discriminant};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    mem::discriminant,
+};
 
 use super::{
     cause::{cause_of, shortened},
-    outline::outline_of,
+    outline::{origin_of, outline_of},
 };
 use crate::{
     error::{Error, Reason},
@@ -54,12 +57,27 @@ impl<'a> Why<'a> {
         }
     }
 
-    /// The reason for a refusal by one of this crate's layers, whatever its figures.
-    pub(super) fn refusal(self) -> Option<Discriminant<Reason>> {
-        let error = self.error()?;
-        let is_refusal = matches!(error.ending(), Ending::Refused(_));
-        let is_ours = !matches!(error.reason(), Reason::Source(_));
-        (is_refusal && is_ours).then(|| discriminant(error.reason()))
+    /// The error of one of this crate's layers that it comes down to, if that has figures which
+    /// change from call to call, such as the time to a probe. Such errors count by their reason.
+    fn refusal(self) -> Option<&'a Error> {
+        let origin = origin_of(self.error()?);
+        let has_fixed_text = matches!(origin.reason(), Reason::Source(_) | Reason::TimedOut { .. });
+        (!has_fixed_text).then_some(origin)
+    }
+
+    /// Equal for the refusals of one command for one reason. It formats nothing.
+    pub(super) fn refusal_id(self) -> Option<u64> {
+        let (refusal, mut hasher) = (self.refusal()?, DefaultHasher::new());
+        (discriminant(refusal.reason()), refusal.command()).hash(&mut hasher);
+        if let Reason::Full { what, .. } = refusal.reason() {
+            what.hash(&mut hasher);
+        }
+        Some(hasher.finish())
+    }
+
+    /// Without what other errors have added to a refusal, which may differ from call to call.
+    pub(super) fn bare(self) -> Self {
+        self.refusal().map_or(self, Self::Error)
     }
 
     /// Whether the dependency asked for fewer calls.

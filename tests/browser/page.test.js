@@ -290,13 +290,14 @@ hystrix.command.capped.execution.isolation.semaphore.adaptive.enabled=true
 hystrix.command.capped.execution.isolation.semaphore.adaptive.maxLimit=5
 hystrix.command.db.circuitBreaker.forceOpen=true
 hystrix.command.disk.execution.isolation.strategy=SEMAPHORE
-hystrix.threadpool.disk.coreSize=2`;
-    await control(site, "configure", PATIENT + settings);
+hystrix.threadpool.disk.coreSize=2
+hystrix.threadpool.disk.maxQueueSize=2`;
+    // A sleep window would choose Hystrix's breaker.
+    await control(site, "configure", PATIENT.replace(/.*sleepWindow.*/, "") + settings);
     await control(site, "call", [
       { command: "llm", count: 30, failing: 1, throttled: true },
       { command: "route", count: 30, through: "db" },
-      { command: "flaky", count: 5, failing: 1 },
-      { command: "flaky", count: 95 },
+      ...Array.from({ length: 100 }, (_, n) => ({ command: "flaky", count: 1, failing: Number(n % 20 === 19) })),
     ]);
     await control(site, "traffic", [
       { command: "capped", count: 30, millis: 400 },
@@ -306,7 +307,7 @@ hystrix.threadpool.disk.coreSize=2`;
       await shows(tile(page, "capped"), { meterName: "Adaptive limit", meterText: /^5 of 5/, status: /^Overloaded/ });
       await shows(tile(page, "llm"), { status: "Throttled · it answers, but asks for fewer calls", share: "100%" });
       await shows(tile(page, "route"), { status: /^Degraded · it passes on the refusals/, cause: /held open by/ });
-      await shows(tile(page, "flaky"), { status: /^Degraded · errors · / });
+      await shows(tile(page, "flaky"), { status: policy ? /^Degraded · errors · opens only/ : /^Degraded · errors · opens at/ });
       const [disk, pool] = ["#commands", "#pools"].map((id) => page.locator(id).locator(tile(page, "disk")));
       await shows(disk, { meterName: "Pool disk", meterText: /^2 of 2/, status: /^Overloaded/ });
       await shows(pool, { status: "Runs disk", share: /^[1-9]\d%$/ });

@@ -172,6 +172,36 @@ async fn a_longer_timeout_is_advised_only_while_calls_succeed_close_to_it() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn refusals_that_are_passed_on_are_one_entry_for_each_command_and_push_nothing_out() {
+    let registry = Registry::new();
+    let [route, db, mail] = ["route", "db", "mail"].map(|key| registry.command(key));
+    fail_with(&route, "its own").await;
+    for dependency in [&db, &mail] {
+        fail(dependency, 20).await;
+        for user in 0..30 {
+            // Each says how long it is until the next probe.
+            let refusal = dependency.run(broken()).await.unwrap_err();
+            fail_with(
+                &route,
+                anyhow::Error::new(refusal).context(format!("user {user}")),
+            )
+            .await;
+            tokio::time::advance(ms(100)).await;
+        }
+    }
+    let errors = route.snapshot().recent_errors;
+    let listed = errors
+        .iter()
+        .map(|it| (it.cause.split(':').next().unwrap(), it.count));
+    let expected = [
+        ("`mail` was short-circuited", 30),
+        ("`db` was short-circuited", 30),
+        ("its own", 1),
+    ];
+    assert_eq!(Vec::from_iter(listed), expected);
+}
+
 async fn outline<E: Into<BoxError> + Send + 'static>(error: E) -> String {
     let users = command(|it| it);
     users.run(async { Err::<(), _>(error) }).await.unwrap_err();

@@ -303,3 +303,43 @@ async fn a_few_errors_among_few_calls_are_not_held_against_it_for_long() {
     traffic(&users, 2, 32, |_| answer_after(0)).await;
     assert_eq!(state(&users), (Healthy, None));
 }
+
+#[cfg(feature = "axum")]
+#[tokio::test(start_paused = true)]
+async fn so_does_a_handler_that_answers_with_one() {
+    use tower::ServiceExt;
+
+    let registry = Registry::adaptive();
+    let db = registry.command("db");
+    db.circuit_breaker().force_open();
+    let app = axum::Router::new()
+        .route(
+            "/orders",
+            axum::routing::get(move || db.run(answer_after(0))),
+        )
+        .layer(HttpServerLayer::new(registry.keyed("api", by_route)));
+    for _ in 0..50 {
+        let request = http::Request::get("/orders").body(axum::body::Body::empty());
+        assert_eq!(
+            app.clone()
+                .oneshot(request.unwrap())
+                .await
+                .unwrap()
+                .status(),
+            503
+        );
+    }
+    let route = registry.find_command("api#/orders").unwrap();
+    assert_eq!(state(&route), (Degraded, Some(RefusedFurtherIn)));
+    #[cfg(feature = "metrics")]
+    for line in [
+        r#"hystrix_calls_passed_on_total{command="api#/orders"} 50"#,
+        r#"hystrix_condition{command="api#/orders",condition="degraded"} 1"#,
+        r#"hystrix_condition{command="db",condition="open"} 1"#,
+    ] {
+        assert!(
+            registry.prometheus_text().lines().any(|it| it == line),
+            "{line}"
+        );
+    }
+}

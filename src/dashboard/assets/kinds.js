@@ -49,7 +49,7 @@ const POOL = {
       status: `Runs ${users === 1 ? shorten(firstUser ?? "") : plural(users, "command")}`,
       share: formatShare(rejected, executed + rejected),
       shareOf: "rejected",
-      queued: queueLimit > 0 ? `${queued} of ${formatCount(queueLimit)}` : "no queue",
+      queued: queueLimit > 0 ? `${formatCount(queued)} of ${formatCount(queueLimit)}` : "no queue",
     });
     tile.count({ executed, rejected, threads });
     tile.meter({ name: "Active", used: pool.active, peak: pool.peak, limit: pool.limit });
