@@ -1,5 +1,7 @@
 //! The rules that both bulkheads apply to a call that has got its permit or thread.
 
+use std::sync::{Arc, atomic::AtomicU64};
+
 use crate::{
     context::{Deadline, Transfer},
     error::{Error, Knob, Reason},
@@ -14,6 +16,8 @@ pub(crate) struct Admission {
     kind: ErrorKind,
     pub(crate) pace: Pace,
     uploads: Places,
+    /// How many of its calls were left to finish, and then dropped at their time limit.
+    pub(crate) cut: Arc<AtomicU64>,
 }
 
 impl Admission {
@@ -22,6 +26,7 @@ impl Admission {
             kind,
             pace: Pace::default(),
             uploads: Places::default(),
+            cut: Arc::default(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::{
     cell::RefCell,
     future::poll_fn,
     sync::{
-        LazyLock,
+        Arc, LazyLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     task::Poll,
@@ -58,6 +58,7 @@ pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, te
         let is_cut = timeout_at(until.to_instant(), steps).await.is_err();
         let (command, limit) = (terms.command.as_deref(), terms.reprieve.limit);
         if is_cut && until - given_up >= limit {
+            held.record_cut();
             let (limit, knob) = (Duration::from(limit), terms.knob);
             tracing::warn!(
                 target: TARGET,
@@ -71,7 +72,7 @@ pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, te
         // Dropping the work may have left a handler inside it running, under a time limit of its
         // own. The permits then stay with that handler.
         if let Some(further_in) = Unfinished::reported() {
-            further_in.hold(held);
+            held.hand_to(&further_in);
         }
         Report::clear();
     };
@@ -89,13 +90,21 @@ pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, te
 }
 
 /// Runs `drop_call`, and then finishes on this thread any part of the call that must go on. That
-/// part may block, so it must not move to the runtime's threads.
-pub(crate) fn finish_on_this_thread(runtime: &Handle, drop_call: impl FnOnce()) {
+/// part may block, so it must not move to the runtime's threads. If it is dropped at its time
+/// limit, that is counted in `cut`.
+pub(crate) fn finish_on_this_thread(
+    runtime: &Handle,
+    cut: &Arc<AtomicU64>,
+    drop_call: impl FnOnce(),
+) {
     KEPT_HERE.set(Some(Vec::new()));
     let mut kept = Vec::new();
     let collect = OnDrop(|| kept = KEPT_HERE.take().unwrap_or_default());
     drop_call();
     drop(collect);
+    if let Some(work) = Unfinished::reported() {
+        work.count_cut_in(cut);
+    }
     Report::clear();
     if !kept.is_empty() {
         runtime.block_on(join_all(kept));

@@ -291,6 +291,10 @@ impl Command {
         self.0.permits.in_use() + self.0.fallback.running()
     }
 
+    pub(crate) fn admission(&self) -> &crate::call::Admission {
+        &self.0.permits.admission
+    }
+
     pub(crate) const TIMEOUT_KNOB: &Knob = &Knob::Setting(&table::TIMEOUT.property);
 
     /// `FOREVER` while the timeout is off.

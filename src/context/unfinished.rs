@@ -1,6 +1,9 @@
 //! Lets work that outlives its caller keep the permits of the layers around it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use super::{CURRENT, HANDLES, Report};
 use crate::support::sync::lock;
@@ -8,7 +11,13 @@ use crate::support::sync::lock;
 /// The permits and other guards to hold until some work has ended. They are dropped with the last
 /// clone.
 #[derive(Clone, Default)]
-pub(crate) struct Unfinished(Arc<Mutex<Vec<Box<dyn Send>>>>);
+pub(crate) struct Unfinished(Arc<Mutex<Held>>);
+
+#[derive(Default)]
+struct Held {
+    guards: Vec<Box<dyn Send>>,
+    cut_counts: Vec<Arc<AtomicU64>>,
+}
 
 impl Unfinished {
     /// Tells the layers further out that the call which they are dropping goes on. Like any
@@ -30,7 +39,25 @@ impl Unfinished {
 
     /// Drops `guard` when the work has ended.
     pub(crate) fn hold(&self, guard: impl Send + 'static) {
-        lock(&self.0).push(Box::new(guard));
+        lock(&self.0).guards.push(Box::new(guard));
+    }
+
+    /// Adds one to `count` if the work is dropped before its end.
+    pub(crate) fn count_cut_in(&self, count: &Arc<AtomicU64>) {
+        lock(&self.0).cut_counts.push(count.clone());
+    }
+
+    pub(crate) fn record_cut(&self) {
+        for count in lock(&self.0).cut_counts.drain(..) {
+            count.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Leaves all that this holds to `other` work.
+    pub(crate) fn hand_to(self, other: &Self) {
+        let cut_counts = std::mem::take(&mut lock(&self.0).cut_counts);
+        lock(&other.0).cut_counts.extend(cut_counts);
+        other.hold(self);
     }
 }
 

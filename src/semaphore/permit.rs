@@ -132,6 +132,7 @@ impl Permit {
 fn release_after_work(permits: &Arc<Permits>) {
     match Unfinished::reported() {
         Some(work) => {
+            work.count_cut_in(&permits.admission.cut);
             let permits = permits.clone();
             work.hold(OnDrop(move || permits.release()));
         }

@@ -35,7 +35,7 @@ pub(crate) struct Permits {
     /// The number of permits out, and [`HAS_WAITERS`].
     state: AtomicUsize,
     pub(super) limit: Limit,
-    pub(super) admission: Admission,
+    pub(crate) admission: Admission,
     /// It belongs to no command, and so reads no settings.
     is_bare: bool,
     pub(super) max_wait: AtomicNanos,

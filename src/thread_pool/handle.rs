@@ -106,6 +106,10 @@ impl ThreadPool {
     pub fn snapshot(&self) -> ThreadPoolSnapshot {
         self.workers().snapshot()
     }
+
+    pub(crate) fn admission(&self) -> &crate::call::Admission {
+        &self.workers().admission
+    }
 }
 
 impl fmt::Debug for ThreadPool {

@@ -203,7 +203,7 @@ impl Run<'_> {
         }
         drop(moved_deadline);
         if response.is_none() {
-            finish_on_this_thread(self.runtime, || call.set(None));
+            finish_on_this_thread(self.runtime, &admission.cut, || call.set(None));
         }
         Ok(response)
     }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use axum::{Router, routing::any};
+use futures_util::FutureExt;
 use http::Request;
 use tokio::{
     io::AsyncWriteExt,
@@ -326,4 +327,25 @@ async fn drain_reports_the_work_that_is_cut_while_it_waits() {
     );
     others.unwrap();
     registry.drain(DAY).await.unwrap();
+}
+
+#[tokio::test]
+async fn drain_reports_work_that_is_cut_on_a_pool() {
+    let (registry, shop) = (Registry::new(), Shop::default());
+    let api = registry.command_with("api", |it| patient(it).isolation(Isolation::Thread));
+    let layer = HttpServerLayer::new(api.unwrap()).finish_timeout(TIMEOUT);
+    let server = shop.serve(layer).await;
+    shop.time_out(request("POST", server.url("/"))).await;
+    let mut drain = Box::pin(registry.drain(Duration::MAX));
+    assert!((&mut drain).now_or_never().is_none());
+    // The pool's thread sets its timer when it gets round to it.
+    while shop.ended.wait().now_or_never().is_none() {
+        jump(TIMEOUT).await;
+        sleep(Duration::from_millis(10)).await;
+    }
+    let message = drain.await.unwrap_err().to_string();
+    assert!(
+        message.contains("`finish_timeout`: 1 in pool `api`"),
+        "{message}"
+    );
 }
