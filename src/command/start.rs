@@ -18,9 +18,10 @@ use tower_layer::Layer;
 use super::{Command, experiment::PendingFault, guard::CommandGuard};
 use crate::{
     call::{Dispatch, Finishing, Guarded, Terms, When},
+    context::Unfinished,
     error::Error,
     metrics::{Parts, why_failed},
-    support::{Place, Timestamp},
+    support::{OnDrop, Place, Timestamp},
     thread_pool::ThreadPoolBulkheadLayer,
 };
 
@@ -170,7 +171,13 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let running = self.running.take();
+        let mut place = self.running.take();
+        // A server's handler may go on after this future is dropped, and is still running then.
+        let running = OnDrop(move || {
+            if let Some(work) = Unfinished::reported() {
+                work.hold(place.take());
+            }
+        });
         Box::pin(self.inner.call(request).map(|result| {
             drop(running);
             result.map_err(Error::flatten)
