@@ -132,14 +132,6 @@ where
     }
 }
 
-impl<S: Service<Req>, Req> Dispatch<S, Req> {
-    /// Drops the call.
-    #[inline]
-    pub(crate) fn end(mut self: Pin<&mut Self>) {
-        self.set(Self::Failed { error: None });
-    }
-}
-
 impl<S, Req> Future for Dispatch<S, Req>
 where
     S: Service<Req>,

@@ -1,6 +1,9 @@
 //! Takes users' own task-locals to a pool's thread.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    any::{Any, TypeId},
+    sync::{Arc, LazyLock},
+};
 
 use arc_swap::ArcSwap;
 
@@ -11,8 +14,8 @@ type Enter = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 
 #[derive(Clone)]
 struct Hook {
-    /// The addresses of its two functions.
-    identity: [usize; 2],
+    /// The types of its two functions, if they hold no data and so are known by their types alone.
+    identity: Option<TypeId>,
     capture: Arc<dyn Fn() -> Option<Enter> + Send + Sync>,
 }
 
@@ -20,7 +23,8 @@ static HOOKS: LazyLock<ArcSwap<Vec<Hook>>> = LazyLock::new(ArcSwap::default);
 
 impl CallContext {
     /// Makes every thread pool in the process carry a task-local or thread-local of yours, as
-    /// Hystrix's `wrapCallable` does. Call it at start-up; the same pair is kept only once.
+    /// Hystrix's `wrapCallable` does. Call it at start-up; the same closures are kept only once,
+    /// unless they capture.
     /// It also goes with a call that is left to finish after its caller has gone.
     ///
     /// `capture` runs on the caller's task. If it gives a value, `enter` gets that on the pool's
@@ -42,18 +46,23 @@ impl CallContext {
     /// # Ok(()) }
     /// ```
     pub fn carry_to_pools<T: Send + 'static>(
-        capture: fn() -> Option<T>,
-        enter: fn(T, &mut dyn FnMut()),
+        capture: impl Fn() -> Option<T> + Send + Sync + 'static,
+        enter: impl Fn(T, &mut dyn FnMut()) + Send + Sync + 'static,
     ) {
+        let functions = (capture, enter);
+        let identity = (size_of_val(&functions) == 0).then(|| functions.type_id());
+        let functions = Arc::new(functions);
         let hook = Hook {
-            identity: [capture as usize, enter as usize],
+            identity,
             capture: Arc::new(move || {
-                let value = capture()?;
-                Some(Box::new(move |work| enter(value, work)))
+                let (value, functions) = (functions.0()?, functions.clone());
+                Some(Box::new(move |work| functions.1(value, work)))
             }),
         };
         HOOKS.rcu(|hooks| {
-            let others = hooks.iter().filter(|it| it.identity != hook.identity);
+            let others = hooks
+                .iter()
+                .filter(|it| identity.is_none() || it.identity != identity);
             others.chain([&hook]).cloned().collect::<Vec<_>>()
         });
     }

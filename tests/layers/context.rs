@@ -76,3 +76,27 @@ async fn hooks_carry_a_users_own_locals_when_a_command_moves_to_a_pool() {
     assert_eq!(TENANT.scope(7, look()).await.unwrap(), (Some(7), 1));
     assert_eq!(look().await.unwrap().0, None);
 }
+
+/// Function pointers of one type can be told apart by nothing, so each is kept.
+#[tokio::test(start_paused = true)]
+async fn hooks_of_one_type_are_all_kept() {
+    tokio::task_local!(static FIRST: u8);
+    tokio::task_local!(static SECOND: u8);
+    type Hook = (fn() -> Option<u8>, fn(u8, &mut dyn FnMut()));
+    let hooks: [Hook; 2] = [
+        (
+            || FIRST.try_get().ok(),
+            |it, call| FIRST.sync_scope(it, call),
+        ),
+        (
+            || SECOND.try_get().ok(),
+            |it, call| SECOND.sync_scope(it, call),
+        ),
+    ];
+    for (capture, enter) in hooks {
+        CallContext::carry_to_pools(capture, enter);
+    }
+    let _clock = hold_clock();
+    let look = command(|it| it).run_blocking(|| Ok::<_, Error>((FIRST.get(), SECOND.get())));
+    assert_eq!(FIRST.scope(1, SECOND.scope(2, look)).await.unwrap(), (1, 2));
+}

@@ -287,3 +287,35 @@ async fn a_fallback_can_call_its_own_command_with_the_same_cache_key() {
     );
     assert_eq!(began.elapsed(), ms(0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rule_for_bad_requests_may_capture() {
+    let users = command(|it| it);
+    let kind_of = async |error: &'static str| {
+        let missing = String::from("no such row");
+        let call = users.run(async move { Err::<(), _>(error) });
+        let call = call.bad_request_if(move |error| *error == missing);
+        tokio::spawn(call).await.unwrap().unwrap_err().kind()
+    };
+    assert_eq!(kind_of("no such row").await, ErrorKind::BadRequest);
+    assert_eq!(kind_of("down").await, ErrorKind::Failure);
+}
+
+/// If a call's type named the one inside it twice, this would pass the compiler's limits.
+#[tokio::test(start_paused = true)]
+async fn a_nested_calls_type_grows_in_step_with_its_depth() {
+    let users = command(|it| it.max_concurrent_requests(20));
+    let mut lengths = Vec::new();
+    macro_rules! nest {
+        ($call:expr;) => { $call };
+        ($call:expr; $level:tt $($deeper:tt)*) => {{
+            let call = users.run($call).bad_request_if(|_| false).fallback(|_| Ok($level));
+            lengths.push(std::any::type_name_of_val(&call).len());
+            nest!(call; $($deeper)*)
+        }};
+    }
+    let outermost = nest!(async { Ok::<_, Error>(0) }; 1 2 3 4 5 6 7 8 9 10);
+    assert_eq!(outermost.await.unwrap(), 0);
+    let steps: Vec<_> = lengths.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(steps.iter().all(|step| *step == steps[0]), "{lengths:?}");
+}
