@@ -93,13 +93,18 @@ fn http2() -> reqwest::Client {
 
 #[track_caller]
 fn assert_fallback(response: &str, cause: &str) {
-    assert!(response.starts_with("HTTP/1.1 503"), "{response}");
+    let (status, delays) = match cause {
+        "failure" => ("HTTP/1.1 502", 0),
+        "timeout" => ("HTTP/1.1 504", 0),
+        _ => ("HTTP/1.1 503", 1),
+    };
+    assert!(response.starts_with(status), "{response}");
     assert!(
         response.contains(&format!("x-fallback: {cause}\r\n")),
         "{response}"
     );
     assert_eq!(header(response, "content-type"), ["text/plain"]);
-    assert_eq!(header(response, "retry-after").len(), 1, "{response}");
+    assert_eq!(header(response, "retry-after").len(), delays, "{response}");
 }
 
 #[tokio::test]
@@ -145,7 +150,7 @@ async fn a_head_keeps_its_length() {
 #[tokio::test]
 async fn hop_by_hop_headers_are_dropped_both_ways() {
     let gateway = Gateway::start().await;
-    let headers = "connection: X-Hop, close\r\nx-hop: 1\r\nkeep-alive: timeout=5\r\nupgrade: h2c\r\nx-kept: 1\r\n";
+    let headers = "connection: é, X-Hop, close\r\nx-hop: 1\r\nkeep-alive: timeout=5\r\nupgrade: h2c\r\nx-kept: 1\r\n";
     let answer = format!("HTTP/1.1 200 OK\r\n{headers}content-length: 0\r\n\r\n");
     let (request, response) = gateway.exchange("GET /", headers, &answer).await;
     for message in [request, response] {
@@ -277,6 +282,7 @@ async fn an_http2_request_arrives_with_its_host_and_one_cookie_header() {
     let (_, (request, _)) = tokio::join!(call, gateway.answer("\r\n\r\n", OK));
     let host = gateway.address.to_string();
     assert_eq!(header(&request, "x-forwarded-host"), [host]);
+    assert_eq!(header(&request, "via"), ["2 gateway"]);
     assert_eq!(header(&request, "cookie"), ["a=1; b=2"]);
 }
 
@@ -337,11 +343,28 @@ async fn a_refusal_to_a_head_has_no_body() {
 }
 
 #[tokio::test]
-async fn a_refusal_passes_on_the_upstreams_retry_after() {
+async fn only_the_upstream_can_invite_a_sent_request_again() {
     let gateway = Gateway::start().await;
     let answer = OK.replace("200 OK", "503 Busy\r\nretry-after: 30");
     let (_, response) = gateway.exchange("GET /", "", &answer).await;
+    assert!(response.starts_with("HTTP/1.1 503"), "{response}");
     assert_eq!(header(&response, "retry-after"), ["30"]);
+
+    let answer = OK.replace("200 OK", "500 Oops\r\nretry-after: 30");
+    assert_fallback(&gateway.exchange("POST /", "", &answer).await.1, "failure");
+}
+
+#[tokio::test]
+async fn the_gateway_counts_as_a_hop() {
+    let gateway = Gateway::start().await;
+    let headers = "via: 1.0 edge\r\nmax-forwards: 2\r\n";
+    for (start, left) in [("OPTIONS /", "1"), ("GET /", "2")] {
+        let (request, _) = gateway.exchange(start, headers, OK).await;
+        assert_eq!(header(&request, "via"), ["1.0 edge", "1.1 gateway"]);
+        assert_eq!(header(&request, "max-forwards"), [left]);
+    }
+    let last = gateway.send("TRACE /", "max-forwards: 0\r\n\r\n");
+    assert!(last.await.unwrap().starts_with("HTTP/1.1 400"));
 }
 
 #[tokio::test]

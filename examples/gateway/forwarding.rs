@@ -6,7 +6,7 @@ use axum::{
     body::HttpBody,
     extract::Request,
     http::{
-        HeaderMap, HeaderValue, Method, Response, Version,
+        HeaderMap, HeaderName, HeaderValue, Method, Response, Version,
         header::{self, InvalidHeaderValue},
         request::Parts,
     },
@@ -58,6 +58,7 @@ pub fn request(request: Request, caller: IpAddr, mut url: Url) -> Result<reqwest
     url.set_query(head.uri.query());
 
     drop_hop_by_hop(&mut head.headers);
+    count_hop(&mut head)?;
     name_caller(&mut head, caller).map_err(Error::bad_request)?;
     join_cookies(&mut head.headers).map_err(Error::bad_request)?;
     if body.size_hint().exact().is_none() {
@@ -72,6 +73,24 @@ pub fn request(request: Request, caller: IpAddr, mut url: Url) -> Result<reqwest
     *request.headers_mut() = head.headers;
     *request.body_mut() = Some(reqwest::Body::wrap(Body::new(body)));
     Ok(request)
+}
+
+/// Names the gateway in `Via`, and keeps to `Max-Forwards` (RFC 9110, sections 7.6.2 and 7.6.3).
+fn count_hop(head: &mut Parts) -> Result<(), Error> {
+    let via = HeaderValue::from_static(match head.version {
+        Version::HTTP_10 => "1.0 gateway",
+        Version::HTTP_2 => "2 gateway",
+        _ => "1.1 gateway",
+    });
+    head.headers.append(header::VIA, via);
+    if matches!(head.method, Method::OPTIONS | Method::TRACE)
+        && let Some(value) = head.headers.get_mut(header::MAX_FORWARDS)
+        && let Ok(hops) = value.to_str().unwrap_or_default().parse::<u64>()
+    {
+        let no_hops = || Error::bad_request("the request may go no further");
+        *value = hops.checked_sub(1).ok_or_else(no_hops)?.into();
+    }
+    Ok(())
 }
 
 /// Anyone can send such headers, so what came is replaced, not added to.
@@ -181,15 +200,14 @@ fn drop_hop_by_hop(headers: &mut HeaderMap) {
         // It did not frame this message, and must not frame the next.
         headers.remove(header::CONTENT_LENGTH);
     }
-    let lists: Vec<_> = headers
-        .get_all(header::CONNECTION)
-        .iter()
-        .cloned()
-        .collect();
-    let listed = lists
-        .iter()
-        .flat_map(|list| list.to_str().unwrap_or_default().split(','));
-    for name in listed.chain(HOP_BY_HOP) {
-        headers.remove(name.trim());
+    // As bytes, since one that is not ASCII must not hide the names beside it.
+    let lists = headers.get_all(header::CONNECTION).into_iter();
+    let items = lists.flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
+    let listed = items.filter_map(|item| HeaderName::from_bytes(item.trim_ascii()).ok());
+    for name in listed.collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    for name in HOP_BY_HOP {
+        headers.remove(name);
     }
 }

@@ -1,6 +1,6 @@
 //! The part to copy: a client under a command and a fallback, and the handler that uses it.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use axum::{
     Router,
@@ -9,9 +9,11 @@ use axum::{
 };
 use reqwest::{Client, Url, redirect};
 use tower::{BoxError, Layer, ServiceExt};
-use tower_hystrix::{Body, Command, Error, ErrorKind, FallbackLayer, ReqwestLayer};
+use tower_hystrix::{Body, Command, Error, ErrorKind, FailedResponse, FallbackLayer, ReqwestLayer};
 
 use crate::forwarding;
+
+const SOON: Option<Duration> = Some(Duration::from_secs(1));
 
 /// It must be served with `into_make_service_with_connect_info::<SocketAddr>`.
 pub fn router(command: &Command, upstream: Url) -> Result<Router, BoxError> {
@@ -32,19 +34,27 @@ pub fn router(command: &Command, upstream: Url) -> Result<Router, BoxError> {
     Ok(Router::new().fallback(handler))
 }
 
+/// Some clients repeat a request by themselves after a 503 with `Retry-After`. So that is the answer
+/// only if the request was not sent, or the upstream itself gave it.
 fn unavailable(error: Error) -> Result<Response<Body>, BoxError> {
-    let cause = match error.kind() {
-        ErrorKind::Timeout => "timeout",
-        ErrorKind::ShortCircuited => "short-circuited",
-        ErrorKind::SemaphoreRejected | ErrorKind::ThreadPoolRejected => "rejected",
-        _ => "failure",
+    const UNAVAILABLE: StatusCode = StatusCode::SERVICE_UNAVAILABLE;
+    let upstreams_status = error.find_source().map(FailedResponse::status);
+    let (cause, status, delay) = match error.kind() {
+        ErrorKind::ShortCircuited => ("short-circuited", UNAVAILABLE, error.retry_after().or(SOON)),
+        ErrorKind::Timeout => ("timeout", StatusCode::GATEWAY_TIMEOUT, None),
+        ErrorKind::Failure if upstreams_status == Some(UNAVAILABLE) => {
+            ("failure", UNAVAILABLE, error.retry_after())
+        }
+        ErrorKind::Failure => ("failure", StatusCode::BAD_GATEWAY, None),
+        _ => ("rejected", UNAVAILABLE, error.retry_after().or(SOON)),
     };
-    let delay = error.retry_after().unwrap_or_default();
-    let seconds = delay.as_secs_f64().ceil().max(1.0) as u64;
-    Ok(Response::builder()
-        .status(StatusCode::SERVICE_UNAVAILABLE)
+    let mut response = Response::builder()
+        .status(status)
         .header(header::CONTENT_TYPE, "text/plain")
-        .header(header::RETRY_AFTER, seconds)
-        .header("x-fallback", cause)
-        .body("The upstream is unavailable.\n".into())?)
+        .header("x-fallback", cause);
+    if let Some(delay) = delay {
+        let seconds = delay.as_secs_f64().ceil().max(1.0) as u64;
+        response = response.header(header::RETRY_AFTER, seconds);
+    }
+    Ok(response.body("The upstream is unavailable.\n".into())?)
 }

@@ -95,10 +95,18 @@ fn pattern(length: usize) -> Bytes {
 
 #[track_caller]
 fn assert_fallback(response: &Response, cause: &str) {
-    assert_eq!(response.status(), 503);
+    let status = match cause {
+        "failure" => 502,
+        "timeout" => 504,
+        _ => 503,
+    };
+    assert_eq!(response.status(), status);
     assert_eq!(response.headers()["x-fallback"], cause);
     assert_eq!(response.headers()["content-type"], "text/plain");
-    assert!(response.headers().contains_key("retry-after"));
+    assert_eq!(
+        response.headers().contains_key("retry-after"),
+        status == 503
+    );
 }
 
 #[tokio::test]
