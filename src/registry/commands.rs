@@ -2,11 +2,13 @@
 
 use std::sync::{
     Arc, Mutex,
-    atomic::{AtomicBool, Ordering, fence},
+    atomic::{AtomicBool, AtomicUsize, Ordering, fence},
 };
 
+use super::leftovers::Leftovers;
 use crate::{
     command::{Catalog, Code, Command},
+    settings::Naming,
     support::{ReadMostlyMap, sync::lock},
 };
 
@@ -20,6 +22,8 @@ pub(super) struct Entry {
     pub(super) command: Command,
     counts_toward_limit: bool,
     is_evicted: AtomicBool,
+    /// How many keyed layers have it in their tables.
+    pub(super) tables: AtomicUsize,
 }
 
 impl Entry {
@@ -49,6 +53,7 @@ pub(super) struct Commands {
     entries: ReadMostlyMap<Arc<Entry>>,
     /// How many count toward the limit. Its lock is held to make or evict one command.
     counted: Mutex<usize>,
+    pub(super) leftovers: Leftovers,
 }
 
 impl Commands {
@@ -57,6 +62,7 @@ impl Commands {
             catalog,
             entries: ReadMostlyMap::default(),
             counted: Mutex::new(0),
+            leftovers: Leftovers::new(),
         }
     }
 
@@ -82,6 +88,7 @@ impl Commands {
                     command: Command::new(key.clone(), self.catalog.clone(), code),
                     counts_toward_limit: limit == Limit::Obey,
                     is_evicted: AtomicBool::new(false),
+                    tables: AtomicUsize::new(0),
                 });
                 *counted += usize::from(entry.counts_toward_limit);
                 self.entries.insert(key, entry.clone());
@@ -90,6 +97,12 @@ impl Commands {
         };
         let command = entry.command.clone();
         Some((entry, command))
+    }
+
+    /// Whether a user has set it apart, in code or in the configuration of the keyed `group`.
+    pub(super) fn is_claimed(&self, command: &Command, group: &str) -> bool {
+        let ranking = self.catalog.ranking();
+        command.is_claimed() || ranking.properties.naming(command.key(), group) != Naming::None
     }
 
     /// Removes the command if no user holds it and it `is_spare`.
@@ -115,6 +128,7 @@ impl Commands {
 
     /// In order of key.
     pub(super) fn all(&self) -> Vec<Arc<Entry>> {
+        self.leftovers.sweep(self);
         let mut entries = self.entries.values();
         entries.sort_unstable_by(|a, b| a.command.key().cmp(b.command.key()));
         entries

@@ -20,7 +20,7 @@ use crate::{
 
 const OVERFLOW_KEY: &str = "overflow";
 /// Looking for idle commands visits them all, so a flood of new keys must not do it on each call.
-const SWEEP_INTERVAL: Nanos = Nanos::from_millis(1000);
+pub(super) const SWEEP_INTERVAL: Nanos = Nanos::from_millis(1000);
 /// An environment variable names a key in any case and punctuation, and a client can make up such
 /// spellings without end. Past this many they share one command, under the same settings.
 const MAX_SPELLINGS: usize = 16;
@@ -181,6 +181,7 @@ impl<L> KeyTable<L> {
             )
             .expect("no limit applies");
         command.join(keyed);
+        entry.tables.fetch_add(1, Ordering::Relaxed);
         Arc::new(Member {
             key: key.into(),
             layers: bind(&command),
@@ -202,12 +203,9 @@ impl<L> KeyTable<L> {
     /// Evicts the keys that are idle, open or not, and that no user has claimed in any way.
     fn sweep(&self, ledger: &mut Ledger, now: Timestamp) {
         ledger.next_sweep = now + SWEEP_INTERVAL;
-        let is_spare = |command: &Command| {
-            command.is_idle(now)
-                && !command.is_claimed()
-                && self.naming(command.key()) == Naming::None
-        };
-        let commands = &self.family.registry.0.commands;
+        let (commands, group) = (&self.family.registry.0.commands, &self.family.keyed.group);
+        let is_spare =
+            |command: &Command| command.is_idle(now) && !commands.is_claimed(command, group);
         for member in self.members.values() {
             commands.evict_if(&member.entry, is_spare);
             if member.entry.is_evicted() {
@@ -215,5 +213,21 @@ impl<L> KeyTable<L> {
             }
         }
         ledger.taken.retain(|_, taken| *taken > 0);
+    }
+}
+
+impl<L> Drop for KeyTable<L> {
+    fn drop(&mut self) {
+        let (commands, group) = (&self.family.registry.0.commands, &self.family.keyed.group);
+        let members = self
+            .members
+            .values()
+            .into_iter()
+            .chain(self.overflow.take());
+        let entries = members.map(|member| member.entry.clone());
+        let is_last = |entry: &Arc<Entry>| entry.tables.fetch_sub(1, Ordering::Relaxed) == 1;
+        commands
+            .leftovers
+            .add(commands, group, entries.filter(is_last));
     }
 }

@@ -9,6 +9,7 @@ mod handle;
 mod key_table;
 mod key_text;
 mod keyed;
+mod leftovers;
 mod snapshot;
 #[cfg(any(feature = "config", feature = "dashboard"))]
 mod unreached;
