@@ -375,7 +375,7 @@ test("on a phone, Back closes the details, keys scroll them, and the history is 
 
     await page.evaluate(() => history.back());
     await details.waitFor({ state: "hidden" });
-    assert.equal(page.url(), `${SITE}/phone`);
+    assert.equal(await page.evaluate(() => location.href), `${SITE}/phone`);
     await page.evaluate(() => history.forward());
     await details.waitFor();
   });
