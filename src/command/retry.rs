@@ -30,9 +30,10 @@ const FREE_RETRIES_PER_SECOND: u32 = 1;
 /// A [`Policy`] for [`tower::retry::RetryLayer`] that cannot cause a storm, from
 /// [`Command::retry_policy`].
 ///
-/// It retries failures, timeouts and an answer that says when to come back, after a random backoff or the dependency's `Retry-After`. It
-/// never retries a short circuit, a rejection or a bad request, nor past the caller's deadline, nor
-/// beyond the command's budget of 20 retries for each 100 calls.
+/// It retries failures, timeouts and an answer that says to slow down, after a random backoff or the
+/// dependency's `Retry-After`. It never retries a short circuit, a rejection or a bad request, nor
+/// past the caller's deadline, nor beyond the command's budget of 20 retries for each 100 calls. If
+/// a retry is refused, the caller gets the error of the attempt before it.
 ///
 /// It belongs outside the breaker and inside the fallback.
 ///
@@ -57,6 +58,8 @@ pub struct RetryPolicy<I = IdempotentMethods> {
     idempotent: I,
     /// tower gives each call a clone of the policy.
     retries: u32,
+    /// How the attempt before the current one ended.
+    earlier: Option<Error>,
 }
 
 debug_fields!(RetryPolicy<I>, |this| { command: this.command, retries: this.retries });
@@ -72,6 +75,7 @@ impl Command {
             command: self.clone(),
             idempotent: IdempotentMethods,
             retries: 0,
+            earlier: None,
         }
     }
 }
@@ -86,6 +90,7 @@ impl RetryPolicy {
             command: self.command,
             idempotent,
             retries: 0,
+            earlier: None,
         }
     }
 }
@@ -133,7 +138,15 @@ where
         if let Some(receipt) = Receipt::of(error, &command.recorder) {
             receipt.close(!is_paid_for);
         }
-        let delay = delay?;
+        let Some(delay) = delay else {
+            // A refusal would tell the caller that the call had not run, though an attempt has.
+            if (!error.was_sent() || error.ending() == Ending::RefusedFurtherIn)
+                && let Some(earlier) = self.earlier.take()
+            {
+                *result = Err(earlier);
+            }
+            return None;
+        };
         command.recorder.record_after(
             error,
             if is_paid_for {
@@ -144,6 +157,7 @@ where
             Timestamp::now(),
         );
         self.retries += 1;
+        self.earlier = is_paid_for.then(|| error.clone());
         is_paid_for.then(|| sleep(delay))
     }
 

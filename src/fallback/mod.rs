@@ -10,6 +10,7 @@ mod layer;
 mod limits;
 mod recovery;
 mod service;
+mod spare;
 #[cfg(feature = "last-good")]
 mod store;
 mod strategy;
@@ -20,6 +21,7 @@ pub use last_good::LastGood;
 pub use layer::{FallbackLayer, Keep};
 pub(crate) use limits::Limits;
 pub use service::{Fallback, FallbackFuture};
+pub(crate) use spare::SpareRequest;
 #[cfg(all(feature = "last-good", feature = "http"))]
 pub(crate) use store::Turn;
 pub use strategy::{

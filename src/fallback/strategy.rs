@@ -8,15 +8,11 @@ use std::{
 use futures_util::future::{Either, ErrInto, TryFutureExt};
 use tower::{BoxError, Service, ServiceExt, util::Oneshot};
 
-use super::Limits;
+use super::{Limits, SpareRequest};
 use crate::{
     context::Delivery,
     error::Error,
-    support::{
-        copy::{Fidelity, copy, try_copy},
-        opaque_debug,
-        sync::lock,
-    },
+    support::{copy::try_copy, opaque_debug, sync::lock},
 };
 
 /// How a fallback answers a `Req` with a `Res`.
@@ -200,27 +196,34 @@ impl<S: Clone, K> ServiceFallback<S, K> {
     }
 }
 
-impl<Req: Clone, S> Strategy<Req, S::Response> for ServiceFallback<S>
+impl<Req: Clone + 'static, S> Strategy<Req, S::Response> for ServiceFallback<S>
 where
     S: Service<Req, Error: Into<BoxError>> + Clone,
 {
-    /// The request, and whether it may be sent twice.
-    type Kept = Option<(Req, bool)>;
+    type Kept = Option<SpareRequest<Req>>;
     type Future = Either<ServiceCall<S, Req>, Ready<Result<S::Response, BoxError>>>;
     const IS_ASYNC: bool = true;
 
     fn keep(&self, request: &Req) -> Self::Kept {
-        let (request, fidelity) = copy(request);
-        (fidelity != Fidelity::Unusable).then_some((request, fidelity == Fidelity::Full))
+        SpareRequest::of(request)
     }
 
-    fn needs_time(kept: &Self::Kept) -> bool {
-        matches!(kept, Some((_, true)))
+    fn needs_time(spare: &Self::Kept) -> bool {
+        spare.as_ref().is_some_and(|spare| !spare.is_write())
     }
 
-    fn answer(&self, error: Error, kept: Self::Kept, _: &Limits) -> Self::Future {
-        match kept.filter(|&(_, is_repeatable)| is_repeatable || !error.was_sent()) {
-            Some((request, _)) => Either::Left(self.call(request)),
+    fn delivery(spare: &Self::Kept) -> Option<&Delivery> {
+        spare.as_ref()?.delivery()
+    }
+
+    fn answer(&self, error: Error, spare: Self::Kept, _: &Limits) -> Self::Future {
+        let is_write = spare.as_ref().is_some_and(SpareRequest::is_write);
+        // The service may have no adapter that would tell the fallbacks further out of the write.
+        let may_send = |_: &Req| {
+            !is_write || Delivery::current().is_none_or(|outer| outer.begin_attempt(false))
+        };
+        match spare.and_then(|spare| spare.take(&error)).filter(may_send) {
+            Some(request) => Either::Left(self.call(request)),
             None => Either::Right(ready(Err(error.into()))),
         }
     }

@@ -15,6 +15,7 @@ mod refusal;
 pub mod reqwest;
 #[cfg(feature = "axum")]
 mod route_key;
+mod sending;
 
 pub use adapter::{AdapterFuture, Endpoint, EndpointFuture, FailedResponse, HttpStack};
 pub use body::Body;

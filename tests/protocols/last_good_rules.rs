@@ -248,7 +248,7 @@ async fn only_a_whole_response_to_the_same_kind_of_read_is_reused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_write_that_succeeds_outdates_its_path() {
+async fn a_write_outdates_its_path() {
     for (method, target, status, is_outdated) in [
         ("PUT", "/a", 204, true),
         ("POST", "/a?b=1", 303, true),
@@ -256,8 +256,8 @@ async fn a_write_that_succeeds_outdates_its_path() {
         ("DELETE", "http://SHOP:8080/a", 200, true),
         ("DELETE", "http://other:8080/a", 200, false),
         ("DELETE", "/b", 200, false),
-        ("DELETE", "/a", 403, false),
-        ("DELETE", "/a", 500, false),
+        ("DELETE", "/a", 403, true),
+        ("DELETE", "/a", 500, true),
         ("OPTIONS", "/a", 200, false),
     ] {
         for side in SIDES {

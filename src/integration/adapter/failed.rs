@@ -56,6 +56,15 @@ impl FailedResponse {
         });
         response.ok_or(error)
     }
+
+    /// Changes the response that `error` stands for, if it stands for one.
+    pub(crate) fn edit(error: &Error, change: impl FnOnce(&mut Response<Body>)) {
+        if let Some(failed) = error.find_source::<Self>()
+            && let Some(response) = &mut *lock(&failed.response)
+        {
+            change(response);
+        }
+    }
 }
 
 impl fmt::Display for FailedResponse {

@@ -45,7 +45,7 @@ pub(super) use protocol::{Protocol, Shape};
 pub use top::AdapterFuture;
 pub(super) use top::Top;
 
-use super::body::Body;
+use super::{body::Body, sending::Sending};
 use crate::{call::Dispatch, command::collect_names, error::Error};
 
 pub(super) type Outcome = Result<Response<Body>, Error>;
@@ -112,7 +112,7 @@ impl Adapter {
         S::Future: Send,
         B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        let endpoint = Endpoint::new(self.options.clone(), inner);
+        let endpoint = Endpoint::new(self.options.clone(), Sending(inner));
         let (stack, commands) = collect_names(|| self.stack.wrap(endpoint.clone()));
         Top::new(self.options.clone(), stack, commands, endpoint)
     }

@@ -73,8 +73,8 @@ impl Attempt {
         } else {
             (is_client && is_expiry).then_some(Ending::CallersDeadline)
         };
-        let was_sent = !(is_client && options.protocol.is_failure_to_connect(&error));
-        let error = Error::from(error).sent(was_sent);
+        // Even a refusal from further in may have come after the inner service had acted.
+        let error = Error::from(error).sent(true);
         ending.into_iter().fold(error, Error::with_ending)
     }
 
@@ -108,12 +108,20 @@ fn is_our_deadline(sent_at: Option<Timestamp>) -> bool {
     })
 }
 
-/// True if a timeout that the caller gave to reqwest has expired. A timeout while connecting is the
-/// dependency's fault, and is left out.
+/// True if a timeout that the caller gave to reqwest has expired.
+///
+/// reqwest also calls it a timeout when connecting takes too long or the peer fails a keep-alive,
+/// which are the dependency's faults. Those come inside an error of the connection, whereas its own
+/// timer's error is private, and stands alone.
 pub(super) fn is_clients_own_timeout(error: &BoxError) -> bool {
     #[cfg(feature = "reqwest")]
     if let Some(error) = crate::error::find::<reqwest::Error>(&**error) {
-        return error.is_timeout() && !error.is_connect();
+        use std::{error::Error as _, io, iter::successors};
+
+        let cause =
+            successors(error.source(), |&it| it.source()).find(|it| !it.is::<reqwest::Error>());
+        return error.is_timeout()
+            && cause.is_some_and(|it| it.source().is_none() && !it.is::<io::Error>());
     }
     let _ = error;
     false

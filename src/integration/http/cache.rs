@@ -1,15 +1,15 @@
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use http::{Request, Response, header::VARY};
+use http::{Request, Response};
 use tower::{BoxError, Service};
 use tower_layer::Layer;
 
 use super::{
     cache_control::CacheControl,
-    cache_key::{HttpCacheKey, Resource, is_left_out},
-    hop::listed_names,
+    cache_key::{HttpCacheKey, Resource},
     protocol::is_passing_refusal,
+    provenance::is_requests_own,
 };
 use crate::{
     call::Dispatch,
@@ -21,11 +21,7 @@ use crate::{
         body::Body,
     },
     request_cache::{Cache, InvalidateFuture, Write},
-    support::{
-        always_ready,
-        copy::{self, Fidelity},
-        debug_fields, opaque_debug, wraps_service,
-    },
+    support::{always_ready, copy, debug_fields, opaque_debug, wraps_service},
 };
 
 /// How long a call waits for an equal call that borrows from its caller. That caller may have
@@ -37,8 +33,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 ///
 /// Requests share only if their [`HttpCacheKey`]s are equal, and never if their `Cache-Control`
 /// asks for a fresh answer. A POST, PUT, PATCH or DELETE invalidates its path. A response that
-/// forbids reuse, or was not read to its end, goes to one caller, and the others make their own
-/// calls.
+/// forbids reuse, may have been made for another request, or was not read to its end goes to one
+/// caller, and the others make their own calls.
 ///
 /// ```
 /// use tower_hystrix::{HttpCacheLayer, HttpClientLayer, Registry};
@@ -124,10 +120,12 @@ where
         let exchange = request.extensions().get::<Exchange>();
         let is_borrowed = exchange.is_some_and(|exchange| exchange.sender.is_borrowed);
         let scope = RequestScope::current();
-        let call = Dispatch::deferred(self.inner.clone(), request).map_ok(Shared);
+        let seen = key.clone();
+        let call = Dispatch::deferred(self.inner.clone(), request);
+        let call = call.map_ok(move |response| Shared::new(response, &seen));
         Box::pin(async move {
             let scope = RequestScope::current().or(scope);
-            let Shared(response) = if is_borrowed {
+            let Shared { response, .. } = if is_borrowed {
                 cache.share_borrowed(key.clone(), PATIENCE, call).await?
             } else {
                 cache.share(scope.clone(), key.clone(), call).await?
@@ -144,19 +142,34 @@ fn wants_fresh(request: &Request<Body>) -> bool {
     CacheControl::of(request.headers()).has_any(&["no-cache", "no-store", "max-age", "min-fresh"])
 }
 
-/// Wraps a response for the cache. If its origin forbids reuse, it cannot be copied, and so goes to
-/// one caller only.
-struct Shared(Response<Body>);
+/// Wraps a response for the cache. One that must not be reused cannot be copied, and so goes to one
+/// caller only.
+struct Shared {
+    response: Response<Body>,
+    may_reuse: bool,
+}
+
+impl Shared {
+    fn new(response: Response<Body>, key: &HttpCacheKey) -> Self {
+        // The cache keeps no ages, so it cannot tell when `must-revalidate` begins to apply.
+        let forbidding = ["no-store", "no-cache", "must-revalidate"];
+        let may_reuse = !CacheControl::of(response.headers()).has_any(&forbidding)
+            && is_requests_own(&response, |name| key.holds(name));
+        Self {
+            response,
+            may_reuse,
+        }
+    }
+}
 
 impl Clone for Shared {
     fn clone(&self) -> Self {
-        let headers = self.0.headers();
-        // The cache keeps no ages, so it cannot tell when `must-revalidate` begins to apply.
-        if CacheControl::of(headers).has_any(&["no-store", "no-cache", "must-revalidate"])
-            || listed_names(headers, VARY).any(|name| name == "*" || is_left_out(&name))
-        {
-            copy::report(Fidelity::Unusable);
+        if !self.may_reuse {
+            copy::report(copy::Fidelity::Unusable);
         }
-        Self(self.0.clone())
+        Self {
+            response: self.response.clone(),
+            may_reuse: self.may_reuse,
+        }
     }
 }

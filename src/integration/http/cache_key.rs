@@ -75,6 +75,12 @@ impl HttpCacheKey {
         self.resource.0.len() + self.details.len()
     }
 
+    /// Whether all requests with this key have the header `name`, with the same value.
+    pub(super) fn holds(&self, name: &HeaderName) -> bool {
+        let mut headers = self.details.split(|&byte| byte == b'\n').skip(2);
+        headers.any(|line| line.split(|&byte| byte == b':').next() == Some(name.as_ref()))
+    }
+
     /// The key of a GET or HEAD that has no body and asks for no upgrade.
     pub fn of(request: &Request<Body>) -> Option<Self> {
         let exchange = request.extensions().get::<Exchange>();
@@ -86,7 +92,9 @@ impl HttpCacheKey {
         }
 
         let deadline_header = exchange.and_then(Exchange::deadline_header);
-        let matters = |name: &HeaderName| !is_left_out(name) && Some(name) != deadline_header;
+        let matters = |name: &HeaderName| {
+            !TRACING_HEADERS.contains(&name.as_str()) && Some(name) != deadline_header
+        };
         let mut headers: Vec<_> = request
             .headers()
             .iter()
@@ -145,9 +153,4 @@ impl Resource {
         let path = percent_decode_str(uri.path()).decode_utf8_lossy();
         Self((host.to_ascii_lowercase() + &path).into())
     }
-}
-
-/// Whether requests with equal keys may differ in the header `name`.
-pub(super) fn is_left_out(name: &HeaderName) -> bool {
-    TRACING_HEADERS.contains(&name.as_str())
 }

@@ -6,7 +6,10 @@ use std::{
     hash::{BuildHasher, RandomState},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{
+            AtomicBool, AtomicUsize,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
 };
 
@@ -15,11 +18,18 @@ use crate::support::sync::lock;
 
 /// One version of a resource. Reads hold a clone, and the next write marks it as outdated.
 #[derive(Clone, Default)]
-pub(super) struct Edition(Arc<AtomicBool>);
+pub(super) struct Edition(Arc<State>);
+
+#[derive(Default)]
+struct State {
+    is_outdated: AtomicBool,
+    running_writes: AtomicUsize,
+}
 
 impl Edition {
+    /// Whether a write has changed the resource, or may be changing it.
     pub(super) fn is_outdated(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.running_writes.load(Acquire) > 0 || self.0.is_outdated.load(Relaxed)
     }
 }
 
@@ -35,7 +45,7 @@ impl Editions {
         let hash = self.hasher.hash_one(resource);
         let mut current = lock(&self.current);
         if current.len() == current.capacity() {
-            // Forgets those that no read holds, and leaves room enough for this to be rare.
+            // Forgets those that no call holds, and leaves room enough for this to be rare.
             current.retain(|_, edition| Arc::strong_count(&edition.0) > 1);
             let held = current.len();
             current.reserve(held);
@@ -43,10 +53,46 @@ impl Editions {
         current.entry(hash).or_default().clone()
     }
 
-    pub(super) fn outdate(&self, resource: &Resource) {
+    fn outdate(&self, resource: &Resource) {
         let hash = self.hasher.hash_one(resource);
         if let Some(edition) = lock(&self.current).remove(&hash) {
-            edition.0.store(true, Ordering::Relaxed);
+            edition.0.is_outdated.store(true, Relaxed);
         }
+    }
+}
+
+/// A write that is running. It outdates its resource from its start until it is dropped, however it
+/// ends, since one that failed or lost its caller may still have happened.
+pub(super) struct Write {
+    editions: Arc<Editions>,
+    resource: Resource,
+    began_in: Edition,
+    is_unsent: AtomicBool,
+}
+
+impl Write {
+    pub(super) fn begin(editions: Arc<Editions>, resource: Resource) -> Self {
+        let began_in = editions.current(&resource);
+        began_in.0.running_writes.fetch_add(1, Relaxed);
+        Self {
+            editions,
+            resource,
+            began_in,
+            is_unsent: AtomicBool::new(false),
+        }
+    }
+
+    /// Leaves the stored responses in use. An open circuit refuses writes just when reads need them.
+    pub(super) fn mark_unsent(&self) {
+        self.is_unsent.store(true, Relaxed);
+    }
+}
+
+impl Drop for Write {
+    fn drop(&mut self) {
+        if !*self.is_unsent.get_mut() {
+            self.editions.outdate(&self.resource);
+        }
+        self.began_in.0.running_writes.fetch_sub(1, Release);
     }
 }

@@ -12,11 +12,12 @@ use tower::BoxError;
 
 use super::{
     cache_key::{HttpCacheKey, Resource},
-    editions::Editions,
+    editions::{Editions, Write},
     protocol::is_passing_refusal,
     stored_response::{Read, StoredResponse},
 };
 use crate::{
+    context::Delivery,
     error::Error,
     fallback::{FallbackLayer, LastGood, Limits, Strategy, Turn},
     integration::{adapter::Exchange, body::Body},
@@ -33,7 +34,7 @@ pub type LastGoodResponse<F, K> = LastGood<F, HttpRules, K, Arc<StoredResponse>>
     unreachable_pub,
     reason = "named only in a type alias"
 )]
-pub struct HttpRules(Editions);
+pub struct HttpRules(Arc<Editions>);
 
 /// A read whose response may be stored, or a write that outdates stored ones.
 #[allow(
@@ -45,7 +46,7 @@ pub struct Call<K>(Access<K>);
 
 enum Access<K> {
     Read(K, Turn, Read),
-    Write(Resource),
+    Write(Arc<Write>, Delivery),
 }
 
 opaque_debug!(HttpRules);
@@ -60,8 +61,8 @@ impl FallbackLayer<()> {
     ///
     /// It stores whole answers to GET and HEAD, up to 64 MiB in all, and keeps to the rules of
     /// RFC 9111 and RFC 5861 for a shared cache. So it never gives a response that is `private`,
-    /// `no-store` or `no-cache`, one that is older than its directives or the request's allow, or
-    /// one whose path has been written to since.
+    /// `no-store` or `no-cache`, one that is older than its directives or the request's allow, one
+    /// that a redirect led to, or one whose path has been written to since.
     ///
     /// ```
     /// use tower_hystrix::{FallbackLayer, HttpCacheKey, HttpClientLayer, Registry};
@@ -74,7 +75,7 @@ impl FallbackLayer<()> {
         F: Fn(&Request<Body>) -> Option<K>,
         K: Hash + Eq + 'static,
     {
-        FallbackLayer::of(LastGood::new(key, HttpRules(Editions::default())))
+        FallbackLayer::of(LastGood::new(key, HttpRules(Arc::default())))
     }
 }
 
@@ -89,7 +90,9 @@ where
 
     fn keep(&self, request: &Request<Body>) -> Self::Kept {
         if !request.method().is_safe() {
-            return Some(Call(Access::Write(Resource::of(request))));
+            let write = Arc::new(Write::begin(self.rules.0.clone(), Resource::of(request)));
+            let delivery = Delivery::of_write(write.clone());
+            return Some(Call(Access::Write(write, delivery)));
         }
         let exchange = request.extensions().get::<Exchange>();
         let is_opaque = exchange.is_some_and(|exchange| exchange.sender.is_opaque);
@@ -101,37 +104,40 @@ where
         Some(Call(Access::Read(key, self.store.next_turn(), read)))
     }
 
+    fn delivery(kept: &Self::Kept) -> Option<&Delivery> {
+        match kept {
+            Some(Call(Access::Write(_, delivery))) => Some(delivery),
+            _ => None,
+        }
+    }
+
     fn observe(&self, kept: Self::Kept, response: &Response<Body>, limits: &Limits) {
-        let Some(Call(access)) = kept else { return };
-        match access {
-            Access::Write(resource) if response.status().as_u16() < 400 => {
-                self.rules.0.outdate(&resource);
-            }
-            Access::Read(key, turn, read)
-                if !is_passing_refusal(response) && !read.is_outdated() =>
-            {
-                let key_size = (&key as &dyn Any)
-                    .downcast_ref()
-                    .map_or(0, HttpCacheKey::size);
-                let stored = StoredResponse::new(read, response).map(|stored| {
-                    let bytes = key_size + stored.size();
-                    (Arc::new(stored), bytes)
-                });
-                self.store.update(key, turn, stored, limits);
-            }
-            _ => {}
+        if let Some(Call(Access::Read(key, turn, read))) = kept
+            && !is_passing_refusal(response)
+            && !read.is_outdated()
+        {
+            let key_size = (&key as &dyn Any)
+                .downcast_ref()
+                .map_or(0, HttpCacheKey::size);
+            let stored = StoredResponse::new(read, response).map(|stored| {
+                let bytes = key_size + stored.size();
+                (Arc::new(stored), bytes)
+            });
+            self.store.update(key, turn, stored, limits);
         }
     }
 
     fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
-        let Some(Call(Access::Read(key, _, read))) = kept else {
-            return ready(Err(error.into()));
-        };
-        ready(
-            self.store
-                .answer(&key, error, limits, |stored, stored_for| {
-                    stored.answer(&read, stored_for)
-                }),
-        )
+        ready(match kept.map(|Call(access)| access) {
+            Some(Access::Read(key, _, read)) => {
+                let prepare = |stored: Arc<StoredResponse>, age| stored.answer(&read, age);
+                self.store.answer(&key, error, limits, prepare)
+            }
+            Some(Access::Write(write, delivery)) if delivery.take_over(!error.was_sent()) => {
+                write.mark_unsent();
+                Err(error.into())
+            }
+            _ => Err(error.into()),
+        })
     }
 }

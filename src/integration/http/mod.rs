@@ -13,6 +13,7 @@ mod hop;
 #[cfg(feature = "last-good")]
 mod last_good;
 mod protocol;
+mod provenance;
 mod server;
 #[cfg(feature = "last-good")]
 mod stored_response;
@@ -27,6 +28,8 @@ pub use fallback::ForwardFallback;
 #[cfg(feature = "last-good")]
 pub use last_good::LastGoodResponse;
 pub(super) use protocol::{Http, http_options};
+#[cfg(feature = "reqwest")]
+pub(super) use provenance::{HasUrl, Redirected};
 pub use server::{HttpServer, HttpServerLayer};
 #[cfg(feature = "tonic")]
 pub(super) use server::{response_of, without_body};

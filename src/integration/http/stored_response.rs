@@ -15,7 +15,7 @@ use super::{
     editions::Edition,
     freshness::Freshness,
     hop::{drop_hop_by_hop, listed_names, sending_client},
-    protocol::lists,
+    provenance::is_requests_own,
 };
 use crate::{
     integration::body::Body,
@@ -152,10 +152,10 @@ fn may_store(read: &Read, response: &Response<Body>, directives: &CacheControl) 
         StatusCode::OK | StatusCode::NON_AUTHORITATIVE_INFORMATION | StatusCode::NO_CONTENT
     );
     // Two callers with no session yet have equal keys, and must not be given the same one.
-    let is_for_one_caller =
-        response.headers().contains_key(SET_COOKIE) || lists(response.headers(), VARY, "*");
+    let sets_cookie = response.headers().contains_key(SET_COOKIE);
     is_whole_resource
-        && !is_for_one_caller
+        && !sets_cookie
+        && is_requests_own(response, |name| read.headers.contains_key(name))
         // A fallback cannot ask the origin first, as `no-cache` demands.
         && !directives.has_any(&["no-store", "no-cache", "private"])
         && !CacheControl::of(&read.headers).has_any(&["no-store"])

@@ -1,11 +1,11 @@
 //! A second upstream in place of a failed call.
 
-use std::{borrow::Cow, future::ready};
+use std::{borrow::Cow, future::ready, mem};
 
 use futures_util::{TryFutureExt, stream};
 use http::{
-    HeaderValue, Method, Request, Response, Uri, Version,
-    header::{CONTENT_LENGTH, HOST, TE},
+    HeaderMap, HeaderValue, Method, Request, Response, Uri, Version,
+    header::{CONTENT_LENGTH, COOKIE, HOST, TE, TRANSFER_ENCODING, VIA},
 };
 use http_body_util::StreamBody;
 use percent_encoding::percent_decode;
@@ -18,10 +18,11 @@ use super::{
     protocol::lists,
 };
 use crate::{
+    context::Delivery,
     error::Error,
-    fallback::{FallbackLayer, Limits, Strategy},
-    integration::body::Body,
-    support::{copy::try_copy, opaque_debug},
+    fallback::{FallbackLayer, Limits, SpareRequest, Strategy},
+    integration::{adapter::FailedResponse, body::Body},
+    support::opaque_debug,
 };
 
 /// Each proxy on the way may decode a path once more. No honest path is encoded deeper than this.
@@ -32,9 +33,8 @@ impl FallbackLayer<()> {
     /// `ReqwestClient` with a stack of its own.
     ///
     /// `base` gives the scheme and host, and any path in it goes before the request's. The headers
-    /// are kept, credentials included. It declines a request whose body was streamed, and a POST
-    /// or PATCH unless an open circuit or a full bulkhead kept it from the first upstream. It also
-    /// declines a path with a `..` segment, however that is spelled.
+    /// are kept, credentials included. It declines a request whose body was streamed, one that is
+    /// not idempotent and may have been sent, and a path with a `..` segment in any spelling.
     ///
     /// ```
     /// use tower_hystrix::{FallbackLayer, HttpClient};
@@ -73,32 +73,30 @@ impl UpstreamFallback {
 }
 
 impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
-    type Kept = Option<Request<Body>>;
+    type Kept = Option<SpareRequest<Request<Body>>>;
     type Future = Answer;
     const IS_ASYNC: bool = true;
 
     fn keep(&self, request: &Request<Body>) -> Self::Kept {
-        try_copy(request)
+        SpareRequest::of(request)
     }
 
-    fn needs_time(request: &Self::Kept) -> bool {
-        request
-            .as_ref()
-            .is_some_and(|it| it.method().is_idempotent())
+    fn needs_time(spare: &Self::Kept) -> bool {
+        spare.as_ref().is_some_and(|spare| !spare.is_write())
     }
 
-    fn answer(&self, error: Error, request: Self::Kept, _: &Limits) -> Answer {
-        let was_sent = error.was_sent();
-        let Some(mut request) = request.filter(|it| !was_sent || it.method().is_idempotent())
-        else {
+    fn delivery(spare: &Self::Kept) -> Option<&Delivery> {
+        spare.as_ref()?.delivery()
+    }
+
+    fn answer(&self, error: Error, spare: Self::Kept, _: &Limits) -> Answer {
+        let request = spare.and_then(|spare| spare.take(&error));
+        let Some(mut request) = request.filter(|it| !could_climb(whole_uri(it).path())) else {
             return Box::pin(ready(Err(error.into())));
         };
-        if could_climb(whole_uri(&request).path()) {
-            return Box::pin(ready(Err(error.into())));
-        }
         match self.rebase(whole_uri(&request)) {
             Ok(uri) => *request.uri_mut() = uri,
-            Err(error) => return Box::pin(ready(Err(error))),
+            Err(error) => return Box::pin(ready(Err(Error::from(error).sent(false).into()))),
         }
         request.headers_mut().remove(HOST);
         if sending_client(&request).is_some() {
@@ -106,8 +104,15 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
         }
         prepare_for_next_hop(&mut request);
         let is_head = request.method() == Method::HEAD;
-        let call = self.client.0.attempt(request).err_into();
-        Box::pin(call.map_ok(move |response| prepare_for_caller(response, is_head)))
+        let call = self.client.0.attempt(request);
+        Box::pin(async move {
+            let mut outcome = call.await;
+            match &mut outcome {
+                Ok(response) => prepare_for_caller(response, is_head),
+                Err(error) => FailedResponse::edit(error, |it| prepare_for_caller(it, is_head)),
+            }
+            Ok(outcome?)
+        })
     }
 }
 
@@ -137,10 +142,14 @@ fn is_parent(segment: &[u8]) -> bool {
     visible.clone().count() >= 2 && visible.all(|&byte| byte == b'.')
 }
 
-/// Removes all that belongs to the connection that a server's request came on, so that it can be
-/// forwarded.
+/// Makes a request that a server received fit to be forwarded (RFC 9110, section 7.6).
 fn prepare_for_next_hop(request: &mut Request<Body>) {
-    *request.version_mut() = Version::default();
+    let via = HeaderValue::from_static(match mem::take(request.version_mut()) {
+        Version::HTTP_10 => "1.0 tower-hystrix",
+        Version::HTTP_2 => "2 tower-hystrix",
+        Version::HTTP_3 => "3 tower-hystrix",
+        _ => "1.1 tower-hystrix",
+    });
     #[cfg(feature = "axum")]
     request
         .extensions_mut()
@@ -152,9 +161,33 @@ fn prepare_for_next_hop(request: &mut Request<Body>) {
     if takes_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
+    headers.append(VIA, via);
+    join_cookies(headers);
+    frame_body(request);
 }
 
-fn prepare_for_caller(mut response: Response<Body>, is_head: bool) -> Response<Body> {
+/// HTTP/2 may split a request's cookies, which HTTP/1.1 allows only in one header (RFC 9113,
+/// section 8.2.3).
+fn join_cookies(headers: &mut HeaderMap) {
+    let cookies = Vec::from_iter(headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes));
+    if cookies.len() > 1
+        && let Ok(joined) = HeaderValue::try_from(cookies.join(&b"; "[..]))
+    {
+        headers.insert(COOKIE, joined);
+    }
+}
+
+/// hyper sends a GET with no body unless it is told the body's length or coding.
+fn frame_body(request: &mut Request<Body>) {
+    if request.body().trailers().is_some() {
+        let chunked = HeaderValue::from_static("chunked");
+        request.headers_mut().insert(TRANSFER_ENCODING, chunked);
+    } else if let Some(bytes) = request.body().whole() {
+        *request.body_mut() = bytes.clone().into();
+    }
+}
+
+fn prepare_for_caller(response: &mut Response<Body>, is_head: bool) {
     *response.version_mut() = Version::default();
     drop_hop_by_hop(response.headers_mut());
     if is_head && !response.headers().contains_key(CONTENT_LENGTH) {
@@ -162,5 +195,4 @@ fn prepare_for_caller(mut response: Response<Body>, is_head: bool) -> Response<B
         let no_frames = stream::empty::<Result<_, BoxError>>();
         *response.body_mut() = Body::new(StreamBody::new(no_frames));
     }
-    response
 }

@@ -1,5 +1,5 @@
-use futures_util::{TryFutureExt, future};
-use http::Request;
+use futures_util::{FutureExt, TryFutureExt, future};
+use http::{Request, Uri};
 use tower::{BoxError, Service, ServiceExt, service_fn};
 use tower_layer::Layer;
 
@@ -55,18 +55,21 @@ where
 
     fn layer(&self, inner: S) -> ReqwestClient {
         ReqwestClient(self.0.around(service_fn(move |request: Request<Body>| {
-            let inner = inner.clone();
+            let (inner, asked) = (inner.clone(), request.uri().clone());
             future::ready(convert::request_to_reqwest(request))
                 .err_into()
-                .and_then(|request| inner.oneshot(request).map_err(blame))
-                .map_ok(convert::response_from_reqwest)
+                .and_then(|request| {
+                    inner.oneshot(request).map(move |result| match result {
+                        Ok(response) => Ok(convert::response_from_reqwest(response, &asked)),
+                        Err(error) => Err(blame(error.into(), &asked)),
+                    })
+                })
         })))
     }
 }
 
-/// A request that reqwest will not even send says nothing about the dependency.
-fn blame(error: impl Into<BoxError>) -> BoxError {
-    let error = error.into();
+/// Marks the error as the caller's, if it is.
+fn blame(error: BoxError, asked: &Uri) -> BoxError {
     // It hides reqwest's error from the chain of sources.
     #[cfg(feature = "reqwest-middleware")]
     let error: BoxError = match error.downcast().map(|error| *error) {
@@ -74,7 +77,10 @@ fn blame(error: impl Into<BoxError>) -> BoxError {
         Ok(other) => other.into(),
         Err(error) => error,
     };
-    match error.downcast_ref().is_some_and(reqwest::Error::is_builder) {
+    match error
+        .downcast_ref()
+        .is_some_and(|it| convert::is_unsendable(it, asked))
+    {
         true => Error::bad_request(error).into(),
         false => error,
     }

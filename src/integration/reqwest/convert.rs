@@ -4,10 +4,10 @@ use std::{
     convert::identity,
     mem,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll, Waker, ready},
 };
 
-use http::{Extensions, Request, Response};
+use http::{Extensions, Request, Response, Uri};
 use http_body::Body as _;
 use reqwest::{ResponseBuilderExt, Url};
 
@@ -16,14 +16,15 @@ use crate::{
     integration::{
         adapter::{AdapterFuture, Top},
         body::Body,
-        http::OwnTimeout,
+        http::{HasUrl, OwnTimeout, Redirected},
     },
     support::opaque_debug,
 };
 
-/// Marks a response that has its URL. A fallback's answer has none.
+/// Marks a request whose caller gave its body as a stream. reqwest sends such a body only once, and
+/// must not follow a 307 with it just because the adapter has read it ahead.
 #[derive(Clone)]
-struct HasUrl;
+struct Streamed;
 
 /// The future of a [`ReqwestClient`](crate::ReqwestClient).
 #[must_use = "a future does nothing until it is awaited"]
@@ -43,8 +44,11 @@ impl ReqwestFuture {
         prepare: impl FnOnce(&mut Request<Body>),
     ) -> Self {
         let (url, timeout) = (Some(request.url().clone()), request.timeout().copied());
-        let call = Request::try_from(request).map(|request| {
-            let mut request = request.map(Body::new);
+        let call = Request::try_from(request).map(|mut request| {
+            if request.body().as_bytes().is_none() {
+                request.extensions_mut().insert(Streamed);
+            }
+            let mut request = request.map(body_from_reqwest);
             if let Some(timeout) = timeout {
                 request.extensions_mut().insert(OwnTimeout(timeout));
             }
@@ -67,29 +71,60 @@ impl Future for ReqwestFuture {
             let own = mem::replace(response.extensions_mut(), url_extension(url));
             response.extensions_mut().extend(own);
         }
-        Poll::Ready(Ok(response.map(body_to_reqwest).into()))
+        let response = response.map(|body| match body.is_charged() {
+            // Its bytes count as read ahead for as long as our body holds them.
+            true => reqwest::Body::wrap(body),
+            false => body_to_reqwest(body),
+        });
+        Poll::Ready(Ok(response.into()))
     }
 }
 
-pub(super) fn request_to_reqwest(request: Request<Body>) -> Result<reqwest::Request, Error> {
-    request
-        .map(body_to_reqwest)
-        .try_into()
-        .map_err(Error::bad_request)
+pub(super) fn request_to_reqwest(mut request: Request<Body>) -> Result<reqwest::Request, Error> {
+    let request = match request.extensions_mut().remove() {
+        Some(Streamed) => request.map(reqwest::Body::wrap),
+        None => request.map(body_to_reqwest),
+    };
+    request.try_into().map_err(Error::bad_request)
 }
 
-pub(super) fn response_from_reqwest(response: reqwest::Response) -> Response<reqwest::Body> {
+pub(super) fn response_from_reqwest(
+    response: reqwest::Response,
+    asked: &Uri,
+) -> Response<reqwest::Body> {
+    let is_redirected = asked != response.url().as_str();
     let url = url_extension(response.url().clone());
     let mut response = Response::from(response);
-    response.extensions_mut().extend(url);
-    response.extensions_mut().insert(HasUrl);
+    let extensions = response.extensions_mut();
+    extensions.extend(url);
+    extensions.insert(HasUrl);
+    if is_redirected {
+        extensions.insert(Redirected);
+    }
     response
+}
+
+/// Whether reqwest would not even send the request for `asked`, which says nothing about the
+/// dependency. It has the same error for a `Location` that it cannot follow, with that URL.
+pub(super) fn is_unsendable(error: &reqwest::Error, asked: &Uri) -> bool {
+    error.is_builder() && error.url().is_none_or(|url| asked == url.as_str())
 }
 
 /// reqwest keeps a response's URL in an extension that only a builder can make.
 fn url_extension(url: Url) -> Extensions {
     let mut builder = Response::builder().url(url);
     builder.extensions_mut().map(mem::take).unwrap_or_default()
+}
+
+/// Bytes stay bytes, whether or not the adapter goes on to read the body ahead.
+fn body_from_reqwest(mut body: reqwest::Body) -> Body {
+    if body.as_bytes().is_none() {
+        return Body::new(body);
+    }
+    match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(Some(Ok(frame))) => frame.into_data().unwrap_or_default().into(),
+        _ => Body::empty(),
+    }
 }
 
 /// Bytes stay bytes, which reqwest can send again after a redirect.

@@ -6,11 +6,14 @@ use std::{
 };
 
 use futures_util::future::{Either, select};
-use http::Extensions;
+use http::{Extensions, Uri};
 use reqwest_middleware::{Middleware, Next};
 use tower::service_fn;
 
-use super::{bridge, convert::ReqwestFuture};
+use super::{
+    bridge,
+    convert::{ReqwestFuture, is_unsendable},
+};
 use crate::{
     error::Error,
     integration::{
@@ -84,8 +87,9 @@ impl Middleware for ReqwestMiddleware {
 pub(super) struct ChainError(Arc<reqwest_middleware::Error>);
 
 impl ChainError {
-    pub(super) fn carry(error: reqwest_middleware::Error) -> Error {
-        let is_callers_fault = error.is_builder();
+    pub(super) fn carry(error: reqwest_middleware::Error, asked: &Uri) -> Error {
+        let is_callers_fault =
+            matches!(&error, reqwest_middleware::Error::Reqwest(it) if is_unsendable(it, asked));
         let error = Self(Arc::new(error));
         // reqwest's error cannot be cloned, so callers who share this call must each get their own.
         match is_callers_fault {

@@ -1,0 +1,145 @@
+//! Tells a call's [`Delivery`] of each write that leaves an adapter.
+
+use std::{
+    any::{Any, type_name},
+    io,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http::{Method, Request};
+use http_body_util::{Empty, Full};
+use pin_project_lite::pin_project;
+use tower::{BoxError, Service};
+
+use super::body::Body;
+use crate::{
+    context::Delivery,
+    error::{Error, find},
+};
+
+impl Delivery {
+    /// The record to keep for a call whose `request` may be sent again. An idempotent one needs
+    /// none.
+    pub(crate) fn before_copying(request: &dyn Any) -> Option<Self> {
+        fn method<B: 'static>(request: &dyn Any) -> Option<&Method> {
+            request.downcast_ref().map(Request::<B>::method)
+        }
+        // These are the bodies that can be cloned, as a request must be to be sent again.
+        let known = [
+            method::<Body>,
+            method::<Full<Bytes>>,
+            method::<Empty<Bytes>>,
+            method::<String>,
+        ];
+        match known.iter().find_map(|method| method(request)) {
+            Some(method) => (!method.is_idempotent()).then(|| Self::of_write(())),
+            None => Some(Self::of_unknown_request()),
+        }
+    }
+}
+
+/// Wraps the real client or handler.
+#[derive(Clone)]
+pub(super) struct Sending<S>(pub(super) S);
+
+impl<S> Service<Request<Body>> for Sending<S>
+where
+    S: Service<Request<Body>, Error: Into<BoxError>>,
+{
+    type Response = S::Response;
+    type Error = BoxError;
+    type Future = SendingFuture<S::Future>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.0.poll_ready(cx).map_err(Into::into)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let method = request.method();
+        let mut write = (!method.is_safe()).then(|| Write {
+            is_idempotent: method.is_idempotent(),
+            delivery: None,
+        });
+        let may_send = write.as_mut().is_none_or(Write::begin);
+        let call = may_send.then(|| self.0.call(request));
+        SendingFuture { call, write }
+    }
+}
+
+struct Write {
+    is_idempotent: bool,
+    /// The record that has been told of it.
+    delivery: Option<Delivery>,
+}
+
+impl Write {
+    /// Tells the open record, unless one has been told. Returns whether the write may go on.
+    fn begin(&mut self) -> bool {
+        if self.delivery.is_some() {
+            return true;
+        }
+        self.delivery = Delivery::current();
+        (self.delivery.as_ref()).is_none_or(|delivery| delivery.begin_attempt(self.is_idempotent))
+    }
+
+    fn withdraw(&self) {
+        if let Some(delivery) = &self.delivery {
+            delivery.withdraw_attempt(self.is_idempotent);
+        }
+    }
+}
+
+pin_project! {
+    pub(super) struct SendingFuture<F> {
+        // `None` if the write must not be sent.
+        #[pin]
+        call: Option<F>,
+        write: Option<Write>,
+    }
+}
+
+impl<F, T, E> Future for SendingFuture<F>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError>,
+{
+    type Output = Result<T, BoxError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        // Behind a `Buffer`, `call` ran outside the call's context and found no record.
+        let may_send = this.write.as_mut().is_none_or(Write::begin);
+        let Some(call) = this.call.as_pin_mut().filter(|_| may_send) else {
+            let reason = "a fallback has taken over the call that this write belongs to";
+            return Poll::Ready(Err(Error::bad_request(reason).into()));
+        };
+        let result = ready!(call.poll(cx)).map_err(Into::into);
+        if let (Err(error), Some(write)) = (&result, this.write)
+            && proves_nothing_was_sent::<F>(error)
+        {
+            write.withdraw();
+        }
+        Poll::Ready(result)
+    }
+}
+
+/// Whether the future `F` failed to connect for the only request that it made.
+///
+/// A client that follows redirects or retries, as reqwest does, fails in the same way after a
+/// server has acted. So only the futures of hyper-util's client and tonic's channel are believed.
+/// They are known by name, since their types come with features that this crate does not need.
+fn proves_nothing_was_sent<F>(error: &BoxError) -> bool {
+    let future = type_name::<F>();
+    #[cfg(feature = "tonic")]
+    if future.starts_with("tonic::transport::channel::") {
+        return find::<tonic::ConnectError>(&**error).is_some();
+    }
+    future.starts_with("hyper_util::client::legacy::")
+        && find::<io::Error>(&**error)
+            .is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused)
+}
