@@ -13,6 +13,7 @@ pub mod context;
 pub mod fallback;
 #[cfg(feature = "http")]
 pub mod integration;
+pub mod rate_limit;
 pub mod registry;
 pub mod request_cache;
 pub mod semaphore;
@@ -69,6 +70,7 @@ pub use integration::{
     grpc::{GrpcClient, GrpcClientLayer, GrpcServerLayer, grpc_response},
 };
 pub use judge::ErrorKind;
+pub use rate_limit::RateLimitLayer;
 pub use registry::{KeyedLayer, Registry};
 pub use request_cache::RequestCacheLayer;
 pub use semaphore::SemaphoreBulkheadLayer;

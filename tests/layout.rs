@@ -13,6 +13,7 @@ const ROWS: &[&[&str]] = &[
         "timeout",
         "semaphore",
         "thread_pool",
+        "rate_limit",
         "circuit_breaker",
         "request_cache",
         "fallback",

@@ -78,6 +78,11 @@ impl Call {
         }
     }
 
+    /// Leaves out all that has gone before, which was a patient call's wait.
+    pub(crate) fn restart(&mut self, now: Timestamp) {
+        self.started = now;
+    }
+
     /// When a call that has a timeout began.
     #[inline]
     pub(super) fn timed_from(&self) -> Timestamp {

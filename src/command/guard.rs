@@ -1,17 +1,23 @@
-//! A command's part in one call: its meter, breaker, timeout and semaphore, in that order.
+//! A command's part in one call: its meter, breaker, timeout, rate limit and semaphore, in that order.
 
-use std::task::{Context, Poll, ready};
+use std::{
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
 
-use super::{Command, experiment::PendingFault, meter::Meter};
+use super::{
+    Command, boarding::Boarding, experiment::PendingFault, meter::Meter, patience::Patience,
+};
 use crate::{
     call::{Alarm, Call, End, Guard, check_time_to_start},
     circuit_breaker::Ticket,
-    context::{Counting, Unfinished},
+    context::{Counting, Report, Sharing, Unfinished},
     error::{Error, Knob},
     judge::History,
     metrics::Parts,
+    rate_limit::Pass,
     semaphore::Permit,
-    support::Nanos,
+    support::{Nanos, Timestamp},
 };
 
 pub(super) struct CommandGuard {
@@ -20,14 +26,108 @@ pub(super) struct CommandGuard {
     pub(super) parts: Parts,
     /// The work goes to a pool, which is then the bulkhead.
     pub(super) is_pooled: bool,
+    pub(super) boarding: Option<Arc<Boarding>>,
+    is_patient: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Holdings {
     meter: Meter,
-    ticket: Ticket,
-    permit: Permit,
+    pub(super) ticket: Ticket,
+    pass: Pass,
+    pub(super) permit: Permit,
+    pub(super) patience: Option<Box<Patience>>,
+    /// It has been through every wait but an experiment's.
+    is_sent: bool,
     fault: Option<PendingFault>,
+}
+
+impl CommandGuard {
+    #[inline]
+    pub(super) fn new(command: Command, parts: Parts) -> Self {
+        Self {
+            command,
+            parts,
+            is_patient: Sharing::current().is_patient() && parts != Parts::TIMEOUT,
+            is_pooled: false,
+            boarding: None,
+        }
+    }
+
+    /// Gives what the pool must tell of the call's start, if that matters.
+    pub(super) fn send_to_pool(&mut self) -> Option<Arc<Boarding>> {
+        let timeout = match self.is_patient && self.parts.overlaps(Parts::TIMEOUT) {
+            true => self.command.current_timeout(),
+            false => Nanos::FOREVER,
+        };
+        let matters = self.is_patient || self.command.0.limiter.is_active();
+        self.is_pooled = true;
+        self.boarding = matters.then(|| Boarding::new(self.command.clone(), timeout));
+        self.boarding.clone()
+    }
+
+    #[inline]
+    pub(super) fn poll_bulkhead(
+        &self,
+        held: &mut Holdings,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        let inner = &*self.command.0;
+        held.meter.check_open_streams(&self.command)?;
+        if self.parts.overlaps(Parts::BULKHEAD) {
+            ready!(
+                held.pass
+                    .poll_take(&inner.limiter, self.is_patient, call, cx)
+            )?;
+            if !self.is_pooled {
+                ready!(held.permit.poll_take(&inner.permits, None, call, cx))?;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// For a call that has been admitted.
+    #[inline]
+    pub(super) fn poll_send(
+        &self,
+        held: &mut Holdings,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        let command = &self.command;
+        if self.is_pooled {
+            match &self.boarding {
+                Some(boarding) => boarding.hold(&mut held.pass),
+                None => held.pass.send(&command.0.limiter),
+            }
+            // The pool reports the whole wait.
+            Report::clear();
+            return Poll::Ready(Ok(()));
+        }
+        if !std::mem::replace(&mut held.is_sent, true) && self.parts.overlaps(Parts::BULKHEAD) {
+            held.pass.send(&command.0.limiter);
+            command.note_running(call.started());
+            if call.has_been_pending && !self.is_patient {
+                command.0.waits.record(Timestamp::now() - call.started());
+            }
+        }
+        command.poll_fault(self.parts, &mut held.fault, cx)
+    }
+
+    /// Starts a patient call's time once it has its thread. Returns whether the call's time runs.
+    #[cold]
+    fn follow_boarding(&self, boarding: &Boarding, held: &mut Holdings, call: &mut Call) -> bool {
+        if self.is_patient
+            && !held.is_sent
+            && let Some(sent_at) = boarding.sent_at()
+        {
+            held.is_sent = true;
+            call.restart(sent_at);
+            call.timeout = call.timeout.min(boarding.timeout);
+        }
+        held.is_sent || !self.is_patient
+    }
 }
 
 impl Guard for CommandGuard {
@@ -36,8 +136,11 @@ impl Guard for CommandGuard {
 
     #[inline]
     fn timeout(&self) -> Option<(Nanos, &'static Knob)> {
-        let timeout = (self.command.current_timeout(), Command::TIMEOUT_KNOB);
-        self.parts.overlaps(Parts::TIMEOUT).then_some(timeout)
+        let timeout = match self.is_patient {
+            true => Nanos::FOREVER,
+            false => self.command.current_timeout(),
+        };
+        (self.parts.overlaps(Parts::TIMEOUT)).then_some((timeout, Command::TIMEOUT_KNOB))
     }
 
     #[inline]
@@ -52,27 +155,27 @@ impl Guard for CommandGuard {
         call: &mut Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        let (command, inner) = (&self.command, &*self.command.0);
+        if self.is_patient {
+            return self.poll_admit_patiently(held, call, cx);
+        }
         if self.parts.overlaps(Parts::BREAKER) {
-            ready!(inner.breaker.poll_admit(&mut held.ticket, call, cx))?;
+            ready!((self.command.0.breaker).poll_admit(&mut held.ticket, call, cx))?;
         }
         if self.parts.overlaps(Parts::TIMEOUT) {
             check_time_to_start(call, Command::TIMEOUT_KNOB)?;
         }
-        held.meter.check_open_streams(command)?;
-        if self.is_pooled {
-            return Poll::Ready(Ok(()));
-        }
-        if self.parts.overlaps(Parts::BULKHEAD) {
-            ready!(held.permit.poll_take(&inner.permits, None, call, cx))?;
-            command.note_running(call.started());
-        }
-        command.poll_fault(self.parts, &mut held.fault, cx)
+        ready!(self.poll_bulkhead(held, call, cx))?;
+        self.poll_send(held, call, cx)
     }
 
     #[inline]
     fn on_pending(&self, held: &mut Holdings, call: &mut Call) -> Result<(), Error> {
         let inner = &*self.command.0;
+        if let Some(boarding) = &self.boarding
+            && !self.follow_boarding(boarding, held, call)
+        {
+            return Ok(());
+        }
         inner.breaker.on_pending(&mut held.ticket, call)?;
         held.permit.on_pending(&inner.permits, call)
     }
@@ -88,6 +191,14 @@ impl Guard for CommandGuard {
     #[inline]
     fn settle(&self, held: &mut Holdings, call: &mut Call, end: &mut End) {
         let (command, inner) = (&self.command, &*self.command.0);
+        if let Some(boarding) = &self.boarding {
+            self.follow_boarding(boarding, held, call);
+            held.pass = boarding
+                .take_back()
+                .unwrap_or_else(|| std::mem::take(&mut held.pass));
+        }
+        // Before the permit, whose release sends the next call.
+        held.pass.settle(&inner.limiter, call, end);
         // While the call is still among the running ones, as it was in the buckets that have passed.
         (inner.recorder.peak).advance(call.ended(), || command.running());
         held.permit.settle(&inner.permits, call, end);

@@ -12,6 +12,7 @@ use arc_swap::ArcSwap;
 use super::{
     Catalog, Code, CommandSettings, KeyedSettings,
     experiment::{Experiment, Plan},
+    sharing::Waits,
 };
 use crate::{
     call::Terms,
@@ -20,6 +21,7 @@ use crate::{
     error::Knob,
     fallback::Limits,
     metrics::{Parts, Recorder},
+    rate_limit::Limiter,
     request_cache::Cache,
     semaphore::Permits,
     settings::{InvalidSetting, Isolation, Resolved, ResolvedCommand, table},
@@ -53,6 +55,8 @@ pub(super) struct Inner {
     pub(super) recorder: Arc<Recorder>,
     pub(super) breaker: CircuitBreaker,
     pub(super) permits: Arc<Permits>,
+    pub(super) limiter: Limiter,
+    pub(super) waits: Waits,
     /// Its calls that are running on a pool.
     pub(super) on_threads: Places,
     pub(super) fallback: Limits,
@@ -141,6 +145,8 @@ impl Command {
         let command = Self(Arc::new(Inner {
             breaker: CircuitBreaker::new(key, &current.settings, Arc::downgrade(&catalog.changes)),
             permits: Arc::new(Permits::of_command()),
+            limiter: Limiter::of_command(),
+            waits: Waits::default(),
             on_threads: Places::default(),
             fallback: Limits::of_command(recorder.clone()),
             cache: Cache::new().bind(cache_enabled.clone(), recorder.clone()),
@@ -322,6 +328,7 @@ impl Command {
         inner.recorder.configure(settings, self.running());
         inner.breaker.configure(settings);
         inner.permits.configure(settings);
+        inner.limiter.configure(settings);
         inner.fallback.configure(settings);
         inner.cache_enabled.store(
             settings.get(&table::REQUEST_CACHE_ENABLED),

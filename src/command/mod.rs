@@ -5,6 +5,7 @@
 //! call as a [`Run`].
 
 mod bind;
+mod boarding;
 mod catalog;
 mod experiment;
 mod guard;
@@ -13,6 +14,7 @@ mod layer;
 mod meter;
 mod names;
 mod parts;
+mod patience;
 mod ranking;
 #[cfg(feature = "retry")]
 mod retry;
@@ -20,6 +22,7 @@ mod run;
 mod running;
 mod service;
 mod settings;
+mod sharing;
 mod snapshot;
 mod start;
 mod unstarted;
@@ -40,6 +43,7 @@ pub use run::{Borrowed, Owned, Run};
 pub use service::{CommandBreaker, CommandBulkhead, CommandFuture, CommandService, CommandTimeout};
 pub use settings::CommandSettings;
 pub(crate) use settings::{Code, KeyedSettings};
+pub use sharing::SharingSnapshot;
 pub use snapshot::{BulkheadSnapshot, CommandSnapshot};
 pub use unstarted::Unstarted;
 

@@ -38,6 +38,26 @@ impl CommandSettings {
         self
     }
 
+    /// Sends at most `calls` in any span of `period`, and fails the rest with
+    /// [`ErrorKind::RateLimited`](crate::ErrorKind::RateLimited), unless they are
+    /// [patient](crate::CallContext::with_patience).
+    ///
+    /// In a configuration file: `rateLimit.calls` and `rateLimit.periodInMilliseconds`.
+    pub fn rate_limit(mut self, calls: usize, period: Duration) -> Self {
+        self.assignments.set(&table::RATE_CALLS, Some(calls));
+        self.assignments.set(&table::RATE_PERIOD, period);
+        self
+    }
+
+    /// Whether the command finds a quota from the calls that the dependency throttles, and keeps to
+    /// it. The adaptive policy turns it on.
+    ///
+    /// In a configuration file: `rateLimit.adaptive.enabled`.
+    pub fn adaptive_rate_enabled(mut self, value: bool) -> Self {
+        self.assignments.set(&table::ADAPTIVE_RATE, value);
+        self
+    }
+
     table::execution_setters!();
     table::breaker_setters!();
     table::breaker_switch_setters!();

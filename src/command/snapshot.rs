@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Command, ExperimentSnapshot, experiment::IGNORED_EXPERIMENT};
+use super::{Command, ExperimentSnapshot, SharingSnapshot, experiment::IGNORED_EXPERIMENT};
 use crate::{
     call::Guard,
     circuit_breaker::{ChangeCause, CircuitSnapshot, CircuitState},
@@ -35,6 +35,8 @@ pub struct CommandSnapshot {
     pub isolation: Isolation,
     /// The bulkhead that its calls meet, which is the pool for blocking ones, and how full it is.
     pub bulkhead: BulkheadSnapshot,
+    /// Its waits, and the rates that hold its calls back.
+    pub sharing: SharingSnapshot,
     /// How it is doing now, and why.
     pub diagnosis: Diagnosis,
     /// Its last five distinct errors and those of its fallback, newest first.
@@ -134,6 +136,7 @@ impl Command {
             total_errors: outcomes.errors(),
             warning: ignored_experiment.map(|_| IGNORED_EXPERIMENT),
             settings_in_code: ignored_experiment.map(|_| current.code.settings()),
+            sharing: self.sharing(),
             diagnosis,
             recent_errors,
             key: self.name().clone(),

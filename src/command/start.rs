@@ -52,11 +52,7 @@ impl Command {
         parts: Parts,
         begin: impl FnOnce(When) -> F,
     ) -> CommandCall<F, T> {
-        let guard = CommandGuard {
-            command: self,
-            parts,
-            is_pooled: false,
-        };
+        let guard = CommandGuard::new(self, parts);
         Guarded::start(guard, |when| Either::Left(begin(when)))
     }
 
@@ -73,11 +69,10 @@ impl Command {
         S: Clone + Send + 'static,
         Req: Send + 'static,
     {
-        let guard = CommandGuard {
-            command: self.clone(),
-            parts,
-            is_pooled: apart == Apart::OnPool,
-        };
+        let mut guard = CommandGuard::new(self.clone(), parts);
+        let hook = (apart == Apart::OnPool)
+            .then(|| guard.send_to_pool())
+            .flatten();
         let terms = self.terms();
         Guarded::start(guard, |when| {
             Either::Right(match apart {
@@ -85,7 +80,9 @@ impl Command {
                     Dispatch::on(when, &mut Uninterrupted(service, terms), request).boxed()
                 }
                 Apart::OnPool => {
-                    let pool = ThreadPoolBulkheadLayer::new(self.pool());
+                    let mut pool = self.pool();
+                    pool.hook = hook.map(|hook| hook as _);
+                    let pool = ThreadPoolBulkheadLayer::new(pool);
                     let service = Uninterrupted(OnThread::new(service, self, parts), terms);
                     Dispatch::on(when, &mut pool.layer(service), request).boxed()
                 }
@@ -125,6 +122,7 @@ struct OnThread<S> {
     inner: S,
     command: Command,
     parts: Parts,
+    since: Timestamp,
     /// `Some` from the call's first step on its thread.
     running: Option<Place>,
     fault: Option<PendingFault>,
@@ -137,6 +135,7 @@ impl<S> OnThread<S> {
             inner,
             command,
             parts,
+            since: Timestamp::now(),
             running: None,
             fault: None,
             is_past_fault: false,
@@ -146,7 +145,10 @@ impl<S> OnThread<S> {
 
 impl<S: Clone> Clone for OnThread<S> {
     fn clone(&self) -> Self {
-        Self::new(self.inner.clone(), self.command.clone(), self.parts)
+        Self {
+            since: self.since,
+            ..Self::new(self.inner.clone(), self.command.clone(), self.parts)
+        }
     }
 }
 
@@ -161,7 +163,9 @@ where
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         if self.running.is_none() {
             self.running = self.command.0.on_threads.take(usize::MAX);
-            self.command.note_running(Timestamp::now());
+            let now = Timestamp::now();
+            self.command.note_running(now);
+            self.command.0.waits.record(now - self.since);
         }
         if !self.is_past_fault {
             ready!(self.command.poll_fault(self.parts, &mut self.fault, cx))?;

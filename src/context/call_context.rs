@@ -1,5 +1,4 @@
 use std::{
-    cell::Cell,
     fmt,
     hash::{DefaultHasher, Hash, Hasher},
     mem,
@@ -10,20 +9,17 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use super::{Counting, Deadline, Delivery, HANDLES, Priority, RequestScope, Stacked, set_for_now};
+use super::{
+    Counting, Deadline, Delivery, HANDLES, Priority, RequestScope, Sharing, Stacked, set_for_now,
+};
 use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 
-thread_local! {
-    /// The tenant and the patience of the running code.
-    static SHARING: Cell<(u64, Nanos)> = const { Cell::new((0, Nanos::ZERO)) };
-}
-
-/// What a call passes on to the calls that it makes: its [`RequestScope`], its deadline and its
-/// [`Priority`].
+/// What a call passes on to the calls that it makes: its [`RequestScope`], its deadline, its
+/// [`Priority`], its tenant and its patience.
 ///
 /// It reaches every future that the call awaits, and follows the call onto a pool's thread. Carry
-/// it by hand into a spawned task or across a `Buffer`. The default has no scope, no deadline and
-/// normal priority.
+/// it by hand into a spawned task or across a `Buffer`. The default has normal priority, and
+/// none of the others.
 ///
 /// ```
 /// use std::time::Duration;
@@ -43,9 +39,7 @@ pub struct CallContext {
     pub(crate) scope: Option<RequestScope>,
     pub(crate) deadline: Deadline,
     priority: Priority,
-    /// A hash of the tenant's name, or zero.
-    tenant: u64,
-    patience: Nanos,
+    sharing: Sharing,
     /// Lets a command's layers count a call once, even with a queue between them.
     counting: Counting,
     delivery: Option<Delivery>,
@@ -54,21 +48,14 @@ pub struct CallContext {
 impl CallContext {
     /// The context that the running code is in.
     pub fn current() -> Self {
-        let (tenant, patience) = Self::current_sharing();
         Self {
-            tenant,
-            patience,
+            sharing: Sharing::current(),
             scope: RequestScope::current(),
             deadline: Deadline::current(),
             priority: Priority::current(),
             counting: Counting::current(),
             delivery: Delivery::current(),
         }
-    }
-
-    #[inline]
-    pub(crate) fn current_sharing() -> (u64, Nanos) {
-        SHARING.get()
     }
 
     /// This context, for calls that are made on behalf of `tenant`, such as a customer's id.
@@ -80,7 +67,31 @@ impl CallContext {
     pub fn with_tenant(mut self, tenant: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         tenant.hash(&mut hasher);
-        self.tenant = hasher.finish().max(1);
+        self.sharing.tenant = hasher.finish().max(1);
+        self
+    }
+
+    /// This context, for calls that would rather wait up to `patience` than be refused. Zero undoes it.
+    ///
+    /// Such a call waits for a permit, a thread, a rate limit or an open circuit, behind all calls
+    /// that cannot wait. Its command's timeout starts when it is sent. Its caller's deadline still
+    /// holds.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures_util::future::try_join_all;
+    /// use tower_hystrix::{CallContext, Error, Registry};
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), tower::BoxError> {
+    /// let mail = Registry::adaptive().command_with("mail", |it| it.rate_limit(10, Duration::from_secs(1)))?;
+    /// let batch = try_join_all((0..100).map(|id| mail.run(async move { Ok::<_, Error>(id) }).into_future()));
+    /// let sent = CallContext::current().with_patience(Duration::from_secs(60)).run(batch).await?;
+    /// assert_eq!(sent.len(), 100);
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn with_patience(mut self, patience: Duration) -> Self {
+        self.sharing.patience = patience.into();
         self
     }
 
@@ -120,8 +131,7 @@ impl CallContext {
         let _deadline = self.deadline.set();
         let _priority = self.priority.set();
         let _counting = self.counting.set();
-        let outer = SHARING.replace((self.tenant, self.patience));
-        let _sharing = OnDrop(|| SHARING.set(outer));
+        let _sharing = self.sharing.set();
         let _delivery = Delivery::set(self.delivery.clone());
         let _unstacked = Stacked::tell_inward(Timestamp::NEVER);
         enter_scope(&mut self.scope.clone(), work)
@@ -143,8 +153,7 @@ impl Default for CallContext {
             scope: None,
             deadline: Deadline::NONE,
             priority: Priority::Normal,
-            tenant: 0,
-            patience: Nanos::ZERO,
+            sharing: Sharing::NONE,
             counting: Counting::NOBODY,
             delivery: None,
         }

@@ -1,6 +1,6 @@
 //! What travels with a call without being part of its request.
 //!
-//! A [`CallContext`] holds the call's deadline, its [`Priority`] and its [`RequestScope`]. Nested
+//! A [`CallContext`] holds the call's deadline, its [`Priority`], its tenant, its patience and its [`RequestScope`]. Nested
 //! calls inherit it. A spawned task does not, until you hand it over with [`CallContext::run`].
 
 // The context is kept in the thread. A future sets it while it polls the future inside it, and
@@ -15,6 +15,7 @@ mod report;
 mod reprieve;
 mod scope;
 mod scope_layer;
+mod sharing;
 mod transfer;
 mod unfinished;
 
@@ -34,6 +35,7 @@ pub(crate) use report::{Queued, Report};
 pub(crate) use reprieve::Reprieve;
 pub use scope::{RequestScope, Scoped};
 pub use scope_layer::{RequestScopeLayer, RequestScopeService};
+pub(crate) use sharing::Sharing;
 pub(crate) use transfer::Transfer;
 pub(crate) use unfinished::{EndOfReport, Unfinished};
 
@@ -56,6 +58,7 @@ struct Current {
     reserved: Cell<Nanos>,
     has_scope: Cell<bool>,
     priority: Cell<Priority>,
+    sharing: Cell<Sharing>,
 
     // These two carry facts from inner layers to outer ones. A layer clears them, calls or polls
     // the layer inside it, and then reads them.
@@ -88,6 +91,7 @@ thread_local! {
             reserved: Cell::new(Nanos::ZERO),
             has_scope: Cell::new(false),
             priority: Cell::new(Priority::Normal),
+            sharing: Cell::new(Sharing::NONE),
             inside: Cell::new(Stacked::NONE),
             has_report: Cell::new(false),
             reprieve: Cell::new(None),

@@ -111,7 +111,10 @@ impl Report {
 
     #[cold]
     fn time_without_waits(&self, started: Timestamp, now: Timestamp) -> Nanos {
-        let queued = self.queued.as_ref().map(|queued| queued.waited(now));
+        let queued = self
+            .queued
+            .as_ref()
+            .map(|queued| queued.waited(started, now));
         let uploading = self.transfer().map(|transfer| transfer.excused(now));
         (now - started - queued.unwrap_or_default() - uploading.unwrap_or_default())
             .max(Nanos::ZERO)
@@ -131,8 +134,12 @@ pub(crate) struct Queued {
 
 impl Queued {
     pub(crate) fn new() -> Arc<Self> {
+        Self::since(Timestamp::now())
+    }
+
+    pub(crate) fn since(since: Timestamp) -> Arc<Self> {
         Arc::new(Self {
-            since: Timestamp::now(),
+            since,
             until: AtomicI64::new(Timestamp::NEVER.0),
             transfer: OnceLock::new(),
             cancelled_at: OnceLock::new(),
@@ -156,13 +163,9 @@ impl Queued {
         self.until.store(now.0, Relaxed);
     }
 
-    /// Records that there was room at once.
-    pub(crate) fn skip_wait(&self) {
-        self.end_wait(self.since);
-    }
-
-    fn waited(&self, now: Timestamp) -> Nanos {
-        now.min(Timestamp(self.until.load(Relaxed))) - self.since
+    /// A patient call starts anew when it is sent, so only the wait after `started` counts.
+    fn waited(&self, started: Timestamp, now: Timestamp) -> Nanos {
+        (now.min(Timestamp(self.until.load(Relaxed))) - self.since.max(started)).max(Nanos::ZERO)
     }
 
     pub(crate) fn cancel(&self) {

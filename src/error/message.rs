@@ -18,6 +18,7 @@ impl Error {
                 _,
                 ErrorKind::SemaphoreRejected
                 | ErrorKind::ThreadPoolRejected
+                | ErrorKind::RateLimited
                 | ErrorKind::FallbackRejected,
             ) => "was rejected",
         }

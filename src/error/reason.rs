@@ -65,6 +65,17 @@ pub(crate) enum Reason {
     Overloaded {
         limit: usize,
     },
+    OverRate {
+        calls: usize,
+        period: Duration,
+        knob: Knob,
+    },
+    OverQuota {
+        /// The calls a second, once they are known.
+        rate: Option<f64>,
+    },
+    /// A patient call found no place in the waiting room.
+    NoPlaceToWait,
     /// The call got its turn with less time left than calls take.
     TooLate {
         left: Duration,
@@ -147,6 +158,21 @@ impl fmt::Display for Reason {
                     f,
                     "was rejected: {limit} {what}, which is the limit; raise {knob} to allow more"
                 )
+            }
+            Self::OverRate {
+                calls,
+                period,
+                knob,
+            } => write!(
+                f,
+                "was rejected: the rate limit is {calls} calls in {period:?}; raise {knob} to allow more"
+            ),
+            Self::OverQuota { rate } => {
+                f.write_str("was rejected: the dependency throttles calls")?;
+                rate.map_or(Ok(()), |rate| write!(f, " beyond about {rate:.1} a second"))
+            }
+            Self::NoPlaceToWait => {
+                f.write_str("was rejected: a million patient calls are waiting, which is the limit")
             }
             Self::Overloaded { limit } => write!(
                 f,

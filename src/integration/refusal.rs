@@ -54,6 +54,7 @@ impl Refusal {
             },
             ErrorKind::SemaphoreRejected
             | ErrorKind::ThreadPoolRejected
+            | ErrorKind::RateLimited
             | ErrorKind::FallbackRejected => Self::Overloaded,
             ErrorKind::Timeout => Self::TimedOut,
             ErrorKind::BadRequest if cause.is_stalled_upload() => Self::StalledUpload,

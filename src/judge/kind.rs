@@ -15,6 +15,8 @@ pub enum ErrorKind {
     SemaphoreRejected,
     /// The thread pool and its queue were full, so the call was not made.
     ThreadPoolRejected,
+    /// A rate limit, or a quota that the command has found, had no room, so the call was not made.
+    RateLimited,
     /// Too many async fallbacks were running. Only a
     /// [`fallback_error`](crate::Error::fallback_error) has this kind.
     FallbackRejected,

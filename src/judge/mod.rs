@@ -152,7 +152,7 @@ pub(crate) enum Lesson {
 /// history.
 #[inline]
 pub(crate) fn judge(ending: Ending, timing: Timing, history: impl Recall) -> Verdict {
-    use ErrorKind::{BadRequest, Failure, ShortCircuited, Timeout};
+    use ErrorKind::{BadRequest, Failure, RateLimited, ShortCircuited, Timeout};
 
     let unanswered = || lesson_of_silence(timing, &history);
     let (kind, lesson) = match ending {
@@ -161,6 +161,7 @@ pub(crate) fn judge(ending: Ending, timing: Timing, history: impl Recall) -> Ver
         Ending::Pushback { is_failure: false } => (Some(BadRequest), Lesson::Nothing),
         Ending::Pushback { is_failure: true } => (Some(Failure), Lesson::Nothing),
         Ending::Refused(ShortCircuited) => (Some(ShortCircuited), Lesson::Nothing),
+        Ending::Refused(RateLimited) => (Some(RateLimited), Lesson::Nothing),
         Ending::Refused(kind) => (Some(kind), Lesson::Full),
         Ending::RefusedFurtherIn => (Some(Failure), Lesson::Nothing),
 

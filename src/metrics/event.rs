@@ -46,6 +46,8 @@ events! {
     ThreadPoolRejected = "THREAD_POOL_REJECTED",
     /// The semaphore was full.
     SemaphoreRejected = "SEMAPHORE_REJECTED",
+    /// A rate limit, or a quota that the command has found, had no room.
+    RateLimited = "RATE_LIMITED",
     /// The caller left before the call ended, and before it was overdue.
     Cancelled = "CANCELLED",
     /// The request cache answered.
@@ -85,6 +87,7 @@ impl Event {
             (Some(ErrorKind::ShortCircuited), _) => Self::ShortCircuited,
             (Some(ErrorKind::SemaphoreRejected), _) => Self::SemaphoreRejected,
             (Some(ErrorKind::ThreadPoolRejected), _) => Self::ThreadPoolRejected,
+            (Some(ErrorKind::RateLimited), _) => Self::RateLimited,
             (Some(ErrorKind::Timeout), _) | (_, Lesson::CutShort) | (None, Lesson::Full) => {
                 Self::DeadlineExceeded
             }

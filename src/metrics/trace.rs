@@ -15,9 +15,10 @@ pub(super) fn trace(command: &str, event: Event, cause: impl Fn() -> String) {
         Event::Failure => "the call failed",
         Event::Timeout | Event::DeadlineExceeded => "the call ran out of time",
         Event::BadRequest => "the call was a bad request",
-        Event::ShortCircuited | Event::SemaphoreRejected | Event::ThreadPoolRejected => {
-            "the call was refused"
-        }
+        Event::ShortCircuited
+        | Event::SemaphoreRejected
+        | Event::ThreadPoolRejected
+        | Event::RateLimited => "the call was refused",
         Event::Cancelled => "the call was cancelled",
         Event::FallbackSuccess => "the fallback answered",
         Event::FallbackStale => "the fallback found an earlier response",

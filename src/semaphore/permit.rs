@@ -1,7 +1,7 @@
 //! The semaphore's part in one call: its permit, and what the limit learns when that comes back.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
 };
 
@@ -52,7 +52,12 @@ impl Permit {
             && let Some(load) = permits.try_take()
         {
             permits.precedence.note(Priority::current());
-            *self = Self::taken(permits, load, max_wait, || call.started());
+            // It may have waited for a rate limit.
+            let now = || match call.has_been_pending {
+                true => Timestamp::now(),
+                false => call.started(),
+            };
+            *self = Self::taken(permits, load, max_wait, now);
             return Poll::Ready(Ok(()));
         }
         self.poll_wait(permits, max_wait, cx)
@@ -120,9 +125,13 @@ impl Permit {
         if taken.feeds_queue || taken.feeds_limit {
             taken.record(permits, call, end);
         }
-        match end.is_success() {
-            true => permits.release(),
-            false => release_after_work(permits),
+        match call.report.stream() {
+            _ if !end.is_success() => release_after_work(permits),
+            Some(stream) if permits.are_held_by_streams.load(Relaxed) => {
+                let permits = permits.clone();
+                stream.on_stream_end(move |_| permits.release());
+            }
+            _ => permits.release(),
         }
     }
 }

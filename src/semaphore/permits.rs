@@ -1,6 +1,9 @@
 //! A counting semaphore whose limit can change while permits are out.
 
-use std::task::{Poll, Waker};
+use std::{
+    sync::atomic::AtomicBool,
+    task::{Poll, Waker},
+};
 
 use super::{
     LimitChange,
@@ -39,6 +42,7 @@ pub(crate) struct Permits {
     /// It belongs to no command, and so reads no settings.
     is_bare: bool,
     pub(super) max_wait: AtomicNanos,
+    pub(super) are_held_by_streams: AtomicBool,
     pub(super) precedence: Precedence,
     waiters: Mutex<Tasks>,
 }
@@ -51,6 +55,7 @@ impl Permits {
             state: AtomicUsize::new(0),
             limit: Limit::fixed(limit.min(HAS_WAITERS)),
             max_wait: AtomicNanos::new(table::MAX_WAIT.built_in()),
+            are_held_by_streams: AtomicBool::new(false),
             precedence: Precedence::default(),
             waiters: Mutex::default(),
         }
@@ -68,6 +73,10 @@ impl Permits {
         self.state.load(Ordering::Relaxed) & !HAS_WAITERS
     }
 
+    pub(crate) fn waiting(&self) -> usize {
+        lock(&self.waiters).room.len()
+    }
+
     pub(crate) fn limit(&self) -> usize {
         self.limit.get()
     }
@@ -79,6 +88,10 @@ impl Permits {
     /// Running calls keep their permits when the limit falls below their number.
     pub(crate) fn configure(&self, settings: &Resolved) {
         self.max_wait.set(settings.get(&table::MAX_WAIT));
+        (self.are_held_by_streams).store(
+            settings.get(&table::STREAMS_HOLD_PERMITS),
+            Ordering::Relaxed,
+        );
         if settings.get(&table::ADAPTIVE_ENABLED) {
             self.adapt(settings.chosen_limit(), settings);
         } else {

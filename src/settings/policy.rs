@@ -4,7 +4,7 @@ use super::{Assignments, Property, Resolved, Source, isolation::Level, table};
 
 const UNSET_QUEUE: u16 = 1000;
 
-/// Decides whether the limit and the breaker of `settings` are adaptive. `adaptive` is the setting
+/// Decides whether the limit, the breaker and the rate of `settings` are adaptive. `adaptive` is the setting
 /// that made the registry adaptive, or `None` if it is not.
 pub(super) fn settle(settings: &mut Resolved, levels: &[Level<'_>], adaptive: Option<&Source>) {
     if let Some(cause) = adaptive {
@@ -12,8 +12,10 @@ pub(super) fn settle(settings: &mut Resolved, levels: &[Level<'_>], adaptive: Op
         if settings.chosen_limit().is_none() && !settings.is_assigned(&table::ADAPTIVE_ENABLED) {
             settings.imply(&table::ADAPTIVE_ENABLED, true, cause.clone());
         }
-        if !settings.is_assigned(&table::ADAPTIVE_BREAKER) {
-            settings.imply(&table::ADAPTIVE_BREAKER, true, cause.clone());
+        for switch in [&table::ADAPTIVE_BREAKER, &table::ADAPTIVE_RATE] {
+            if !settings.is_assigned(switch) {
+                settings.imply(switch, true, cause.clone());
+            }
         }
     }
     settle_breaker(settings, levels.iter().filter_map(|level| level.1));

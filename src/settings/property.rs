@@ -217,6 +217,16 @@ setting_type!(Isolation, Isolation, |isolation| isolation, |isolation| {
     *isolation
 });
 
+impl SettingType for Option<usize> {
+    fn into_value(self) -> Value {
+        self.map_or(Value::Unset, usize::into_value)
+    }
+
+    fn from_value(value: &Value) -> Self {
+        (*value != Value::Unset).then(|| usize::from_value(value))
+    }
+}
+
 impl SettingType for Option<Arc<str>> {
     fn into_value(self) -> Value {
         self.map_or(Value::Unset, Value::Text)

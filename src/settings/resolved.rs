@@ -1,6 +1,6 @@
 //! The value in force for every property of one key.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, time::Duration};
 
 use super::{
     Assignments, InvalidSetting, Isolation, Property, Section, Setting, Source,
@@ -159,6 +159,11 @@ impl Resolved {
     pub(crate) fn is_queue_measured(&self) -> bool {
         let source = self.assignment(&table::MAX_QUEUE_SIZE).source;
         matches!(source, Source::Follows(_))
+    }
+
+    /// The calls and the period of a command's rate limit, if it has one.
+    pub(crate) fn rate_limit(&self) -> Option<(usize, Duration)> {
+        Some((self.get(&table::RATE_CALLS)?, self.get(&table::RATE_PERIOD)))
     }
 
     /// The limits that a command's adaptive semaphore may take.

@@ -12,7 +12,7 @@ use tokio::{
 use tower::{BoxError, Service};
 
 use super::{
-    ThreadPool,
+    StartHook, ThreadPool,
     job::{Origin, ServiceJob},
     slots::JobId,
     workers::Workers,
@@ -32,6 +32,7 @@ struct Submitted<T> {
     workers: Arc<Workers>,
     job: JobId,
     queued: Arc<Queued>,
+    hook: Option<Arc<dyn StartHook>>,
     /// Ends a wait that has a limit of its own.
     give_up: Option<Pin<Box<Sleep>>>,
 }
@@ -39,6 +40,9 @@ struct Submitted<T> {
 impl<T> Submitted<T> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, Error>> {
         self.queued.report();
+        if let Some(hook) = &self.hook {
+            hook.wake_at_start(cx.waker());
+        }
         if let Some(timer) = &mut self.give_up
             && timer.as_mut().poll(cx).is_ready()
         {
@@ -61,14 +65,22 @@ impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
     {
         let submit = || {
             let workers = pool.workers();
-            let (queued, (sender, reply)) = (Queued::new(), oneshot::channel());
+            let wait = pool.hook.as_ref().map(|hook| hook.wait());
+            let queued = wait.map_or_else(Queued::new, |(since, _)| Queued::since(since));
+            let (sender, reply) = oneshot::channel();
             let job = ServiceJob {
-                work: Some((service.clone(), request, Origin::capture(queued.clone())?)),
+                work: Some((
+                    service.clone(),
+                    request,
+                    Origin::capture(queued.clone(), pool.hook.clone())?,
+                )),
                 result: None,
                 reply: sender,
             };
             let (job, until) = workers.submit(pool.key(), Box::new(job), &queued)?;
+            let until = until.map(|own| wait.map_or(own, |(_, until)| until.min(own)));
             Ok(Submitted {
+                hook: pool.hook.clone(),
                 reply,
                 workers: workers.clone(),
                 job,

@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{ThreadPoolBuilder, workers::Workers};
+use super::{StartHook, ThreadPoolBuilder, workers::Workers};
 use crate::{
     settings::{Assignments, InvalidSetting, Resolved, Section, SettingSnapshot},
     support::{Id, sync::lock},
@@ -30,6 +30,8 @@ pub struct ThreadPool {
     owner: Arc<Owner>,
     /// The key whose share of the pool this handle's calls are held to.
     key: Option<Id>,
+    /// Only on a handle that is made for one call.
+    pub(crate) hook: Option<Arc<dyn StartHook>>,
 }
 
 /// Apart from [`Workers`], which the threads themselves keep alive.
@@ -55,7 +57,8 @@ impl ThreadPool {
             workers: Arc::new(Workers::new(name, settings)),
             code: Mutex::new(code),
         });
-        Self { owner, key: None }
+        let (key, hook) = (None, None);
+        Self { owner, key, hook }
     }
 
     /// The same pool, of which calls through this handle get only `key`'s share.

@@ -12,12 +12,12 @@ use tokio::{runtime::Handle, sync::oneshot};
 use tower::{BoxError, Service};
 use tracing::{Span, dispatcher};
 
-use super::workers::Workers;
+use super::{StartHook, workers::Workers};
 use crate::{
     call::{check_deadline, finish_on_this_thread},
     context::{CallContext, Deadline, Queued, Report, Stacked, TaskLocals},
     error::Error,
-    judge::ErrorKind,
+    judge::{ErrorKind, margin},
     support::{Nanos, Timestamp},
     waiting_room::{Arrival, TooLate},
 };
@@ -55,10 +55,14 @@ pub(super) struct Origin {
     span: Span,
     task_locals: TaskLocals,
     queued: Arc<Queued>,
+    hook: Option<Arc<dyn StartHook>>,
 }
 
 impl Origin {
-    pub(super) fn capture(queued: Arc<Queued>) -> Result<Self, Error> {
+    pub(super) fn capture(
+        queued: Arc<Queued>,
+        hook: Option<Arc<dyn StartHook>>,
+    ) -> Result<Self, Error> {
         Ok(Self {
             runtime: Handle::try_current().map_err(Error::failure)?,
             context: CallContext::current(),
@@ -66,6 +70,7 @@ impl Origin {
             span: Span::current(),
             task_locals: TaskLocals::capture(),
             queued,
+            hook,
         })
     }
 }
@@ -88,6 +93,7 @@ where
             span,
             task_locals,
             queued,
+            hook,
         } = origin;
         // First, since the deadline is on the runtime's clock.
         let _runtime = runtime.enter();
@@ -100,6 +106,15 @@ where
             Some(left) if left <= Nanos::ZERO => Ran::Expired,
             _ => Ran::Began,
         };
+        if let (Ran::Began, Some(hook)) = (&ran, hook) {
+            let Some(timeout) = hook.start(now) else {
+                return Ran::Expired;
+            };
+            if let Some(timeout) = timeout.finite() {
+                let at = (now + timeout - margin(timeout)).min(context.deadline.at);
+                context.deadline = Deadline { at, timeout };
+            }
+        }
         let run = Run {
             late,
             workers,

@@ -6,6 +6,7 @@
 mod builder;
 mod future;
 mod handle;
+mod hook;
 mod job;
 mod layer;
 mod service;
@@ -16,5 +17,6 @@ mod workers;
 pub use builder::ThreadPoolBuilder;
 pub use future::ThreadPoolBulkheadFuture;
 pub use handle::{ThreadPool, ThreadPoolSnapshot};
+pub(crate) use hook::StartHook;
 pub use layer::ThreadPoolBulkheadLayer;
 pub use service::ThreadPoolBulkhead;

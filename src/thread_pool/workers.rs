@@ -137,7 +137,7 @@ impl Workers {
             }
         };
         if state.slots.queued() == queued_before {
-            queued.skip_wait();
+            queued.end_wait(now);
         }
         if !state.lacks_a_thread() {
             return Ok((id, None));

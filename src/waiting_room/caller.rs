@@ -2,7 +2,7 @@
 
 use super::lines::LineId;
 use crate::{
-    context::{CallContext, Deadline, Priority},
+    context::{Deadline, Priority, Sharing},
     support::{Id, Nanos, Timestamp},
 };
 
@@ -18,6 +18,13 @@ impl Rank {
         let first = if is_patient { Self::FIRST_PATIENT.0 } else { 0 };
         Self(first + Priority::Critical as u8 - priority as u8)
     }
+}
+
+/// What a rate limit needs to know of a call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Claim {
+    pub(crate) tenant: u64,
+    pub(crate) is_patient: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +43,7 @@ pub(crate) struct Caller {
 impl Caller {
     /// The call that the running code makes.
     pub(crate) fn current(now: Timestamp) -> Self {
-        let (tenant, patience) = CallContext::current_sharing();
+        let Sharing { tenant, patience } = Sharing::current();
         Self {
             priority: Priority::current(),
             tenant,
@@ -48,6 +55,10 @@ impl Caller {
 
     pub(crate) fn is_patient(&self) -> bool {
         self.patience > Nanos::ZERO
+    }
+
+    pub(crate) fn claim(&self) -> Claim {
+        self.line().claim()
     }
 
     pub(super) fn line(&self) -> LineId {

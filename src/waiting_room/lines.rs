@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::caller::Rank;
+use super::caller::{Claim, Rank};
 
 /// The calls of one tenant that have one rank and one key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,11 @@ impl LineId {
         Self { rank, key, tenant }
     }
 
+    pub(super) fn claim(self) -> Claim {
+        let (tenant, is_patient) = (self.tenant, self.rank >= Rank::FIRST_PATIENT);
+        Claim { tenant, is_patient }
+    }
+
     fn ticket(self, number: u64) -> Ticket {
         Ticket { line: self, number }
     }
@@ -30,6 +35,12 @@ impl LineId {
 pub(crate) struct Ticket {
     pub(super) line: LineId,
     number: u64,
+}
+
+impl Ticket {
+    pub(crate) fn claim(self) -> Claim {
+        self.line.claim()
+    }
 }
 
 #[derive(Debug)]

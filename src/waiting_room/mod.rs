@@ -13,7 +13,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use caller::Caller;
+pub(crate) use caller::{Caller, Claim};
 pub(crate) use lines::Ticket;
 pub(crate) use pace::Pace;
 pub(crate) use precedence::Precedence;

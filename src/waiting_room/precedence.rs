@@ -5,10 +5,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{
-    context::{CallContext, Priority},
-    support::Nanos,
-};
+use crate::context::{Priority, Sharing};
 
 /// Extra room to wait, so that a few critical calls that come together all get through even if the
 /// limit is very small.
@@ -32,10 +29,10 @@ impl Precedence {
     /// For each call that comes, admitted or not, in its own context.
     #[inline]
     pub(crate) fn note(&self, priority: Priority) {
-        let (tenant, patience) = CallContext::current_sharing();
+        let sharing = Sharing::current();
         let lowest_affected = match priority {
-            _ if patience > Nanos::ZERO => Priority::Sheddable,
-            _ if tenant != 0 => priority,
+            _ if sharing.is_patient() => Priority::Sheddable,
+            _ if sharing.tenant != 0 => priority,
             Priority::Sheddable => Priority::Normal,
             _ => return,
         };

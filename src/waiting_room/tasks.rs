@@ -35,17 +35,26 @@ impl Tasks {
         Some(entered.stay)
     }
 
-    /// Serves waiters for as long as `take` gets something for the next one.
     pub(crate) fn serve(
         &mut self,
         now: Timestamp,
         needed: Nanos,
         mut take: impl FnMut() -> Option<usize>,
     ) {
+        self.serve_each(now, needed, |_| take());
+    }
+
+    /// Serves waiters for as long as `take` gets something for the next one.
+    pub(crate) fn serve_each(
+        &mut self,
+        now: Timestamp,
+        needed: Nanos,
+        mut take: impl FnMut(Ticket) -> Option<usize>,
+    ) {
         while let Some((ticket, arrival)) = self.room.next(|_| true) {
             let (waker, turn) = match arrival.too_late(now, needed) {
                 Some(late) => (self.room.leave(ticket), Turn::TooLate(late)),
-                None => match take() {
+                None => match take(ticket) {
                     Some(taken) => (self.room.serve(ticket), Turn::Go(taken)),
                     None => return,
                 },
@@ -66,6 +75,11 @@ impl Tasks {
             self.room.leave(ticket);
             self.tell(ticket, None, Turn::Go(taken));
         }
+    }
+
+    /// Wakes a waiter whose turn has not come.
+    pub(crate) fn nudge(&mut self, ticket: Ticket) {
+        self.to_wake.extend(self.room.waiter(ticket).cloned());
     }
 
     fn tell(&mut self, ticket: Ticket, waker: Option<Waker>, turn: Turn) {

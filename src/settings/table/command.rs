@@ -42,7 +42,10 @@ properties! { EXECUTION, execution_setters;
     /// The highest that an adaptive limit goes.
     Extra ADAPTIVE_MAX fn max_adaptive_limit: usize =
         "execution.isolation.semaphore.adaptive.maxLimit", at_least(1), Value::Number(10_000);
-    /// How many response streams may be open before the command rejects calls. They hold no permit or thread.
+    /// Whether a response that is a stream keeps its permit until it ends, as providers count.
+    Extra STREAMS_HOLD_PERMITS fn streams_hold_permits: bool =
+        "execution.isolation.semaphore.streamsHoldPermits", Kind::Flag, Value::Flag(false);
+    /// How many response streams may be open before the command rejects calls.
     Extra MAX_OPEN_STREAMS fn max_open_streams: usize =
         "execution.streams.maxOpen", at_least(1), Value::Number(10_000);
     /// Whether the fallback is tried.

@@ -59,6 +59,7 @@ mod collapser;
 mod command;
 mod experiment;
 mod last_good;
+mod rate_limit;
 mod retry;
 mod stream;
 mod thread_pool;
@@ -68,6 +69,7 @@ pub(crate) use collapser::*;
 pub(crate) use command::*;
 pub(crate) use experiment::*;
 pub(crate) use last_good::*;
+pub(crate) use rate_limit::*;
 pub(crate) use retry::*;
 pub(crate) use stream::*;
 pub(crate) use thread_pool::*;
@@ -75,6 +77,7 @@ pub(crate) use thread_pool::*;
 pub(super) static COMMAND: &[&[&Property]] = &[
     EXECUTION,
     POOL_CHOICE,
+    RATE_LIMIT,
     BREAKER,
     BREAKER_SWITCHES,
     RETRY,

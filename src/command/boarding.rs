@@ -1,0 +1,89 @@
+//! A pooled call is sent only when it gets its thread. Its rate limit and, if it is patient, its
+//! timeout count from then.
+
+use std::{
+    mem,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    task::Waker,
+};
+
+use super::Command;
+use crate::{
+    rate_limit::Pass,
+    support::{Nanos, Timestamp},
+    thread_pool::StartHook,
+};
+
+pub(super) struct Boarding {
+    command: Command,
+    since: Timestamp,
+    /// The timeout that starts on the thread, or `FOREVER`.
+    pub(super) timeout: Nanos,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// `None` before the call is admitted, and after it has ended.
+    pass: Option<Pass>,
+    gives_up_at: Timestamp,
+    sent_at: Option<Timestamp>,
+    caller: Waker,
+}
+
+impl Boarding {
+    pub(super) fn new(command: Command, timeout: Nanos) -> Arc<Self> {
+        let state = Mutex::new(State {
+            pass: None,
+            gives_up_at: Timestamp::NEVER,
+            sent_at: None,
+            caller: Waker::noop().clone(),
+        });
+        let since = Timestamp::now();
+        Arc::new(Self {
+            command,
+            since,
+            timeout,
+            state,
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn give_up_at(&self, at: Timestamp) {
+        self.lock().gives_up_at = at;
+    }
+
+    pub(super) fn hold(&self, pass: &mut Pass) {
+        self.lock().pass = Some(mem::take(pass));
+    }
+
+    pub(super) fn take_back(&self) -> Option<Pass> {
+        self.lock().pass.take()
+    }
+
+    pub(super) fn sent_at(&self) -> Option<Timestamp> {
+        self.lock().sent_at
+    }
+}
+
+impl StartHook for Boarding {
+    fn wait(&self) -> (Timestamp, Timestamp) {
+        (self.since, self.lock().gives_up_at)
+    }
+
+    fn wake_at_start(&self, waker: &Waker) {
+        self.lock().caller.clone_from(waker);
+    }
+
+    fn start(&self, now: Timestamp) -> Option<Nanos> {
+        let mut state = self.lock();
+        state.pass.as_mut()?.send(&self.command.0.limiter);
+        state.sent_at = Some(now);
+        let caller = state.caller.clone();
+        drop(state);
+        caller.wake();
+        Some(self.timeout)
+    }
+}

@@ -1,0 +1,137 @@
+//! Admits a patient call, which waits where another would be refused.
+//!
+//! It asks the breaker last, so that it is not sent into a circuit that opened while it waited.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use tokio::time::{Sleep, sleep_until};
+
+use super::{
+    Command,
+    guard::{CommandGuard, Holdings},
+};
+use crate::{
+    call::{Call, End, Guard, check_time_to_start},
+    context::{Report, Sharing},
+    error::Error,
+    judge::Timing,
+    metrics::Parts,
+    support::{Nanos, Timestamp},
+};
+
+/// The least and the most time before an open circuit is asked again. It may close, or be released
+/// by hand, sooner than it says.
+const CIRCUIT_POLLS: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+
+pub(super) struct Patience {
+    sharing: Sharing,
+    since: Timestamp,
+    ends_at: Timestamp,
+    circuit: Option<Pin<Box<Sleep>>>,
+    is_admitted: bool,
+}
+
+impl CommandGuard {
+    #[cold]
+    pub(super) fn poll_admit_patiently(
+        &self,
+        held: &mut Holdings,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        let now = Timestamp::now();
+        let mut patience = held.patience.take().unwrap_or_else(|| {
+            let sharing = Sharing::current();
+            Box::new(Patience {
+                sharing,
+                since: now,
+                ends_at: now + sharing.patience,
+                circuit: None,
+                is_admitted: false,
+            })
+        });
+        let admission = if patience.is_admitted {
+            if self.parts.overlaps(Parts::TIMEOUT) {
+                check_time_to_start(call, Command::TIMEOUT_KNOB)?;
+            }
+            self.poll_send(held, call, cx)
+        } else {
+            // Each of its waits gets what the earlier ones have left.
+            let patience_left = (patience.ends_at - now).max(Nanos(1));
+            let _sharing = Sharing {
+                patience: patience_left,
+                ..patience.sharing
+            }
+            .set();
+            call.restart(now);
+            match self.poll_wait(&mut patience, held, call, cx) {
+                Poll::Ready(Ok(())) => self.start_timeout(&mut patience, call, cx),
+                other => other,
+            }
+        };
+        held.patience = Some(patience);
+        admission
+    }
+
+    fn poll_wait(
+        &self,
+        patience: &mut Patience,
+        held: &mut Holdings,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        let inner = &*self.command.0;
+        loop {
+            if let Some(circuit) = &mut patience.circuit {
+                ready!(circuit.as_mut().poll(cx));
+                patience.circuit = None;
+            }
+            ready!(self.poll_bulkhead(held, call, cx))?;
+            if !self.parts.overlaps(Parts::BREAKER) {
+                return Poll::Ready(Ok(()));
+            }
+            let Err(refusal) = ready!(inner.breaker.poll_admit(&mut held.ticket, call, cx)) else {
+                return Poll::Ready(Ok(()));
+            };
+            let [least, most] = CIRCUIT_POLLS;
+            let pause = refusal
+                .retry_after()
+                .map_or(most, |it| it.clamp(least, most));
+            let now = Timestamp::now();
+            if now >= patience.ends_at {
+                return Poll::Ready(Err(refusal));
+            }
+            let (verdict, error) = (refusal.judge(Timing::UNKNOWN, || None), None);
+            (held.permit).settle(&inner.permits, call, &End { verdict, error });
+            let ask_at = patience.ends_at.min(now + pause.into());
+            patience.circuit = Some(Box::pin(sleep_until(ask_at.to_instant())));
+        }
+    }
+
+    /// The work begins at the next poll, which has the new deadline.
+    fn start_timeout(
+        &self,
+        patience: &mut Patience,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        patience.is_admitted = true;
+        match &self.boarding {
+            Some(boarding) => boarding.give_up_at(patience.ends_at),
+            None if self.parts.overlaps(Parts::TIMEOUT) => {
+                call.timeout = self.command.current_timeout()
+            }
+            None => {}
+        }
+        if !self.is_pooled {
+            self.command.0.waits.record(call.started() - patience.since);
+        }
+        Report::clear();
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+}

@@ -1,0 +1,122 @@
+//! When the next call may be sent, by a stated rate, a quota that was found, and the pace of
+//! patient calls. It knows nothing of locks or of who waits.
+
+use super::{
+    pacer::{Answer, Pacer},
+    patient::PatientCalls,
+    window::{Appetite, Window},
+};
+use crate::{
+    support::{Nanos, Timestamp},
+    waiting_room::Claim,
+};
+
+/// What keeps a call from being sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Obstacle {
+    StatedRate,
+    Quota,
+    OtherPatientCalls,
+}
+
+/// How a call that was sent has ended.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Outcome {
+    Answered,
+    Throttled {
+        retry_after: Nanos,
+    },
+    Failed,
+    /// Its caller left, or something further in refused it.
+    Unknown,
+}
+
+/// A call that has been sent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Departure {
+    pub(super) at: Timestamp,
+    /// The pacer's, if it was awake.
+    pub(super) number: Option<u64>,
+    pub(super) is_patient: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Allowance {
+    pub(super) window: Option<Window>,
+    pub(super) pacer: Pacer,
+    patient: PatientCalls,
+    /// Calls that are admitted, and may still wait for a permit or a thread.
+    unsent: usize,
+}
+
+impl Allowance {
+    /// Whether it may hold back a call that is not patient.
+    pub(super) fn is_active(&self) -> bool {
+        self.window.is_some() || self.pacer.is_awake()
+    }
+
+    /// When a call can be admitted, unless an answer or another call changes that.
+    pub(super) fn opens_at(&mut self, now: Timestamp, claim: Claim) -> (Timestamp, Obstacle) {
+        let (appetite, by_others) = match claim {
+            Claim {
+                is_patient: true, ..
+            } => (Appetite::Quarter, self.patient.opens_at()),
+            Claim { tenant: 0, .. } => (Appetite::All, Timestamp::LONG_AGO),
+            Claim { .. } => (Appetite::Half, Timestamp::LONG_AGO),
+        };
+        let by_rate = (self.window.as_mut()).map(|it| it.opens_at(now, self.unsent, appetite));
+        let by_quota = self.pacer.opens_at(now);
+        match by_rate.filter(|&at| at > now && at >= by_quota) {
+            Some(at) => (at, Obstacle::StatedRate),
+            None if by_quota > now => (by_quota, Obstacle::Quota),
+            None => (by_others, Obstacle::OtherPatientCalls),
+        }
+    }
+
+    /// Follows an `opens_at` that has passed. The call is then sent or given back.
+    pub(super) fn admit(&mut self, now: Timestamp, claim: Claim) {
+        if let Some(window) = &mut self.window {
+            window.admit(now, self.unsent);
+        }
+        self.pacer.admit(now);
+        if claim.is_patient {
+            self.patient.admit(now);
+        }
+        self.unsent += 1;
+    }
+
+    pub(super) fn give_back(&mut self, claim: Claim) {
+        self.unsent -= 1;
+        if claim.is_patient {
+            self.patient.leave();
+        }
+    }
+
+    pub(super) fn send(&mut self, now: Timestamp, claim: Claim) -> Departure {
+        self.give_back(claim);
+        if let Some(window) = &mut self.window {
+            window.record_sent(now);
+        }
+        let Claim { tenant, is_patient } = claim;
+        let number = self.pacer.record_sent(now, tenant);
+        Departure {
+            at: now,
+            number,
+            is_patient,
+        }
+    }
+
+    pub(super) fn record(&mut self, now: Timestamp, call: Departure, outcome: Outcome) {
+        let answer = match outcome {
+            Outcome::Unknown => return,
+            Outcome::Throttled { retry_after } => Answer::Throttled(retry_after),
+            Outcome::Answered | Outcome::Failed => Answer::Accepted,
+        };
+        self.pacer.record(now, call.number, answer, now - call.at);
+        match outcome {
+            _ if !call.is_patient => {}
+            Outcome::Answered => self.patient.record_answer(call.at),
+            _ => self.patient.record_failure(now),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Puts the dependency's answers back into the order in which the calls were sent.
+//!
+//! A throttled call is answered quickly, and an accepted one may take long. So a call counts as
+//! accepted once it is too old to be throttled.
+
+use std::collections::VecDeque;
+
+use crate::support::{Nanos, Timestamp};
+
+/// Past this many, the oldest call with no answer counts as accepted.
+const MOST_UNANSWERED: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Answer {
+    /// Anything but a throttled call: the quota let it in.
+    Accepted,
+    /// With the wait that the dependency asked for, or zero.
+    Throttled(Nanos),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sent {
+    pub(super) at: Timestamp,
+    pub(super) tenant: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Answers {
+    calls: VecDeque<(Sent, Option<Answer>)>,
+    /// The number of the first of `calls`.
+    first: u64,
+    /// The longest that a throttled call has lately taken.
+    slowest_throttled: Nanos,
+}
+
+impl Answers {
+    /// Gives the call's number.
+    pub(super) fn expect(&mut self, call: Sent) -> u64 {
+        self.calls.push_back((call, None));
+        self.first + self.calls.len() as u64 - 1
+    }
+
+    pub(super) fn record(&mut self, number: Option<u64>, answer: Answer, took: Nanos) {
+        if answer != Answer::Accepted {
+            self.slowest_throttled = took.max(self.slowest_throttled - self.slowest_throttled / 16);
+        }
+        let place = number.and_then(|number| number.checked_sub(self.first));
+        if let Some((_, known)) = place.and_then(|place| self.calls.get_mut(place as usize)) {
+            *known = Some(answer);
+        }
+    }
+
+    pub(super) fn next(&mut self, now: Timestamp) -> Option<(Sent, Answer)> {
+        let &(call, answer) = self.calls.front()?;
+        let is_old = now - call.at > self.slowest_throttled + self.slowest_throttled;
+        if answer.is_none() && !is_old && self.calls.len() < MOST_UNANSWERED {
+            return None;
+        }
+        self.calls.pop_front();
+        self.first += 1;
+        Some((call, answer.unwrap_or(Answer::Accepted)))
+    }
+
+    pub(super) fn clear(&mut self) {
+        let first = self.first + self.calls.len() as u64;
+        *self = Self {
+            first,
+            ..Self::default()
+        };
+    }
+}

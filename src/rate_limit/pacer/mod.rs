@@ -1,0 +1,146 @@
+//! Finds a quota that nobody stated, from the calls that the dependency throttles.
+//!
+//! The pacer sleeps until a call is throttled, so it costs other calls nothing.
+
+mod answers;
+mod exhaustion;
+mod search;
+#[cfg(test)]
+mod tests;
+
+pub(super) use answers::Answer;
+use answers::{Answers, Sent};
+use exhaustion::Exhaustion;
+use search::{LEAST_REST, LEAST_THROTTLED, Search};
+
+use crate::support::{Nanos, Timestamp};
+
+/// After this long with no call throttled or held back, the quota is forgotten.
+const MEMORY: Nanos = Nanos::from_millis(300_000);
+/// How much of the rate that went unused can be made up for, as after a timer that was late.
+const SLACK: Nanos = Nanos::from_millis(10);
+const SLACK_CALLS: f64 = 2.0;
+
+/// The tenant that has had the latest throttled calls.
+#[derive(Clone, Copy, Debug)]
+struct Suspect {
+    tenant: u64,
+    throttled: f64,
+    another_was_accepted: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pacer {
+    answers: Answers,
+    search: Search,
+    exhaustion: Exhaustion,
+    suspect: Option<Suspect>,
+    next_call: Option<Timestamp>,
+    /// `None` while it sleeps.
+    last_needed: Option<Timestamp>,
+}
+
+impl Pacer {
+    /// Whether it needs to see each call.
+    pub(super) fn is_awake(&self) -> bool {
+        self.last_needed.is_some()
+    }
+
+    pub(super) fn sleep(&mut self) {
+        let mut answers = std::mem::take(&mut self.answers);
+        answers.clear();
+        *self = Self {
+            answers,
+            ..Self::default()
+        };
+    }
+
+    /// The calls a second that the dependency has been shown to accept.
+    pub(super) fn quota(&self) -> Option<f64> {
+        self.search.quota()
+    }
+
+    /// The earliest that a call can be admitted, unless an answer changes that.
+    pub(super) fn opens_at(&mut self, now: Timestamp) -> Timestamp {
+        self.catch_up(now);
+        let by_rate = self.search.rate().and(self.next_call);
+        (by_rate.unwrap_or(Timestamp::LONG_AGO)).max(self.exhaustion.holds_until())
+    }
+
+    /// Follows an `opens_at` that has passed.
+    pub(super) fn admit(&mut self, now: Timestamp) {
+        self.next_call = self.search.rate().map(|rate| {
+            let slack = SLACK.max(Nanos::from_seconds(SLACK_CALLS / rate));
+            let due = self.next_call.unwrap_or(now);
+            if due > now - slack / 2 {
+                self.last_needed = Some(now);
+            }
+            due.max(now - slack) + Nanos::from_seconds(1.0 / rate)
+        });
+    }
+
+    /// Gives the call's number, unless the pacer sleeps.
+    pub(super) fn record_sent(&mut self, now: Timestamp, tenant: u64) -> Option<u64> {
+        self.last_needed?;
+        Some(self.answers.expect(Sent { at: now, tenant }))
+    }
+
+    pub(super) fn record(
+        &mut self,
+        now: Timestamp,
+        number: Option<u64>,
+        answer: Answer,
+        took: Nanos,
+    ) {
+        if answer != Answer::Accepted {
+            self.last_needed = Some(now);
+        }
+        self.answers.record(number, answer, took);
+        self.catch_up(now);
+    }
+
+    fn catch_up(&mut self, now: Timestamp) {
+        if self.last_needed.is_some_and(|at| now - at > MEMORY) {
+            self.sleep();
+        }
+        while let Some((call, answer)) = self.answers.next(now) {
+            let is_quota_known = self.quota().is_some();
+            if self.is_one_tenants_own(call, answer) && !is_quota_known {
+                self.exhaustion = Exhaustion::default();
+                self.search.undo();
+                continue;
+            }
+            match answer {
+                Answer::Accepted => self.exhaustion.record_accepted(call),
+                Answer::Throttled(asked) => {
+                    (self.exhaustion).record_throttled(now, call, asked, is_quota_known)
+                }
+            }
+            self.search.record(now, call.at, answer != Answer::Accepted);
+        }
+    }
+
+    /// Where calls name their tenants, this shows with no test.
+    fn is_one_tenants_own(&mut self, call: Sent, answer: Answer) -> bool {
+        let is_suspect = self.suspect.is_some_and(|it| it.tenant == call.tenant);
+        match (&mut self.suspect, answer) {
+            (Some(suspect), Answer::Accepted) if !is_suspect => {
+                suspect.another_was_accepted = call.at
+            }
+            (_, Answer::Accepted) => {}
+            (Some(suspect), _) if is_suspect => suspect.throttled += 1.0,
+            (suspect, _) => {
+                *suspect = Some(Suspect {
+                    tenant: call.tenant,
+                    throttled: 1.0,
+                    another_was_accepted: Timestamp::LONG_AGO,
+                });
+            }
+        }
+        self.suspect.is_some_and(|it| {
+            it.tenant != 0
+                && it.throttled >= LEAST_THROTTLED
+                && call.at - it.another_was_accepted < LEAST_REST
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! The rate limit's part in one call.
+
+use std::{
+    mem,
+    task::{Context, Poll, ready},
+};
+
+use super::{
+    Limiter,
+    allowance::{Departure, Outcome},
+    wait::Wait,
+};
+use crate::{
+    call::{Call, End, check_deadline},
+    error::Error,
+    judge::{Ending, ErrorKind, Lesson},
+    support::{Nanos, Timestamp},
+    waiting_room::{Caller, Claim},
+};
+
+/// The right to be sent, or a place in the line for it.
+#[derive(Default)]
+pub(crate) struct Pass(Stage);
+
+#[derive(Default)]
+enum Stage {
+    #[default]
+    Unasked,
+    /// The limiter held nothing back as the call came.
+    Free,
+    Waiting(Box<Wait>),
+    Admitted(Claim),
+    Sent(Departure),
+}
+
+impl Pass {
+    #[inline]
+    pub(crate) fn poll_take(
+        &mut self,
+        limiter: &Limiter,
+        is_patient: bool,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        match self.0 {
+            Stage::Unasked if !is_patient && !limiter.is_active() => self.0 = Stage::Free,
+            Stage::Unasked | Stage::Waiting(_) => return self.poll_ask(limiter, call, cx),
+            _ => {}
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    #[cold]
+    fn poll_ask(
+        &mut self,
+        limiter: &Limiter,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        if let Stage::Unasked = self.0 {
+            let caller = Caller::current(Timestamp::now());
+            self.0 = match limiter.arrive(caller)? {
+                None => Stage::Admitted(caller.claim()),
+                Some(stay) => Stage::Waiting(Wait::new(stay)),
+            };
+        }
+        if let Stage::Waiting(wait) = &mut self.0 {
+            call.has_been_pending = true;
+            self.0 = Stage::Admitted(ready!(wait.poll(limiter, cx))?);
+            check_deadline()?;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// A call counts toward the rate from here, and not from its admission. Otherwise calls that
+    /// had waited for a permit could be sent closer together than the rate allows.
+    #[inline]
+    pub(crate) fn send(&mut self, limiter: &Limiter) {
+        if let Stage::Admitted(claim) = self.0 {
+            self.0 = Stage::Sent(limiter.send(claim));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn settle(&mut self, limiter: &Limiter, call: &mut Call, end: &End) {
+        if !(end.is_success() && matches!(self.0, Stage::Free)) {
+            self.settle_slowly(limiter, call, end);
+        }
+    }
+
+    #[cold]
+    fn settle_slowly(&mut self, limiter: &Limiter, call: &mut Call, end: &End) {
+        let outcome = match outcome_of(end) {
+            Outcome::Throttled { .. } if !limiter.finds_quota() => Outcome::Failed,
+            outcome => outcome,
+        };
+        match mem::take(&mut self.0) {
+            Stage::Waiting(wait) => limiter.leave(wait.stay.ticket),
+            Stage::Admitted(claim) => limiter.give_back(claim),
+            Stage::Sent(sent) if sent.is_patient || sent.number.is_some() => {
+                limiter.record(sent, outcome)
+            }
+            // Only a throttled call wakes the pacer.
+            Stage::Free | Stage::Sent(_) if matches!(outcome, Outcome::Throttled { .. }) => {
+                let (at, number, is_patient) = (call.started(), None, false);
+                limiter.record(
+                    Departure {
+                        at,
+                        number,
+                        is_patient,
+                    },
+                    outcome,
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+fn outcome_of(end: &End) -> Outcome {
+    match (&end.error, end.verdict.lesson) {
+        (Some(error), _) if matches!(error.ending(), Ending::Pushback { .. }) => {
+            Outcome::Throttled {
+                retry_after: error.retry_after().map_or(Nanos::ZERO, Nanos::from),
+            }
+        }
+        (_, Lesson::Success) => Outcome::Answered,
+        (_, Lesson::Failure | Lesson::Timeout) => Outcome::Failed,
+        _ if end.verdict.kind == Some(ErrorKind::BadRequest) => Outcome::Answered,
+        _ => Outcome::Unknown,
+    }
+}

@@ -1,0 +1,123 @@
+//! A stated rate: no span of one period ever holds more than so many calls.
+
+use std::collections::VecDeque;
+
+use crate::support::{Nanos, Timestamp};
+
+/// Calls that are sent within this fraction of a period share one record, which bounds the memory
+/// at the cost of as small a part of the rate.
+const GRAINS: i64 = 256;
+/// Patient calls leave one part in so many of the allowance to calls that cannot wait.
+const RESERVE: usize = 20;
+
+/// How much of a period's allowance a call may use ahead of an even pace. If calls that share it
+/// could use it all at once, the others would get nothing until the period was over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Appetite {
+    All,
+    /// For a tenant's call.
+    Half,
+    /// For a patient call.
+    Quarter,
+}
+
+#[derive(Debug)]
+struct Grain {
+    first: Timestamp,
+    last: Timestamp,
+    calls: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Window {
+    pub(super) calls: usize,
+    pub(super) period: Nanos,
+    /// The calls of the last period, oldest first.
+    grains: VecDeque<Grain>,
+    sent: usize,
+    /// When the calls so far would have been admitted at an even pace.
+    even_pace: Timestamp,
+}
+
+impl Window {
+    pub(super) fn new(calls: usize, period: Nanos) -> Self {
+        Self {
+            calls: calls.min(i64::MAX as usize),
+            period,
+            grains: VecDeque::new(),
+            sent: 0,
+            even_pace: Timestamp::LONG_AGO,
+        }
+    }
+
+    pub(super) fn resized(self, calls: usize, period: Nanos) -> Self {
+        let is_same = (calls, period) == (self.calls, self.period);
+        let even_pace = if is_same {
+            self.even_pace
+        } else {
+            Timestamp::LONG_AGO
+        };
+        Self {
+            calls,
+            period,
+            even_pace,
+            ..self
+        }
+    }
+
+    /// The earliest that a call can be admitted, unless one of the `unsent` is given back.
+    pub(super) fn opens_at(
+        &mut self,
+        now: Timestamp,
+        unsent: usize,
+        appetite: Appetite,
+    ) -> Timestamp {
+        while let Some(oldest) = self.grains.front()
+            && oldest.last + self.period <= now
+        {
+            self.sent -= oldest.calls;
+            self.grains.pop_front();
+        }
+        let (allowance, by_pace) = match appetite {
+            Appetite::All => (self.calls, Timestamp::LONG_AGO),
+            Appetite::Half => (self.calls, self.even_pace - self.period / 2),
+            Appetite::Quarter => (
+                self.calls - self.calls / RESERVE,
+                self.even_pace - self.period / 4,
+            ),
+        };
+        let (mut used, mut grains) = (self.sent + unsent, self.grains.iter());
+        let mut by_count = Timestamp::LONG_AGO;
+        while used >= allowance {
+            let Some(grain) = grains.next() else {
+                return now + self.period;
+            };
+            (used, by_count) = (used - grain.calls, grain.last + self.period);
+        }
+        by_count.max(by_pace)
+    }
+
+    /// Follows an `opens_at` that has passed.
+    pub(super) fn admit(&mut self, now: Timestamp, unsent: usize) {
+        // What is left must last until the oldest calls are a period old.
+        let renewed_in =
+            (self.grains.front()).map_or(self.period, |it| it.last + self.period - now);
+        let left = self.calls.saturating_sub(self.sent + unsent).max(1);
+        let interval = (self.period / self.calls as i64).max(renewed_in / left as i64);
+        self.even_pace = self.even_pace.clamp(now, now + self.period / 2) + interval;
+    }
+
+    pub(super) fn record_sent(&mut self, now: Timestamp) {
+        self.sent += 1;
+        match self.grains.back_mut() {
+            Some(grain) if now - grain.first <= self.period / GRAINS => {
+                (grain.last, grain.calls) = (grain.last.max(now), grain.calls + 1);
+            }
+            _ => self.grains.push_back(Grain {
+                first: now,
+                last: now,
+                calls: 1,
+            }),
+        }
+    }
+}
