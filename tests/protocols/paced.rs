@@ -584,10 +584,15 @@ async fn a_limit_on_pauses_that_the_user_sets_holds_for_every_body() {
         assert_eq!(began.elapsed(), ms(500));
         assert_eq!(count(&command, Event::Timeout), 1);
     }
-    let guard = HttpServerLayer::new(adaptive_command()).client_streaming("/");
-    let (server, began) = (server(guard.idle_timeout(ms(500)), [0; 3]), Instant::now());
-    let status = post(&server, paced(100_000, [0, STALL])).await;
-    assert_eq!((status, began.elapsed()), (408, ms(500)));
+    for (is_declared, body) in [
+        (true, paced(100_000, [0, 700])),
+        (false, sized(2, paced(1, [0, 700]))),
+    ] {
+        let guard =
+            HttpServerLayer::new(adaptive_command()).client_streaming_if(move |_| is_declared);
+        let (server, began) = (server(guard.idle_timeout(ms(500)), [0; 3]), Instant::now());
+        assert_eq!((post(&server, body).await, began.elapsed()), (408, ms(500)));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,7 +1,7 @@
 //! Reads a small request body before its call is admitted. A slow caller then holds no permit, and
 //! a fallback or a retry can have the body too.
 
-use std::future::poll_fn;
+use std::{future::poll_fn, time::Duration};
 
 use http::{Request, header::EXPECT};
 use http_body::Body as _;
@@ -36,12 +36,13 @@ pub(super) fn is_worth_waiting(body: &Body, side: Side) -> bool {
 
 /// Reads as much of a small body as comes in time. If it stopped because the body went quiet, it
 /// returns when that happened.
-pub(super) async fn read(body: &mut Body) -> Option<Timestamp> {
+pub(super) async fn read(body: &mut Body, idle_timeout: Option<Duration>) -> Option<Timestamp> {
+    let max_pause = idle_timeout.map_or(MAX_PAUSE, |it| MAX_PAUSE.min(it.into()));
     let (began, is_sized) = (Timestamp::now(), body.size_hint().exact().is_some());
     while body.may_read_ahead(MAX_BYTES) {
         let now = Timestamp::now();
         let patience = if is_sized {
-            now + MAX_PAUSE
+            now + max_pause
         } else {
             began + MAX_UNSIZED_WAIT
         };

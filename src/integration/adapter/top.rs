@@ -155,7 +155,7 @@ impl Top {
         }
         let shared = self.shared.clone();
         Box::pin(keeping_to(asked, async move {
-            let quiet_since = intake::read(request.body_mut()).await;
+            let quiet_since = intake::read(request.body_mut(), shared.options.idle_timeout).await;
             shared
                 .enter(
                     request,
