@@ -28,7 +28,6 @@ async fn main() -> Result<(), BoxError> {
             .sleep_window(SLEEP_WINDOW)
     })?;
 
-    // A stream of your own needs `.server_streaming("package.Service/Method")` on the adapter.
     let unknown = FallbackLayer::grpc_message(
         "grpc.health.v1.Health/Check",
         &HealthCheckResponse::default(),

@@ -19,8 +19,8 @@ async fn lifetime(command: &Command, request: Request, patience: u64) -> u128 {
     let service = Backend::default().behind(command.layer());
     let _ = timeout(ms(patience), call(&service, request)).await;
     while work.strong_count() > 0 {
-        assert!(began.elapsed() < ms(60_000), "it never ended");
-        sleep(ms(1)).await;
+        assert!(began.elapsed() < ms(700_000), "it never ended");
+        sleep(ms(5)).await;
     }
     // The work may end just after a look.
     began.elapsed().as_millis() / 10 * 10
@@ -249,7 +249,7 @@ async fn blocking_work_is_told_to_stop_only_at_the_limit() {
 
     advance(ms(1000)).await;
     assert_eq!(call.await.unwrap_err().kind(), Timeout);
-    advance(ms(29_999)).await;
+    advance(ms(599_999)).await;
     assert!(!is_told());
     advance(ms(1)).await;
     assert!(is_told());

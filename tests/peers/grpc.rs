@@ -1,5 +1,7 @@
 //! grpcio on each side of the gRPC adapters, with no stream declared.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use tokio::process::Child;
 use tonic::{Code, transport::Channel};
@@ -15,6 +17,9 @@ use crate::{
     support::{PIECES, in_time, meanwhile, wait_for},
     tonic_peer,
 };
+
+/// By default gRPC's pauses have no limit, and a hung handler goes on for minutes.
+const LIMIT: Duration = Duration::from_secs(1);
 
 /// Which end has the adapter. grpcio is the other.
 enum Guarded {
@@ -44,11 +49,13 @@ impl Pair {
             Guarded::Client => {
                 let (_server, address) = grpcio::serve().await;
                 let channel = Channel::from_shared(format!("http://{address}")).unwrap();
-                let client = GrpcClientLayer::new(stack).layer(channel.connect().await.unwrap());
+                let guard = GrpcClientLayer::new(stack).idle_timeout(LIMIT);
+                let client = guard.layer(channel.connect().await.unwrap());
                 Caller::Tonic { client, _server }
             }
             Guarded::Server => {
-                let address = tonic_peer::serve(GrpcServerLayer::new(stack)).await;
+                let guard = GrpcServerLayer::new(stack).idle_timeout(LIMIT);
+                let address = tonic_peer::serve(guard.finish_timeout(LIMIT)).await;
                 Caller::Grpcio(grpcio::Caller::start(&address))
             }
         };
@@ -217,10 +224,10 @@ async fn a_stream_whose_reader_leaves_is_cancelled(pair: Pair) {
 
 #[tokio::test]
 #[ignore = "needs grpcio"]
-async fn a_response_that_stalls_before_it_is_a_stream_gets_the_fallback() {
+async fn a_stream_whose_head_never_comes_gets_the_fallback() {
     let fallback = FallbackLayer::grpc_message(SERVER_STREAM, &"fallback".to_owned());
     let pair = Pair::with_stack(Guarded::Client, |it| it.layer().fallback(fallback)).await;
-    let outcome = pair.call(SERVER_STREAM, &["a hang"]).await;
+    let outcome = pair.call(SERVER_STREAM, &["hang"]).await;
     assert_ended(&outcome, "fallback", Code::Ok);
     pair.counts(&[(Event::Timeout, 1)]).await;
 }

@@ -8,7 +8,8 @@ use tokio::time::{Instant, sleep, timeout};
 pub const PAUSE: Duration = Duration::from_millis(200);
 /// Enough pieces for a stream to outlast that timeout twice.
 pub const PIECES: usize = 12;
-const PATIENCE: Duration = Duration::from_secs(20);
+/// Longer than a body may pause by default.
+const PATIENCE: Duration = Duration::from_secs(50);
 
 pub async fn in_time<F: Future>(future: F) -> F::Output {
     timeout(PATIENCE, future).await.expect("it never ended")
