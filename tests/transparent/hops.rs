@@ -178,9 +178,7 @@ where
         reqwest::Request::try_from(request).unwrap()
     };
     let from_reqwest = |response: reqwest::Response| {
-        // In HTTP/2, an empty body's end may or may not come with its head.
-        let length = response.content_length().unwrap_or(0);
-        let known = format!("{} {length}", response.url());
+        let known = format!("{} {:?}", response.url(), response.content_length());
         let mut response = Response::from(response).map(Body::new);
         response
             .headers_mut()

@@ -122,7 +122,18 @@ impl Flow {
         // Most lengths are close to one at which something changes.
         let near = pick(
             rng,
-            &[0, 9, 9, 999, 16 << 10, 64 << 10, 64 << 10, 300_000, 1 << 20],
+            &[
+                0,
+                0,
+                9,
+                9,
+                999,
+                16 << 10,
+                64 << 10,
+                64 << 10,
+                300_000,
+                1 << 20,
+            ],
         );
         let length = match one_in(rng, 30) {
             true => rng.usize(..3_500_000),

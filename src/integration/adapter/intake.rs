@@ -29,9 +29,7 @@ pub(super) fn awaits_invitation(request: &Request<Body>) -> bool {
 
 pub(super) fn is_worth_waiting(body: &Body, side: Side) -> bool {
     let length = body.size_hint().exact();
-    // hyper states a length of zero only for a body that has not ended yet.
-    let is_small = |length| (1..=MAX_BYTES as u64).contains(&length);
-    body.is_live() && length.map_or(side == Side::Server, is_small)
+    body.is_live() && length.map_or(side == Side::Server, |length| length <= MAX_BYTES as u64)
 }
 
 /// Reads as much of a small body as comes in time. If it stopped because the body went quiet, it

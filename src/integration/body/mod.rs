@@ -49,6 +49,9 @@ pub struct Body {
     rest: Rest,
     /// Whether the length was known from the start. If not, the framing must not change.
     is_sized: bool,
+    /// It was a stream, and turned out to have no bytes. hyper would frame it differently if it said
+    /// so before it is read.
+    hides_end: bool,
     /// True if its request is not idempotent, and so must not be sent twice.
     pub(super) is_once_only: bool,
 }
@@ -90,6 +93,7 @@ impl Body {
             charge: Charge::default(),
             rest,
             is_sized,
+            hides_end: false,
             is_once_only: false,
         }
     }
@@ -238,12 +242,13 @@ impl HttpBody for Body {
             self.charge = Charge::default();
             return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut self.data)))));
         }
+        self.hides_end = false;
         self.rest.poll_frame(cx)
     }
 
     #[inline]
     fn is_end_stream(&self) -> bool {
-        self.data.is_empty() && self.rest.is_end_stream()
+        self.data.is_empty() && !self.hides_end && self.rest.is_end_stream()
     }
 
     #[inline]

@@ -78,6 +78,7 @@ impl Body {
             Some(Err(frame)) => self.rest = Rest::End(frame.into_trailers().ok().map(Box::new)),
             None => self.rest = Rest::End(None),
         }
+        self.hides_end = !self.is_live() && self.data.is_empty();
         Poll::Ready(Ok(()))
     }
 

@@ -60,7 +60,7 @@ impl Protocol for Http {
     }
 
     fn is_worth_settling(&self, body: &Body) -> bool {
-        body.size_hint().exact().is_some_and(|length| length > 0)
+        body.size_hint().exact().is_some()
     }
 
     fn cause(&self, response: &Response<Body>) -> Option<Ending> {
