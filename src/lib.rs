@@ -15,6 +15,7 @@ pub mod fallback;
 pub mod integration;
 pub mod rate_limit;
 pub mod registry;
+pub mod replicas;
 pub mod request_cache;
 pub mod semaphore;
 pub mod telemetry;

@@ -18,6 +18,7 @@ const ROWS: &[&[&str]] = &[
         "request_cache",
         "fallback",
     ],
+    &["replicas"],
     &["command"],
     &["collapser"],
     &["registry"],

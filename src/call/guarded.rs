@@ -69,6 +69,13 @@ impl<G: Guard, F> Guarded<G, F> {
             account,
         }
     }
+
+    /// The guard, what the call holds of it, and the call's record.
+    #[inline]
+    pub(crate) fn account(self: Pin<&mut Self>) -> (&G, &mut G::Held, &mut Call) {
+        let account = self.project().account;
+        (&account.guard, &mut account.held, &mut account.call)
+    }
 }
 
 impl<G: Guard, F, T> Future for Guarded<G, F>

@@ -22,6 +22,7 @@ use crate::{
     fallback::Limits,
     metrics::{Parts, Recorder},
     rate_limit::Limiter,
+    replicas::ReplicaSet,
     request_cache::Cache,
     semaphore::Permits,
     settings::{InvalidSetting, Isolation, Resolved, ResolvedCommand, table},
@@ -74,6 +75,8 @@ pub(super) struct Inner {
     applying: Mutex<()>,
     #[cfg(feature = "retry")]
     pub(super) retry_budget: OnceLock<super::retry::RetryBudget>,
+    /// Made when something first balances over them.
+    pub(super) replicas: OnceLock<Arc<ReplicaSet>>,
     catalog: Arc<Catalog>,
 }
 
@@ -161,6 +164,7 @@ impl Command {
             applying: Mutex::new(()),
             #[cfg(feature = "retry")]
             retry_budget: OnceLock::new(),
+            replicas: OnceLock::new(),
             catalog,
         }));
         // A key that is made late, or again, gets only what is left of a configured experiment.
@@ -330,6 +334,7 @@ impl Command {
         inner.permits.configure(settings);
         inner.limiter.configure(settings);
         inner.fallback.configure(settings);
+        self.configure_replicas();
         inner.cache_enabled.store(
             settings.get(&table::REQUEST_CACHE_ENABLED),
             Ordering::Relaxed,

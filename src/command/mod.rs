@@ -16,6 +16,7 @@ mod names;
 mod parts;
 mod patience;
 mod ranking;
+mod replicas;
 #[cfg(feature = "retry")]
 mod retry;
 mod run;

@@ -62,6 +62,7 @@ impl CommandSettings {
     table::breaker_setters!();
     table::breaker_switch_setters!();
     table::retry_setters!();
+    table::replica_setters!();
     table::last_good_setters!();
     table::experiment_setters!();
 

@@ -12,6 +12,7 @@ use crate::{
         Circuit, Condition, Diagnosis, Event, EventCounts, Facts, Latencies, Monitor, Monitored,
         Outcomes, RecentError, Silence,
     },
+    replicas::ReplicaSnapshot,
     semaphore::LimitChange,
     settings::{Isolation, Resolved, SettingSnapshot, table},
     support::{Nanos, Timestamp},
@@ -65,6 +66,8 @@ pub struct CommandSnapshot {
     pub fallbacks_running: usize,
     /// Response streams that have been handed on and have not ended.
     pub open_streams: usize,
+    /// Its replicas, in the order of their list. Empty if nothing balances over them.
+    pub replicas: Vec<ReplicaSnapshot>,
     /// The experiment that is injecting faults into its calls, if one is.
     pub experiment: Option<ExperimentSnapshot>,
     /// How many calls experiments have failed, hung or delayed since the command was made.
@@ -156,6 +159,7 @@ impl Command {
             last_limit_change: inner.permits.last_limit_change(),
             fallbacks_running: inner.fallback.running(),
             open_streams: inner.recorder.open_streams.taken(),
+            replicas: (inner.replicas.get()).map_or_else(Vec::new, |set| set.snapshot(now)),
             experiment: self.experiment(),
             injected_calls: self.injected_calls(),
             rejected: inner.recorder.rejected_by_priority(),

@@ -8,6 +8,7 @@
     allow(dead_code, unused_imports, unreachable_pub)
 )]
 
+mod address;
 mod assignments;
 mod invalid;
 mod isolation;
@@ -18,6 +19,7 @@ mod property;
 mod resolved;
 pub(crate) mod table;
 
+pub use address::Address;
 pub(crate) use assignments::{Assignment, Assignments, Source};
 pub use invalid::InvalidSetting;
 pub(crate) use keys::{DEFAULT_KEY, group_in_key, is_feigns, key_in_group, loose_key};

@@ -2,7 +2,7 @@
 
 use std::{fmt, marker::PhantomData, ops::Deref, sync::Arc, time::Duration};
 
-use super::table;
+use super::{Address, table};
 
 /// Which bulkhead a [`Command`](crate::Command) runs its calls in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,6 +128,9 @@ impl Property {
                 Err("must be more than zero".into())
             }
             (Kind::Text, Value::Text(text)) if text.is_empty() => Err("must not be empty".into()),
+            (_, Value::Text(list)) if self == &*table::REPLICA_ADDRESSES => {
+                Address::parse_all(list.split(',')).map(drop)
+            }
             _ => Ok(()),
         }
     }

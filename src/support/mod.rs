@@ -20,7 +20,7 @@ pub(crate) use places::{Place, Places};
 pub(crate) use read_mostly::ReadMostlyMap;
 
 /// Tells one cache, command or collapser from all others in the process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id(u64);
 
 impl Id {

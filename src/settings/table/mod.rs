@@ -60,6 +60,7 @@ mod command;
 mod experiment;
 mod last_good;
 mod rate_limit;
+mod replicas;
 mod retry;
 mod stream;
 mod thread_pool;
@@ -70,6 +71,7 @@ pub(crate) use command::*;
 pub(crate) use experiment::*;
 pub(crate) use last_good::*;
 pub(crate) use rate_limit::*;
+pub(crate) use replicas::*;
 pub(crate) use retry::*;
 pub(crate) use stream::*;
 pub(crate) use thread_pool::*;
@@ -81,6 +83,8 @@ pub(super) static COMMAND: &[&[&Property]] = &[
     BREAKER,
     BREAKER_SWITCHES,
     RETRY,
+    REPLICA_LIST,
+    REPLICAS,
     LAST_GOOD,
     EXPERIMENT,
     COMMAND_MOOT,

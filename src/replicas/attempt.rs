@@ -1,0 +1,217 @@
+//! One attempt at one replica, under that replica's breaker and limit.
+
+use std::{
+    pin::Pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{Context, Poll, ready},
+};
+
+use futures_util::{TryFutureExt, future::MapErr};
+use pin_project_lite::pin_project;
+use tower::{BoxError, Service};
+
+use super::replica::{ATTEMPTS, Experience, FAILURES, Replica};
+use crate::{
+    call::{Call, Dispatch, End, Guard, Guarded},
+    circuit_breaker::Ticket,
+    error::Error,
+    judge::{Ending, ErrorKind, History, Lesson, Verdict},
+    semaphore::Permit,
+    support::Timestamp,
+};
+
+pin_project! {
+    pub(super) struct Attempt<S, Req>
+    where
+        S: Service<Req>,
+        S::Error: Into<BoxError>,
+        S::Error: 'static,
+    {
+        #[pin]
+        guarded: Guarded<ReplicaGuard, Dispatch<Connection<S>, Req>>,
+    }
+}
+
+impl<S, Req> Attempt<S, Req>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+{
+    #[inline]
+    pub(super) fn start(
+        guard: ReplicaGuard,
+        connect: impl FnOnce() -> Connection<S>,
+        request: Req,
+    ) -> Self {
+        let guarded = Guarded::start(guard, |_| Dispatch::start(&mut connect(), request));
+        Self { guarded }
+    }
+
+    /// A response comes with the time at which it came. `is_good` tells whether it speaks well of
+    /// its replica.
+    #[inline]
+    pub(super) fn poll(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        is_good: fn(&S::Response) -> bool,
+    ) -> Poll<Result<(S::Response, Timestamp), Error>> {
+        let mut guarded = self.project().guarded;
+        let response = ready!(guarded.as_mut().poll(cx))?;
+        let (guard, _, call) = guarded.account();
+        let is_good = is_good(&response);
+        guard.learn(
+            if is_good {
+                Experience::Good
+            } else {
+                Experience::Bad
+            },
+            call,
+        );
+        Poll::Ready(Ok((response, call.ended())))
+    }
+
+    /// Notes that another attempt has answered, so that dropping this one blames nobody.
+    pub(super) fn excuse(self: Pin<&mut Self>) {
+        self.project().guarded.account().1.is_excused = true;
+    }
+}
+
+/// A replica's service, whose errors tell whether the request may have been sent.
+#[derive(Clone)]
+pub(super) struct Connection<S> {
+    /// An error if it could not be made.
+    pub(super) service: Result<S, Error>,
+    /// The service is an adapter's, and has proof for what its errors say. Any other may have acted
+    /// before it failed, whatever its error.
+    pub(super) is_believed: bool,
+}
+
+impl<S, Req> Service<Req> for Connection<S>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static>,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = MapErr<S::Future, fn(S::Error) -> Error>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let readiness = match &mut self.service {
+            Ok(service) => service.poll_ready(cx).map_err(Error::flatten),
+            Err(error) => Poll::Ready(Err(error.clone())),
+        };
+        readiness.map_err(|error| error.sent(false))
+    }
+
+    #[inline]
+    fn call(&mut self, request: Req) -> Self::Future {
+        let convert: fn(S::Error) -> Error = match self.is_believed {
+            true => Error::flatten,
+            false => |error| Error::flatten(error).sent(true),
+        };
+        let service = self.service.as_mut().expect("it was ready");
+        service.call(request).map_err(convert)
+    }
+}
+
+/// It refuses nothing: a replica that is full or open is picked only if no other is better.
+pub(super) struct ReplicaGuard {
+    pub(super) replica: Arc<Replica>,
+    pub(super) is_trial: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Holdings {
+    ticket: Ticket,
+    permit: Permit,
+    is_excused: bool,
+}
+
+impl ReplicaGuard {
+    #[inline]
+    fn learn(&self, experience: Experience, call: &mut Call) {
+        let now = call.ended();
+        (self.replica).learn(experience, call.dependencys_time(now), self.is_trial);
+    }
+}
+
+impl Guard for ReplicaGuard {
+    type Held = Holdings;
+    type Timer = ();
+
+    #[inline]
+    fn poll_admit(
+        &self,
+        held: &mut Holdings,
+        call: &mut Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        let replica = &*self.replica;
+        replica.running.fetch_add(1, Relaxed);
+        replica.counts.add(call.started(), ATTEMPTS, 1);
+        // An attempt that either would refuse goes ahead, and teaches it nothing.
+        let _ = replica.breaker.poll_admit(&mut held.ticket, call, cx);
+        if !matches!(
+            held.permit.poll_take(&replica.permits, None, call, cx),
+            Poll::Ready(Ok(()))
+        ) {
+            held.permit = Permit::default();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn on_pending(&self, held: &mut Holdings, call: &mut Call) -> Result<(), Error> {
+        // The command limits uploads. The permit is told only so that it does not time one.
+        let _ = held.permit.on_pending(&self.replica.permits, call);
+        self.replica.breaker.on_pending(&mut held.ticket, call)
+    }
+
+    fn history(&self) -> Option<History> {
+        self.replica.breaker.history()
+    }
+
+    #[inline]
+    fn settle(&self, held: &mut Holdings, call: &mut Call, end: &mut End) {
+        let replica = &*self.replica;
+        // The breaker writes on its error. The command is to judge one that it has not touched.
+        let mut own = End {
+            verdict: end.verdict,
+            error: end.error.clone(),
+        };
+        if held.is_excused {
+            own.verdict = Verdict {
+                kind: Some(ErrorKind::BadRequest),
+                lesson: Lesson::Nothing,
+            };
+            own.error = Some(Error::bad_request("another attempt has answered"));
+        }
+        held.permit.settle(&replica.permits, call, &own);
+        replica.breaker.settle(&mut held.ticket, call, &mut own);
+        replica.running.fetch_sub(1, Relaxed);
+        if end.is_success() {
+            return;
+        }
+        let is_blamed = matches!(
+            own.verdict.lesson,
+            Lesson::Failure | Lesson::Timeout | Lesson::Overdue | Lesson::OverdueEarly
+        );
+        if is_blamed {
+            replica.counts.add(call.ended(), FAILURES, 1);
+        }
+        let is_answer = match end.error.as_ref().map(Error::ending) {
+            None => end.is_panic(),
+            Some(ending) => ending != Ending::CallersDeadline,
+        };
+        let unanswered = Experience::Unanswered {
+            is_overdue: is_blamed,
+        };
+        self.learn(
+            if is_answer {
+                Experience::Bad
+            } else {
+                unanswered
+            },
+            call,
+        );
+    }
+}

@@ -1,0 +1,309 @@
+//! One call to a set of replicas: its first attempt, its retries elsewhere and its hedge.
+
+use std::{
+    io,
+    pin::Pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use tokio::{
+    sync::futures::OwnedNotified,
+    time::{Sleep, Timeout, sleep_until},
+};
+use tower::{BoxError, Service};
+
+use super::{
+    attempt::Attempt,
+    pick::{self, Tried},
+    replica::HEDGES,
+    service::{Balancer, Member},
+};
+use crate::{
+    call::check_deadline,
+    context::Report,
+    error::Error,
+    judge::Ending,
+    metrics::Event,
+    support::{Timestamp, copy::try_copy, opaque_debug},
+};
+
+pin_project! {
+    /// The future of a [`Balanced`](super::Balanced).
+    pub struct BalancedFuture<S, Req>
+    where
+        S: Service<Req>,
+        S::Error: Into<BoxError>,
+        S::Error: 'static,
+    {
+        #[pin]
+        attempt: Option<Attempt<S, Req>>,
+        hedge: Option<Pin<Box<Attempt<S, Req>>>>,
+        #[pin]
+        hedge_timer: Option<Sleep>,
+        first_list: Option<Pin<Box<Timeout<OwnedNotified>>>>,
+        journey: Journey<S, Req>,
+    }
+}
+
+opaque_debug!(BalancedFuture<S, Req> where S: Service<Req, Error: Into<BoxError> + 'static>);
+
+/// Where a call has been, and what it may still do.
+struct Journey<S: Service<Req>, Req> {
+    balancer: Arc<Balancer<S, Req>>,
+    /// `None` once the only one has been sent.
+    request: Option<Req>,
+    is_idempotent: bool,
+    tried: Tried,
+    retries: u32,
+    /// When it began, if it may be hedged.
+    timed_since: Option<Timestamp>,
+    /// The last error of an attempt that was sent, or else the last error.
+    error: Option<Error>,
+}
+
+impl<S, Req> BalancedFuture<S, Req>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+    Req: Clone,
+{
+    /// The first attempt begins at the first poll, because behind a `Buffer`, `call` runs outside
+    /// the caller's context.
+    #[inline]
+    pub(super) fn new(balancer: Arc<Balancer<S, Req>>, request: Req) -> Self {
+        Self {
+            attempt: None,
+            hedge: None,
+            hedge_timer: None,
+            first_list: None,
+            journey: Journey {
+                is_idempotent: (balancer.rules.is_idempotent)(&request),
+                balancer,
+                request: Some(request),
+                tried: Tried::NONE,
+                retries: 0,
+                timed_since: None,
+                error: None,
+            },
+        }
+    }
+
+    /// Makes the first attempt, once there is a replica for it.
+    #[inline]
+    fn poll_begin(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let mut this = self.project();
+        let mut attempt = this.journey.first_attempt();
+        if attempt.is_none() {
+            if this.first_list.is_none() {
+                *this.first_list = this.journey.balancer.set.first_news().map(Box::pin);
+            }
+            if let Some(news) = this.first_list {
+                let _come_or_late = ready!(news.as_mut().poll(cx));
+            }
+            attempt = this.journey.first_attempt();
+        }
+        if attempt.is_none() {
+            return Poll::Ready(Err(this.journey.balancer.set.emptiness()));
+        }
+        this.attempt.set(attempt);
+        let due = this.journey.hedge_due();
+        this.hedge_timer
+            .set(due.map(|due| sleep_until(due.to_instant())));
+        Poll::Ready(Ok(()))
+    }
+
+    /// Ends the call with the answer that came `at`, from the hedge or from the other attempt.
+    #[inline]
+    fn conclude(self: Pin<&mut Self>, at: Timestamp, is_hedges: bool) {
+        let mut this = self.project();
+        let loser = match is_hedges {
+            true => this.attempt.as_mut().as_pin_mut(),
+            false => this.hedge.as_mut().map(Pin::as_mut),
+        };
+        if let Some(loser) = loser {
+            loser.excuse();
+            // What the winner has reported of its response's body is for the layers further out.
+            let report = Report::is_waiting().then(Report::take);
+            this.attempt.set(None);
+            *this.hedge = None;
+            report.into_iter().for_each(Report::send);
+        }
+        if let Some(since) = this.journey.timed_since
+            && let Some(hedging) = this.journey.balancer.set.hedging()
+        {
+            hedging.record_answer(at - since, is_hedges);
+        }
+    }
+}
+
+impl<S, Req> Future for BalancedFuture<S, Req>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+    Req: Clone,
+{
+    type Output = Result<S::Response, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if self.journey.tried.is_empty() {
+            ready!(self.as_mut().poll_begin(cx))?;
+        }
+        let is_good = self.journey.balancer.rules.is_good;
+        let ((response, at), is_hedges) = loop {
+            let mut this = self.as_mut().project();
+            let mut latest = None;
+            if let Some(attempt) = this.attempt.as_mut().as_pin_mut()
+                && let Poll::Ready(result) = attempt.poll(cx, is_good)
+            {
+                match result {
+                    Ok(answer) => break (answer, false),
+                    Err(error) => latest = Some(this.journey.note(error)),
+                }
+                this.attempt.set(None);
+            }
+            if let Some(hedge) = this.hedge
+                && let Poll::Ready(result) = hedge.as_mut().poll(cx, is_good)
+            {
+                match result {
+                    Ok(answer) => break (answer, true),
+                    Err(error) => latest = Some(this.journey.note(error)),
+                }
+                *this.hedge = None;
+            }
+            if this.attempt.is_none() && this.hedge.is_none() {
+                let failure = latest.expect("polled after completion");
+                match this.journey.retry(failure) {
+                    Some(attempt) => this.attempt.set(Some(attempt)),
+                    None => return Poll::Ready(Err(this.journey.error.take().expect("noted"))),
+                }
+                continue;
+            }
+            let Some(timer) = this.hedge_timer.as_mut().as_pin_mut() else {
+                return Poll::Pending;
+            };
+            ready!(timer.poll(cx));
+            this.hedge_timer.set(None);
+            *this.hedge = this.journey.hedge().map(Box::pin);
+        };
+        self.conclude(at, is_hedges);
+        Poll::Ready(Ok(response))
+    }
+}
+
+/// What a failed attempt allows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sequel {
+    /// No replica has had any work from it, so the next attempt is free.
+    Resend,
+    Retry,
+    Stop,
+}
+
+impl<S, Req> Journey<S, Req>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+    Req: Clone,
+{
+    /// `None` if there is no replica.
+    #[inline]
+    fn first_attempt(&mut self) -> Option<Attempt<S, Req>> {
+        let (members, set) = (self.balancer.members(), &self.balancer.set);
+        let pick = pick::in_turn(&members.all, set.turn.fetch_add(1, Relaxed))?;
+        set.earn(pick.member.as_ref().running.load(Relaxed) * members.all.len());
+        if self.is_idempotent && set.hedging().is_some() {
+            self.timed_since = Some(Timestamp::now());
+        }
+        let may_need_copy = members.all.len() > 1 || self.timed_since.is_some();
+        self.send(pick.member, pick.is_trial, may_need_copy)
+    }
+
+    #[inline]
+    fn send(
+        &mut self,
+        to: &Member<S>,
+        is_trial: bool,
+        keeps_copy: bool,
+    ) -> Option<Attempt<S, Req>> {
+        let request = self.request.take()?;
+        self.tried.add(to.as_ref());
+        if keeps_copy && !self.tried.is_full() {
+            self.request = try_copy(&request);
+        }
+        Some(self.balancer.attempt(to, is_trial, request))
+    }
+
+    #[cold]
+    fn note(&mut self, error: Error) -> Sequel {
+        let is_refused = |it: &io::Error| it.kind() == io::ErrorKind::ConnectionRefused;
+        let is_unsent = !error.was_sent()
+            || (self.is_idempotent && error.find_source().is_some_and(is_refused));
+        let sequel = match error.ending() {
+            // Another replica would say the same, or there is no time left to ask it.
+            Ending::BadRequest
+            | Ending::UploadFailed
+            | Ending::Pushback { .. }
+            | Ending::CallersDeadline => Sequel::Stop,
+            _ if is_unsent => Sequel::Resend,
+            _ if self.is_idempotent => Sequel::Retry,
+            _ => Sequel::Stop,
+        };
+        // A replica's own answer tells the caller more, and must not be taken back by "not sent".
+        if !is_unsent || self.error.as_ref().is_none_or(|it| !it.was_sent()) {
+            self.error = Some(error);
+        }
+        sequel
+    }
+
+    #[cold]
+    fn retry(&mut self, sequel: Sequel) -> Option<Attempt<S, Req>> {
+        let (members, set) = (self.balancer.members(), &self.balancer.set);
+        let is_allowed = match sequel {
+            Sequel::Resend => true,
+            Sequel::Retry => self.retries < set.max_retries.load(Relaxed),
+            Sequel::Stop => false,
+        };
+        if !is_allowed || self.request.is_none() || check_deadline().is_err() {
+            return None;
+        }
+        let (member, now) = (
+            pick::elsewhere(&members.all, &self.tried)?,
+            Timestamp::now(),
+        );
+        if sequel == Sequel::Retry {
+            if !set.spend(now) {
+                set.recorder.count(now, Event::RetryDenied, 1);
+                return None;
+            }
+            self.retries += 1;
+        }
+        set.recorder.count(now, Event::Retry, 1);
+        self.send(member, false, true)
+    }
+
+    #[inline]
+    fn hedge_due(&self) -> Option<Timestamp> {
+        Some(self.timed_since? + self.balancer.set.hedging()?.delay()?)
+    }
+
+    #[cold]
+    fn hedge(&mut self) -> Option<Attempt<S, Req>> {
+        let (members, set) = (self.balancer.members(), &self.balancer.set);
+        let member = match &members.all[..] {
+            [only] => only,
+            all => pick::elsewhere(all, &self.tried)?,
+        };
+        let (replica, now) = (member.as_ref(), Timestamp::now());
+        let may_hedge = self.request.is_some()
+            && check_deadline().is_ok()
+            && !replica.is_open()
+            && !replica.standing().is_full
+            && set.hedging()?.pay_for_hedge()
+            && !set.is_shedding(now)
+            && set.spend(now);
+        if !may_hedge {
+            return None;
+        }
+        replica.counts.add(now, HEDGES, 1);
+        self.send(member, false, true)
+    }
+}

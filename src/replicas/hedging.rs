@@ -1,0 +1,68 @@
+//! When a call has been slow enough to be sent a second time, and whether that has been helping.
+
+use std::{
+    array,
+    sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
+};
+
+use super::budget::{ATTEMPT, Budget};
+use crate::support::{AtomicNanos, Nanos};
+
+/// How many recent calls the delay is taken from, and how often that is done.
+const RECENT: usize = 1024;
+const RECKON_EVERY: usize = 64;
+/// A call is hedged when it is among the slowest one in this many.
+const ONE_IN: usize = 50;
+/// Calls pay for one hedge in a hundred, and a hedge that wins in the usual time pays for more. In a
+/// general slowdown none does, so hedges fall to that one in a hundred.
+const EARNED_BY_A_CALL: i64 = ATTEMPT / 100;
+const EARNED_BY_A_WIN: i64 = 3 * ATTEMPT;
+const MOST_SAVED: i64 = 20;
+
+pub(super) struct Hedging {
+    /// In microseconds.
+    recent: [AtomicU32; RECENT],
+    calls: AtomicUsize,
+    /// Zero until enough calls have ended.
+    delay: AtomicNanos,
+    allowance: Budget,
+}
+
+impl Hedging {
+    pub(super) fn new() -> Self {
+        Self {
+            recent: [const { AtomicU32::new(0) }; RECENT],
+            calls: AtomicUsize::new(0),
+            delay: AtomicNanos::default(),
+            allowance: Budget::new(MOST_SAVED / 4),
+        }
+    }
+
+    pub(super) fn delay(&self) -> Option<Nanos> {
+        Some(self.delay.get()).filter(|&delay| delay > Nanos::ZERO)
+    }
+
+    pub(super) fn pay_for_hedge(&self) -> bool {
+        self.allowance.spend()
+    }
+
+    pub(super) fn record_answer(&self, took: Nanos, has_hedge_won: bool) {
+        let has_helped = has_hedge_won && took / 2 <= self.delay.get();
+        let prize = if has_helped { EARNED_BY_A_WIN } else { 0 };
+        self.allowance.earn(EARNED_BY_A_CALL + prize, MOST_SAVED);
+        let calls = self.calls.fetch_add(1, Relaxed).wrapping_add(1);
+        let micros = u32::try_from(took.0 / 1000).unwrap_or(u32::MAX);
+        self.recent[calls.wrapping_sub(1) % RECENT].store(micros, Relaxed);
+        if calls.is_multiple_of(RECKON_EVERY) {
+            self.reckon(calls.clamp(RECKON_EVERY, RECENT));
+        }
+    }
+
+    #[cold]
+    fn reckon(&self, count: usize) {
+        let mut times: [u32; RECENT] = array::from_fn(|index| self.recent[index].load(Relaxed));
+        let (_, &mut micros, _) = times[..count].select_nth_unstable(count - 1 - count / ONE_IN);
+        self.delay
+            .set(Nanos(i64::from(micros.max(1)) * 1000).into());
+    }
+}

@@ -1,0 +1,178 @@
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, OnceLock, atomic::Ordering::Relaxed},
+};
+
+use arc_swap::{ArcSwap, Guard};
+use tower::{BoxError, Service};
+
+use super::{
+    BalancedFuture, ReplicaSet,
+    attempt::{Attempt, Connection, ReplicaGuard},
+    replica::Replica,
+};
+use crate::{
+    error::Error,
+    settings::Address,
+    support::{always_ready, opaque_debug, sync::lock},
+};
+
+type Connect<S> = dyn Fn(&Address) -> Result<S, BoxError> + Send + Sync;
+
+/// Sends each call to one of a command's replicas, from [`Command::balance`](crate::Command::balance).
+/// Clones share their services.
+pub struct Balanced<S: Service<Req>, Req>(Arc<Balancer<S, Req>>);
+
+opaque_debug!(Balanced<S, Req> where S: Service<Req>);
+
+pub(super) struct Balancer<S: Service<Req>, Req> {
+    pub(super) set: Arc<ReplicaSet>,
+    pub(super) rules: Rules<Req, S::Response>,
+    connect: Arc<Connect<S>>,
+    members: ArcSwap<Members<S>>,
+    /// Held to replace `members`.
+    updating: Mutex<()>,
+}
+
+/// What the balancer must be told about requests and responses that it cannot look into.
+pub(crate) struct Rules<Req, Res> {
+    pub(crate) is_idempotent: Arc<dyn Fn(&Req) -> bool + Send + Sync>,
+    /// False for a response such as a 404. A broken replica that gives only those, and quickly,
+    /// would otherwise attract all calls.
+    pub(crate) is_good: fn(&Res) -> bool,
+    /// The services' errors tell truly whether a request was sent.
+    pub(crate) knows_what_was_sent: bool,
+}
+
+/// One version of the set's list, with a service for each replica.
+pub(super) struct Members<S> {
+    version: u64,
+    pub(super) all: Vec<Member<S>>,
+}
+
+pub(super) struct Member<S> {
+    replica: Arc<Replica>,
+    /// Made when the replica gets its first call.
+    service: Arc<OnceLock<S>>,
+}
+
+impl<S> AsRef<Replica> for Member<S> {
+    #[inline]
+    fn as_ref(&self) -> &Replica {
+        &self.replica
+    }
+}
+
+impl<S: Service<Req>, Req> Balanced<S, Req> {
+    pub(crate) fn new(set: Arc<ReplicaSet>, connect: Arc<Connect<S>>) -> Self {
+        let rules = Rules {
+            is_idempotent: Arc::new(|_| false),
+            is_good: |_| true,
+            knows_what_was_sent: false,
+        };
+        Self::of(set, connect, rules)
+    }
+
+    fn of(set: Arc<ReplicaSet>, connect: Arc<Connect<S>>, rules: Rules<Req, S::Response>) -> Self {
+        let (version, all) = (0, Vec::new());
+        Self(Arc::new(Balancer {
+            set,
+            rules,
+            connect,
+            members: ArcSwap::from_pointee(Members { version, all }),
+            updating: Mutex::new(()),
+        }))
+    }
+
+    pub(crate) fn with_rules(self, rules: Rules<Req, S::Response>) -> Self {
+        Self::of(self.0.set.clone(), self.0.connect.clone(), rules)
+    }
+
+    /// Says which requests are safe to send twice. Only those are hedged, or tried on another
+    /// replica after they were sent. By default none is.
+    #[must_use]
+    pub fn idempotent_if(self, matches: impl Fn(&Req) -> bool + Send + Sync + 'static) -> Self {
+        let rules = Rules {
+            is_idempotent: Arc::new(matches),
+            ..self.0.rules
+        };
+        self.with_rules(rules)
+    }
+}
+
+impl<S: Service<Req>, Req> Clone for Balanced<S, Req> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S, Req> Service<Req> for Balanced<S, Req>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+    Req: Clone,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = BalancedFuture<S, Req>;
+
+    always_ready!();
+
+    #[inline]
+    fn call(&mut self, request: Req) -> Self::Future {
+        BalancedFuture::new(self.0.clone(), request)
+    }
+}
+
+impl<S, Req> Balancer<S, Req>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+{
+    #[inline]
+    pub(super) fn members(&self) -> Guard<Arc<Members<S>>> {
+        let members = self.members.load();
+        match members.version == self.set.version.load(Relaxed) {
+            true => members,
+            false => self.update(),
+        }
+    }
+
+    /// The first call after a change of the list comes here. A running attempt holds its own replica
+    /// and future, so it is not disturbed.
+    #[cold]
+    fn update(&self) -> Guard<Arc<Members<S>>> {
+        let _updating = lock(&self.updating);
+        let before = self.members.load();
+        if before.version != self.set.version.load(Relaxed) {
+            let services = before.all.iter().map(|it| (it.replica.id, &it.service));
+            let (services, (replicas, version)) =
+                (HashMap::<_, _>::from_iter(services), self.set.list());
+            let mut all = Vec::from_iter(replicas.into_iter().map(|replica| Member {
+                service: (services.get(&replica.id)).map_or_else(Arc::default, |&it| it.clone()),
+                replica,
+            }));
+            fastrand::shuffle(&mut all);
+            self.members.store(Arc::new(Members { version, all }));
+        }
+        self.members.load()
+    }
+
+    #[inline]
+    pub(super) fn attempt(
+        &self,
+        member: &Member<S>,
+        is_trial: bool,
+        request: Req,
+    ) -> Attempt<S, Req> {
+        let connect = || Connection {
+            service: match member.service.get() {
+                Some(service) => Ok(service.clone()),
+                None => (self.connect)(&member.replica.address)
+                    .map(|made| member.service.get_or_init(|| made).clone())
+                    .map_err(Error::failure),
+            },
+            is_believed: self.rules.knows_what_was_sent,
+        };
+        let replica = member.replica.clone();
+        Attempt::start(ReplicaGuard { replica, is_trial }, connect, request)
+    }
+}

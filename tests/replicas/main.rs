@@ -1,0 +1,7 @@
+//! One dependency at many addresses.
+
+mod failover;
+mod hedging;
+mod lists;
+mod picking;
+mod support;
