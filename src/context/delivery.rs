@@ -118,16 +118,32 @@ impl Delivery {
         }
     }
 
-    /// Whether the failed call has sent no write. If so it never will, even if it is left running,
-    /// and the asker may send the request elsewhere.
+    /// Whether the failed call has sent no write.
     ///
-    /// A write may leave where no adapter sees it. So if none has reported, the call must have
+    /// A write may leave where no adapter sees it. So if none has given proof, the call must have
     /// ended in a refusal, which `is_refused` tells.
+    pub(crate) fn is_unsent(&self, is_refused: bool) -> bool {
+        self.shows_unsent(self.0.state.load(Relaxed), is_refused)
+    }
+
+    fn shows_unsent(&self, state: u64, is_refused: bool) -> bool {
+        state < ATTEMPT && (state & HAS_PROOF != 0 || is_refused || !self.is_write())
+    }
+
+    /// Like [`is_unsent`](Self::is_unsent), for one who will then send the request elsewhere. The
+    /// call can send no write after this, even if it is left running.
     pub(crate) fn take_over(&self, is_refused: bool) -> bool {
-        let take = |state: u64| {
-            let is_proven = state & HAS_PROOF != 0 || is_refused || !self.is_write();
-            (state < ATTEMPT && is_proven).then_some(state | TAKEN_OVER)
+        let take = |state| {
+            self.shows_unsent(state, is_refused)
+                .then_some(state | TAKEN_OVER)
         };
-        self.0.state.fetch_update(Relaxed, Relaxed, take).is_ok()
+        if self.0.state.fetch_update(Relaxed, Relaxed, take).is_err() {
+            return false;
+        }
+        // For the calls further out, this call's proof says nothing of the attempt to come.
+        for state in self.states(false) {
+            state.fetch_and(!HAS_PROOF, Relaxed);
+        }
+        true
     }
 }

@@ -43,7 +43,9 @@ impl<Req: Clone + 'static> SpareRequest<Req> {
 
     /// The request, if it may be sent after its call has ended in `error`.
     pub(crate) fn take(self, error: &Error) -> Option<Req> {
-        let take_over = |delivery: &Delivery| delivery.take_over(!error.was_sent());
+        // A fallback further in may have sent what the call itself did not.
+        let is_refused = !error.was_sent() && !error.fallback_error().is_some_and(Error::was_sent);
+        let take_over = |delivery: &Delivery| delivery.take_over(is_refused);
         self.delivery()
             .is_none_or(take_over)
             .then_some(self.request)

@@ -119,7 +119,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             context.run(call.take().expect("given away once")).map(Some)
         };
         let answer = match self.join(&scope, key, lead) {
-            Role::Lead(flight, leader) => flight.await.share(Some(leader)),
+            Role::Lead(flight) => flight.await.share(true),
             role => self.follow(role).await,
         };
         match answer {
@@ -149,7 +149,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             async move { timeout(patience, receiver).await.ok()?.ok()? }
         };
         match self.join(&scope, key, lead) {
-            Role::Lead(flight, _) => {
+            Role::Lead(flight) => {
                 let result = RequestScope::around(calls_scope, call).await;
                 // It fails only if the others have run out of patience.
                 let _ = sender.send(copy_of(&result));
@@ -208,7 +208,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
             }
             Role::Lead(..) | Role::RunUncached => return None,
         };
-        let answer = outcome.share(None)?;
+        let answer = outcome.share(false)?;
         // The execution kept to its first caller's deadline, and this caller may have longer.
         let was_cut_short = |error: &Error| {
             error.ending() == Ending::CallersDeadline

@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::FutureExt;
 
-use super::flight::{Flight, Leader, Outcome, WeakFlight};
+use super::flight::{Flight, Outcome, WeakFlight};
 use crate::{
     context::RequestScope,
     error::Error,
@@ -59,7 +59,7 @@ enum Content<T> {
 /// What a caller is to do.
 pub(super) enum Role<T> {
     /// It is the first with this key. Its call becomes the shared one, and it waits for that.
-    Lead(Flight<T>, Leader),
+    Lead(Flight<T>),
     Follow {
         flight: Flight<T>,
         log_index: usize,
@@ -119,8 +119,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
             None => {}
         }
 
-        let (id, leader) = (Id::unique(), Leader::default());
-        let outcome = Outcome::of(lead(scope.within(id)), &leader);
+        let id = Id::unique();
+        let outcome = Outcome::of(lead(scope.within(id)));
         let claim = Claim {
             entries: self.clone(),
             key: key.clone(),
@@ -147,7 +147,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
                 content,
             },
         );
-        Role::Lead(flight, leader)
+        Role::Lead(flight)
     }
 
     /// A call in flight for `key` still answers those who wait, but is not kept.

@@ -4,7 +4,7 @@
 use std::{
     any::Any,
     panic::{AssertUnwindSafe, resume_unwind},
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex},
 };
 
 use futures_util::{
@@ -21,54 +21,38 @@ pub(super) type Flight<T> = Shared<BoxFuture<'static, Outcome<T>>>;
 pub(super) type WeakFlight<T> = WeakShared<BoxFuture<'static, Outcome<T>>>;
 
 /// How a flight ended.
-pub(super) struct Outcome<T> {
-    ending: Arc<Mutex<Ending<T>>>,
-    leader: Weak<()>,
-}
-
-/// The leader holds this for as long as it waits.
-#[derive(Default)]
-pub(super) struct Leader(Arc<()>);
+pub(super) struct Outcome<T>(Arc<Mutex<Ending<T>>>);
 
 enum Ending<T> {
-    /// The result. One that cannot be copied is here only until a caller takes it.
+    /// The result. One that cannot be copied is here only until the leader takes it.
     Returned(Option<Result<T, Error>>),
     Panicked(Box<dyn Any + Send>),
 }
 
 impl<T> Clone for Outcome<T> {
     fn clone(&self) -> Self {
-        Self {
-            ending: self.ending.clone(),
-            leader: self.leader.clone(),
-        }
+        Self(self.0.clone())
     }
 }
 
 impl<T: Clone> Outcome<T> {
-    pub(super) fn of<F>(call: F, leader: &Leader) -> impl Future<Output = Self> + use<T, F>
+    pub(super) fn of<F>(call: F) -> impl Future<Output = Self>
     where
         F: Future<Output = Option<Result<T, Error>>>,
     {
-        let leader = Arc::downgrade(&leader.0);
         AssertUnwindSafe(call).catch_unwind().map(|ending| {
             let ending = ending.map_or_else(Ending::Panicked, Ending::Returned);
-            Self {
-                ending: Arc::new(Mutex::new(ending)),
-                leader,
-            }
+            Self(Arc::new(Mutex::new(ending)))
         })
     }
 
-    /// A copy of the result. If it cannot be copied, the leader gets it, having no request left for
-    /// a call of its own. If the leader has left, the first caller to ask gets it. A panic resumes
-    /// in the first caller to ask, and is a failure to the others.
-    pub(super) fn share(&self, leader: Option<Leader>) -> Option<Result<T, Error>> {
-        let mut ending = lock(&self.ending);
-        let may_take = leader.is_some() || self.leader.strong_count() == 0;
+    /// A copy of the result. One that cannot be copied may be private, so only the leader gets it.
+    /// A panic resumes in the first caller to ask, and is a failure to the others.
+    pub(super) fn share(&self, is_leader: bool) -> Option<Result<T, Error>> {
+        let mut ending = lock(&self.0);
         match &mut *ending {
             Ending::Returned(result) => {
-                copy_of(result.as_ref()?).or_else(|| result.take_if(|_| may_take))
+                copy_of(result.as_ref()?).or_else(|| result.take_if(|_| is_leader))
             }
             Ending::Panicked(panic) => {
                 let failure = Ending::Returned(Some(Err(Error::from_panic(&**panic))));
@@ -82,7 +66,7 @@ impl<T: Clone> Outcome<T> {
 
     /// Whether it is a response that every later caller can have a copy of.
     pub(super) fn is_worth_keeping(&self) -> bool {
-        let ending = lock(&self.ending);
+        let ending = lock(&self.0);
         matches!(&*ending, Ending::Returned(Some(Ok(response))) if try_copy(response).is_some())
     }
 }

@@ -8,37 +8,26 @@ use std::cell::Cell;
 
 use super::OnDrop;
 
-// `None` unless `copy` is running.
-thread_local!(static FOUND: Cell<Option<Fidelity>> = const { Cell::new(None) });
+// Whether the clone is whole so far. `None` unless `copy` is running.
+thread_local!(static IS_WHOLE: Cell<Option<bool>> = const { Cell::new(None) });
 
-/// Whether a clone can be used in place of its original. Each variant allows less than the one
-/// before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fidelity {
-    Full,
-    /// It is a request, such as a POST, that must not be sent if the original was.
-    #[cfg_attr(not(feature = "http"), allow(dead_code, reason = "only adapters know"))]
-    NotRepeatable,
-    /// Part of it is a live stream.
-    Unusable,
-}
-
-pub(crate) fn copy<T: Clone>(value: &T) -> (T, Fidelity) {
-    let outer = FOUND.replace(Some(Fidelity::Full));
-    let _restore = OnDrop(|| FOUND.set(outer));
-    (value.clone(), FOUND.get().unwrap_or(Fidelity::Full))
+/// A clone of `value`, and whether every part of it could be copied.
+pub(crate) fn copy<T: Clone>(value: &T) -> (T, bool) {
+    let outer = IS_WHOLE.replace(Some(true));
+    let _restore = OnDrop(|| IS_WHOLE.set(outer));
+    (value.clone(), IS_WHOLE.get() == Some(true))
 }
 
 /// A clone of `value`, unless some part of it could not be copied.
 pub(crate) fn try_copy<T: Clone>(value: &T) -> Option<T> {
-    let (copy, fidelity) = copy(value);
-    (fidelity != Fidelity::Unusable).then_some(copy)
+    let (copy, is_whole) = copy(value);
+    is_whole.then_some(copy)
 }
 
-/// A `clone` calls this to say that its result is not a full copy. Returns true if [`copy`] made
-/// that call, and so will learn of it.
+/// A `clone` calls this to say that its result cannot stand in for the original. Returns true if
+/// [`copy`] made that call, and so will learn of it.
 #[cfg(feature = "http")]
-pub(crate) fn report(fidelity: Fidelity) -> bool {
-    FOUND.set(FOUND.get().map(|found| found.max(fidelity)));
-    FOUND.get().is_some()
+pub(crate) fn refuse() -> bool {
+    IS_WHOLE.set(IS_WHOLE.get().and(Some(false)));
+    IS_WHOLE.get().is_some()
 }

@@ -4,6 +4,7 @@
 mod blame;
 mod forwarding;
 mod keyed;
+mod property;
 mod redirects;
 mod stored;
 #[allow(dead_code, reason = "shared with the tests of the protocols")]

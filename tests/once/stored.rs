@@ -6,6 +6,7 @@ use std::sync::{
 };
 
 use axum::{Router, routing::get};
+use futures_util::FutureExt;
 use http::{HeaderName, Request, Response};
 use hyper_util::{client::legacy::Client as Hyper, rt::TokioExecutor};
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
@@ -67,6 +68,33 @@ async fn the_request_cache_keeps_to_the_same_rule() {
         RequestScope::new().run(twice).await;
         assert_eq!(script.hits() - before, hits, "{path}");
     }
+}
+
+#[tokio::test]
+async fn calls_that_overlap_do_not_share_a_failing_response_that_may_be_private() {
+    let (server, script) = upstream().await;
+    let client = Client::new(Via::Reqwest, HttpCacheLayer::new());
+    let read = || client.text(server.url("/status/500?vary=authorization"));
+    RequestScope::new()
+        .run(async { tokio::join!(read(), read()) })
+        .await;
+    assert_eq!(script.hits(), 2);
+}
+
+#[tokio::test]
+async fn a_private_response_is_not_handed_on_when_its_caller_has_left() {
+    let (server, script) = upstream().await;
+    let client = Client::new(Via::Reqwest, HttpCacheLayer::new());
+    let read = || Box::pin(client.text(server.url("/status/200?vary=authorization")));
+    let both = async {
+        let (mut first, mut second) = (read(), read());
+        assert!(first.as_mut().now_or_never().is_none());
+        assert!(second.as_mut().now_or_never().is_none());
+        drop(first);
+        second.await;
+    };
+    RequestScope::new().run(both).await;
+    assert_eq!(script.hits(), 2);
 }
 
 #[tokio::test]

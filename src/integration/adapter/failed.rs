@@ -57,13 +57,14 @@ impl FailedResponse {
         response.ok_or(error)
     }
 
-    /// Changes the response that `error` stands for, if it stands for one.
-    pub(crate) fn edit(error: &Error, change: impl FnOnce(&mut Response<Body>)) {
-        if let Some(failed) = error.find_source::<Self>()
-            && let Some(response) = &mut *lock(&failed.response)
-        {
-            change(response);
-        }
+    /// Lends `visit` the response that `error` stands for, if it stands for one.
+    pub(crate) fn visit<R>(
+        error: &Error,
+        visit: impl FnOnce(&mut Response<Body>) -> R,
+    ) -> Option<R> {
+        lock(&error.find_source::<Self>()?.response)
+            .as_mut()
+            .map(visit)
     }
 }
 

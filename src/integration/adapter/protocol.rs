@@ -24,9 +24,6 @@ pub(crate) trait Protocol: Send + Sync {
 
     fn retry_after(&self, response: &Response<Body>) -> Option<Duration>;
 
-    /// Whether the request surely never reached the peer.
-    fn is_failure_to_connect(&self, error: &BoxError) -> bool;
-
     /// Whether a request's `path` is the one that a user `declared`.
     fn is_path(&self, declared: &str, path: &str) -> bool;
 

@@ -103,10 +103,9 @@ impl Top {
     }
 
     #[inline]
-    fn begin(&self, mut request: Request<Body>) -> BoxedCall {
+    fn begin(&self, request: Request<Body>) -> BoxedCall {
         let options = &self.shared.options;
         let treatment = options.treatment(&request);
-        request.body_mut().is_once_only = !request.method().is_idempotent();
         let is_plain = options.side == Side::Server
             && treatment == Treatment::Plain
             && options.deadline_header.is_none()

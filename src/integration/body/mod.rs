@@ -21,10 +21,7 @@ use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
 use tower::BoxError;
 
 use self::{budget::Charge, shared::Reader};
-use crate::support::{
-    copy::{self, Fidelity},
-    sync::lock,
-};
+use crate::support::{copy, sync::lock};
 
 pub(super) type Stream = UnsyncBoxBody<Bytes, BoxError>;
 pub(super) type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
@@ -52,8 +49,6 @@ pub struct Body {
     /// It was a stream, and turned out to have no bytes. hyper would frame it differently if it said
     /// so before it is read.
     hides_end: bool,
-    /// True if its request is not idempotent, and so must not be sent twice.
-    pub(super) is_once_only: bool,
 }
 
 enum Rest {
@@ -94,7 +89,6 @@ impl Body {
             rest,
             is_sized,
             hides_end: false,
-            is_once_only: false,
         }
     }
 
@@ -273,14 +267,11 @@ fn plus(rest: SizeHint, bytes: u64) -> SizeHint {
 
 impl Clone for Body {
     fn clone(&self) -> Self {
-        if self.is_once_only {
-            copy::report(Fidelity::NotRepeatable);
-        }
         let rest = match &self.rest {
             Rest::End(trailers) => Rest::End(trailers.clone()),
             // This crate's layers clone through `support::copy`. They get a failed body and go
             // without a copy, since sharing would keep the stream's bytes in memory.
-            Rest::Live(_) if copy::report(Fidelity::Unusable) => {
+            Rest::Live(_) if copy::refuse() => {
                 let gone = Rest::failed("a streaming body cannot be copied".into());
                 return Self::of(Bytes::new(), gone, false);
             }

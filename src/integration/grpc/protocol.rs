@@ -2,7 +2,7 @@ use std::{error::Error as StdError, io, iter::successors, sync::Arc, time::Durat
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, StatusCode, header::CONTENT_TYPE};
-use tonic::{Code, ConnectError, Status, TimeoutExpired};
+use tonic::{Code, Status, TimeoutExpired};
 use tower::BoxError;
 
 use super::{
@@ -165,10 +165,6 @@ impl Protocol for Grpc {
         metadata(response, PUSHBACK)
             .map(parse)
             .or_else(|| Http.retry_after(response))
-    }
-
-    fn is_failure_to_connect(&self, error: &BoxError) -> bool {
-        find::<ConnectError>(&**error).is_some() || Http.is_failure_to_connect(error)
     }
 
     fn is_stream(&self, _: &Response<Body>) -> bool {

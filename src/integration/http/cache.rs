@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
+use futures_util::FutureExt;
 use http::{Request, Response};
 use tower::{BoxError, Service};
 use tower_layer::Layer;
@@ -17,7 +17,7 @@ use crate::{
     context::RequestScope,
     error::Error,
     integration::{
-        adapter::{BoxedCall, Exchange},
+        adapter::{BoxedCall, Exchange, FailedResponse},
         body::Body,
     },
     request_cache::{Cache, InvalidateFuture, Write},
@@ -122,7 +122,10 @@ where
         let scope = RequestScope::current();
         let seen = key.clone();
         let call = Dispatch::deferred(self.inner.clone(), request);
-        let call = call.map_ok(move |response| Shared::new(response, &seen));
+        let call = call.map(move |result| match result {
+            Ok(response) => Ok(Shared::new(response, &seen)),
+            Err(error) => Err(keep_private(error, &seen)),
+        });
         Box::pin(async move {
             let scope = RequestScope::current().or(scope);
             let Shared { response, .. } = if is_borrowed {
@@ -140,6 +143,15 @@ where
 
 fn wants_fresh(request: &Request<Body>) -> bool {
     CacheControl::of(request.headers()).has_any(&["no-cache", "no-store", "max-age", "min-fresh"])
+}
+
+/// Calls that overlap share an error, and with it any failing response that it stands for.
+fn keep_private(error: Error, key: &HttpCacheKey) -> Error {
+    let is_own = |response: &mut _| is_requests_own(response, |name| key.holds(name));
+    match FailedResponse::visit(&error, is_own) {
+        Some(false) => error.single_use(),
+        _ => error,
+    }
 }
 
 /// Wraps a response for the cache. One that must not be reused cannot be copied, and so goes to one
@@ -165,7 +177,7 @@ impl Shared {
 impl Clone for Shared {
     fn clone(&self) -> Self {
         if !self.may_reuse {
-            copy::report(copy::Fidelity::Unusable);
+            copy::refuse();
         }
         Self {
             response: self.response.clone(),

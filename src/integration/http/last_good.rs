@@ -133,7 +133,7 @@ where
                 let prepare = |stored: Arc<StoredResponse>, age| stored.answer(&read, age);
                 self.store.answer(&key, error, limits, prepare)
             }
-            Some(Access::Write(write, delivery)) if delivery.take_over(!error.was_sent()) => {
+            Some(Access::Write(write, delivery)) if delivery.is_unsent(!error.was_sent()) => {
                 write.mark_unsent();
                 Err(error.into())
             }

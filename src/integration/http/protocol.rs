@@ -1,14 +1,10 @@
-use std::{
-    io,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, HeaderName, Response, StatusCode, header::RETRY_AFTER};
 use http_body::Body as _;
 use tower::BoxError;
 
 use crate::{
-    error::find,
     integration::{
         adapter::{Protocol, is_message_stream},
         body::Body,
@@ -81,15 +77,6 @@ impl Protocol for Http {
             let date = httpdate::parse_http_date(text).ok()?;
             Some(date.duration_since(SystemTime::now()).unwrap_or_default())
         })
-    }
-
-    fn is_failure_to_connect(&self, error: &BoxError) -> bool {
-        // reqwest may have been following a redirect, from a server that has acted.
-        #[cfg(feature = "reqwest")]
-        if find::<reqwest::Error>(&**error).is_some() {
-            return false;
-        }
-        find::<io::Error>(&**error).is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused)
     }
 
     fn is_path(&self, declared: &str, path: &str) -> bool {

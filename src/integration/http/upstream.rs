@@ -109,7 +109,9 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
             let mut outcome = call.await;
             match &mut outcome {
                 Ok(response) => prepare_for_caller(response, is_head),
-                Err(error) => FailedResponse::edit(error, |it| prepare_for_caller(it, is_head)),
+                Err(error) => {
+                    _ = FailedResponse::visit(error, |it| prepare_for_caller(it, is_head))
+                }
             }
             Ok(outcome?)
         })
