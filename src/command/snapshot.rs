@@ -72,8 +72,8 @@ pub struct CommandSnapshot {
     pub experiment: Option<ExperimentSnapshot>,
     /// How many calls experiments have failed, hung or delayed since the command was made.
     pub injected_calls: u64,
-    /// How many calls the dependency has throttled since the command was made. Each is also a
-    /// failure or a bad request.
+    /// How many calls the dependency has throttled since the command was made, and how many were
+    /// refused to keep within its quota. Each also has an outcome.
     pub throttled_calls: u64,
     /// How many of its failures since then only passed on the refusal of a command nested in it.
     pub passed_on_calls: u64,

@@ -29,7 +29,7 @@ families! {
     Counter CALLS = "calls_total", "Calls that ended, each under exactly one outcome.";
     Counter EVENTS = "events_total", "What happened on top of an outcome, such as a fallback.";
     Counter REJECTED = "calls_rejected_total", "Calls that the bulkhead rejected, by their priority.";
-    Counter THROTTLED = "calls_throttled_total", "Calls that the dependency answered by asking for fewer.";
+    Counter THROTTLED = "calls_throttled_total", "Calls that the dependency throttled, or that were refused to keep within its quota.";
     Counter PASSED_ON = "calls_passed_on_total", "Failures that only passed on the refusal of a nested command.";
     Gauge CONDITION = "condition", "1 for the condition that the dashboard and the log give the command.";
     Histogram LATENCY = "latency_seconds", "How long calls took, with queueing and without fallbacks.";

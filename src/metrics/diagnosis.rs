@@ -28,7 +28,7 @@ pub enum Condition {
     Degraded,
     /// At least 2% of calls go wrong, mostly because the dependency asks for fewer.
     Throttled,
-    /// At least 2% of calls go wrong, mostly because the bulkhead refuses them.
+    /// At least 2% of calls go wrong, mostly because the bulkhead or a rate limit refuses them.
     Overloaded,
     /// At least 25% of calls go wrong or hang, or none is answered.
     Failing,
@@ -91,7 +91,7 @@ pub enum Symptom {
     Timeouts,
     /// Calls have been running with no answer for much longer than usual.
     Hanging,
-    /// The dependency answers, but more calls come than the bulkhead admits.
+    /// The dependency answers, but more calls come than the bulkhead or a rate limit admits.
     Rejections,
     /// The circuit opened because too many calls were slow.
     SlowCalls,
@@ -108,10 +108,14 @@ impl Symptom {
     pub(super) fn of_call(event: Event, why: Why<'_>) -> Option<Self> {
         match event {
             Event::Failure if why.is_passed_on() => Some(Self::RefusedFurtherIn),
-            Event::Failure | Event::BadRequest if why.is_throttled() => Some(Self::Throttling),
+            Event::Failure | Event::BadRequest | Event::RateLimited if why.is_throttled() => {
+                Some(Self::Throttling)
+            }
             Event::Failure => Some(Self::Failures),
             Event::Timeout => Some(Self::Timeouts),
-            Event::SemaphoreRejected | Event::ThreadPoolRejected => Some(Self::Rejections),
+            Event::SemaphoreRejected | Event::ThreadPoolRejected | Event::RateLimited => {
+                Some(Self::Rejections)
+            }
             _ => None,
         }
     }

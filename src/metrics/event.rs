@@ -136,7 +136,9 @@ impl EventCounts {
             succeeded: self[Event::Success],
             failed: self[Event::Failure],
             timed_out: self[Event::Timeout],
-            rejected: self[Event::SemaphoreRejected] + self[Event::ThreadPoolRejected],
+            rejected: self[Event::SemaphoreRejected]
+                + self[Event::ThreadPoolRejected]
+                + self[Event::RateLimited],
             short_circuited: self[Event::ShortCircuited],
             fallback_failed: self[Event::FallbackFailure] + self[Event::FallbackRejection],
             ..Outcomes::default()

@@ -37,8 +37,8 @@ pub(crate) struct Monitor {
 struct State {
     slices: Slices,
     spell: Spell,
-    /// The calls that were throttled or passed a refusal on. Its `failed` is how many of those
-    /// were counted as failures.
+    /// The calls that were throttled or passed a refusal on. Its `failed` and `rejected` are how
+    /// many of them were counted as those.
     set_apart: Outcomes,
     errors: RecentErrors,
     /// Kept apart, so that they never push out what the fallback was needed for.
@@ -53,6 +53,7 @@ impl State {
     fn totals(&self, counted: Outcomes) -> Outcomes {
         Outcomes {
             failed: counted.failed.saturating_sub(self.set_apart.failed),
+            rejected: counted.rejected.saturating_sub(self.set_apart.rejected),
             throttled: self.set_apart.throttled,
             passed_on: self.set_apart.passed_on,
             ..counted
@@ -66,6 +67,7 @@ impl State {
             _ => return,
         }
         self.set_apart.failed += u64::from(event == Event::Failure);
+        self.set_apart.rejected += u64::from(event == Event::RateLimited);
     }
 }
 

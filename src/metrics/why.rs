@@ -80,10 +80,12 @@ impl<'a> Why<'a> {
         self.refusal().map_or(self, Self::Error)
     }
 
-    /// Whether the dependency asked for fewer calls.
+    /// Whether the dependency asked for fewer calls, or the call was held back because it had.
     pub(super) fn is_throttled(self) -> bool {
-        self.error()
-            .is_some_and(|it| matches!(it.ending(), Ending::Pushback { .. }))
+        self.error().is_some_and(|it| {
+            matches!(it.ending(), Ending::Pushback { .. })
+                || matches!(it.reason(), Reason::OverQuota { .. })
+        })
     }
 
     /// Whether the call only passed on a refusal that a command nested in it has counted.

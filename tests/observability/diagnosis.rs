@@ -260,9 +260,52 @@ async fn a_dependency_that_asks_for_fewer_calls_throttles() {
     assert_eq!(users.snapshot().throttled_calls, 100);
 }
 
+#[tokio::test(start_paused = true)]
+async fn it_still_throttles_while_calls_are_paced_to_its_quota() {
+    let llm = Registry::adaptive().command("llm");
+    let (start, last_slot) = (
+        tokio::time::Instant::now(),
+        std::sync::Arc::new(std::sync::Mutex::new(None)),
+    );
+    let ten_a_second = |_| {
+        let last_slot = last_slot.clone();
+        async move {
+            let slot = Some(start.elapsed().as_millis() / 100);
+            let is_taken = std::mem::replace(&mut *last_slot.lock().unwrap(), slot) == slot;
+            if is_taken {
+                Err(Error::throttled("quota"))
+            } else {
+                Ok(())
+            }
+        }
+    };
+    traffic(&llm, 50, 10, ten_a_second).await;
+    let seen = states_during(&llm, traffic(&llm, 50, 30, ten_a_second)).await;
+    assert_eq!(seen, [(Throttled, Some(Throttling))]);
+    let snapshot = llm.snapshot();
+    assert!(
+        snapshot.total[Event::RateLimited] > 0,
+        "{:?}",
+        snapshot.total
+    );
+    assert!(snapshot.diagnosis.errors * 10 >= snapshot.diagnosis.calls * 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_calls_than_a_rate_limit_admits_are_an_overload() {
+    let llm = command(|it| it.rate_limit(10, ms(1000)));
+    traffic(&llm, 50, 10, |_| answer_after(0)).await;
+    assert_eq!(state(&llm), (Overloaded, Some(Rejections)));
+    assert!(
+        llm.snapshot().recent_errors[0]
+            .outline
+            .contains("the rate limit is 10 calls")
+    );
+}
+
 #[cfg(feature = "http")]
 #[tokio::test(start_paused = true)]
-async fn so_does_one_that_answers_429_with_or_without_a_delay() {
+async fn a_429_throttles_with_or_without_a_delay() {
     use tower::{Layer, ServiceExt, service_fn};
 
     for header in ["retry-after", "x-other"] {
@@ -306,7 +349,7 @@ async fn a_few_errors_among_few_calls_are_not_held_against_it_for_long() {
 
 #[cfg(feature = "axum")]
 #[tokio::test(start_paused = true)]
-async fn so_does_a_handler_that_answers_with_one() {
+async fn a_handler_that_answers_with_a_refusal_ranks_below_its_dependency() {
     use tower::ServiceExt;
 
     let registry = Registry::adaptive();

@@ -32,7 +32,7 @@ function tally(counts) {
     success: sum("SUCCESS"),
     failure: sum("FAILURE"),
     timeout: sum("TIMEOUT"),
-    rejected: sum("SEMAPHORE_REJECTED", "THREAD_POOL_REJECTED"),
+    rejected: sum("SEMAPHORE_REJECTED", "THREAD_POOL_REJECTED", "RATE_LIMITED"),
     shortCircuited: sum("SHORT_CIRCUITED"),
     badRequest: sum("BAD_REQUEST"),
     cacheHit: sum("RESPONSE_FROM_CACHE"),
