@@ -47,6 +47,7 @@ pages! {
     priorities: "priorities.md",
     prometheus: "prometheus.md",
     properties: "properties.md",
+    rate_limit: "rate-limit.md",
     request_cache: "request-cache.md",
     reqwest: "reqwest.md",
     retries: "retries.md",

@@ -218,15 +218,19 @@ impl State {
             || has_rivals
             || caller.is_patient()
             || self.precedence.places_for(caller.priority, 1) > 0;
+        let half = caller.time_left.finite().map(|left| left / 2);
         let terms = Terms {
-            queue: Queue::Measured { has_evidence: true },
+            queue: match half {
+                // A test that is undone should cost calls only time.
+                Some(half) if self.allowance.pacer.is_testing() => Queue::Fixed {
+                    max_wait: half + half / 2,
+                },
+                _ => Queue::Measured { has_evidence: true },
+            },
             places: MAX_WAITERS,
             extra_places: 0,
             // Half of its time remains for a permit and for its work.
-            needed: caller
-                .time_left
-                .finite()
-                .map_or(Nanos::ZERO, |left| left / 2),
+            needed: half.unwrap_or_default(),
         };
         let stay = may_wait.then(|| self.waiters.enter(now, caller, terms))??;
         if obstacle == Obstacle::StatedRate && opens_at > stay.until && !caller.is_patient() {

@@ -34,6 +34,10 @@ pub(super) struct Answers {
 }
 
 impl Answers {
+    pub(super) fn len(&self) -> usize {
+        self.calls.len()
+    }
+
     /// Gives the call's number.
     pub(super) fn expect(&mut self, call: Sent) -> u64 {
         self.calls.push_back((call, None));

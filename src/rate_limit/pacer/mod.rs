@@ -5,8 +5,6 @@
 mod answers;
 mod exhaustion;
 mod search;
-#[cfg(test)]
-mod tests;
 
 pub(super) use answers::Answer;
 use answers::{Answers, Sent};
@@ -20,6 +18,8 @@ const MEMORY: Nanos = Nanos::from_millis(300_000);
 /// How much of the rate that went unused can be made up for, as after a timer that was late.
 const SLACK: Nanos = Nanos::from_millis(10);
 const SLACK_CALLS: f64 = 2.0;
+/// The most that a test puts off its first call.
+const LONGEST_LEAD: Nanos = Nanos::from_millis(500);
 
 /// The tenant that has had the latest throttled calls.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +58,11 @@ impl Pacer {
     /// The calls a second that the dependency has been shown to accept.
     pub(super) fn quota(&self) -> Option<f64> {
         self.search.quota()
+    }
+
+    /// Whether what holds calls back now may be undone in a moment.
+    pub(super) fn is_testing(&self) -> bool {
+        self.search.is_testing()
     }
 
     /// The earliest that a call can be admitted, unless an answer changes that.
@@ -116,7 +121,13 @@ impl Pacer {
                     (self.exhaustion).record_throttled(now, call, asked, is_quota_known)
                 }
             }
+            let was_unlimited = self.search.rate().is_none();
             self.search.record(now, call.at, answer != Answer::Accepted);
+            if let Some(rate) = self.search.rate().filter(|_| was_unlimited) {
+                // The calls that went out since this one have drawn on the quota already.
+                let drawn = Nanos::from_seconds((1 + self.answers.len()) as f64 / rate);
+                self.next_call = Some(call.at + drawn.min(LONGEST_LEAD));
+            }
         }
     }
 

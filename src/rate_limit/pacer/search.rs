@@ -31,9 +31,11 @@ const PROBE_EVERY: f64 = 50.0;
 /// In seconds. A quicker rise would outrun the answers that are to stop it.
 const SHORTEST_STRIDE: f64 = 0.5;
 /// If the measure falls by more than `FALL` in `MOST_FALLS` rounds running, it is following our own
-/// cuts and no quota. One fall is enough if the share was never grave, since watching is then cheap.
+/// cuts and no quota. One fall is enough if watching is cheap: its share was not grave, and it lost
+/// fewer calls than `CHEAP_ROUND`.
 const FALL: f64 = 0.05;
 const MOST_FALLS: u8 = 3;
+const CHEAP_ROUND: f64 = 50.0;
 
 /// The calls sent after some moment.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +61,7 @@ impl Round {
 struct Measure {
     rate: f64,
     share: f64,
+    throttled: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -91,6 +94,10 @@ impl Search {
     /// The calls a second that the dependency has been shown to accept.
     pub(super) fn quota(&self) -> Option<f64> {
         self.quota.map(|quota| quota.rate)
+    }
+
+    pub(super) fn is_testing(&self) -> bool {
+        !matches!(self.test, Test::None)
     }
 
     /// The calls a second to send now, if there is a limit.
@@ -137,13 +144,16 @@ impl Search {
         }
         let rate = round.accepted / (end - round.since).as_seconds();
         let share = round.throttled / (round.accepted + round.throttled);
+        let measure = Measure {
+            rate,
+            share,
+            throttled: round.throttled,
+        };
         let is_sure = round.throttled >= LEAST_THROTTLED;
         // Two standard deviations below the share that was seen.
         let least_share = share * (1.0 - 2.0 / round.throttled.sqrt());
         match &mut self.quota {
-            Some(_) if share >= GRAVE_SHARE && is_sure => {
-                self.test = Test::Due(Measure { rate, share })
-            }
+            Some(_) if share >= GRAVE_SHARE && is_sure => self.test = Test::Due(measure),
             Some(quota) => {
                 // With few calls throttled, the quota may have gone unused for part of the round.
                 let rate = if share < HARMLESS_SHARE {
@@ -166,9 +176,7 @@ impl Search {
                 self.quota.take_if(|quota| quota.falls >= quota.most_falls);
             }
             None if share < HARMLESS_SHARE || Some(end) < self.rests_until => {}
-            None if is_sure && least_share >= HARMLESS_SHARE => {
-                self.test = Test::Due(Measure { rate, share })
-            }
+            None if is_sure && least_share >= HARMLESS_SHARE => self.test = Test::Due(measure),
             None => return,
         }
         self.round = Some(Round::after(end));
@@ -192,7 +200,7 @@ impl Search {
                 rate: before.rate,
                 stride: PROBE_EVERY.max(before.rate * SHORTEST_STRIDE),
                 falls: 0,
-                most_falls: if before.share < GRAVE_SHARE {
+                most_falls: if before.share < GRAVE_SHARE && before.throttled < CHEAP_ROUND {
                     1
                 } else {
                     MOST_FALLS
