@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use arc_swap::ArcSwap;
+use papaya::HashMap;
 
 use super::Ranking;
 use crate::{
     circuit_breaker::Changes,
     settings::Assignments,
-    support::{ReadMostlyMap, opaque_debug, sync::lock},
+    support::{opaque_debug, sync::lock},
     thread_pool::ThreadPool,
 };
 
@@ -18,7 +19,7 @@ pub(crate) struct Catalog {
     changing: Mutex<()>,
     ranking: ArcSwap<Ranking>,
     /// Made when a command first needs them.
-    pools: ReadMostlyMap<ThreadPool>,
+    pools: HashMap<Arc<str>, ThreadPool>,
     making_a_pool: Mutex<()>,
     pub(crate) changes: Arc<Changes>,
 }
@@ -50,18 +51,18 @@ impl Catalog {
     }
 
     pub(crate) fn pools(&self) -> Vec<ThreadPool> {
-        self.pools.values()
+        self.pools.pin().values().cloned().collect()
     }
 
     pub(super) fn pool(&self, key: &Arc<str>) -> ThreadPool {
-        self.pools.get(key).unwrap_or_else(|| {
+        let pools = self.pools.pin();
+        let make = || {
             let _making = lock(&self.making_a_pool);
-            self.pools.get(key).unwrap_or_else(|| {
+            pools.get_or_insert_with(key.clone(), || {
                 let settings = self.ranking().pool(key);
-                let pool = ThreadPool::new(key.clone(), Assignments::default(), settings);
-                self.pools.insert(key.clone(), pool.clone());
-                pool
+                ThreadPool::new(key.clone(), Assignments::default(), settings)
             })
-        })
+        };
+        pools.get(key).unwrap_or_else(make).clone()
     }
 }

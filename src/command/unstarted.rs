@@ -86,10 +86,7 @@ where
     fn start(command: Command, work: W) -> CommandCall<W, T> {
         match command.apart() {
             None => Borrowed::start(command, work),
-            // Boxed first, so that the code for pools is not compiled again for each future.
-            Some(apart) => {
-                command.start_apart(Parts::GUARDS, apart, service_fn(identity), work.boxed())
-            }
+            Some(apart) => command.start_apart(Parts::GUARDS, apart, service_fn(identity), work),
         }
     }
 }

@@ -5,11 +5,13 @@ use std::sync::{
     atomic::{AtomicBool, AtomicUsize, Ordering, fence},
 };
 
+use papaya::{Guard, HashMap};
+
 use super::leftovers::Leftovers;
 use crate::{
     command::{Catalog, Code, Command},
     settings::Naming,
-    support::{ReadMostlyMap, sync::lock},
+    support::sync::lock,
 };
 
 /// It leaves out those that keyed layers make, since each layer has a limit of its own.
@@ -50,7 +52,7 @@ pub(super) enum Limit {
 
 pub(super) struct Commands {
     catalog: Arc<Catalog>,
-    entries: ReadMostlyMap<Arc<Entry>>,
+    entries: HashMap<Arc<str>, Arc<Entry>>,
     /// How many count toward the limit. Its lock is held to make or evict one command.
     counted: Mutex<usize>,
     pub(super) leftovers: Leftovers,
@@ -60,14 +62,14 @@ impl Commands {
     pub(super) fn new(catalog: Arc<Catalog>) -> Self {
         Self {
             catalog,
-            entries: ReadMostlyMap::default(),
+            entries: HashMap::new(),
             counted: Mutex::new(0),
             leftovers: Leftovers::new(),
         }
     }
 
     pub(super) fn find(&self, key: &str) -> Option<Command> {
-        self.entries.read(key.as_bytes(), |entry| entry.hold())
+        self.entries.pin().get(key)?.hold()
     }
 
     /// The entry of `key`, made with `code` if there is none, and a handle that keeps it there.
@@ -79,7 +81,8 @@ impl Commands {
         limit: Limit,
     ) -> Option<(Arc<Entry>, Command)> {
         let mut counted = lock(&self.counted);
-        let entry = match self.entries.get(key) {
+        let entries = self.entries.pin();
+        let entry = match entries.get(key).cloned() {
             Some(entry) => entry,
             None if limit == Limit::Obey && *counted >= MAX_COMMANDS => return None,
             None => {
@@ -91,7 +94,7 @@ impl Commands {
                     tables: AtomicUsize::new(0),
                 });
                 *counted += usize::from(entry.counts_toward_limit);
-                self.entries.insert(key, entry.clone());
+                entries.insert(key, entry.clone());
                 entry
             }
         };
@@ -120,7 +123,10 @@ impl Commands {
         fence(Ordering::SeqCst);
         if can_go() {
             *counted -= usize::from(entry.counts_toward_limit);
-            self.entries.remove(entry.command.key());
+            let guard = self.entries.guard();
+            self.entries.remove(entry.command.key(), &guard);
+            // Otherwise the map frees what was removed only in batches.
+            guard.flush();
         } else {
             entry.is_evicted.store(false, Ordering::Relaxed);
         }
@@ -129,7 +135,7 @@ impl Commands {
     /// In order of key.
     pub(super) fn all(&self) -> Vec<Arc<Entry>> {
         self.leftovers.sweep(self);
-        let mut entries = self.entries.values();
+        let mut entries: Vec<_> = self.entries.pin().values().cloned().collect();
         entries.sort_unstable_by(|a, b| a.command.key().cmp(b.command.key()));
         entries
     }

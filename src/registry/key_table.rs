@@ -8,6 +8,8 @@ use std::{
     },
 };
 
+use papaya::Guard;
+
 use super::{
     Registry,
     commands::{Entry, Limit},
@@ -15,7 +17,7 @@ use super::{
 use crate::{
     command::{Code, Command, KeyedSettings},
     settings::{Naming, key_in_group, loose_key},
-    support::{Nanos, ReadMostlyMap, Timestamp, sync::lock},
+    support::{Nanos, Timestamp, sync::lock},
 };
 
 const OVERFLOW_KEY: &str = "overflow";
@@ -61,7 +63,7 @@ enum Place {
 
 pub(super) struct KeyTable<L> {
     pub(super) family: Family,
-    members: ReadMostlyMap<Arc<Member<L>>>,
+    members: papaya::HashMap<Arc<str>, Arc<Member<L>>>,
     overflow: OnceLock<Arc<Member<L>>>,
     /// No ordinary key can be added before this moment, so those that overflow need no lock.
     full_until: AtomicI64,
@@ -84,7 +86,7 @@ impl<L> KeyTable<L> {
         };
         Self {
             family,
-            members: ReadMostlyMap::default(),
+            members: papaya::HashMap::new(),
             overflow: OnceLock::new(),
             full_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             ledger: Mutex::new(ledger),
@@ -93,17 +95,18 @@ impl<L> KeyTable<L> {
 
     /// Lends the member of `key` to `read`, with no lock and no allocation.
     #[inline]
-    pub(super) fn read<R>(&self, key: &[u8], read: impl FnOnce(&Member<L>) -> R) -> Option<R> {
+    pub(super) fn read<R>(&self, key: &str, read: impl FnOnce(&Arc<Member<L>>) -> R) -> Option<R> {
+        let members = self.members.pin();
         // Another layer of the same group may have evicted its command.
-        let unless_evicted =
-            |member: &Arc<Member<L>>| (!member.entry.is_evicted()).then(|| read(member));
-        self.members.read(key, unless_evicted)
+        members
+            .get(key)
+            .filter(|it| !it.entry.is_evicted())
+            .map(read)
     }
 
     /// The member for a key that [`read`](Self::read) did not find. `None` is a key too long.
     #[cold]
-    pub(super) fn admit(&self, key: Option<&[u8]>, bind: &dyn Fn(&Command) -> L) -> Arc<Member<L>> {
-        let key = key.and_then(|key| str::from_utf8(key).ok());
+    pub(super) fn admit(&self, key: Option<&str>, bind: &dyn Fn(&Command) -> L) -> Arc<Member<L>> {
         let key = key.filter(|key| *key != OVERFLOW_KEY);
         let own = key.and_then(|key| self.add(key, self.place_of(key), bind));
         own.unwrap_or_else(|| {
@@ -137,10 +140,11 @@ impl<L> KeyTable<L> {
         let now = Timestamp::now();
         if place == Place::Ordinary && now.0 < self.full_until.load(Ordering::Acquire) {
             // The last place may just have gone to this very key.
-            return self.members.get(key).filter(|it| !it.entry.is_evicted());
+            return self.read(key, Arc::clone);
         }
         let mut ledger = lock(&self.ledger);
-        match self.members.get(key) {
+        let members = self.members.pin();
+        match members.get(key).cloned() {
             Some(member) if !member.entry.is_evicted() => return Some(member),
             Some(stale) => self.remove(&mut ledger, &stale),
             None => {}
@@ -163,7 +167,7 @@ impl<L> KeyTable<L> {
                 let member = self.make(key, place.clone(), bind);
                 ledger.members += 1;
                 *ledger.taken.entry(place).or_default() += 1;
-                self.members.insert(member.key.clone(), member.clone());
+                members.insert(member.key.clone(), member.clone());
                 Some(member)
             }
         }
@@ -191,7 +195,9 @@ impl<L> KeyTable<L> {
     }
 
     fn remove(&self, ledger: &mut Ledger, member: &Member<L>) {
-        self.members.remove(&member.key);
+        let guard = self.members.guard();
+        self.members.remove(&member.key, &guard);
+        guard.flush();
         self.full_until
             .store(Timestamp::LONG_AGO.0, Ordering::Release);
         ledger.members -= 1;
@@ -206,10 +212,10 @@ impl<L> KeyTable<L> {
         let (commands, group) = (&self.family.registry.0.commands, &self.family.keyed.group);
         let is_spare =
             |command: &Command| command.is_idle(now) && !commands.is_claimed(command, group);
-        for member in self.members.values() {
+        for member in self.members.pin().values() {
             commands.evict_if(&member.entry, is_spare);
             if member.entry.is_evicted() {
-                self.remove(ledger, &member);
+                self.remove(ledger, member);
             }
         }
         ledger.taken.retain(|_, taken| *taken > 0);
@@ -219,11 +225,8 @@ impl<L> KeyTable<L> {
 impl<L> Drop for KeyTable<L> {
     fn drop(&mut self) {
         let (commands, group) = (&self.family.registry.0.commands, &self.family.keyed.group);
-        let members = self
-            .members
-            .values()
-            .into_iter()
-            .chain(self.overflow.take());
+        let members = self.members.pin();
+        let members = members.values().chain(self.overflow.get());
         let entries = members.map(|member| member.entry.clone());
         let is_last = |entry: &Arc<Entry>| entry.tables.fetch_sub(1, Ordering::Relaxed) == 1;
         commands

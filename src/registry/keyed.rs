@@ -1,14 +1,17 @@
 //! A command for each route, method, host or other key.
 
-use std::{fmt::Display, sync::Arc};
+use std::{
+    fmt::{Display, Write},
+    sync::Arc,
+};
 
+use arrayvec::ArrayString;
 use tower::Service;
 use tower_layer::{Identity, Layer};
 
 use super::{
     Registry,
     key_table::{Family, KeyTable, Member},
-    key_text::KeyText,
 };
 use crate::{
     command::{
@@ -21,6 +24,8 @@ use crate::{
 };
 
 const DEFAULT_MAX_KEYS: usize = 1000;
+/// Longer keys share the overflow command.
+const MAX_KEY_BYTES: usize = 512;
 
 /// Guards each request with the [`Command`] of its key, from
 /// [`Registry::keyed`].
@@ -198,15 +203,17 @@ where
             cache,
             table,
         } = &self.layer;
-        let guard = |member: &Member<(F, C)>| {
+        let guard = |member: &Arc<Member<(F, C)>>| {
             let (fallback, cache) = &member.layers;
             let guarded = member.command().service(self.inner.clone());
             cache.layer(fallback.layer(guarded))
         };
         let bind = |command: &Command| (fallback.bind_to(command), cache.bind_to(command));
 
-        let mut text = KeyText::new();
-        let key = text.spell(key(&request));
+        // On the stack, so that a call allocates nothing.
+        let mut text = ArrayString::<MAX_KEY_BYTES>::new();
+        let fits = write!(text, "{}", key(&request)).is_ok();
+        let key = fits.then_some(text.as_str());
         let known = key.and_then(|key| table.read(key, guard));
         let mut guarded = known.unwrap_or_else(|| guard(&table.admit(key, &bind)));
         // A command's layers are always ready.

@@ -7,7 +7,6 @@ mod commands;
 mod drain;
 mod handle;
 mod key_table;
-mod key_text;
 mod keyed;
 mod leftovers;
 mod snapshot;

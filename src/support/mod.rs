@@ -6,7 +6,6 @@ pub(crate) mod copy;
 pub(crate) mod loom_sync;
 mod macros;
 mod places;
-mod read_mostly;
 pub(crate) mod sync;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,7 +16,6 @@ pub(crate) use macros::{
     wraps_service,
 };
 pub(crate) use places::{Place, Places};
-pub(crate) use read_mostly::ReadMostlyMap;
 
 /// Tells one cache, command or collapser from all others in the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
