@@ -220,7 +220,10 @@ pub async fn call(plan: &Arc<Plan>, client: Client) -> Seen {
         &plan.request,
         (plan.order == Order::Conversation).then_some(echoed),
     );
-    let after_piece = |length| ready(count.send_modify(|it| *it += length));
+    let after_piece = |length| {
+        count.send_modify(|it| *it += length);
+        ready(())
+    };
     let header = plan.header;
     let client = client.map_request(move |mut request: Request| {
         let header = header.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
