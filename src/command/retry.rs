@@ -140,7 +140,11 @@ where
         }
         let Some(delay) = delay else {
             // A refusal would tell the caller that the call had not run, though an attempt has.
-            if (!error.was_sent() || error.ending() == Ending::RefusedFurtherIn)
+            let is_refusal = matches!(
+                error.ending(),
+                Ending::Refused(_) | Ending::RefusedFurtherIn
+            );
+            if (is_refusal || !error.was_sent())
                 && let Some(earlier) = self.earlier.take()
             {
                 *result = Err(earlier);
