@@ -1,6 +1,6 @@
 use std::{
     fmt,
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::Hash,
     mem,
     pin::Pin,
     task::{Context, Poll},
@@ -65,9 +65,7 @@ impl CallContext {
     /// tenant as one type: `7_u32` and `7_u64` are two.
     #[must_use]
     pub fn with_tenant(mut self, tenant: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        tenant.hash(&mut hasher);
-        self.sharing.tenant = hasher.finish().max(1);
+        self.sharing.tenant = Sharing::hash_of(tenant).get();
         self
     }
 

@@ -1,5 +1,10 @@
 //! Whom a call is for, and how long it will wait.
 
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    num::NonZeroU64,
+};
+
 use super::{CURRENT, set_for_now};
 use crate::support::Nanos;
 
@@ -16,6 +21,13 @@ impl Sharing {
         tenant: 0,
         patience: Nanos::ZERO,
     };
+
+    /// All that is kept of a tenant's name.
+    pub(crate) fn hash_of(tenant: impl Hash) -> NonZeroU64 {
+        let mut hasher = DefaultHasher::new();
+        tenant.hash(&mut hasher);
+        NonZeroU64::new(hasher.finish()).unwrap_or(NonZeroU64::MIN)
+    }
 
     #[inline]
     pub(crate) fn current() -> Self {

@@ -1,6 +1,6 @@
 //! What a server tells its caller about an error.
 
-use std::{sync::Mutex, time::Duration};
+use std::{error::Error as _, iter::successors, sync::Mutex, time::Duration};
 
 use tower::load_shed::error::Overloaded;
 
@@ -17,8 +17,14 @@ const BETWEEN_WARNINGS: Nanos = Nanos::from_millis(10_000);
 /// An error without its text, which may name hosts, settings or data that a caller must not see.
 #[derive(Clone, Copy)]
 pub(super) enum Refusal {
-    CircuitOpen { retry_after: Option<Duration> },
+    CircuitOpen {
+        retry_after: Option<Duration>,
+    },
     Overloaded,
+    /// The caller is over a rate limit of the server's own stack.
+    RateLimited {
+        retry_after: Duration,
+    },
     TimedOut,
     StalledUpload,
     BadRequest,
@@ -40,6 +46,20 @@ impl Refusal {
             tracing::warn!(target: TARGET, count, cause = cause(), "answered with an internal error");
         }
         refusal
+    }
+
+    /// Like `logged`, for the error of a server's own stack. Only its rate limit is the caller's: one
+    /// that a handler meets is a dependency's, and the caller may have sent very little.
+    pub(super) fn by_stack(error: &Error) -> Self {
+        let refusal = Self::logged(error);
+        // Each command in the stack wraps the refusal of the one inside it.
+        let mut errors = successors(Some(error), |&it| it.source()?.downcast_ref());
+        match errors.find(|it| it.kind() == ErrorKind::RateLimited && !it.was_sent()) {
+            Some(limited) => Self::RateLimited {
+                retry_after: limited.retry_after().unwrap_or_default(),
+            },
+            None => refusal,
+        }
     }
 
     pub(super) fn of(error: &Error) -> Self {
@@ -71,6 +91,7 @@ impl Refusal {
         match self {
             Self::CircuitOpen { .. } => "the circuit is open",
             Self::Overloaded => "too many requests are running",
+            Self::RateLimited { .. } => "too many requests have been sent",
             Self::TimedOut => "the request timed out",
             Self::StalledUpload => "the request body stalled",
             Self::BadRequest => "bad request",

@@ -8,12 +8,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, Request};
+use http::{Method, Request, Response, StatusCode};
 use http_body_util::{Empty, Full};
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::body::Body;
+use super::{body::Body, http::may_be_redirected};
 use crate::{
     context::Delivery,
     error::{Error, find},
@@ -42,11 +42,23 @@ impl Delivery {
 
 /// Wraps the real client or handler.
 #[derive(Clone)]
-pub(super) struct Sending<S>(pub(super) S);
+pub(super) struct Sending<S> {
+    inner: S,
+    throttling_is_refusal: bool,
+}
 
-impl<S> Service<Request<Body>> for Sending<S>
+impl<S> Sending<S> {
+    pub(super) fn new(inner: S, throttling_is_refusal: bool) -> Self {
+        Self {
+            inner,
+            throttling_is_refusal,
+        }
+    }
+}
+
+impl<S, B> Service<Request<Body>> for Sending<S>
 where
-    S: Service<Request<Body>, Error: Into<BoxError>>,
+    S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>>,
 {
     type Response = S::Response;
     type Error = BoxError;
@@ -54,7 +66,7 @@ where
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.0.poll_ready(cx).map_err(Into::into)
+        self.inner.poll_ready(cx).map_err(Into::into)
     }
 
     #[inline]
@@ -62,16 +74,18 @@ where
         let method = request.method();
         let mut write = (!method.is_safe()).then(|| Write {
             is_idempotent: method.is_idempotent(),
+            throttling_is_refusal: self.throttling_is_refusal,
             delivery: None,
         });
         let may_send = write.as_mut().is_none_or(Write::begin);
-        let call = may_send.then(|| self.0.call(request));
+        let call = may_send.then(|| self.inner.call(request));
         SendingFuture { call, write }
     }
 }
 
 struct Write {
     is_idempotent: bool,
+    throttling_is_refusal: bool,
     /// The record that has been told of it.
     delivery: Option<Delivery>,
 }
@@ -102,12 +116,12 @@ pin_project! {
     }
 }
 
-impl<F, T, E> Future for SendingFuture<F>
+impl<F, B, E> Future for SendingFuture<F>
 where
-    F: Future<Output = Result<T, E>>,
+    F: Future<Output = Result<Response<B>, E>>,
     E: Into<BoxError>,
 {
-    type Output = Result<T, BoxError>;
+    type Output = Result<Response<B>, BoxError>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -119,13 +133,26 @@ where
             return Poll::Ready(Err(Error::bad_request(reason).into()));
         };
         let result = ready!(call.poll(cx)).map_err(Into::into);
-        if let (Err(error), Some(write)) = (&result, this.write)
-            && proves_nothing_was_sent::<F>(error)
+        if let Some(write) = this.write
+            && match &result {
+                Ok(response) => write.throttling_is_refusal && is_throttled_outright(response),
+                Err(error) => proves_nothing_was_sent::<F>(error),
+            }
         {
             write.withdraw();
         }
         Poll::Ready(result)
     }
+}
+
+/// Whether the request itself was throttled, and not one that a redirect led to. A gRPC status
+/// counts only in the head, since one in the trailers may follow work that was done.
+pub(super) fn is_throttled_outright<B>(response: &Response<B>) -> bool {
+    const RESOURCE_EXHAUSTED: &str = "8";
+    let code = response.headers().get("grpc-status");
+    (response.status() == StatusCode::TOO_MANY_REQUESTS
+        || code.is_some_and(|it| it == RESOURCE_EXHAUSTED))
+        && !may_be_redirected(response)
 }
 
 /// Whether the future `F` failed to connect for the only request that it made.

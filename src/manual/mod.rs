@@ -52,6 +52,7 @@ pages! {
     reqwest: "reqwest.md",
     retries: "retries.md",
     semaphore: "semaphore.md",
+    sharing: "sharing.md",
     thread_pool: "thread-pool.md",
     timeout: "timeout.md",
     tonic: "tonic.md",

@@ -22,6 +22,7 @@ mod priority;
 mod protocol;
 mod read_ahead;
 mod stream;
+mod tenant;
 mod top;
 
 use std::{fmt, sync::Arc};
@@ -42,6 +43,7 @@ pub(super) use pause::is_message_stream;
 pub(super) use pause::media_type_starts_with;
 pub(super) use priority::server_priority;
 pub(super) use protocol::{Protocol, Shape};
+pub(super) use tenant::server_tenant;
 pub use top::AdapterFuture;
 pub(super) use top::Top;
 
@@ -112,7 +114,10 @@ impl Adapter {
         S::Future: Send,
         B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        let endpoint = Endpoint::new(self.options.clone(), Sending(inner));
+        let endpoint = Endpoint::new(
+            self.options.clone(),
+            Sending::new(inner, self.options.throttling_is_refusal),
+        );
         let (stack, commands) = collect_names(|| self.stack.wrap(endpoint.clone()));
         Top::new(self.options.clone(), stack, commands, endpoint)
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::{Request, Response};
 use tower::BoxError;
 
-use super::{DeadlineHeader, Protocol, priority::Priorities};
+use super::{DeadlineHeader, Protocol, priority::Priorities, tenant::ChooseTenant};
 use crate::{
     call::Terms, context::Reprieve, error::Knob, integration::body::Body, settings::table,
     support::debug_fields,
@@ -23,6 +23,9 @@ pub(crate) struct Options {
     pub(crate) is_bad_request: Predicate<BoxError>,
     pub(crate) deadline_header: Option<DeadlineHeader>,
     pub(crate) priorities: Priorities,
+    pub(crate) tenant: Option<ChooseTenant>,
+    /// The user has declared that the dependency carries out no request that it throttles.
+    pub(crate) throttling_is_refusal: bool,
     pub(crate) read_ahead_limit: usize,
     /// How long any body may pause. `None` leaves that to the kind of body.
     pub(crate) idle_timeout: Option<Duration>,
@@ -70,6 +73,8 @@ impl Options {
             is_bad_request: Arc::new(|_| false),
             deadline_header: None,
             priorities: Priorities::default(),
+            tenant: None,
+            throttling_is_refusal: false,
             read_ahead_limit: READ_AHEAD_LIMIT,
             idle_timeout: None,
             must_finish: (side == Side::Server).then(|| Arc::new(is_write) as Predicate<_>),
@@ -234,6 +239,18 @@ macro_rules! client_options {
         ) -> Self {
             let treatment = $crate::integration::adapter::Treatment::ServerStream;
             self.0.options().declare(treatment, matches);
+            self
+        }
+
+        /// Declares that the dependency carries out no request that it answers with 429, or with
+        /// RESOURCE_EXHAUSTED before any message. Such an answer then gets the fallback, and even a
+        /// POST goes on to a [second upstream](crate::FallbackLayer::upstream).
+        ///
+        /// Do not declare it over a client that retries by itself, since an earlier attempt may
+        /// have been carried out.
+        #[must_use]
+        pub fn throttling_is_refusal(mut self) -> Self {
+            self.0.options().throttling_is_refusal = true;
             self
         }
 

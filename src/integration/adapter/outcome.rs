@@ -7,7 +7,7 @@ use super::{FailedResponse, Options, Side, attempt::Attempt};
 use crate::{
     context::Deadline,
     error::{Error, Reason},
-    integration::body::Body,
+    integration::{body::Body, sending::is_throttled_outright},
     judge::{Ending, ErrorKind, Timing, judge},
     support::Timestamp,
 };
@@ -26,6 +26,7 @@ impl Attempt {
                 return Some(Ending::CallersDeadline);
             }
             if options.protocol.is_pushback(response) {
+                let is_failure = is_failure || self.is_declared_refusal(response);
                 return Some(Ending::Pushback { is_failure });
             }
         }
@@ -52,7 +53,8 @@ impl Attempt {
             protocol.describe(&response),
             protocol.retry_after(&response),
         );
-        let error = FailedResponse::error(ending, description, response);
+        let was_sent = !self.is_declared_refusal(&response);
+        let error = FailedResponse::error(ending, description, response).sent(was_sent);
         delay.into_iter().fold(error, Error::with_retry_after)
     }
 
@@ -76,6 +78,10 @@ impl Attempt {
         // Even a refusal from further in may have come after the inner service had acted.
         let error = Error::from(error).sent(true);
         ending.into_iter().fold(error, Error::with_ending)
+    }
+
+    fn is_declared_refusal(&self, response: &Response<Body>) -> bool {
+        self.options.throttling_is_refusal && is_throttled_outright(response)
     }
 
     fn is_upload_broken(&self) -> bool {

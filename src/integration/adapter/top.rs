@@ -2,6 +2,7 @@
 
 use std::{
     future::poll_fn,
+    num::NonZeroU64,
     pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
@@ -14,7 +15,7 @@ use super::{
     deadline, exchange::Sender, intake,
 };
 use crate::{
-    context::{Deadline, EndOfReport, Priority, Report},
+    context::{Deadline, EndOfReport, Priority, Report, Sharing},
     error::Error,
     integration::body::Body,
     support::{Id, Timestamp, opaque_debug},
@@ -85,6 +86,8 @@ impl Top {
             Side::Client => None,
         };
         let _priority = priority.map(Priority::set);
+        let tenant = options.tenant.as_ref().and_then(|choose| choose(&request));
+        let _tenant = tenant.map(set_tenant);
         let call = self.begin(request);
         // Reports about this adapter's bodies are not for the layers outside it.
         Report::clear();
@@ -93,6 +96,7 @@ impl Top {
             _end: EndOfReport,
             finish,
             priority,
+            tenant,
         }
     }
 
@@ -183,6 +187,15 @@ impl Shared {
     }
 }
 
+fn set_tenant(tenant: NonZeroU64) -> impl Sized {
+    let tenant = tenant.get();
+    Sharing {
+        tenant,
+        ..Sharing::current()
+    }
+    .set()
+}
+
 fn with_deadline<R>(asked: Option<Timestamp>, work: impl FnOnce() -> R) -> R {
     let _deadline = asked.map(|at| Deadline::current().by(at).set());
     work()
@@ -200,6 +213,7 @@ pub struct AdapterFuture<T, E = Error> {
     _end: EndOfReport,
     finish: fn(Outcome) -> Result<T, E>,
     priority: Option<Priority>,
+    tenant: Option<NonZeroU64>,
 }
 
 opaque_debug!(AdapterFuture<T, E>);
@@ -208,6 +222,7 @@ impl<T, E> AdapterFuture<T, E> {
     #[inline]
     fn poll_stack(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
         let _priority = self.priority.map(Priority::set);
+        let _tenant = self.tenant.map(set_tenant);
         let progress = self.call.as_mut().poll(cx);
         Report::clear();
         progress

@@ -48,7 +48,7 @@ const STANDARD_METHODS: [(&str, Treatment); 5] = [
     ),
 ];
 
-const PUSHBACK: &str = "grpc-retry-pushback-ms";
+pub(super) const PUSHBACK: &str = "grpc-retry-pushback-ms";
 
 pub(super) fn options(side: Side) -> Options {
     let mut options = Options::new(Grpc { side }, side);
@@ -154,9 +154,11 @@ impl Protocol for Grpc {
     }
 
     fn is_pushback(&self, response: &Response<Body>) -> bool {
-        self.is_failure(response)
-            && (Http.is_pushback(response)
-                || metadata(response, PUSHBACK).is_some_and(|it| it.parse::<u64>().is_ok()))
+        let is_throttled = metadata(response, PUSHBACK).map_or_else(
+            || code_of(response) == Some(Code::ResourceExhausted),
+            |millis| millis.parse::<u64>().is_ok(),
+        );
+        self.is_failure(response) && (is_throttled || Http.is_pushback(response))
     }
 
     /// A pushback that is negative or malformed means "do not retry".

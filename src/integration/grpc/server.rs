@@ -58,6 +58,7 @@ impl GrpcServerLayer {
     grpc_options!();
     crate::integration::adapter::server_finishing!();
     crate::integration::adapter::server_priority!();
+    crate::integration::adapter::server_tenant!();
 }
 
 impl<S, B> Layer<S> for GrpcServerLayer

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tonic::{Code, Status};
 
+use super::protocol::PUSHBACK;
 use crate::{error::Error, integration::refusal::Refusal};
 
 fn code_of(refusal: Refusal) -> Code {
     match refusal {
         Refusal::CircuitOpen { .. } => Code::Unavailable,
-        Refusal::Overloaded => Code::ResourceExhausted,
+        Refusal::Overloaded | Refusal::RateLimited { .. } => Code::ResourceExhausted,
         Refusal::TimedOut | Refusal::StalledUpload => Code::DeadlineExceeded,
         Refusal::BadRequest => Code::InvalidArgument,
         Refusal::Failed => Code::Internal,
@@ -20,20 +21,27 @@ fn code_of(refusal: Refusal) -> Code {
 /// and none of the error's text.
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        let refusal = Refusal::logged(&error);
-        let mut status = Self::new(code_of(refusal), refusal.message());
-        // The source is never sent to the peer. The adapter around the handler reads it, to judge
-        // the call.
-        status.set_source(Arc::new(error));
-        status
+        status_of(Refusal::logged(&error), error)
     }
+}
+
+fn status_of(refusal: Refusal, error: Error) -> Status {
+    let mut status = Status::new(code_of(refusal), refusal.message());
+    if let Refusal::RateLimited { retry_after } = refusal {
+        let millis = (retry_after.as_secs_f64() * 1000.0).ceil() as u64;
+        status.metadata_mut().insert(PUSHBACK, millis.into());
+    }
+    // The source is never sent to the peer. The adapter around the handler reads it, to judge the
+    // call.
+    status.set_source(Arc::new(error));
+    status
 }
 
 /// A server's answer when its stack fails. A layer there may have chosen a status of its own.
 pub(super) fn for_peer(error: Error) -> Status {
     match (Refusal::of(&error), error.find_source::<Status>()) {
         (Refusal::Failed, Some(status)) => status.clone(),
-        _ => error.into(),
+        _ => status_of(Refusal::by_stack(&error), error),
     }
 }
 

@@ -28,6 +28,7 @@ pub use fallback::ForwardFallback;
 #[cfg(feature = "last-good")]
 pub use last_good::LastGoodResponse;
 pub(super) use protocol::{Http, http_options};
+pub(super) use provenance::may_be_redirected;
 #[cfg(feature = "reqwest")]
 pub(super) use provenance::{HasUrl, Redirected};
 pub use server::{HttpServer, HttpServerLayer};

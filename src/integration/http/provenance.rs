@@ -29,7 +29,8 @@ pub(crate) struct HasUrl;
 pub(crate) struct Redirected;
 
 /// `was_seen` tells whether the request had a header as it passed the cache. Any other header may be
-/// a credential that was added further in, and `Vary: *` names one that no request has.
+/// a credential that was added further in, and `Vary: *` names one that no request has. A redirect
+/// may have been private, and a write to its target would not outdate what it led to.
 pub(super) fn is_requests_own(
     response: &Response<Body>,
     was_seen: impl Fn(&HeaderName) -> bool,
@@ -40,8 +41,7 @@ pub(super) fn is_requests_own(
     listed_names(response.headers(), VARY).all(is_known) && !may_be_redirected(response)
 }
 
-/// The redirect may have been private, and a write to its target would not outdate this response.
-fn may_be_redirected(response: &Response<Body>) -> bool {
+pub(crate) fn may_be_redirected<B>(response: &Response<B>) -> bool {
     let extensions = response.extensions();
     if extensions.get::<HasUrl>().is_some() {
         return extensions.get::<Redirected>().is_some();

@@ -15,7 +15,7 @@ use crate::{
     integration::{
         adapter::{
             Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, server_finishing,
-            server_priority,
+            server_priority, server_tenant,
         },
         body::Body,
         refusal::Refusal,
@@ -27,7 +27,7 @@ use crate::{
 ///
 /// A call is timed up to its response's head, so streams and upgrades are never cut. A handler's
 /// 5xx is a failure, and reaches the caller as it came unless a fallback answers. An open circuit
-/// or a full bulkhead gives 503 and a timeout 504, so the service never fails.
+/// or a full bulkhead gives 503, a rate limit 429 and a timeout 504, so the service never fails.
 ///
 /// The handler of a write, such as a POST, is [left to finish](Self::finish_if) if it has begun when
 /// its request times out or its client hangs up.
@@ -54,6 +54,7 @@ impl HttpServerLayer {
     http_options!();
     server_finishing!();
     server_priority!();
+    server_tenant!();
 }
 
 impl<S, B> Layer<S> for HttpServerLayer
@@ -111,7 +112,7 @@ where
 
 #[inline]
 pub(crate) fn response_of(outcome: Outcome) -> Response<Body> {
-    outcome.unwrap_or_else(|error| answer(&error))
+    outcome.unwrap_or_else(|error| answer(&error, Refusal::by_stack(&error)))
 }
 
 /// Removes the body from the answer to a HEAD. Over HTTP/2 it would otherwise be sent.
@@ -130,11 +131,11 @@ pub(crate) fn without_body(mut response: Response<Body>) -> Response<Body> {
     response
 }
 
-fn answer(error: &Error) -> Response<Body> {
-    let refusal = Refusal::logged(error);
+fn answer(error: &Error, refusal: Refusal) -> Response<Body> {
     let mut response = Response::new(Body::from(refusal.message()));
     *response.status_mut() = match refusal {
         Refusal::CircuitOpen { .. } | Refusal::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+        Refusal::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
         Refusal::TimedOut => StatusCode::GATEWAY_TIMEOUT,
         Refusal::StalledUpload => StatusCode::REQUEST_TIMEOUT,
         Refusal::BadRequest => StatusCode::BAD_REQUEST,
@@ -147,7 +148,8 @@ fn answer(error: &Error) -> Response<Body> {
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     if let Refusal::CircuitOpen {
         retry_after: Some(delay),
-    } = refusal
+    }
+    | Refusal::RateLimited { retry_after: delay } = refusal
     {
         let seconds = delay.as_secs_f64().ceil().max(1.0) as u64;
         headers.insert(RETRY_AFTER, seconds.into());
@@ -159,6 +161,6 @@ fn answer(error: &Error) -> Response<Body> {
 #[cfg(feature = "axum")]
 impl axum::response::IntoResponse for Error {
     fn into_response(self) -> axum::response::Response {
-        answer(&self).map(axum::body::Body::new)
+        answer(&self, Refusal::logged(&self)).map(axum::body::Body::new)
     }
 }
