@@ -60,8 +60,10 @@ async fn difference(plan: Arc<Plan>, guard: Guard) -> Option<String> {
         let counts = command.snapshot().total;
         is_sound && counts.calls() != counts[Event::Success]
     };
-    // Each guard may wait a second for a small request, or hold a response for as long.
-    let most_ms = bare.took_ms + 1000 * guarded.commands.len() as u128 + 200;
+    // Each guard may wait a second for a small request, or hold a response for as long. A later
+    // head also starts the caller's delay later, so that it overlaps less of the rest.
+    let allowance = 1000 * guarded.commands.len() as u64 + plan.callers_delay + 200;
+    let most_ms = bare.took_ms + u128::from(allowance);
     let what = if is_sound && bare.seen.iter().any(Seen::is_broken) {
         format!("it is not sound: {:#?}", bare.seen)
     } else if bare.seen != guarded.seen {
