@@ -3,7 +3,7 @@
 use std::sync::{Arc, atomic::AtomicU64};
 
 use crate::{
-    context::{Deadline, Transfer},
+    context::{Deadline, Sharing, Transfer},
     error::{Error, Knob, Reason},
     judge::{Ending, ErrorKind},
     support::{Nanos, Places, Timestamp},
@@ -53,7 +53,8 @@ impl Admission {
         knob: Knob,
     ) -> Result<(), Error> {
         let limit = limit.div_ceil(2);
-        if transfer.seat_upload(|| self.uploads.take(limit)) {
+        // A patient call has waited for its place, and is no stranger who sends slowly on purpose.
+        if Sharing::current().is_patient() || transfer.seat_upload(|| self.uploads.take(limit)) {
             return Ok(());
         }
         let what = "long uploads hold half of the bulkhead";

@@ -11,7 +11,11 @@ use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::{BatchResults, CollapserState, MissingResult, state::Place};
-use crate::{context::Priority, error::Error, support::copy::try_copy};
+use crate::{
+    context::{Priority, Sharing},
+    error::Error,
+    support::copy::try_copy,
+};
 
 /// `None` tells a caller to look its key up again: the value could not be copied, and went to
 /// another.
@@ -35,6 +39,7 @@ struct Lookup<V> {
 struct Caller<V> {
     answer: oneshot::Sender<Answer<V>>,
     priority: Priority,
+    sharing: Sharing,
     /// Kept only until the batch leaves.
     span: Span,
 }
@@ -71,6 +76,7 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
         let caller = Caller {
             answer,
             priority: Priority::current(),
+            sharing: Sharing::current(),
             span: Span::current(),
         };
         lookup.callers.insert(turn, caller);
@@ -107,6 +113,20 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
     pub(super) fn priority(&self) -> Priority {
         let callers = self.lookups.values().flat_map(|it| it.callers.values());
         callers.map(|it| it.priority).max().unwrap_or_default()
+    }
+
+    /// The least patience among its callers, and their tenant if they all have the same.
+    pub(super) fn sharing(&self) -> Sharing {
+        let callers = self.lookups.values().flat_map(|it| it.callers.values());
+        let common = callers.map(|it| it.sharing).reduce(|one, other| Sharing {
+            tenant: if one.tenant == other.tenant {
+                one.tenant
+            } else {
+                0
+            },
+            patience: one.patience.min(other.patience),
+        });
+        common.unwrap_or(Sharing::NONE)
     }
 
     /// In order of arrival.

@@ -29,7 +29,7 @@ use super::{
 use crate::{
     call::{Guarded, TimeLimit},
     command::Command,
-    context::RequestScope,
+    context::{RequestScope, Sharing},
     error::Error,
     metrics::Event,
     support::{Id, Nanos, Timestamp, sync::lock},
@@ -76,7 +76,7 @@ where
         Box::pin(async move {
             loop {
                 let limit = TimeLimit {
-                    timeout: self.patience(),
+                    timeout: self.longest_wait(),
                     knob: Command::TIMEOUT_KNOB,
                     needs_time_to_start: false,
                 };
@@ -99,8 +99,9 @@ where
     Fut: Future<Output = Result<BatchResults<K, V>, BoxError>> + Send + 'static,
 {
     /// How long a caller waits. It only matters if nothing drives the runtime that has the batch.
-    fn patience(&self) -> Nanos {
-        self.state.settings().delay + self.command.current_timeout() + ANSWER_MARGIN
+    fn longest_wait(&self) -> Nanos {
+        let until_sent = self.state.settings().delay + Sharing::current().patience;
+        until_sent + self.command.current_timeout() + ANSWER_MARGIN
     }
 
     async fn wait_for_batch(&self, scope: Option<&RequestScope>, key: &K) -> Answer<V> {
@@ -163,15 +164,14 @@ where
         batch.link(&span);
         let span = if span.is_disabled() { parent } else { span };
         let task = async move {
-            let (keys, priority) = (batch.keys(), batch.priority());
+            let (keys, priority, sharing) = (batch.keys(), batch.priority(), batch.sharing());
             let (recorder, size) = (command.recorder(), keys.len() as u64);
             let call = async {
                 let now = Timestamp::now();
                 state.record_batch(now, size);
                 recorder.count(now, Event::Collapsed, size);
-                priority
-                    .run(command.run(async move { load(keys).await }))
-                    .await
+                let call = priority.run(command.run(async move { load(keys).await }));
+                sharing.run(call).await
             };
             let call = Box::pin(AssertUnwindSafe(call).catch_unwind());
             if let Either::Right((outcome, _)) = select(abandoned, call).await {

@@ -32,7 +32,7 @@ pub(super) struct CommandGuard {
 
 #[derive(Default)]
 pub(super) struct Holdings {
-    meter: Meter,
+    pub(super) meter: Meter,
     pub(super) ticket: Ticket,
     pass: Pass,
     pub(super) permit: Permit,
@@ -74,7 +74,6 @@ impl CommandGuard {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let inner = &*self.command.0;
-        held.meter.check_open_streams(&self.command)?;
         if self.parts.overlaps(Parts::BULKHEAD) {
             ready!(
                 held.pass
@@ -164,6 +163,7 @@ impl Guard for CommandGuard {
         if self.parts.overlaps(Parts::TIMEOUT) {
             check_time_to_start(call, Command::TIMEOUT_KNOB)?;
         }
+        held.meter.check_open_streams(&self.command)?;
         ready!(self.poll_bulkhead(held, call, cx))?;
         self.poll_send(held, call, cx)
     }

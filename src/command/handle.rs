@@ -291,14 +291,17 @@ impl Command {
         self.0.current.load().code.own != CommandSettings::default() || self.0.breaker.is_claimed()
     }
 
-    /// Whether no call is running, and none ended in the rolling window.
+    /// Whether no call is running, none ended in the rolling window, and none still counts toward a
+    /// rate.
     pub(crate) fn is_idle(&self, now: Timestamp) -> bool {
-        self.running() == 0 && self.0.recorder.counts(now).0.calls() == 0
+        self.running() == 0
+            && self.0.recorder.counts(now).0.calls() == 0
+            && !self.0.limiter.remembers(now)
     }
 
-    /// How many permits its calls and its fallbacks hold.
+    /// How many of its calls and fallbacks hold a permit, or wait to be sent.
     pub(crate) fn places_in_use(&self) -> usize {
-        self.0.permits.in_use() + self.0.fallback.running()
+        self.0.permits.in_use() + self.0.fallback.running() + self.sharing().waiting
     }
 
     pub(crate) fn admission(&self) -> &crate::call::Admission {

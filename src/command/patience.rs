@@ -23,15 +23,15 @@ use crate::{
     support::{Nanos, Timestamp},
 };
 
-/// The least and the most time before an open circuit is asked again. It may close, or be released
-/// by hand, sooner than it says.
-const CIRCUIT_POLLS: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+/// The least and the most time before a call asks again, if the circuit is open or too many streams
+/// are. A circuit may close, or be released by hand, sooner than it says.
+const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
 
 pub(super) struct Patience {
     sharing: Sharing,
     since: Timestamp,
     ends_at: Timestamp,
-    circuit: Option<Pin<Box<Sleep>>>,
+    pause: Option<Pin<Box<Sleep>>>,
     is_admitted: bool,
 }
 
@@ -50,7 +50,7 @@ impl CommandGuard {
                 sharing,
                 since: now,
                 ends_at: now + sharing.patience,
-                circuit: None,
+                pause: None,
                 is_admitted: false,
             })
         });
@@ -86,21 +86,19 @@ impl CommandGuard {
     ) -> Poll<Result<(), Error>> {
         let inner = &*self.command.0;
         loop {
-            if let Some(circuit) = &mut patience.circuit {
-                ready!(circuit.as_mut().poll(cx));
-                patience.circuit = None;
+            if let Some(pause) = &mut patience.pause {
+                ready!(pause.as_mut().poll(cx));
+                patience.pause = None;
             }
             ready!(self.poll_bulkhead(held, call, cx))?;
-            if !self.parts.overlaps(Parts::BREAKER) {
-                return Poll::Ready(Ok(()));
+            let mut admission = held.meter.check_open_streams(&self.command);
+            if admission.is_ok() && self.parts.overlaps(Parts::BREAKER) {
+                admission = ready!(inner.breaker.poll_admit(&mut held.ticket, call, cx));
             }
-            let Err(refusal) = ready!(inner.breaker.poll_admit(&mut held.ticket, call, cx)) else {
+            let Err(refusal) = admission else {
                 return Poll::Ready(Ok(()));
             };
-            let [least, most] = CIRCUIT_POLLS;
-            let pause = refusal
-                .retry_after()
-                .map_or(most, |it| it.clamp(least, most));
+            let pause = (refusal.retry_after().unwrap_or_default()).clamp(PAUSES[0], PAUSES[1]);
             let now = Timestamp::now();
             if now >= patience.ends_at {
                 return Poll::Ready(Err(refusal));
@@ -108,7 +106,7 @@ impl CommandGuard {
             let (verdict, error) = (refusal.judge(Timing::UNKNOWN, || None), None);
             (held.permit).settle(&inner.permits, call, &End { verdict, error });
             let ask_at = patience.ends_at.min(now + pause.into());
-            patience.circuit = Some(Box::pin(sleep_until(ask_at.to_instant())));
+            patience.pause = Some(Box::pin(sleep_until(ask_at.to_instant())));
         }
     }
 

@@ -1,8 +1,10 @@
 //! Whom a call is for, and how long it will wait.
 
 use std::{
+    future::poll_fn,
     hash::{DefaultHasher, Hash, Hasher},
     num::NonZeroU64,
+    pin::pin,
 };
 
 use super::{CURRENT, set_for_now};
@@ -17,7 +19,7 @@ pub(crate) struct Sharing {
 }
 
 impl Sharing {
-    pub(super) const NONE: Self = Self {
+    pub(crate) const NONE: Self = Self {
         tenant: 0,
         patience: Nanos::ZERO,
     };
@@ -38,6 +40,16 @@ impl Sharing {
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         set_for_now(|current| &current.sharing, self)
+    }
+
+    /// Holds while `future` is polled.
+    pub(crate) async fn run<F: Future>(self, future: F) -> F::Output {
+        let mut future = pin!(future);
+        poll_fn(|cx| {
+            let _sharing = self.set();
+            future.as_mut().poll(cx)
+        })
+        .await
     }
 
     #[inline]

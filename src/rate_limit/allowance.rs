@@ -27,7 +27,7 @@ pub(super) enum Outcome {
         retry_after: Nanos,
     },
     Failed,
-    /// Its caller left, or something further in refused it.
+    /// Its caller left.
     Unknown,
 }
 
@@ -53,6 +53,12 @@ impl Allowance {
     /// Whether it may hold back a call that is not patient.
     pub(super) fn is_active(&self) -> bool {
         self.window.is_some() || self.pacer.is_awake()
+    }
+
+    /// Whether a call that has been sent still bears on those to come.
+    pub(super) fn remembers(&mut self, now: Timestamp) -> bool {
+        let is_paced = self.pacer.opens_at(now) > now || self.pacer.quota().is_some();
+        is_paced || self.window.as_ref().is_some_and(|it| it.holds_a_call(now))
     }
 
     /// When a call can be admitted, unless an answer or another call changes that.

@@ -103,6 +103,15 @@ impl Limiter {
         self.finds_quota.load(Relaxed)
     }
 
+    /// Whether a new limiter would admit calls that this one holds back.
+    pub(crate) fn remembers(&self, now: Timestamp) -> bool {
+        self.is_active()
+            && self
+                .lock()
+                .as_mut()
+                .is_some_and(|it| it.allowance.remembers(now))
+    }
+
     pub(crate) fn figures(&self) -> Figures {
         self.lock()
             .as_ref()

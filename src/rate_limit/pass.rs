@@ -13,7 +13,7 @@ use super::{
 use crate::{
     call::{Call, End, check_deadline},
     error::Error,
-    judge::{Ending, ErrorKind, Lesson},
+    judge::{Ending, ErrorKind},
     support::{Nanos, Timestamp},
     waiting_room::{Caller, Claim},
 };
@@ -118,15 +118,14 @@ impl Pass {
 }
 
 fn outcome_of(end: &End) -> Outcome {
-    match (&end.error, end.verdict.lesson) {
+    match (&end.error, end.verdict.kind) {
         (Some(error), _) if matches!(error.ending(), Ending::Pushback { .. }) => {
             Outcome::Throttled {
                 retry_after: error.retry_after().map_or(Nanos::ZERO, Nanos::from),
             }
         }
-        (_, Lesson::Success) => Outcome::Answered,
-        (_, Lesson::Failure | Lesson::Timeout) => Outcome::Failed,
-        _ if end.verdict.kind == Some(ErrorKind::BadRequest) => Outcome::Answered,
-        _ => Outcome::Unknown,
+        (_, None) if !end.is_success() => Outcome::Unknown,
+        (_, None | Some(ErrorKind::BadRequest)) => Outcome::Answered,
+        _ => Outcome::Failed,
     }
 }

@@ -65,6 +65,10 @@ impl Window {
         }
     }
 
+    pub(super) fn holds_a_call(&self, now: Timestamp) -> bool {
+        (self.grains.back()).is_some_and(|newest| newest.last + self.period > now)
+    }
+
     /// The earliest that a call can be admitted, unless one of the `unsent` is given back.
     pub(super) fn opens_at(
         &mut self,
