@@ -79,8 +79,9 @@ impl Entry {
     /// The value as it is written, for a message. This is the only way that a value gets into one.
     pub(super) fn quoted(&self) -> String {
         let text = self.text();
-        // Joining a file that lacks its last line break to another leaves `a=1password=x`.
-        if self.quotable && text.len() <= 100 && !text.contains(['=', '\n']) {
+        // Joining a file that lacks its last line break to another leaves `a=1password=x`. A URL
+        // may have a password before an `@`.
+        if self.quotable && text.len() <= 100 && !text.contains(['=', '@', '\n']) {
             format!("`{text}`")
         } else {
             "its value (hidden, as it may be another key's)".into()

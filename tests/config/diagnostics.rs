@@ -321,8 +321,8 @@ fn what_means_nothing_here_is_a_note() {
         ("ribbon.ConnectTimeout=1", "connect_timeout"),
         ("ribbon.MaxAutoRetries=1", "retry.maxRetries"),
         (
-            "users.ribbon.MaxAutoRetriesNextServer=1",
-            "retry.maxRetries",
+            "users.ribbon.MaxAutoRetriesNextServer=${unset}",
+            "replicas.maxRetries",
         ),
         ("feign.client.config.users.read-timeout=1", TIMEOUT),
         (

@@ -4,6 +4,7 @@
 
 mod cloud_gateway;
 mod ribbon;
+mod servers;
 mod zuul;
 
 pub(super) use self::zuul::is_zuuls;
@@ -37,7 +38,8 @@ pub(super) fn apply<'a>(
     };
     let entries = entries.filter(|entry| !entry.text().is_empty());
     zuul::apply(entries.clone(), &mut commands);
-    cloud_gateway::apply(entries, &mut commands);
+    cloud_gateway::apply(entries.clone(), &mut commands);
+    servers::apply(entries, &mut commands);
     commands.used
 }
 

@@ -1,6 +1,6 @@
 //! Keys that stand beside Hystrix's in a Spring application, and what does their job here.
 
-use self::Neighbour::{ConnectTimeout, ReadTimeout, Retries};
+use self::Neighbour::{ConnectTimeout, NextServer, Other, ReadTimeout, Retries};
 use crate::config::Severity;
 
 /// Names in lower case and without `-` or `_`, each with a note that also covers the names under it.
@@ -43,8 +43,8 @@ const CLIENT_SETTINGS: &[(&str, &str, Neighbour)] = &[
     ("", "ribbon.readtimeout", ReadTimeout),
     ("", "ribbon.connecttimeout", ConnectTimeout),
     ("", "ribbon.maxautoretries", Retries),
-    ("", "ribbon.maxautoretriesnextserver", Retries),
-    ("", "ribbon.oktoretryonalloperations", Retries),
+    ("", "ribbon.maxautoretriesnextserver", NextServer),
+    ("", "ribbon.oktoretryonalloperations", Other(ALL_OPERATIONS)),
     ("feign.client.config.", "readtimeout", ReadTimeout),
     ("feign.client.config.", "connecttimeout", ConnectTimeout),
     ("feign.client.config.", "retryer", Retries),
@@ -62,6 +62,8 @@ const READ_TIMEOUT: &str = "is the Java client's, and has no effect here; `hystr
 const NO_TIMEOUT_LEFT: &str = "is the Java client's, so with `execution.timeout.enabled` off nothing here ends a call that hangs; turn that on, or give your client a timeout and remove this line";
 const CONNECT_TIMEOUT: &str = "is the Java client's, and has no effect here; the command's timeout covers connecting, and your client's `connect_timeout` can set a shorter limit";
 const RETRIES: &str = "is the Java client's, and retries nothing here; add the command's retry policy to your client, and set `hystrix.command.<key>.retry.maxRetries`";
+const NEXT_SERVER: &str = "has no effect as it is written; `<key>.ribbon.MaxAutoRetriesNextServer` with a whole number sets `hystrix.command.<key>.replicas.maxRetries`";
+const ALL_OPERATIONS: &str = "is the Java client's, and has no effect here; a request that was sent is repeated only if its method is idempotent or the client's `idempotent_if` picks it";
 const SWITCH: &str = "is Spring's, and has no effect here; a client is guarded when you wrap it in a command's layer";
 const BROKER: &str = "is Spring's, and has no effect here; figures are served as `hystrix.stream`, and not sent to a message broker";
 const ROUTES: &str = "is Spring's, and has no effect here; the stream and the dashboard are served where you add their routes";
@@ -76,6 +78,7 @@ pub(in crate::config) enum Neighbour {
     ReadTimeout,
     ConnectTimeout,
     Retries,
+    NextServer,
     Other(&'static str),
 }
 
@@ -98,7 +101,7 @@ impl Neighbour {
         found.map(|(.., neighbour)| *neighbour)
     }
 
-    /// What to say of it. `is_applied` if Zuul's timeout was worked out from it.
+    /// What to say of it. `is_applied` if a setting was worked out from it.
     pub(in crate::config) fn finding(
         self,
         calls_time_out: bool,
@@ -106,10 +109,13 @@ impl Neighbour {
     ) -> Option<(Severity, &'static str)> {
         Some(match self {
             Self::ReadTimeout if !calls_time_out => (Severity::Warning, NO_TIMEOUT_LEFT),
-            Self::ReadTimeout | Self::ConnectTimeout if is_applied => return None,
+            Self::ReadTimeout | Self::ConnectTimeout | Self::NextServer if is_applied => {
+                return None;
+            }
             Self::ReadTimeout => (Severity::Note, READ_TIMEOUT),
             Self::ConnectTimeout => (Severity::Note, CONNECT_TIMEOUT),
             Self::Retries => (Severity::Note, RETRIES),
+            Self::NextServer => (Severity::Note, NEXT_SERVER),
             Self::Other(note) => (Severity::Note, note),
         })
     }
