@@ -79,6 +79,7 @@ impl Figures {
                     "note": policy(command),
                     "settings": list(&command.settings(), setting),
                     "errors": errors(&command.recent_errors, self.wording),
+                    "replicas": list(&command.replicas, tiles::replica),
                     "totals": tiles::counts(&command.total),
                     "incidents": history::of([command]),
                 }

@@ -13,6 +13,7 @@ use crate::{
     command::CommandSnapshot,
     context::Priority,
     metrics::{Condition, Diagnosis, Event, EventCounts},
+    replicas::ReplicaSnapshot,
     semaphore::LimitChange,
     settings::table,
     thread_pool::ThreadPoolSnapshot,
@@ -85,6 +86,10 @@ pub(super) fn command(command: &CommandSnapshot, wording: Wording) -> Value {
             "left": millis(experiment.time_left),
         };
     }
+    for replica in &command.replicas {
+        let count = &mut described["replicas"][replica.state.to_string()];
+        *count = (count.as_u64().unwrap_or(0) + 1).into();
+    }
     // Where no call has a priority, this would only repeat the count.
     if Priority::ALL
         .into_iter()
@@ -94,6 +99,17 @@ pub(super) fn command(command: &CommandSnapshot, wording: Wording) -> Value {
         described["rejected"] = Value::from_iter(counts);
     }
     described
+}
+
+/// A row of a command's details.
+pub(super) fn replica(replica: &ReplicaSnapshot) -> Value {
+    object! {
+        "address": replica.address.to_string(),
+        "state": replica.state.to_string(),
+        "share": replica.share,
+        "latency": replica.latency.map(fine_millis),
+        "running": replica.running,
+    }
 }
 
 fn bulkhead(command: &CommandSnapshot) -> Value {

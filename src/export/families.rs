@@ -50,6 +50,11 @@ families! {
     Gauge EXPERIMENT_LEFT = "experiment_seconds_left", "How long the running experiment will go on, or 0 if there is none.";
     Counter INJECTED = "injected_calls_total", "Calls that an experiment failed, hung or delayed.";
 
+    Gauge REPLICA_STATE = "replica_state", "1 for the state of a replica: in use, or why it is left out.";
+    Gauge REPLICA_SHARE = "replica_share", "A replica's share of its command's attempts in the last ten seconds.";
+    Gauge REPLICA_LATENCY = "replica_latency_seconds", "The moving average of the time of a replica's good answers.";
+    Gauge REPLICA_RUNNING = "replica_running", "Attempts at a replica that have not ended.";
+
     Gauge POOL_THREADS = "thread_pool_threads", "Threads alive, busy or idle.";
     Gauge POOL_ACTIVE = "thread_pool_active", "Calls that hold a thread.";
     Gauge POOL_PEAK_ACTIVE = "thread_pool_active_peak", "The most calls that held a thread at once in the rolling window.";

@@ -9,11 +9,12 @@ use super::{
     LOG,
     facade::Recorder,
     families::Kind,
-    series::{Label, Series, Subject},
+    series::{Label, REPLICA, Series, Subject},
 };
 use crate::support::Id;
 
-/// A recorder cannot be told to forget a key, so evicted commands count too.
+/// A recorder cannot be told to forget a key, so evicted commands count too. Replicas have a limit
+/// of the same size, which those that have left their lists count against.
 const MAX_KEYS: usize = 20_000;
 
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub(super) struct Ledger {
     totals: HashMap<Label, Totals>,
     /// The gauges that are not at zero. Each is set to zero when its command or label is gone.
     raised: HashMap<(&'static str, Label, Vec<Label>), Series>,
+    replicas: HashSet<(Label, Label)>,
     has_warned: bool,
 }
 
@@ -38,6 +40,9 @@ impl Ledger {
             };
             totals.convert(&mut subject);
             for series in subject.series {
+                if !self.has_room_for(&subject.label, &series) {
+                    continue;
+                }
                 if described.insert((series.family.name, series.suffix)) {
                     recorder.describe(&series);
                 }
@@ -68,6 +73,24 @@ impl Ledger {
         if self.totals.len() < MAX_KEYS || self.totals.contains_key(label) {
             return Some(self.totals.entry(label.clone()).or_default());
         }
+        self.warn_of(label);
+        None
+    }
+
+    fn has_room_for(&mut self, command: &Label, series: &Series) -> bool {
+        let Some(replica) = series.labels.iter().find(|label| label.0 == REPLICA) else {
+            return true;
+        };
+        let key = (command.clone(), replica.clone());
+        if self.replicas.len() < MAX_KEYS || self.replicas.contains(&key) {
+            self.replicas.insert(key);
+            return true;
+        }
+        self.warn_of(replica);
+        false
+    }
+
+    fn warn_of(&mut self, label: &Label) {
         if !mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
                 target: LOG,
@@ -76,7 +99,6 @@ impl Ledger {
                  `Registry::prometheus_scrape` has no such limit",
             );
         }
-        None
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use super::families::{self, Family};
 use crate::{
     circuit_breaker::CircuitState, collapser::CollapserSnapshot, command::CommandSnapshot,
-    context::Priority, metrics::Event, registry::Snapshot, support::Id,
+    context::Priority, metrics::Event, registry::Snapshot, replicas::ReplicaSnapshot, support::Id,
     thread_pool::ThreadPoolSnapshot,
 };
 
@@ -30,6 +30,9 @@ static EVENT_LABELS: LazyLock<Vec<Arc<str>>> = LazyLock::new(|| {
     let label = |event: &Event| event.name().to_ascii_lowercase().into();
     Event::ALL.iter().map(label).collect()
 });
+
+/// The label that holds a replica's address.
+pub(super) const REPLICA: &str = "replica";
 
 pub(super) type Label = (&'static str, Arc<str>);
 
@@ -151,7 +154,25 @@ impl Subject {
             this.add(&families::LIMIT_MOVED, at.as_secs_f64())
                 .label("cause", change.cause.as_str());
         }
+        command.replicas.iter().for_each(|it| this.add_replica(it));
         this
+    }
+
+    fn add_replica(&mut self, replica: &ReplicaSnapshot) {
+        let address = Arc::<str>::from(replica.address.to_string());
+        self.add(&families::REPLICA_STATE, 1.0)
+            .label(REPLICA, address.clone())
+            .label("state", replica.state.name());
+        let latency = replica.latency.map(|latency| latency.as_secs_f64());
+        for (family, value) in [
+            (&families::REPLICA_SHARE, Some(replica.share)),
+            (&families::REPLICA_LATENCY, latency),
+            (&families::REPLICA_RUNNING, Some(replica.running as f64)),
+        ] {
+            if let Some(value) = value {
+                self.add(family, value).label(REPLICA, address.clone());
+            }
+        }
     }
 
     fn of_pool(pool: &ThreadPoolSnapshot) -> Self {

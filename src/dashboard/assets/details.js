@@ -39,9 +39,10 @@ async function refreshDetails() {
 }
 
 /** @param {Details} details */
-function showDetails({ settings, note = "", errors = [], totals = {}, incidents = [] }) {
+function showDetails({ settings, note = "", errors = [], replicas = [], totals = {}, incidents = [] }) {
   setText(byId("details-note"), note);
   fillSection("details-errors", errors, renderError);
+  fillSection("details-replicas", replicas, renderReplica);
   fillSection("details-changes", incidents, renderEntry);
   fillSection("details-totals", Object.entries(totals), ([event, count = 0]) =>
     element("li", element("span", formatEvent(event)), GROUPED.format(count)),
@@ -55,6 +56,15 @@ function showDetails({ settings, note = "", errors = [], totals = {}, incidents 
     row.classList.toggle("built-in", isBuiltIn(setting));
     return row;
   });
+}
+
+/** @param {Replica} replica */
+function renderReplica({ address, state, share, latency, running }) {
+  const time = latency === null ? "–" : formatDuration(latency);
+  const cells = [address, state, formatShare(share, 1), time, formatCount(running)];
+  const row = element("tr", ...cells.map((text) => element("td", text)));
+  row.classList.toggle("left-out", state !== "in use");
+  return row;
 }
 
 /** @param {RecentError} error */

@@ -27,6 +27,7 @@ const COMMAND = {
       notes: rareEvents(counts),
       limitChange: describeLimit(command),
       priorities: describeRejections(command),
+      replicas: describeReplicas(command),
     });
     tile.count(tally(counts));
     for (const figure of /** @type {const} */ (["mean", "p50", "p90", "p99", "p995"])) {
@@ -74,3 +75,9 @@ const COLLAPSER = {
     tile.count({ keys, batches, cacheHit: cacheHits, largest, rejected });
   },
 };
+
+/** @param {Command} command */
+function describeReplicas({ replicas }) {
+  const counts = Object.entries(replicas ?? {}).map(([state, count]) => `${formatCount(count)} ${state}`);
+  return replicas ? `Replicas: ${counts.join(", ")}` : "";
+}

@@ -46,6 +46,7 @@
 /** @typedef {"sheddable" | "normal" | "critical"} Priority */
 /** @typedef {{ from: number, to: number, cause: string, time: number }} LimitChange */
 /** @typedef {"mean" | "p50" | "p90" | "p99" | "p995"} LatencyFigure */
+/** @typedef {{ address: string, state: string, share: number, latency: number | null, running: number }} Replica */
 /** @typedef {"closed" | "open" | "half-open"} CircuitState */
 
 /**
@@ -65,6 +66,7 @@
  *   running: number,
  *   bulkhead: Bulkhead,
  *   rejected?: Record<Priority, number>,
+ *   replicas?: Record<string, number>,
  *   circuit: Circuit,
  * }} Command
  */
@@ -115,6 +117,7 @@
  * @property {{ property: string, value: string, source: string }[]} settings
  * @property {string} [note]
  * @property {RecentError[]} [errors]
+ * @property {Replica[]} [replicas]
  * @property {Counts} [totals]
  * @property {Entry[]} [incidents]
  */
