@@ -1,8 +1,7 @@
-//! What Ribbon and service discovery do: spread calls over instances, each with its own breaker, so
-//! that traffic leaves a dead instance and returns when it recovers.
+//! What Ribbon does: one dependency at three addresses. Calls leave a replica that fails, no caller
+//! sees its errors, and it gets its share again once it has recovered.
 
 use std::{
-    convert::Infallible,
     net::SocketAddr,
     sync::{
         Arc,
@@ -12,81 +11,44 @@ use std::{
 };
 
 use axum::{Router, http::StatusCode};
-use futures_util::{TryFutureExt, stream};
-use reqwest::Client;
 use tokio::{net::TcpListener, time::sleep};
-use tower::{
-    BoxError, Service, ServiceBuilder, ServiceExt,
-    balance::p2c::Balance,
-    discover::Change,
-    load::{CompleteOnResponse, PendingRequestsDiscover},
-};
-use tower_hystrix::{CircuitGateLayer, Error, Registry};
+use tower::BoxError;
+use tower_hystrix::{Registry, ReqwestLayer};
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let (registry, client) = (Registry::new(), Client::builder().no_proxy().build()?);
     let b_is_down = Arc::new(AtomicBool::new(false));
+    let addresses = [
+        start_replica("a", Arc::default()).await?,
+        start_replica("b", b_is_down.clone()).await?,
+        start_replica("c", Arc::default()).await?,
+    ];
 
-    // A real program would feed this stream from DNS, Consul or Kubernetes.
-    let mut changes = Vec::new();
-    for (name, is_down) in [
-        ("a", Arc::default()),
-        ("b", b_is_down.clone()),
-        ("c", Arc::default()),
+    let stock = Registry::adaptive().command_with("stock", |it| it.replicas(addresses))?;
+    let client = ReqwestLayer::new(stock.clone()).balance(&stock, |builder| builder);
+
+    let requests = reqwest::Client::new();
+    for (phase, is_down) in [
+        ("all up", false),
+        ("b is down", true),
+        ("b is back", false),
+        ("later", false),
     ] {
-        let (address, client) = (start_instance(name, is_down).await?, client.clone());
-        let command = registry.command_with(name, |instance| {
-            instance
-                .consecutive_failure_threshold(3)
-                .sleep_window(Duration::from_millis(500))
-        })?;
-        let instance = ServiceBuilder::new()
-            // Outermost: the balancer passes over an instance that is not ready.
-            .layer(CircuitGateLayer::new(command.circuit_breaker().clone()))
-            .layer(command.layer())
-            .service_fn(move |path: String| {
-                let response = client.get(format!("http://{address}{path}")).send();
-                async { response.await?.error_for_status()?.text().await }.map_err(blame)
-            });
-        changes.push(Ok::<_, Infallible>(Change::Insert(name, instance)));
-    }
-    let mut balanced = Balance::new(PendingRequestsDiscover::new(
-        stream::iter(changes),
-        CompleteOnResponse::default(),
-    ));
-
-    for (phase, is_down) in [("all up", false), ("b is down", true), ("b is back", false)] {
         b_is_down.store(is_down, Ordering::Relaxed);
         let mut answers = Vec::new();
-        for _ in 0..200 {
-            answers.push(balanced.ready().await?.call("/".to_owned()).await.ok());
+        for _ in 0..450 {
+            let response = client.send(requests.get("http://stock/items/7")).await?;
+            answers.push(response.error_for_status()?.text().await?);
             sleep(Duration::from_millis(5)).await;
         }
-        let count = |name| {
-            answers
-                .iter()
-                .filter(|answer| answer.as_deref() == name)
-                .count()
-        };
-        let [a, b, c, failed] = [Some("a"), Some("b"), Some("c"), None].map(count);
-        let breaker = registry.command("b").circuit_breaker().state();
-        println!(
-            "{phase:<10} a {a:<4} b {b:<4} c {c:<4} failed {failed:<3} b's breaker: {breaker}"
-        );
+        let [a, b, c] = ["a", "b", "c"].map(|name| answers.iter().filter(|it| *it == name).count());
+        let state = stock.snapshot().replicas[1].state;
+        println!("{phase:<10} a {a:<4} b {b:<4} c {c:<4} b is {state}");
     }
     Ok(())
 }
 
-/// A 4xx is the caller's mistake, and no reason to leave an instance.
-fn blame(error: reqwest::Error) -> Error {
-    match error.status() {
-        Some(status) if status.is_client_error() => Error::bad_request(error),
-        _ => Error::failure(error),
-    }
-}
-
-async fn start_instance(
+async fn start_replica(
     name: &'static str,
     is_down: Arc<AtomicBool>,
 ) -> Result<SocketAddr, BoxError> {

@@ -33,11 +33,12 @@ impl Gateway {
             .command_with("upstream", |c| c.timeout(Duration::from_secs(3600)))
             .unwrap();
         let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url =
-            forwarding::parse_upstream(&format!("http://{}/base", upstream.local_addr().unwrap()));
+        let url = format!("http://{}/base", upstream.local_addr().unwrap());
+        let (addresses, url) = forwarding::parse_upstreams(&[url]).unwrap();
+        command.update(|it| it.replicas(addresses)).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let router = proxy::router(&command, url.unwrap()).unwrap();
+        let router = proxy::router(&command, url);
         let service = router.into_make_service_with_connect_info::<SocketAddr>();
         tokio::spawn(axum::serve(listener, service).into_future());
         Self {

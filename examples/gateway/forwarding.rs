@@ -30,7 +30,23 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
 ];
 
-pub fn parse_upstream(text: &str) -> Result<Url, &'static str> {
+/// The addresses of the upstream's replicas, and the URL that stands for any of them.
+pub fn parse_upstreams(texts: &[String]) -> Result<(Vec<String>, Url), &'static str> {
+    let urls = texts.iter().map(|text| parse_upstream(text));
+    let urls: Vec<_> = urls.collect::<Result<_, _>>()?;
+    let mut paths = urls.iter().map(|url| url.path().trim_end_matches('/'));
+    let path = paths.next().unwrap_or_default();
+    if paths.any(|other| other != path) {
+        return Err("all of the URLs must have the same path");
+    }
+    let addresses = urls.iter().map(|url| url.authority().into()).collect();
+    Ok((
+        addresses,
+        parse_upstream(&format!("http://upstream{path}"))?,
+    ))
+}
+
+fn parse_upstream(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).map_err(|_| "expected a URL such as http://127.0.0.1:8000")?;
     match url.scheme() {
         "https" => Err(
@@ -145,6 +161,8 @@ pub fn response(
     own_host: Option<HeaderValue>,
 ) -> Response<axum::body::Body> {
     let asked = response.url().clone();
+    let mut replica = asked.clone();
+    replica.set_path(upstream.path());
     let mut response = Response::from(response);
     *response.version_mut() = Version::default();
     let headers = response.headers_mut();
@@ -153,7 +171,7 @@ pub fn response(
         let target = headers
             .get(&name)
             .and_then(|it| asked.join(it.to_str().ok()?).ok());
-        if let Some(path) = target.and_then(|it| own_path(&it, upstream, own_host.as_ref())) {
+        if let Some(path) = target.and_then(|it| own_path(&it, &replica, own_host.as_ref())) {
             headers.insert(name, path);
         }
     }

@@ -28,10 +28,11 @@ struct Options {
     /// Where the proxy listens
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
     listen: String,
-    /// The server to guard, such as http://127.0.0.1:8000
+    /// The server to guard, such as http://127.0.0.1:8000. Give it once for each replica, or list
+    /// them in the configuration as `upstream.ribbon.listOfServers`
     #[arg(long, value_name = "URL")]
     // Not parsed by clap, whose refusal would quote a password in it.
-    upstream: Option<String>,
+    upstream: Vec<String>,
     /// Where the dashboard, /hystrix.stream and /metrics are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
     admin: String,
@@ -66,18 +67,21 @@ async fn run(options: Options) -> Result<(), BoxError> {
         .transpose()?;
     let command = registry.command("upstream");
 
-    let (upstream, demo) = match options.upstream {
-        Some(text) => (
-            forwarding::parse_upstream(&text)
-                .map_err(|why| format!("invalid --upstream: {why}"))?,
-            None,
-        ),
-        None => demo::Upstream::start()
-            .await
-            .map(|demo| (demo.url.clone(), Some(demo)))?,
+    let (addresses, upstream) = forwarding::parse_upstreams(&options.upstream)
+        .map_err(|why| format!("invalid --upstream: {why}"))?;
+    if !addresses.is_empty() {
+        command.update(|it| it.replicas(addresses))?;
+    }
+    let router = proxy::router(&command, upstream);
+    let demo = match command.snapshot().replicas.is_empty() {
+        true => Some(demo::Upstream::start().await?),
+        false => None,
     };
+    if let Some(demo) = &demo {
+        command.update(|it| it.replicas([&demo.url]))?;
+    }
     let mut signals = signals::Signals::listen()?;
-    let proxy = Server::start(&options.listen, proxy::router(&command, upstream)?).await?;
+    let proxy = Server::start(&options.listen, router).await?;
     let admin = Server::start(&options.admin, admin(registry)).await?;
     println!("proxy: http://{}", proxy.address);
     println!("dashboard: http://{}/", admin.address);

@@ -7,23 +7,20 @@ use axum::{
     extract::{ConnectInfo, Request},
     http::{Response, StatusCode, header},
 };
-use reqwest::{Client, Url, redirect};
-use tower::{BoxError, Layer, ServiceExt};
+use reqwest::{ClientBuilder, Url, redirect};
+use tower::{BoxError, ServiceExt};
 use tower_hystrix::{Body, Command, Error, ErrorKind, FailedResponse, FallbackLayer, ReqwestLayer};
 
 use crate::forwarding;
 
 const SOON: Option<Duration> = Some(Duration::from_secs(1));
 
-/// It must be served with `into_make_service_with_connect_info::<SocketAddr>`.
-pub fn router(command: &Command, upstream: Url) -> Result<Router, BoxError> {
-    let client = Client::builder()
-        .redirect(redirect::Policy::none())
-        .no_proxy()
-        .build()?;
-
+/// `upstream` has the command's key as its host, which stands for any of its replicas. The router
+/// must be served with `into_make_service_with_connect_info::<SocketAddr>`.
+pub fn router(command: &Command, upstream: Url) -> Router {
     let guard = command.layer().fallback(FallbackLayer::with(unavailable));
-    let client = ReqwestLayer::new(guard).layer(client);
+    let configure = |client: ClientBuilder| client.redirect(redirect::Policy::none());
+    let client = ReqwestLayer::new(guard).balance(command, configure);
 
     let handler = async move |ConnectInfo(caller): ConnectInfo<SocketAddr>, request: Request| {
         let request = forwarding::request(request, caller.ip(), upstream.clone())?;
@@ -31,7 +28,7 @@ pub fn router(command: &Command, upstream: Url) -> Result<Router, BoxError> {
         let response = client.oneshot(request).await?;
         Ok::<_, Error>(forwarding::response(response, &upstream, own_host))
     };
-    Ok(Router::new().fallback(handler))
+    Router::new().fallback(handler)
 }
 
 /// Some clients repeat a request by themselves after a 503 with `Retry-After`. So that is the answer

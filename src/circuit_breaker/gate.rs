@@ -18,8 +18,9 @@ use crate::support::{Timestamp, debug_fields, wraps_service};
 /// Is not ready while its breaker would refuse a call, and wakes when a probe is due.
 ///
 /// Put it outermost on each instance behind `tower::balance`. Without it, a dead instance is always
-/// ready and answers fastest, so it attracts the traffic. Elsewhere, leave it out: a fallback needs
-/// the error of a short circuit, not a wait.
+/// ready and answers fastest, so it attracts the traffic. The balancer waits while all circuits are
+/// open, so put a timeout around it. Elsewhere, leave it out: a fallback needs the error of a short
+/// circuit, not a wait. A command's [replicas](crate::replicas) need no gate.
 ///
 /// ```
 /// use futures_util::FutureExt;

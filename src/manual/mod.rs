@@ -48,6 +48,7 @@ pages! {
     prometheus: "prometheus.md",
     properties: "properties.md",
     rate_limit: "rate-limit.md",
+    replicas: "replicas.md",
     request_cache: "request-cache.md",
     reqwest: "reqwest.md",
     retries: "retries.md",

@@ -210,7 +210,12 @@ where
         let (members, set) = (self.balancer.members(), &self.balancer.set);
         let pick = pick::in_turn(&members.all, set.turn.fetch_add(1, Relaxed))?;
         set.earn(pick.member.as_ref().running.load(Relaxed) * members.all.len());
-        if self.is_idempotent && set.hedging().is_some() {
+        let may_race = || {
+            self.request
+                .as_ref()
+                .is_some_and(self.balancer.rules.may_race)
+        };
+        if self.is_idempotent && set.hedging().is_some() && may_race() {
             self.timed_since = Some(Timestamp::now());
         }
         let may_need_copy = members.all.len() > 1 || self.timed_since.is_some();

@@ -37,6 +37,8 @@ pub(super) struct Balancer<S: Service<Req>, Req> {
 /// What the balancer must be told about requests and responses that it cannot look into.
 pub(crate) struct Rules<Req, Res> {
     pub(crate) is_idempotent: Arc<dyn Fn(&Req) -> bool + Send + Sync>,
+    /// False for an idempotent request that must still not be hedged.
+    pub(crate) may_race: fn(&Req) -> bool,
     /// False for a response such as a 404. A broken replica that gives only those, and quickly,
     /// would otherwise attract all calls.
     pub(crate) is_good: fn(&Res) -> bool,
@@ -67,6 +69,7 @@ impl<S: Service<Req>, Req> Balanced<S, Req> {
     pub(crate) fn new(set: Arc<ReplicaSet>, connect: Arc<Connect<S>>) -> Self {
         let rules = Rules {
             is_idempotent: Arc::new(|_| false),
+            may_race: |_| true,
             is_good: |_| true,
             knows_what_was_sent: false,
         };
@@ -90,6 +93,9 @@ impl<S: Service<Req>, Req> Balanced<S, Req> {
 
     /// Says which requests are safe to send twice. Only those are hedged, or tried on another
     /// replica after they were sent. By default none is.
+    ///
+    /// A hedge's loser may still be carried out after its call has ended. So with
+    /// [`hedge`](crate::CommandSettings::hedge), leave out writes whose order matters.
     #[must_use]
     pub fn idempotent_if(self, matches: impl Fn(&Req) -> bool + Send + Sync + 'static) -> Self {
         let rules = Rules {
@@ -119,6 +125,17 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
+        self.start(request)
+    }
+}
+
+impl<S, Req> Balanced<S, Req>
+where
+    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+    Req: Clone,
+{
+    #[inline]
+    pub(crate) fn start(&self, request: Req) -> BalancedFuture<S, Req> {
         BalancedFuture::new(self.0.clone(), request)
     }
 }

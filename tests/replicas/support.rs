@@ -52,6 +52,7 @@ pub fn number_of(address: &Address) -> usize {
 
 /// An adaptive command with a timeout of 1 s, over replicas that answer in about 20 ms.
 pub struct Fleet {
+    #[allow(dead_code, reason = "only the tests of some features read it")]
     pub registry: Registry,
     pub command: Command,
     pub client: Client,

@@ -31,7 +31,7 @@ pub struct Endpoint(Arc<dyn Call>);
 opaque_debug!(Endpoint);
 
 /// An inner service, without its type.
-trait Call: Send + Sync {
+pub(super) trait Call: Send + Sync {
     fn guarded(&self, request: Request<Body>) -> Either<BoxedCall, Finishing<Outcome>>;
     fn bypass(&self, request: Request<Body>) -> BoxedCall;
 }
@@ -94,7 +94,11 @@ impl Endpoint {
         S::Future: Send,
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        Self(Arc::new(Inner { service, options }))
+        Self::of(Inner { service, options })
+    }
+
+    pub(super) fn of(call: impl Call + 'static) -> Self {
+        Self(Arc::new(call))
     }
 
     /// Calls the inner service as if there were no adapter.
@@ -121,6 +125,15 @@ impl Service<Request<Body>> for Endpoint {
 pub struct EndpointFuture(Either<BoxedCall, Finishing<Outcome>>);
 
 opaque_debug!(EndpointFuture);
+
+impl EndpointFuture {
+    pub(super) fn into_boxed(self) -> BoxedCall {
+        match self.0 {
+            Either::Left(call) => call,
+            Either::Right(call) => Box::pin(call),
+        }
+    }
+}
 
 impl Future for EndpointFuture {
     type Output = Outcome;

@@ -21,6 +21,8 @@ mod pause;
 mod priority;
 mod protocol;
 mod read_ahead;
+mod replicas;
+mod route;
 mod stream;
 mod tenant;
 mod top;
@@ -43,6 +45,7 @@ pub(super) use pause::is_message_stream;
 pub(super) use pause::media_type_starts_with;
 pub(super) use priority::server_priority;
 pub(super) use protocol::{Protocol, Shape};
+pub(super) use route::Route;
 pub(super) use tenant::server_tenant;
 pub use top::AdapterFuture;
 pub(super) use top::Top;
@@ -114,10 +117,11 @@ impl Adapter {
         S::Future: Send,
         B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        let endpoint = Endpoint::new(
-            self.options.clone(),
-            Sending::new(inner, self.options.throttling_is_refusal),
-        );
+        let inner = Sending::new(inner, self.options.throttling_is_refusal);
+        self.on_top_of(Endpoint::new(self.options.clone(), inner))
+    }
+
+    fn on_top_of(&self, endpoint: Endpoint) -> Top {
         let (stack, commands) = collect_names(|| self.stack.wrap(endpoint.clone()));
         Top::new(self.options.clone(), stack, commands, endpoint)
     }

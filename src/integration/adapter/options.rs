@@ -21,6 +21,7 @@ pub(crate) struct Options {
     pub(crate) side: Side,
     pub(crate) is_failure: Predicate<Response<Body>>,
     pub(crate) is_bad_request: Predicate<BoxError>,
+    pub(crate) is_idempotent: Predicate<Request<Body>>,
     pub(crate) deadline_header: Option<DeadlineHeader>,
     pub(crate) priorities: Priorities,
     pub(crate) tenant: Option<ChooseTenant>,
@@ -71,6 +72,7 @@ impl Options {
             side,
             is_failure: Arc::new(move |response| protocol.is_failure(response)),
             is_bad_request: Arc::new(|_| false),
+            is_idempotent: Arc::new(|request| request.method().is_idempotent()),
             deadline_header: None,
             priorities: Priorities::default(),
             tenant: None,
@@ -251,6 +253,18 @@ macro_rules! client_options {
         #[must_use]
         pub fn throttling_is_refusal(mut self) -> Self {
             self.0.options().throttling_is_refusal = true;
+            self
+        }
+
+        /// Replaces the rule for which requests [`balance`](Self::balance) may hedge, or try on
+        /// another replica after they were sent: by default, those whose HTTP method is idempotent,
+        /// which no gRPC call's is.
+        #[must_use]
+        pub fn idempotent_if(
+            mut self,
+            matches: impl Fn(&::http::Request<$crate::Body>) -> bool + Send + Sync + 'static,
+        ) -> Self {
+            self.0.options().is_idempotent = ::std::sync::Arc::new(matches);
             self
         }
 

@@ -24,6 +24,12 @@ pub(crate) trait Protocol: Send + Sync {
 
     fn retry_after(&self, response: &Response<Body>) -> Option<Duration>;
 
+    /// Tells the responses that speak well of a replica. A 4xx is the caller's mistake, unless one
+    /// replica gives far more of them than the others.
+    fn good_answers(&self) -> fn(&Response<Body>) -> bool {
+        |response| !response.status().is_client_error()
+    }
+
     /// Whether a request's `path` is the one that a user `declared`.
     fn is_path(&self, declared: &str, path: &str) -> bool;
 

@@ -9,11 +9,13 @@ use super::{
     status,
 };
 use crate::{
+    command::Command,
     integration::{
-        adapter::{Adapter, HttpStack, Side, client_options},
+        adapter::{Adapter, HttpStack, Side, Top, client_options},
         body::Body,
         http::HttpClient,
     },
+    replicas::Address,
     support::debug_fields,
 };
 
@@ -51,6 +53,25 @@ impl GrpcClientLayer {
 
     grpc_options!();
     client_options!();
+
+    /// In place of [`layer`](Layer::layer): a channel that sends each call to one of `command`'s
+    /// [replicas](crate::replicas). `connect` makes the channel to one replica, as with
+    /// `connect_lazy`.
+    pub fn balance<S, B>(
+        &self,
+        command: &Command,
+        connect: impl Fn(&Address) -> Result<S, BoxError> + Send + Sync + 'static,
+    ) -> GrpcClient
+    where
+        S: Service<Request<tonic::body::Body>, Response = Response<B>>,
+        S: Clone + Send + Sync + 'static,
+        S::Error: Into<BoxError>,
+        S::Future: Send,
+        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let connect = move |address: &_| Ok((MapRequest::new(connect(address)?, to_tonic), None));
+        client_on(self.0.balance(command, connect))
+    }
 }
 
 impl<S, B> Layer<S> for GrpcClientLayer
@@ -63,10 +84,16 @@ where
     type Service = GrpcClient;
 
     fn layer(&self, inner: S) -> GrpcClient {
-        let to_tonic = |request: Request<Body>| request.map(tonic::body::Body::new);
-        let top = self.0.around(MapRequest::new(inner, to_tonic));
-        HttpClient(top, |outcome| outcome.map_err(status::for_client))
+        client_on(self.0.around(MapRequest::new(inner, to_tonic)))
     }
+}
+
+fn to_tonic(request: Request<Body>) -> Request<tonic::body::Body> {
+    request.map(tonic::body::Body::new)
+}
+
+fn client_on(top: Top) -> GrpcClient {
+    HttpClient(top, |outcome| outcome.map_err(status::for_client))
 }
 
 /// The channel that [`GrpcClientLayer`] makes.

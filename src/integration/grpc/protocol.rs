@@ -169,6 +169,10 @@ impl Protocol for Grpc {
             .or_else(|| Http.retry_after(response))
     }
 
+    fn good_answers(&self) -> fn(&Response<Body>) -> bool {
+        |response| code_of(response).is_none_or(|code| code == Code::Ok)
+    }
+
     fn is_stream(&self, _: &Response<Body>) -> bool {
         false
     }

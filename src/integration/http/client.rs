@@ -8,11 +8,15 @@ use tower_layer::Layer;
 
 use super::{Http, http_options};
 use crate::{
+    command::Command,
     error::Error,
     integration::{
-        adapter::{Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, client_options},
+        adapter::{
+            Adapter, AdapterFuture, HttpStack, Options, Outcome, Route, Side, Top, client_options,
+        },
         body::Body,
     },
+    replicas::Address,
     support::{always_ready, debug_fields},
 };
 
@@ -47,6 +51,29 @@ impl HttpClientLayer {
 
     http_options!();
     client_options!();
+
+    /// In place of [`layer`](Layer::layer): a client that sends each request for
+    /// `http://<command key>/..` to one of `command`'s [replicas](crate::replicas).
+    ///
+    /// `connect` gives the client for one replica, and may give clones of one client for all. The
+    /// URL that it is asked for names the replica's address.
+    pub fn balance<S, B>(
+        &self,
+        command: &Command,
+        connect: impl Fn(&Address) -> Result<S, BoxError> + Send + Sync + 'static,
+    ) -> HttpClient
+    where
+        S: Service<Request<Body>, Response = Response<B>> + Clone + Send + Sync + 'static,
+        S::Error: Into<BoxError>,
+        S::Future: Send,
+        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let key = command.name().clone();
+        let top = self.0.balance(command, move |address| {
+            Ok((connect(address)?, Some(Route::direct(&key, address)?)))
+        });
+        HttpClient(top, identity)
+    }
 }
 
 impl<S, B> Layer<S> for HttpClientLayer

@@ -1,10 +1,15 @@
 use futures_util::{FutureExt, TryFutureExt, future};
-use http::{Request, Uri};
+use http::{Request, Response, Uri};
+use reqwest::ClientBuilder;
 use tower::{BoxError, Service, ServiceExt, service_fn};
 use tower_layer::Layer;
 
-use super::convert::{self, ReqwestFuture};
+use super::{
+    convert::{self, ReqwestFuture},
+    replicas,
+};
 use crate::{
+    command::Command,
     error::Error,
     integration::{
         adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
@@ -43,6 +48,20 @@ impl ReqwestLayer {
 
     http_options!();
     client_options!();
+
+    /// In place of [`layer`](Layer::layer): a client that sends each request for
+    /// `http://<command key>/..` to one of `command`'s [replicas](crate::replicas).
+    ///
+    /// Each replica gets a `reqwest::Client` of its own, which uses no proxy. `configure` gives it
+    /// your settings, such as certificates. TLS verifies the replica's name, or the command key if
+    /// it was listed as an IP address.
+    pub fn balance(
+        &self,
+        command: &Command,
+        configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+    ) -> ReqwestClient {
+        ReqwestClient(replicas::balance(&self.0, command, configure))
+    }
 }
 
 impl<S> Layer<S> for ReqwestLayer
@@ -54,18 +73,31 @@ where
     type Service = ReqwestClient;
 
     fn layer(&self, inner: S) -> ReqwestClient {
-        ReqwestClient(self.0.around(service_fn(move |request: Request<Body>| {
-            let (inner, asked) = (inner.clone(), request.uri().clone());
-            future::ready(convert::request_to_reqwest(request))
-                .err_into()
-                .and_then(|request| {
-                    inner.oneshot(request).map(move |result| match result {
-                        Ok(response) => Ok(convert::response_from_reqwest(response, &asked)),
-                        Err(error) => Err(blame(error.into(), &asked)),
-                    })
-                })
-        })))
+        ReqwestClient(self.0.around(sending_by(inner)))
     }
+}
+
+/// A service of reqwest's types, as one of the types that a stack sees.
+pub(super) fn sending_by<S>(
+    inner: S,
+) -> impl Service<Request<Body>, Response = Response<reqwest::Body>, Error = BoxError, Future: Send>
++ Clone
+where
+    S: Service<reqwest::Request, Response = reqwest::Response> + Clone + Send,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+{
+    service_fn(move |request: Request<Body>| {
+        let (inner, asked) = (inner.clone(), request.uri().clone());
+        future::ready(convert::request_to_reqwest(request))
+            .err_into()
+            .and_then(|request| {
+                inner.oneshot(request).map(move |result| match result {
+                    Ok(response) => Ok(convert::response_from_reqwest(response, &asked)),
+                    Err(error) => Err(blame(error.into(), &asked)),
+                })
+            })
+    })
 }
 
 /// Marks the error as the caller's, if it is.

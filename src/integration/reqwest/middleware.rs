@@ -7,14 +7,17 @@ use std::{
 
 use futures_util::future::{Either, select};
 use http::{Extensions, Uri};
+use reqwest::ClientBuilder;
 use reqwest_middleware::{Middleware, Next};
 use tower::service_fn;
 
 use super::{
     bridge,
     convert::{ReqwestFuture, is_unsendable},
+    replicas,
 };
 use crate::{
+    command::Command,
     error::Error,
     integration::{
         adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
@@ -55,6 +58,44 @@ impl ReqwestMiddleware {
 
     http_options!();
     client_options!();
+
+    /// A middleware that sends each request for `http://<command key>/..` to one of `command`'s
+    /// [replicas](crate::replicas), as [`ReqwestLayer::balance`](crate::ReqwestLayer::balance) does.
+    /// Requests for other hosts go on unguarded.
+    ///
+    /// It takes the client's place for those that it sends. So add it after all other middleware,
+    /// and give `configure` the settings that you gave the client.
+    pub fn balance<F>(self, command: &Command, configure: F) -> impl Middleware + use<F>
+    where
+        F: Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
+    {
+        Balancing {
+            key: command.name().clone(),
+            top: replicas::balance(&self.0, command, configure),
+        }
+    }
+}
+
+struct Balancing {
+    key: Arc<str>,
+    top: Top,
+}
+
+#[async_trait::async_trait]
+impl Middleware for Balancing {
+    async fn handle(
+        &self,
+        request: reqwest::Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        let host = request.url().host_str();
+        if !host.is_some_and(|host| host.eq_ignore_ascii_case(&self.key)) {
+            return next.run(request, extensions).await;
+        }
+        let call = ReqwestFuture::start(&self.top, request, |_| {});
+        call.await.map_err(reqwest_middleware::Error::middleware)
+    }
 }
 
 #[async_trait::async_trait]

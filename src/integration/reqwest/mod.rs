@@ -6,6 +6,7 @@ mod client;
 mod convert;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;
+mod replicas;
 
 pub use client::{ReqwestClient, ReqwestLayer};
 pub use convert::ReqwestFuture;

@@ -9,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use fastrand::Rng;
-use futures_util::stream;
+use futures_util::{FutureExt, stream};
 use http::{Method, Request, Response};
 use http_body::Frame;
 use http_body_util::StreamBody;
@@ -20,7 +20,7 @@ use hyper_util::{
 use tokio::{net::TcpStream, time::sleep};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
 use tower_http::follow_redirect::{FollowRedirect, policy::Limited};
-use tower_hystrix::{Body, Error, HttpClient, HttpClientLayer};
+use tower_hystrix::{Body, Command, Error, HttpClient, HttpClientLayer, Registry};
 
 use super::stack::Client;
 
@@ -36,6 +36,7 @@ pub struct Call {
 pub struct Journal {
     runs: Arc<Mutex<Vec<(u32, &'static str)>>>,
     rng: Arc<Mutex<Rng>>,
+    balanced: Arc<Mutex<Vec<Command>>>,
 }
 
 /// How a client reaches its backend.
@@ -46,11 +47,14 @@ pub enum Transport {
     Redirecting,
     /// hyper's client, whose every connection is refused.
     Dead,
+    /// Three that redirect and one that cannot be reached, with hedging.
+    Replicas,
 }
 
 impl Transport {
     pub fn random(rng: &mut Rng) -> Self {
-        [Self::Direct, Self::Direct, Self::Redirecting, Self::Dead][rng.usize(..4)]
+        use Transport::*;
+        [Direct, Direct, Redirecting, Dead, Replicas][rng.usize(..5)]
     }
 
     pub fn under(
@@ -58,6 +62,7 @@ impl Transport {
         adapter: &HttpClientLayer,
         journal: &Journal,
         name: &'static str,
+        host: &str,
     ) -> HttpClient {
         match self {
             Self::Direct => adapter.layer(journal.backend(name, false)),
@@ -68,6 +73,19 @@ impl Transport {
             Self::Dead => {
                 let connect = service_fn(|_| ready(Err::<TokioIo<TcpStream>, _>(refused())));
                 adapter.layer(Hyper::builder(TokioExecutor::new()).build(connect))
+            }
+            Self::Replicas => {
+                let backend = journal.backend("replica", true);
+                adapter.balance(
+                    &journal.hedged_command(host),
+                    move |address| match address.name() {
+                        Some("dead") => Err(refused().into()),
+                        _ => Ok(FollowRedirect::with_policy(
+                            backend.clone(),
+                            Limited::new(2),
+                        )),
+                    },
+                )
             }
         }
     }
@@ -81,12 +99,37 @@ impl Journal {
     pub fn new(rng: Rng) -> Self {
         Self {
             runs: Arc::default(),
+            balanced: Arc::default(),
             rng: Arc::new(Mutex::new(rng)),
         }
     }
 
     pub fn rng(&self) -> Rng {
         self.rng.lock().unwrap().fork()
+    }
+
+    /// It has seen enough quick answers to hedge any call that takes time.
+    fn hedged_command(&self, key: &str) -> Command {
+        let addresses = ["a", "b", "c", "dead"];
+        let command = Registry::new().command_with(key, |it| it.replicas(addresses).hedge(true));
+        let (command, quick) = (command.unwrap(), service_fn(|()| ready(Ok::<_, Error>(()))));
+        let replicas = command.balance(move |_| Ok(quick)).idempotent_if(|()| true);
+        for _ in 0..64 {
+            replicas
+                .clone()
+                .oneshot(())
+                .now_or_never()
+                .unwrap()
+                .unwrap();
+        }
+        self.balanced.lock().unwrap().push(command.clone());
+        command
+    }
+
+    pub fn hedges(&self) -> u64 {
+        let commands = self.balanced.lock().unwrap();
+        let replicas = commands.iter().flat_map(|it| it.snapshot().replicas);
+        replicas.map(|replica| replica.hedges).sum()
     }
 
     pub fn runs_of(&self, id: u32) -> Vec<&'static str> {

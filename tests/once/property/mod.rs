@@ -70,6 +70,7 @@ async fn make(client: Client, call: Call, mut rng: Rng) -> Seen {
 
 /// Checks one stack, and counts the cases that put the properties to a test.
 async fn check(seed: u64, tally: &mut BTreeMap<&str, u32>) {
+    fastrand::seed(seed);
     let mut rng = Rng::with_seed(seed);
     let (plan, journal) = (Plan::random(&mut rng), Journal::new(rng.fork()));
     let client = plan.build(&journal);
@@ -85,6 +86,7 @@ async fn check(seed: u64, tally: &mut BTreeMap<&str, u32>) {
     // Work that was left running has its chance to send.
     sleep(Duration::from_secs(60)).await;
 
+    *tally.entry("hedges").or_default() += journal.hedges() as u32;
     for (call, seen) in calls.iter().zip(seen) {
         let runs = journal.runs_of(call.id);
         let case = || format!("seed {seed}: {call:?} ran at {runs:?} under {plan:#?}");
@@ -94,6 +96,8 @@ async fn check(seed: u64, tally: &mut BTreeMap<&str, u32>) {
             assert!(runs.len() <= 1, "it ran twice: {}", case());
             if runs == ["second"] {
                 count("writes that went to a second upstream");
+            } else if runs == ["replica"] {
+                count("writes that went to a replica");
             }
         }
         match seen {
@@ -129,5 +133,5 @@ fn once_and_private() {
     }
     println!("{tally:#?}");
     let often_seen = tally.values().filter(|&&count| count >= 20).count();
-    assert!(chosen.is_some() || often_seen == 4, "{tally:#?}");
+    assert!(chosen.is_some() || often_seen == 6, "{tally:#?}");
 }

@@ -107,16 +107,17 @@ impl Plan {
                 let adapter = HttpServerLayer::new(stack(&self.first.0, journal));
                 boxed(adapter.layer(journal.backend("first", false)))
             }
-            false => boxed(self.first.build(journal, "first")),
+            false => boxed(self.first.build(journal, "first", "first")),
         };
         wrap(&self.outer, adapted, journal)
     }
 }
 
 impl Upstream {
-    fn build(&self, journal: &Journal, name: &'static str) -> HttpClient {
+    /// `host` is the one that its requests name.
+    fn build(&self, journal: &Journal, name: &'static str, host: &str) -> HttpClient {
         let adapter = HttpClientLayer::new(stack(&self.0, journal));
-        self.1.under(&adapter, journal, name)
+        self.1.under(&adapter, journal, name, host)
     }
 }
 
@@ -225,10 +226,13 @@ impl Part {
             }
             Self::SecondUpstream(second) => {
                 let base = "http://second".parse().unwrap();
-                boxed(FallbackLayer::upstream(base, second.build(journal, "second")).layer(inner))
+                boxed(
+                    FallbackLayer::upstream(base, second.build(journal, "second", "second"))
+                        .layer(inner),
+                )
             }
             Self::SecondClient(second) => {
-                boxed(FallbackLayer::service(second.build(journal, "second")).layer(inner))
+                boxed(FallbackLayer::service(second.build(journal, "second", "first")).layer(inner))
             }
             Self::SecondServiceWithNoAdapter => {
                 boxed(FallbackLayer::service(journal.backend("second", false)).layer(inner))
