@@ -19,6 +19,7 @@ use crate::{guards::GUARDS, survey::Survey};
 
 const USAGE: &str = "\
 usage: scorecard worlds FROM..TO    judge the adaptive policy, and list the worlds that go wrong
+       scorecard sets FROM..TO      the same for sets of replicas, beside round robin
        scorecard trace SEED         show one world, a timeout at a time
        scorecard rows               score every guard on the fixed rows
        scorecard publish FROM..TO   judge every guard, and write the figures and the chart";
@@ -48,6 +49,7 @@ fn run(arguments: &[&str]) -> Result<(), BoxError> {
                 survey.by_guard()
             );
         }
+        ["sets", seeds] => print!("{}", survey::of_sets(parse_seeds(seeds)?)),
         ["trace", seed] => trace::print(parse_seed(seed)?),
         ["rows"] => print!("{}", rows::table()),
         ["publish", seeds] => publish(parse_seeds(seeds)?)?,

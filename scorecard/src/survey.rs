@@ -7,7 +7,7 @@ use crate::{
     parallel,
     sim::{
         Guard,
-        worlds::{Summary, Verdict, World, Yardstick},
+        worlds::{Set, Summary, Verdict, World, Yardstick},
     },
 };
 
@@ -90,6 +90,27 @@ impl Survey {
             .map(|(yardstick, verdict)| yardstick.describe(verdict) + "\n")
             .collect()
     }
+}
+
+/// The sets that go wrong, and then a table of all by how many of their replicas are sick.
+pub fn of_sets(seeds: Range<u64>) -> String {
+    let judged = parallel::map(seeds.clone().map(Set::draw), |set| (set.judge(), set));
+    let (mut text, mut kinds) = (String::new(), BTreeMap::<_, Vec<_>>::new());
+    for ((verdict, description), set) in judged {
+        if verdict.is_harmed || verdict.is_stuck {
+            text += &(description + "\n");
+        }
+        let kind = match set.sick == set.replicas {
+            true => "every replica has the trouble",
+            false => "some replicas have it",
+        };
+        for kind in ["all sets", kind] {
+            kinds.entry(kind).or_default().push(verdict);
+        }
+    }
+    let summarise = |(kind, verdicts)| (kind, Summary::from_iter(verdicts));
+    let lines = kinds.into_iter().map(summarise).collect();
+    text + "\n" + &table(&format!("Sets, on seeds {seeds:?}"), lines)
 }
 
 fn table(title: &str, lines: Vec<(&str, Summary)>) -> String {

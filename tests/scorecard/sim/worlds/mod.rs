@@ -10,6 +10,7 @@ mod hindsight;
 mod incident;
 mod machine;
 mod replica;
+mod sets;
 mod verdict;
 
 use std::time::Duration;
@@ -19,6 +20,7 @@ pub use self::{
     incident::{Incident, Stranger, Trouble},
     machine::Capacity,
     replica::{Costs, Server},
+    sets::Set,
     verdict::{Answers, Summary, Verdict, Yardstick},
 };
 use super::{
