@@ -124,6 +124,19 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.command }} are throttled"
 
+      # Such refusals are meant, but the rate may have been outgrown.
+      - alert: HystrixRateLimitRejecting
+        expr: |
+          sum by (job, command) (rate(hystrix_calls_rate_limited_total{limit="stated"}[5m]))
+            /
+          sum by (job, command) (rate(hystrix_calls_total[5m]))
+            > 0.1
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: "The rate limit of {{ $labels.command }} refuses {{ $value | humanizePercentage }} of calls"
+
       - alert: HystrixCircuitLeftForcedOpen
         expr: |
           count by (job, command) (

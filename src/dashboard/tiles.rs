@@ -90,6 +90,25 @@ pub(super) fn command(command: &CommandSnapshot, wording: Wording) -> Value {
         let count = &mut described["replicas"][replica.state.to_string()];
         *count = (count.as_u64().unwrap_or(0) + 1).into();
     }
+    let sharing = &command.sharing;
+    if let Some((calls, period)) = sharing.rate_limit {
+        let refused = sharing.refused_by_rate_limit;
+        described["rateLimit"] =
+            object! { "calls": calls, "period": millis(period), "refused": refused };
+    }
+    if sharing.quota.is_some() || command.throttled_calls > 0 {
+        // The count of throttled calls includes those that were held back.
+        let throttled = command
+            .throttled_calls
+            .saturating_sub(sharing.refused_by_quota);
+        described["quota"] = object! { "rate": sharing.quota, "throttled": throttled, "refused": sharing.refused_by_quota };
+    }
+    if sharing.waiting > 0 || sharing.waited_calls > 0 {
+        let mean = sharing
+            .waited_time
+            .div_f64(sharing.waited_calls.max(1) as f64);
+        described["waits"] = object! { "now": sharing.waiting, "total": sharing.waited_calls, "mean": fine_millis(mean) };
+    }
     // Where no call has a priority, this would only repeat the count.
     if Priority::ALL
         .into_iter()

@@ -30,9 +30,13 @@ families! {
     Counter EVENTS = "events_total", "What happened on top of an outcome, such as a fallback.";
     Counter REJECTED = "calls_rejected_total", "Calls that the bulkhead rejected, by their priority.";
     Counter THROTTLED = "calls_throttled_total", "Calls that the dependency throttled, or that were refused to keep within its quota.";
+    Counter RATE_LIMITED = "calls_rate_limited_total", "Calls that were refused to keep to a stated rate or to a quota that was found.";
     Counter PASSED_ON = "calls_passed_on_total", "Failures that only passed on the refusal of a nested command.";
     Gauge CONDITION = "condition", "1 for the condition that the dashboard and the log give the command.";
     Histogram LATENCY = "latency_seconds", "How long calls took, with queueing and without fallbacks.";
+    Histogram WAIT = "wait_seconds", "How long the calls that had to wait did so before they were sent.";
+    Gauge WAITING = "calls_waiting", "Calls that wait for a permit or a rate limit, patient ones included.";
+    Gauge RATE_LIMIT = "rate_limit_calls_per_second", "A stated rate, or a quota that was found, while the command keeps to it.";
     Gauge CIRCUIT_STATE = "circuit_state", "1 for the state that the breaker is in, else 0.";
     Gauge CIRCUIT_FORCED = "circuit_forced", "1 while the breaker is forced or disabled.";
     Gauge CIRCUIT_ADAPTIVE = "circuit_adaptive", "1 if the breaker is the adaptive one, and 0 if it is Hystrix's.";

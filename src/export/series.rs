@@ -26,6 +26,10 @@ const CIRCUIT_STATES: [(CircuitState, &str); 3] = [
     (CircuitState::HalfOpen, "half_open"),
 ];
 
+/// The two kinds of rate that a command keeps to.
+const STATED: &str = "stated";
+const FOUND: &str = "found";
+
 static EVENT_LABELS: LazyLock<Vec<Arc<str>>> = LazyLock::new(|| {
     let label = |event: &Event| event.name().to_ascii_lowercase().into();
     Event::ALL.iter().map(label).collect()
@@ -106,6 +110,21 @@ impl Subject {
         this.add(&families::THROTTLED, command.throttled_calls as f64);
         this.add(&families::PASSED_ON, command.passed_on_calls as f64);
 
+        let sharing = &command.sharing;
+        for (limit, refused) in [
+            (STATED, sharing.refused_by_rate_limit),
+            (FOUND, sharing.refused_by_quota),
+        ] {
+            this.add(&families::RATE_LIMITED, refused as f64)
+                .label("limit", limit);
+        }
+        let waits = sharing.waited_calls as f64;
+        this.add(&families::WAIT, waits).label("le", "+Inf").suffix = "_bucket";
+        this.add(&families::WAIT, sharing.waited_time.as_secs_f64())
+            .suffix = "_sum";
+        this.add(&families::WAIT, waits).suffix = "_count";
+        this.add(&families::WAITING, sharing.waiting as f64);
+
         let latency = &command.latency;
         for bound in LATENCY_BOUNDS {
             let within = latency.total_within(bound.parse().expect("a bound is a number"));
@@ -149,6 +168,13 @@ impl Subject {
         let condition = command.diagnosis.condition.to_string().replace('-', "_");
         this.add(&families::CONDITION, 1.0)
             .label("condition", condition);
+        if let Some((calls, period)) = sharing.rate_limit {
+            this.add(&families::RATE_LIMIT, calls as f64 / period.as_secs_f64())
+                .label("limit", STATED);
+        }
+        if let Some(quota) = sharing.quota {
+            this.add(&families::RATE_LIMIT, quota).label("limit", FOUND);
+        }
         if let Some(change) = command.last_limit_change {
             let at = change.at.duration_since(UNIX_EPOCH).unwrap_or_default();
             this.add(&families::LIMIT_MOVED, at.as_secs_f64())

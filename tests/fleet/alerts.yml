@@ -176,3 +176,16 @@ tests:
         exp_alerts:
           - exp_labels: { job: j, command: llm, severity: warning }
             exp_annotations: { summary: 100% of calls to llm are throttled }
+
+  - name: a stated rate that refuses calls is told apart from a quota
+    interval: 1m
+    input_series:
+      - { series: 'hystrix_calls_total{job="j",instance="a",command="mail",outcome="rate_limited"}', values: "0+60x20" }
+      - { series: 'hystrix_calls_rate_limited_total{job="j",instance="a",command="mail",limit="stated"}', values: "0+30x20" }
+      - { series: 'hystrix_calls_rate_limited_total{job="j",instance="a",command="mail",limit="found"}', values: "0+30x20" }
+    alert_rule_test:
+      - alertname: HystrixRateLimitRejecting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { job: j, command: mail, severity: info }
+            exp_annotations: { summary: The rate limit of mail refuses 50% of calls }

@@ -3,6 +3,7 @@
 
 mod clients;
 mod failover;
+mod figures;
 #[allow(dead_code, reason = "shared with the tests of the protocols")]
 #[path = "../protocols/grpc_support.rs"]
 mod grpc_support;

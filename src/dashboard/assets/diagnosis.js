@@ -137,6 +137,29 @@ function describeRejections({ rejected }) {
   return `Rejected since the start: ${counts.join(" · ")}`;
 }
 
+/** @param {Command} command */
+function describeWaits({ waits }) {
+  if (!waits) return "";
+  const { now, total, mean } = waits;
+  const past = total > 0 ? ` · ${formatCount(total)} waited since the start, ${formatDuration(mean)} on average` : "";
+  return `${formatCount(now)} waiting${past}`;
+}
+
+/** @param {Command} command */
+function describeRateLimit({ rateLimit }) {
+  if (!rateLimit) return "";
+  const { calls, period, refused } = rateLimit;
+  return `Limit of ${plural(calls, "call")} in ${formatDuration(period)} · ${formatCount(refused)} refused since the start`;
+}
+
+/** @param {Command} command */
+function describeQuota({ quota }) {
+  if (!quota) return "";
+  const { rate, throttled, refused } = quota;
+  const found = rate === null ? "" : `Quota found at ${formatRate(rate)} calls/s · `;
+  return `${found}${formatCount(throttled)} throttled and ${formatCount(refused)} held back since the start`;
+}
+
 function describeProbes(failed = 0) {
   return failed > 0 ? ` · ${plural(failed, "probe")} failed` : "";
 }

@@ -28,6 +28,9 @@ const COMMAND = {
       limitChange: describeLimit(command),
       priorities: describeRejections(command),
       replicas: describeReplicas(command),
+      waits: describeWaits(command),
+      rateLimit: describeRateLimit(command),
+      quota: describeQuota(command),
     });
     tile.count(tally(counts));
     for (const figure of /** @type {const} */ (["mean", "p50", "p90", "p99", "p995"])) {

@@ -67,6 +67,9 @@
  *   bulkhead: Bulkhead,
  *   rejected?: Record<Priority, number>,
  *   replicas?: Record<string, number>,
+ *   rateLimit?: { calls: number, period: number, refused: number },
+ *   quota?: { rate: number | null, throttled: number, refused: number },
+ *   waits?: { now: number, total: number, mean: number },
  *   circuit: Circuit,
  * }} Command
  */
