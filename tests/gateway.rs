@@ -38,7 +38,7 @@ impl Gateway {
         command.update(|it| it.replicas(addresses)).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let router = proxy::router(&command, url);
+        let router = proxy::router(&command, url, Some("x-tenant".parse().unwrap()));
         let service = router.into_make_service_with_connect_info::<SocketAddr>();
         tokio::spawn(axum::serve(listener, service).into_future());
         Self {
@@ -353,6 +353,33 @@ async fn only_the_upstream_can_invite_a_sent_request_again() {
 
     let answer = OK.replace("200 OK", "500 Oops\r\nretry-after: 30");
     assert_fallback(&gateway.exchange("POST /", "", &answer).await.1, "failure");
+}
+
+#[tokio::test]
+async fn tenants_take_turns_at_a_busy_upstream() {
+    let gateway = Gateway::start().await;
+    let command = &gateway.command;
+    (command.update(|it| {
+        it.max_concurrent_requests(1)
+            .max_wait(Duration::from_secs(3600))
+    }))
+    .unwrap();
+    let _first = gateway.send("GET /", "\r\n");
+    let (_, mut busy) = gateway.answer("\r\n\r\n", "").await;
+    for (ahead, tenant) in ["noisy", "noisy", "noisy", "quiet"].into_iter().enumerate() {
+        gateway.send("GET /", &format!("x-tenant: {tenant}\r\n\r\n"));
+        while command.snapshot().sharing.waiting == ahead {
+            assert_eq!(command.snapshot().total.calls(), 0, "it was refused");
+            tokio::task::yield_now().await;
+        }
+    }
+    busy.write_all(OK.as_bytes()).await.unwrap();
+    let mut served = Vec::new();
+    for _ in 0..4 {
+        let (request, _) = gateway.answer("\r\n\r\n", OK).await;
+        served.push(header(&request, "x-tenant").concat());
+    }
+    assert!(served[..2].contains(&"quiet".to_owned()), "{served:?}");
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use std::{
     process::ExitCode,
 };
 
-use axum::{Router, routing::get, serve::ListenerExt};
+use axum::{Router, http::HeaderName, routing::get, serve::ListenerExt};
 use clap::Parser;
 use futures_util::FutureExt;
 use tokio::{net::TcpListener, sync::oneshot, task::JoinHandle};
@@ -39,6 +39,9 @@ struct Options {
     /// A Hystrix configuration file, reloaded when it changes. The command's key is `upstream`
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A header that names each request's tenant. Tenants share an overloaded upstream equally
+    #[arg(long, value_name = "NAME")]
+    tenant_header: Option<HeaderName>,
     /// Repeat the demo until interrupted
     #[arg(long, conflicts_with = "upstream")]
     forever: bool,
@@ -72,7 +75,7 @@ async fn run(options: Options) -> Result<(), BoxError> {
     if !addresses.is_empty() {
         command.update(|it| it.replicas(addresses))?;
     }
-    let router = proxy::router(&command, upstream);
+    let router = proxy::router(&command, upstream, options.tenant_header);
     let demo = match command.snapshot().replicas.is_empty() {
         true => Some(demo::Upstream::start().await?),
         false => None,

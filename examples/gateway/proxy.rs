@@ -5,11 +5,13 @@ use std::{net::SocketAddr, time::Duration};
 use axum::{
     Router,
     extract::{ConnectInfo, Request},
-    http::{Response, StatusCode, header},
+    http::{HeaderName, Response, StatusCode, header},
 };
 use reqwest::{ClientBuilder, Url, redirect};
 use tower::{BoxError, ServiceExt};
-use tower_hystrix::{Body, Command, Error, ErrorKind, FailedResponse, FallbackLayer, ReqwestLayer};
+use tower_hystrix::{
+    Body, CallContext, Command, Error, ErrorKind, FailedResponse, FallbackLayer, ReqwestLayer,
+};
 
 use crate::forwarding;
 
@@ -17,15 +19,19 @@ const SOON: Option<Duration> = Some(Duration::from_secs(1));
 
 /// `upstream` has the command's key as its host, which stands for any of its replicas. The router
 /// must be served with `into_make_service_with_connect_info::<SocketAddr>`.
-pub fn router(command: &Command, upstream: Url) -> Router {
+pub fn router(command: &Command, upstream: Url, tenant_header: Option<HeaderName>) -> Router {
     let guard = command.layer().fallback(FallbackLayer::with(unavailable));
     let configure = |client: ClientBuilder| client.redirect(redirect::Policy::none());
     let client = ReqwestLayer::new(guard).balance(command, configure);
 
     let handler = async move |ConnectInfo(caller): ConnectInfo<SocketAddr>, request: Request| {
+        let context = match tenant_header.and_then(|name| request.headers().get(name)) {
+            Some(tenant) => CallContext::current().with_tenant(tenant),
+            None => CallContext::current(),
+        };
         let request = forwarding::request(request, caller.ip(), upstream.clone())?;
         let own_host = request.headers().get(forwarding::FORWARDED_HOST).cloned();
-        let response = client.oneshot(request).await?;
+        let response = context.run(client.oneshot(request)).await?;
         Ok::<_, Error>(forwarding::response(response, &upstream, own_host))
     };
     Router::new().fallback(handler)

@@ -36,10 +36,14 @@ enum Seen {
 }
 
 async fn make(client: Client, call: Call, mut rng: Rng) -> Seen {
-    sleep(Duration::from_millis(rng.u64(..3000))).await;
+    // Calls come in bunches, so that equal ones overlap.
+    sleep(Duration::from_millis(400 * rng.u64(..8) + rng.u64(..3))).await;
+    // Most writes go elsewhere, or they would outdate all that is stored.
+    let is_elsewhere = !call.method.is_safe() && rng.u8(..8) > 0;
+    let path = if is_elsewhere { "orders" } else { "account" };
     let request = Request::builder()
         .method(&call.method)
-        .uri(["http://first/account", "http://first/mine"][rng.usize(..2)])
+        .uri(format!("http://first/{path}"))
         // No cache key holds this header, so the backends' clients can sign by it unseen.
         .header("x-request-id", format!("{} {}", call.id, call.user));
     let request = match rng.bool() {

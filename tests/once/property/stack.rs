@@ -68,18 +68,32 @@ impl Plan {
             first: Upstream(Part::several(rng, 6, 2), Transport::random(rng)),
         };
         // Neither the context nor the error could tell of an attempt under these two together.
-        let loses_context = plan.has(|it| {
+        match plan.may_lose_context() && plan.has(|it| matches!(it, Part::RetryIntoOpenCircuit)) {
+            true => Self::random(rng),
+            false => plan,
+        }
+    }
+
+    /// Behind a `Buffer`, a call that moves to another task has no context to take along.
+    fn may_lose_context(&self) -> bool {
+        let moves = |it: &Part| {
+            matches!(
+                it,
+                Part::Spawn { .. }
+                    | Part::Command {
+                        is_threaded: true,
+                        ..
+                    }
+            )
+        };
+        self.has(|it| {
             matches!(
                 it,
                 Part::Spawn {
                     carries_context: false
                 }
             )
-        });
-        match loses_context && plan.has(|it| matches!(it, Part::RetryIntoOpenCircuit)) {
-            true => Self::random(rng),
-            false => plan,
-        }
+        }) || (self.has(|it| matches!(it, Part::Buffer)) && self.has(moves))
     }
 
     fn has(&self, matches: fn(&Part) -> bool) -> bool {
