@@ -52,14 +52,17 @@ impl Refusal {
     /// that a handler meets is a dependency's, and the caller may have sent very little.
     pub(super) fn by_stack(error: &Error) -> Self {
         let refusal = Self::logged(error);
-        // Each command in the stack wraps the refusal of the one inside it.
-        let mut errors = successors(Some(error), |&it| it.source()?.downcast_ref());
-        match errors.find(|it| it.kind() == ErrorKind::RateLimited && !it.was_sent()) {
+        match unsent(error).filter(|it| it.kind() == ErrorKind::RateLimited) {
             Some(limited) => Self::RateLimited {
                 retry_after: limited.retry_after().unwrap_or_default(),
             },
             None => refusal,
         }
+    }
+
+    /// Whether a layer of the server's stack refused the call, so that its handler never began.
+    pub(super) fn is_stacks_own(error: &Error) -> bool {
+        unsent(error).is_some() || error.find_source::<Overloaded>().is_some()
     }
 
     pub(super) fn of(error: &Error) -> Self {
@@ -98,6 +101,11 @@ impl Refusal {
             Self::Failed => "internal error",
         }
     }
+}
+
+/// The refusal that `error` is. Each command in a stack wraps that of the one inside it.
+fn unsent(error: &Error) -> Option<&Error> {
+    successors(Some(error), |&it| it.source()?.downcast_ref()).find(|it| !it.was_sent())
 }
 
 /// Counts an error that belongs to no command. Gives how many came since the last warning.

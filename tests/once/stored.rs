@@ -52,6 +52,42 @@ async fn a_response_that_varies_by_a_header_added_further_in_is_not_stored() {
 }
 
 #[tokio::test]
+async fn a_client_stores_a_call_with_extensions_only_under_a_key_of_the_users_making() {
+    #[derive(Clone, PartialEq, Eq, Hash)]
+    struct User(&'static str);
+    let user_of = |request: &Request<Body>| request.extensions().get::<User>().cloned();
+    let signing = service_fn(move |request| {
+        let account = Body::from(user_of(&request).unwrap().0);
+        std::future::ready(Ok::<_, Error>(Response::new(account)))
+    });
+    let account = async |client: &HttpClient, user| {
+        let request = Request::get("/account").extension(User(user));
+        let call = client.clone().oneshot(request.body(Body::empty()).unwrap());
+        Some(call.await.ok()?.body().as_bytes()? == user.as_bytes())
+    };
+
+    let command = command(Isolation::Semaphore);
+    let key = move |request: &Request<Body>| Some((HttpCacheKey::of(request)?, user_of(request)));
+    let by_user = command
+        .layer()
+        .fallback(FallbackLayer::last_good_response(key));
+    let by_user = HttpClientLayer::new(by_user).layer(signing);
+    let plain = HttpClientLayer::new(last_good(&command)).layer(signing);
+    let cached = HttpClientLayer::new(HttpCacheLayer::new()).layer(signing);
+    let calls = async {
+        for client in [&by_user, &plain, &cached] {
+            assert_eq!(account(client, "ann").await, Some(true));
+        }
+        command.circuit_breaker().force_open();
+        assert_eq!(account(&plain, "bob").await, None);
+        assert_eq!(account(&cached, "bob").await, Some(true));
+        assert_eq!(account(&by_user, "bob").await, None);
+        assert_eq!(account(&by_user, "ann").await, Some(true));
+    };
+    RequestScope::new().run(calls).await;
+}
+
+#[tokio::test]
 async fn the_request_cache_keeps_to_the_same_rule() {
     let (server, script) = upstream().await;
     let client = Client::new(Via::Reqwest, HttpCacheLayer::new());

@@ -235,3 +235,54 @@ async fn a_read_is_repeated_whatever_its_handler_has_sent() {
     let response = server.oneshot(Request::new(Body::empty())).await.unwrap();
     assert_eq!(response.status(), 200);
 }
+
+#[tokio::test]
+async fn a_write_gets_503_only_if_its_handler_never_began() {
+    let [outer, route, stock] = [(); 3].map(|()| command(Isolation::Semaphore));
+    for _ in 0..VOLUME {
+        stock.run(ready(Err::<(), _>("down"))).await.unwrap_err();
+    }
+    let charge_then_reserve = async move || stock.run(ready(Ok::<_, Error>(()))).await;
+    let app = axum::Router::new()
+        .route("/", axum::routing::any(charge_then_reserve))
+        .layer(HttpServerLayer::new(route.clone()))
+        .layer(HttpServerLayer::new(outer));
+    let server = serve(app).await;
+    let answer = async |method| {
+        let response = plain().execute(request(method, server.url("/")));
+        let response = response.await.unwrap();
+        let has_delay = response.headers().contains_key("retry-after");
+        (
+            response.status().as_u16(),
+            has_delay,
+            response.text().await.unwrap(),
+        )
+    };
+    let (open, unavailable) = ("the circuit is open", "a dependency is unavailable");
+    assert_eq!(answer("GET").await, (503, true, open.into()));
+    assert_eq!(answer("POST").await, (502, false, unavailable.into()));
+    route.circuit_breaker().force_open();
+    assert_eq!(answer("POST").await, (503, false, open.into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_in_a_local_route_is_left_to_finish_and_not_reported_as_refused() {
+    let credits = Runs::default();
+    let credit = credits.answering(200);
+    let slow = service_fn(move |request| {
+        let credit = credit.clone();
+        async move {
+            tokio::time::sleep(Duration::from_secs(6)).await;
+            credit.oneshot(request).await
+        }
+    });
+    let command = Registry::new().command("pay");
+    command.circuit_breaker().force_open();
+    let stack = command
+        .layer()
+        .fallback(FallbackLayer::forward("/later", slow));
+    let server = HttpServerLayer::new(stack).layer(Runs::default().answering(200));
+    assert_eq!(server.oneshot(post("/")).await.unwrap().status(), 504);
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert_eq!(credits.count(), 1);
+}

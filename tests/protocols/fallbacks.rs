@@ -366,5 +366,5 @@ async fn a_handler_that_passes_on_a_refusal_may_have_acted_and_is_not_run_again(
     let server = HttpServerLayer::new(FallbackLayer::service(spare)).layer(handler);
     let request = http::Request::post("/").body(Body::empty()).unwrap();
     let response = tower::ServiceExt::oneshot(server, request).await.unwrap();
-    assert_eq!(response.status(), 503);
+    assert_eq!(response.status(), 502);
 }

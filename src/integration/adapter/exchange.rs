@@ -33,6 +33,8 @@ pub(crate) struct Sender {
     pub(crate) client: Option<Id>,
     /// The call has inputs that are not in its request.
     pub(crate) is_opaque: bool,
+    /// Its caller gave it extensions, which a layer further in may make credentials of.
+    pub(crate) has_extensions: bool,
     /// The call cannot go on without its caller.
     pub(crate) is_borrowed: bool,
 }

@@ -72,6 +72,13 @@ impl Top {
         top
     }
 
+    /// This stack, for one call whose request comes with extensions.
+    pub(crate) fn with_extensions(&self) -> Self {
+        let mut top = self.clone();
+        top.sender.has_extensions = true;
+        top
+    }
+
     /// Calls the stack, and passes the outcome to `finish`. A failing response that no fallback
     /// replaced is a response again by then.
     #[inline]

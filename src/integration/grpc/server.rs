@@ -16,7 +16,7 @@ use crate::{
     integration::{
         adapter::{Adapter, AdapterFuture, HttpStack, Outcome, Side, Top},
         body::Body,
-        http::{response_of, without_body},
+        http::{response_of, response_to_write, without_body},
     },
     support::{always_ready, debug_fields},
 };
@@ -96,8 +96,10 @@ where
             |outcome| to_tonic(outcome.unwrap_or_else(|error| status::for_peer(error).into_http()))
         } else if request.method() == Method::HEAD {
             |outcome| to_tonic(without_body(response_of(outcome)))
-        } else {
+        } else if request.method().is_idempotent() {
             |outcome| to_tonic(response_of(outcome))
+        } else {
+            |outcome| to_tonic(response_to_write(outcome))
         };
         self.0.call(request.map(Body::new), finish)
     }

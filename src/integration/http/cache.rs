@@ -9,7 +9,7 @@ use super::{
     cache_control::CacheControl,
     cache_key::{HttpCacheKey, Resource},
     protocol::is_passing_refusal,
-    provenance::is_requests_own,
+    provenance::{is_requests_own, may_hide_its_user},
 };
 use crate::{
     call::Dispatch,
@@ -114,7 +114,9 @@ where
                 request,
             ));
         }
-        let Some(key) = HttpCacheKey::of(&request).filter(|_| !wants_fresh(&request)) else {
+        let Some(key) = HttpCacheKey::of(&request)
+            .filter(|_| !wants_fresh(&request) && !may_hide_its_user(&request))
+        else {
             return Box::pin(Dispatch::start(&mut self.inner, request));
         };
         let exchange = request.extensions().get::<Exchange>();

@@ -12,7 +12,8 @@ use crate::{
     error::Error,
     integration::{
         adapter::{
-            Adapter, AdapterFuture, HttpStack, Options, Outcome, Route, Side, Top, client_options,
+            Adapter, AdapterFuture, Exchange, HttpStack, Options, Outcome, Route, Side, Top,
+            client_options,
         },
         body::Body,
     },
@@ -107,6 +108,13 @@ where
     always_ready!();
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        self.0.call(request.map(Body::new), self.1)
+        let request = request.map(Body::new);
+        let extensions = request.extensions();
+        // Only reads are cached, and inside another adapter's stack a request has one of ours.
+        let ours = || usize::from(extensions.get::<Exchange>().is_some());
+        match request.method().is_safe() && extensions.len() > ours() {
+            true => self.0.with_extensions().call(request, self.1),
+            false => self.0.call(request, self.1),
+        }
     }
 }

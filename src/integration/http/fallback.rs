@@ -7,9 +7,13 @@ use http_body::Body as HttpBody;
 use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
-    error::Error,
+    call::{Finishing, Terms},
+    context::{Delivery, Reprieve},
+    error::{Error, Knob},
     fallback::{FallbackLayer, Limits, Strategy, ValueFallback},
     integration::body::Body,
+    metrics::why_failed,
+    settings::table,
     support::{copy::copy, opaque_debug},
 };
 
@@ -42,7 +46,8 @@ impl FallbackLayer<()> {
     /// Hands the request to a local service, such as an axum router, as a request for `path`.
     ///
     /// The method, query and headers are kept, and the [`Error`] is a request extension. So is
-    /// a body of up to 64 KiB. One that was streamed is gone, and fails if it is read.
+    /// a body of up to 64 KiB. One that was streamed is gone, and fails if it is read. The route runs
+    /// even if the call was sent, so it must not repeat the call's write. Its own is left to finish.
     ///
     /// ```
     /// use axum::{Extension, Router, routing::any};
@@ -79,28 +84,48 @@ where
     S::Future: Send,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    type Kept = Request<Body>;
+    type Kept = (Request<Body>, Option<Delivery>);
     type Future = Answer;
     const IS_ASYNC: bool = true;
 
-    fn keep(&self, request: &Request<Body>) -> Request<Body> {
-        copy(request).0
+    fn keep(&self, request: &Request<Body>) -> Self::Kept {
+        (copy(request).0, Delivery::before_copying(request))
     }
 
-    fn answer(&self, error: Error, mut request: Request<Body>, _: &Limits) -> Answer {
+    /// The route always runs, but a write that it may have carried out is not reported as refused.
+    fn delivery((_, delivery): &Self::Kept) -> Option<&Delivery> {
+        delivery.as_ref()
+    }
+
+    fn answer(&self, error: Error, (mut request, _): Self::Kept, _: &Limits) -> Answer {
         let target = match self.path.query().or(request.uri().query()) {
             Some(query) => format!("{}?{query}", self.path.path()),
             None => self.path.path().to_owned(),
         };
         let service = self.service.clone();
-        Box::pin(async move {
+        let is_write = !request.method().is_safe();
+        let route = async move {
             *request.uri_mut() = target.parse()?;
             request.extensions_mut().insert(error);
             #[cfg(feature = "axum")]
             forget_route(&mut request).await;
             let response = service.oneshot(request).await.map_err(Into::into)?;
             Ok(response.map(Body::new))
-        })
+        };
+        if !is_write {
+            return Box::pin(route);
+        }
+        // It is a handler like the server's own, and a write is not cut halfway.
+        let terms = Terms {
+            reprieve: Reprieve {
+                outlives_timeout: true,
+                outlives_caller: true,
+                limit: table::FINISH_TIMEOUT.built_in().into(),
+            },
+            command: None,
+            knob: Knob::Code("FallbackLayer::timeout"),
+        };
+        Box::pin(Finishing::start(terms, None, why_failed, || route))
     }
 }
 

@@ -14,6 +14,7 @@ use super::{
     cache_key::{HttpCacheKey, Resource},
     editions::{Editions, Write},
     protocol::is_passing_refusal,
+    provenance::may_hide_its_user,
     stored_response::{Read, StoredResponse},
 };
 use crate::{
@@ -100,6 +101,10 @@ where
             return None;
         }
         let key = (self.key)(request)?;
+        // A key of the user's own making is trusted to hold the user.
+        if (&key as &dyn Any).is::<HttpCacheKey>() && may_hide_its_user(request) {
+            return None;
+        }
         let read = Read::begin(request, self.rules.0.current(&Resource::of(request)));
         Some(Call(Access::Read(key, self.store.next_turn(), read)))
     }

@@ -33,5 +33,5 @@ pub(super) use provenance::may_be_redirected;
 pub(super) use provenance::{HasUrl, Redirected};
 pub use server::{HttpServer, HttpServerLayer};
 #[cfg(feature = "tonic")]
-pub(super) use server::{response_of, without_body};
+pub(super) use server::{response_of, response_to_write, without_body};
 pub use upstream::UpstreamFallback;

@@ -1,9 +1,9 @@
 //! Whether a response was provably made for the request that a cache saw.
 
-use http::{HeaderName, Response, header::VARY};
+use http::{HeaderName, Request, Response, header::VARY};
 
 use super::hop::listed_names;
-use crate::integration::body::Body;
+use crate::integration::{adapter::Exchange, body::Body};
 
 /// Headers that choose a form of the answer, and never whose it is. Most responses vary by one of
 /// them, and clients add them further in.
@@ -27,6 +27,12 @@ pub(crate) struct HasUrl;
 #[derive(Clone)]
 #[cfg_attr(not(feature = "reqwest"), allow(dead_code, reason = "reqwest's"))]
 pub(crate) struct Redirected;
+
+/// Whether a client's request may name its user where an `HttpCacheKey` does not look.
+pub(super) fn may_hide_its_user(request: &Request<Body>) -> bool {
+    let exchange = request.extensions().get::<Exchange>();
+    exchange.is_some_and(|exchange| exchange.sender.has_extensions)
+}
 
 /// `was_seen` tells whether the request had a header as it passed the cache. Any other header may be
 /// a credential that was added further in, and `Vary: *` names one that no request has. A redirect

@@ -102,9 +102,10 @@ where
     always_ready!();
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let finish = match request.method() == Method::HEAD {
-            true => |outcome| Ok(without_body(response_of(outcome))),
-            false => |outcome| Ok(response_of(outcome)),
+        let finish = match request.method() {
+            &Method::HEAD => |outcome| Ok(without_body(response_of(outcome))),
+            method if method.is_idempotent() => |outcome| Ok(response_of(outcome)),
+            _ => |outcome| Ok(response_to_write(outcome)),
         };
         self.0.call(request.map(Body::new), finish)
     }
@@ -114,6 +115,29 @@ where
 pub(crate) fn response_of(outcome: Outcome) -> Response<Body> {
     outcome.unwrap_or_else(|error| answer(&error, Refusal::by_stack(&error)))
 }
+
+/// Like [`response_of`], for a request that is not idempotent. Some clients repeat a request after
+/// a 503, so a refusal that its handler met on the way, perhaps after acting, leaves as a 502.
+pub(crate) fn response_to_write(outcome: Outcome) -> Response<Body> {
+    let has_run = match &outcome {
+        Ok(response) => response.extensions().get::<PassedOn>().is_some(),
+        Err(error) => !Refusal::is_stacks_own(error),
+    };
+    let mut response = response_of(outcome);
+    if has_run && response.status() == StatusCode::SERVICE_UNAVAILABLE {
+        *response.status_mut() = StatusCode::BAD_GATEWAY;
+        *response.body_mut() = "a dependency is unavailable".into();
+        // axum has stated the length of the handler's body.
+        response.headers_mut().remove(CONTENT_LENGTH);
+        response.headers_mut().remove(RETRY_AFTER);
+    }
+    response
+}
+
+/// Marks a response that a handler made from an error.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "axum"), allow(dead_code, reason = "axum's"))]
+struct PassedOn;
 
 /// Removes the body from the answer to a HEAD. Over HTTP/2 it would otherwise be sent.
 pub(crate) fn without_body(mut response: Response<Body>) -> Response<Body> {
@@ -161,6 +185,8 @@ fn answer(error: &Error, refusal: Refusal) -> Response<Body> {
 #[cfg(feature = "axum")]
 impl axum::response::IntoResponse for Error {
     fn into_response(self) -> axum::response::Response {
-        answer(&self, Refusal::logged(&self)).map(axum::body::Body::new)
+        let mut response = answer(&self, Refusal::logged(&self));
+        response.extensions_mut().insert(PassedOn);
+        response.map(axum::body::Body::new)
     }
 }

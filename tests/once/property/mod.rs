@@ -26,7 +26,7 @@ use self::{
 
 const SEEDS: Range<u64> = 0..400;
 const CALLS: u32 = 40;
-const USERS: [&str; 3] = ["ann", "bob", "cy"];
+const USERS: [&str; 2] = ["ann", "bob"];
 
 /// What a caller learned.
 enum Seen {
@@ -46,7 +46,7 @@ async fn make(client: Client, call: Call, mut rng: Rng) -> Seen {
         .uri(format!("http://first/{path}"))
         // No cache key holds this header, so the backends' clients can sign by it unseen.
         .header("x-request-id", format!("{} {}", call.id, call.user));
-    let request = match rng.bool() {
+    let request = match rng.u8(..3) > 0 {
         true => request.header("authorization", call.user),
         false => request,
     };

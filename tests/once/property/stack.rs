@@ -62,11 +62,15 @@ enum Part {
 
 impl Plan {
     pub fn random(rng: &mut Rng) -> Self {
-        let plan = Self {
+        let mut plan = Self {
             is_server: rng.u8(..4) == 0,
             outer: Part::several(rng, 2, 1),
             first: Upstream(Part::several(rng, 6, 2), Transport::random(rng)),
         };
+        // A stored answer needs a success and then a failure under one key, which is rare.
+        if rng.u8(..3) == 0 {
+            plan.first.0.insert(0, Part::LastGood);
+        }
         // Neither the context nor the error could tell of an attempt under these two together.
         match plan.may_lose_context() && plan.has(|it| matches!(it, Part::RetryIntoOpenCircuit)) {
             true => Self::random(rng),
@@ -105,6 +109,9 @@ impl Plan {
     /// likes, and an idempotent call that fails at a second upstream gets the first one's error.
     pub fn may_hide_a_run(&self, is_idempotent: bool) -> bool {
         use Part::{SecondClient, SecondServiceWithNoAdapter, SecondUpstream};
+        // A server answers for one attempt, and knows nothing of its client's earlier ones.
+        let is_retry = |it: &Part| it.is_or_has(|it| matches!(it, Part::Retry));
+        let is_server_retried = self.is_server && self.outer.iter().any(is_retry);
         let is_second = |it: &Part| {
             matches!(
                 it,
@@ -112,7 +119,7 @@ impl Plan {
             )
         };
         self.has(|it| matches!(it, Part::RetryIntoOpenCircuit))
-            || (is_idempotent && self.has(is_second))
+            || (is_idempotent && (self.has(is_second) || is_server_retried))
     }
 
     pub fn build(&self, journal: &Journal) -> Client {
