@@ -43,6 +43,9 @@ pub(crate) trait Guard {
         Ok(())
     }
 
+    /// Polls whatever the guard runs beside the work, after each poll that gives no answer.
+    fn poll_beside(&self, _held: &mut Self::Held, _call: &Call, _cx: &mut Context<'_>) {}
+
     /// What an error of the work is to this call.
     fn interpret(&self, error: Error) -> Error {
         error

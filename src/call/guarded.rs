@@ -76,6 +76,15 @@ impl<G: Guard, F> Guarded<G, F> {
         let account = self.project().account;
         (&account.guard, &mut account.held, &mut account.call)
     }
+
+    pub(crate) fn is_refused(&self) -> bool {
+        matches!(self.account.stage, Stage::Refused(_))
+    }
+
+    /// Settles a call that has only stood in for another, as that one has ended.
+    pub(crate) fn end_like(self: Pin<&mut Self>, other: &End) {
+        (self.project().account).settle(other.verdict, other.error.clone());
+    }
 }
 
 impl<G: Guard, F, T> Future for Guarded<G, F>
@@ -170,7 +179,7 @@ impl<G: Guard> Account<G> {
         match progress {
             Poll::Ready(Ok(_)) => progress,
             Poll::Ready(Err(error)) => Poll::Ready(Err(self.guard.interpret(error))),
-            Poll::Pending => self.stay_pending().map(Err),
+            Poll::Pending => self.stay_pending(cx).map(Err),
         }
     }
 
@@ -184,7 +193,7 @@ impl<G: Guard> Account<G> {
         let admission = self.guard.poll_admit(&mut self.held, &mut self.call, cx);
         self.call.report.listen();
         let Poll::Ready(admission) = admission else {
-            return self.stay_pending().map(Err);
+            return self.stay_pending(cx).map(Err);
         };
         admission?;
         self.stage = Stage::Running;
@@ -192,8 +201,9 @@ impl<G: Guard> Account<G> {
     }
 
     #[inline]
-    fn stay_pending(&mut self) -> Poll<Error> {
+    fn stay_pending(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
         self.call.has_been_pending = true;
+        self.guard.poll_beside(&mut self.held, &self.call, cx);
         match self.guard.on_pending(&mut self.held, &mut self.call) {
             Ok(()) => Poll::Pending,
             Err(error) => Poll::Ready(error),

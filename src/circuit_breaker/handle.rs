@@ -9,7 +9,10 @@ use super::{
     Changes, CircuitBreakerBuilder, CircuitSnapshot, CircuitState, StateChange, machine::Force,
     shared::Shared,
 };
-use crate::{settings::Resolved, support::Timestamp};
+use crate::{
+    settings::{Resolved, Section},
+    support::Timestamp,
+};
 
 /// The state of one circuit. Clones share it.
 ///
@@ -42,6 +45,13 @@ impl CircuitBreaker {
 
     pub(crate) fn new(name: Arc<str>, settings: &Resolved, registry: Weak<Changes>) -> Self {
         Self(Arc::new(Shared::new(name, settings, registry)))
+    }
+
+    /// A breaker that tells nobody of its changes, since it refuses no real call.
+    pub(crate) fn quiet(name: Arc<str>) -> Self {
+        let mut shared = Shared::new(name, &Resolved::new(Section::Command, []), Weak::new());
+        shared.is_quiet = true;
+        Self(Arc::new(shared))
     }
 
     #[inline]

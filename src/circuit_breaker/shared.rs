@@ -38,6 +38,8 @@ const SUBSCRIBER_BACKLOG: usize = 64;
 pub(super) struct Shared {
     pub(super) name: Arc<str>,
     pub(super) running: RunningCalls,
+    /// Its changes of state are not logged.
+    pub(super) is_quiet: bool,
     /// Signalled when a call may be admitted sooner than was last said.
     pub(super) admits_sooner: Arc<Notify>,
     /// Zero is off.
@@ -105,6 +107,7 @@ impl Shared {
             slowest_uncounted: AtomicNanos::default(),
             newest_success_began: Timestamp::LONG_AGO.0.into(),
             registry,
+            is_quiet: false,
             running: RunningCalls::new(now),
             locked: Mutex::new(Locked {
                 machine,
@@ -354,7 +357,7 @@ impl Shared {
         if admits_sooner {
             self.admits_sooner.notify_waiters();
         }
-        change.inspect(log);
+        change.filter(|_| !self.is_quiet).inspect(log);
         result
     }
 

@@ -9,7 +9,7 @@ use super::Ranking;
 use crate::{
     circuit_breaker::Changes,
     settings::Assignments,
-    support::{opaque_debug, sync::lock},
+    support::{Place, Places, opaque_debug, sync::lock},
     thread_pool::ThreadPool,
 };
 
@@ -22,6 +22,9 @@ pub(crate) struct Catalog {
     pools: HashMap<Arc<str>, ThreadPool>,
     making_a_pool: Mutex<()>,
     pub(crate) changes: Arc<Changes>,
+    /// A place is held by each command that only observes, and by a ranking that has any do so.
+    pub(crate) observers: Places,
+    rankings_place: Mutex<Option<Place>>,
 }
 
 opaque_debug!(Catalog);
@@ -45,6 +48,10 @@ impl Catalog {
             let _making = lock(&self.making_a_pool);
             self.ranking.store(ranking.clone());
         }
+        let place = ranking
+            .has_observers()
+            .then(|| self.observers.take(usize::MAX));
+        *lock(&self.rankings_place) = place.flatten();
         for pool in self.pools() {
             pool.configure(ranking.pool(pool.name()));
         }

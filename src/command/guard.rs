@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    Command, boarding::Boarding, experiment::PendingFault, meter::Meter, patience::Patience,
+    Command, boarding::Boarding, experiment::PendingFault, meter::Meter, observing::Watch,
+    patience::Patience,
 };
 use crate::{
     call::{Alarm, Call, End, Guard, check_time_to_start},
@@ -28,6 +29,7 @@ pub(super) struct CommandGuard {
     pub(super) is_pooled: bool,
     pub(super) boarding: Option<Arc<Boarding>>,
     is_patient: bool,
+    is_observing: bool,
 }
 
 #[derive(Default)]
@@ -40,17 +42,34 @@ pub(super) struct Holdings {
     /// It has been through every wait but an experiment's.
     is_sent: bool,
     fault: Option<PendingFault>,
+    watch: Option<Box<Watch>>,
 }
 
 impl CommandGuard {
     #[inline]
     pub(super) fn new(command: Command, parts: Parts) -> Self {
+        let is_observing = command.is_observing();
         Self {
             command,
             parts,
-            is_patient: Sharing::current().is_patient() && parts != Parts::TIMEOUT,
+            is_patient: Sharing::current().is_patient() && parts != Parts::TIMEOUT && !is_observing,
+            is_observing,
             is_pooled: false,
             boarding: None,
+        }
+    }
+
+    /// A command that only observes does not even keep to its caller's deadline.
+    #[inline]
+    fn keeps_time(&self) -> bool {
+        self.parts.overlaps(Parts::TIMEOUT) && !self.is_observing
+    }
+
+    #[cold]
+    fn watch(&self, held: &mut Holdings, call: &mut Call) {
+        match (&mut held.watch, self.command.0.observer.get()) {
+            (Some(watch), _) => watch.note_time(call),
+            (watch, observer) => *watch = observer.map(|it| Watch::begin(it, self.parts)),
         }
     }
 
@@ -139,11 +158,15 @@ impl Guard for CommandGuard {
             true => Nanos::FOREVER,
             false => self.command.current_timeout(),
         };
-        (self.parts.overlaps(Parts::TIMEOUT)).then_some((timeout, Command::TIMEOUT_KNOB))
+        self.keeps_time()
+            .then_some((timeout, Command::TIMEOUT_KNOB))
     }
 
     #[inline]
     fn mark(&self, held: &mut Holdings, call: &mut Call) -> Option<Counting> {
+        if self.is_observing {
+            self.watch(held, call);
+        }
         Some(held.meter.mark(&self.command, self.parts, call))
     }
 
@@ -160,7 +183,7 @@ impl Guard for CommandGuard {
         if self.parts.overlaps(Parts::BREAKER) {
             ready!((self.command.0.breaker).poll_admit(&mut held.ticket, call, cx))?;
         }
-        if self.parts.overlaps(Parts::TIMEOUT) {
+        if self.keeps_time() {
             check_time_to_start(call, Command::TIMEOUT_KNOB)?;
         }
         held.meter.check_open_streams(&self.command)?;
@@ -178,6 +201,13 @@ impl Guard for CommandGuard {
         }
         inner.breaker.on_pending(&mut held.ticket, call)?;
         held.permit.on_pending(&inner.permits, call)
+    }
+
+    #[inline]
+    fn poll_beside(&self, held: &mut Holdings, call: &Call, cx: &mut Context<'_>) {
+        if let Some(watch) = &mut held.watch {
+            watch.follow(call, cx);
+        }
     }
 
     fn interpret(&self, error: Error) -> Error {
@@ -211,6 +241,9 @@ impl Guard for CommandGuard {
         }
         if end.error.is_some() {
             end.edit_error(|error| error.with_timeout_advice(|| self.history()));
+        }
+        if let Some(watch) = held.watch.take() {
+            watch.settle(call, end, !held.meter.is_counted_outside);
         }
         held.meter.settle(command, call, end);
     }

@@ -4,7 +4,6 @@ use std::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering, fence},
     },
-    time::Duration,
 };
 
 use arc_swap::ArcSwap;
@@ -12,6 +11,7 @@ use arc_swap::ArcSwap;
 use super::{
     Catalog, Code, CommandSettings, KeyedSettings,
     experiment::{Experiment, Plan},
+    observing::Observer,
     sharing::Waits,
 };
 use crate::{
@@ -26,7 +26,7 @@ use crate::{
     request_cache::Cache,
     semaphore::Permits,
     settings::{InvalidSetting, Isolation, Resolved, ResolvedCommand, table},
-    support::{AtomicNanos, Nanos, Places, Timestamp, sync::lock},
+    support::{AtomicNanos, Nanos, Place, Places, Timestamp, sync::lock},
     thread_pool::ThreadPool,
 };
 
@@ -67,6 +67,8 @@ pub(super) struct Inner {
     pub(super) uses_pool: AtomicBool,
     /// Whether the current settings have a reprieve.
     pub(super) may_finish: AtomicBool,
+    pub(super) is_observing: AtomicBool,
+    pub(super) observer: OnceLock<Arc<Observer>>,
     pub(super) experiment: Experiment,
     /// Of its single layers, the one under which an experiment's faults are injected.
     pub(super) innermost_part: OnceLock<Parts>,
@@ -83,7 +85,10 @@ pub(super) struct Inner {
 /// One version of a command's settings.
 pub(super) struct Current {
     pub(super) code: Code,
+    /// What its layers go by.
     pub(super) settings: Resolved,
+    /// While it only observes: the settings that it would enforce, and its place in the catalog.
+    withheld: Option<(Resolved, Option<Place>)>,
     pub(super) pool_key: Arc<str>,
     pub(super) reprieve: Option<Reprieve>,
     /// The experiment that code has asked for or allowed.
@@ -112,7 +117,11 @@ impl Current {
             pool_key,
             shares_pool,
         } = catalog.ranking().command(key, &code);
-        let plan = match code.allows_experiments() {
+        let (settings, withheld) = match settings.get(&table::OBSERVE_ONLY) {
+            true => (settings.passive(), Some(settings)),
+            false => (settings, None),
+        };
+        let plan = match code.allows_experiments() || withheld.is_some() {
             true => Plan::of(&settings),
             false => Plan::of(&code.settings()),
         };
@@ -121,10 +130,16 @@ impl Current {
             plan,
             code,
             settings,
+            withheld: withheld.map(|it| (it, catalog.observers.take(usize::MAX))),
             pool_key,
             shares_pool,
             pool: OnceLock::new(),
         }
+    }
+
+    /// The settings as code and the configuration give them.
+    pub(super) fn stated(&self) -> &Resolved {
+        self.withheld.as_ref().map_or(&self.settings, |it| &it.0)
     }
 
     /// The experiment that the configuration asks for in vain.
@@ -134,7 +149,7 @@ impl Current {
 
     fn is_same_as(&self, other: &Self) -> bool {
         self.code == other.code
-            && self.settings == other.settings
+            && self.stated() == other.stated()
             && self.shares_pool == other.shares_pool
     }
 }
@@ -158,6 +173,8 @@ impl Command {
             timeout: AtomicNanos::default(),
             uses_pool: AtomicBool::new(false),
             may_finish: AtomicBool::new(false),
+            is_observing: AtomicBool::new(false),
+            observer: OnceLock::new(),
             experiment: Experiment::default(),
             innermost_part: OnceLock::new(),
             current: ArcSwap::new(current.clone()),
@@ -342,18 +359,20 @@ impl Command {
             settings.get(&table::REQUEST_CACHE_ENABLED),
             Ordering::Relaxed,
         );
-        let timeout_enabled = settings.get(&table::TIMEOUT_ENABLED);
-        inner.timeout.set(if timeout_enabled {
-            settings.get(&table::TIMEOUT)
-        } else {
-            Duration::MAX
-        });
+        inner.timeout.set(settings.timeout());
         let uses_pool = settings.get(&table::ISOLATION) == Isolation::Thread;
         if uses_pool {
             // So that the pool is in the metrics before its first call.
             self.pool();
         }
         inner.uses_pool.store(uses_pool, Ordering::Release);
+        if let Some((withheld, _)) = &current.withheld {
+            let pool = (withheld.get(&table::ISOLATION) == Isolation::Thread)
+                .then(|| inner.catalog.ranking().pool(&current.pool_key));
+            let observer = inner.observer.get_or_init(|| Observer::new(self.name()));
+            observer.understudies.configure(withheld, pool);
+        }
+        (inner.is_observing).store(current.withheld.is_some(), Ordering::Relaxed);
     }
 
     pub(super) fn pool(&self) -> ThreadPool {

@@ -1,6 +1,6 @@
 use tower_layer::{Identity, Layer};
 
-use super::{Command, CommandCache, CommandService, note_name};
+use super::{Command, CommandCache, CommandService};
 use crate::fallback::FallbackLayer;
 
 /// A [`Command`]'s layers in Hystrix's order: cache, fallback, breaker, timeout, bulkhead.
@@ -85,7 +85,7 @@ impl<S: Clone> Layer<S> for Command {
     type Service = CommandService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        note_name(self.key());
+        self.enrol::<Self::Service>();
         self.service(inner)
     }
 }

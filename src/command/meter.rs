@@ -13,7 +13,7 @@ use crate::{
 pub(super) struct Meter {
     log: Option<LogEntry>,
     /// Another of the command's layers, further out, counts the call.
-    is_counted_outside: bool,
+    pub(super) is_counted_outside: bool,
     has_fallback: bool,
     has_seen_scope: bool,
 }

@@ -12,13 +12,14 @@ mod guard;
 mod handle;
 mod layer;
 mod meter;
-mod names;
+mod observing;
 mod parts;
 mod patience;
 mod ranking;
 mod replicas;
 #[cfg(feature = "retry")]
 mod retry;
+mod roster;
 mod run;
 mod running;
 mod service;
@@ -33,13 +34,12 @@ pub(crate) use catalog::Catalog;
 pub use experiment::ExperimentSnapshot;
 pub use handle::Command;
 pub use layer::CommandLayer;
-#[cfg(feature = "http")]
-pub(crate) use names::collect_names;
-pub(crate) use names::note_name;
+pub use observing::Observation;
 pub use parts::{CommandBreakerLayer, CommandBulkheadLayer, CommandTimeoutLayer};
 pub(crate) use ranking::Ranking;
 #[cfg(feature = "retry")]
 pub use retry::{Idempotence, IdempotentMethods, RetryPolicy};
+pub(crate) use roster::Roster;
 pub use run::{Borrowed, Owned, Run};
 pub use service::{CommandBreaker, CommandBulkhead, CommandFuture, CommandService, CommandTimeout};
 pub use settings::CommandSettings;

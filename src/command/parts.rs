@@ -2,9 +2,7 @@
 
 use tower_layer::Layer;
 
-use super::{
-    Bind, Command, CommandBreaker, CommandBulkhead, CommandCache, CommandTimeout, note_name,
-};
+use super::{Bind, Command, CommandBreaker, CommandBulkhead, CommandCache, CommandTimeout};
 use crate::fallback::FallbackLayer;
 
 /// Single layers that follow the command's live settings and feed its metrics.
@@ -61,7 +59,7 @@ impl<S: Clone> Layer<S> for CommandBreakerLayer {
     type Service = CommandBreaker<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        note_name(self.0.key());
+        self.0.enrol::<Self::Service>();
         CommandBreaker::new(inner, self.0.clone())
     }
 }
@@ -74,7 +72,7 @@ impl<S: Clone> Layer<S> for CommandTimeoutLayer {
     type Service = CommandTimeout<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        note_name(self.0.key());
+        self.0.enrol::<Self::Service>();
         CommandTimeout::new(inner, self.0.clone())
     }
 }
@@ -87,7 +85,7 @@ impl<S: Clone> Layer<S> for CommandBulkheadLayer {
     type Service = CommandBulkhead<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        note_name(self.0.key());
+        self.0.enrol::<Self::Service>();
         CommandBulkhead::new(inner, self.0.clone())
     }
 }

@@ -6,6 +6,7 @@ use super::settings::{Code, KeyedSettings};
 use crate::{
     settings::{
         Assignments, CommandCode, InvalidSetting, Properties, Resolved, ResolvedCommand, Section,
+        table,
     },
     support::Timestamp,
 };
@@ -16,6 +17,8 @@ pub(crate) struct Ranking {
     pub(crate) properties: Arc<Properties>,
     /// What code says. The configuration outranks it.
     pub(crate) is_adaptive: bool,
+    /// What code has set for every command. All else outranks it.
+    pub(crate) registry_code: Assignments,
     pub(crate) pool_code: BTreeMap<Arc<str>, Assignments>,
     /// When the configuration's `experiment.*` settings last changed.
     pub(crate) experiments_changed_at: Option<Timestamp>,
@@ -37,9 +40,20 @@ impl Ranking {
             keyed: keyed.map(|keyed| (&*keyed.group, &keyed.settings.assignments)),
             own: &code.own.assignments,
             is_adaptive: self.is_adaptive,
+            registry: &self.registry_code,
         };
         self.properties
             .resolve_command(key, &code, |pool| self.pool_code.get(pool))
+    }
+
+    /// Whether the command would only observe, if it were made now.
+    pub(crate) fn would_observe(&self, key: &str, code: &Code) -> bool {
+        let settings = self.command(&key.into(), code).settings;
+        settings.get(&table::OBSERVE_ONLY)
+    }
+
+    pub(super) fn has_observers(&self) -> bool {
+        self.registry_code.value(&table::OBSERVE_ONLY) || self.properties.has_observers()
     }
 
     /// Checks `code` even where the configuration outranks it, since a reload can uncover it.

@@ -105,6 +105,11 @@ impl Code {
         self.own.allows_experiments.or_else(of_layer) == Some(true)
     }
 
+    /// Whether code has the command only observe.
+    pub(crate) fn observes(&self) -> bool {
+        self.settings().get(&table::OBSERVE_ONLY)
+    }
+
     /// What the settings would be with no configuration.
     pub(super) fn settings(&self) -> Resolved {
         let of_layer = self.keyed.iter().map(|it| &it.settings.assignments);

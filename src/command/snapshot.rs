@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Command, ExperimentSnapshot, SharingSnapshot, experiment::IGNORED_EXPERIMENT};
+use super::{
+    Command, ExperimentSnapshot, Observation, SharingSnapshot, experiment::IGNORED_EXPERIMENT,
+};
 use crate::{
     call::Guard,
     circuit_breaker::{ChangeCause, CircuitSnapshot, CircuitState},
@@ -70,6 +72,8 @@ pub struct CommandSnapshot {
     pub replicas: Vec<ReplicaSnapshot>,
     /// The experiment that is injecting faults into its calls, if one is.
     pub experiment: Option<ExperimentSnapshot>,
+    /// What it would have done, and the timeout that it suggests, if it has ever only observed.
+    pub observation: Option<Observation>,
     /// How many calls experiments have failed, hung or delayed since the command was made.
     pub injected_calls: u64,
     /// How many calls the dependency has throttled since the command was made, and how many were
@@ -98,7 +102,7 @@ pub struct BulkheadSnapshot {
     pub in_use: usize,
     /// The most that were taken at once in the rolling window.
     pub peak: usize,
-    /// How many may be. `None` while an adaptive limit holds nothing back.
+    /// How many may be. `None` while an adaptive limit holds nothing back, or it only observes.
     pub limit: Option<usize>,
 }
 
@@ -161,9 +165,10 @@ impl Command {
             open_streams: inner.recorder.open_streams.taken(),
             replicas: (inner.replicas.get()).map_or_else(Vec::new, |set| set.snapshot(now)),
             experiment: self.experiment(),
+            observation: self.observation(),
             injected_calls: self.injected_calls(),
             rejected: inner.recorder.rejected_by_priority(),
-            settings: current.settings.clone(),
+            settings: current.stated().clone(),
         }
     }
 
@@ -191,7 +196,7 @@ impl Command {
             pool: None,
             in_use: permits.in_use(),
             peak: self.recorder().peak.read(now, self.running()),
-            limit: (!holds_nothing_back).then_some(limit),
+            limit: (!holds_nothing_back && !self.is_observing()).then_some(limit),
         }
     }
 }

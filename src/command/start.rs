@@ -4,6 +4,7 @@
 //! boxed, so that the bounds which it needs are no part of every call's type.
 
 use std::{
+    panic::resume_unwind,
     sync::atomic::Ordering,
     task::{Context, Poll, ready},
 };
@@ -12,13 +13,14 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Either},
 };
+use tokio::task::spawn_blocking;
 use tower::{BoxError, Service};
 use tower_layer::Layer;
 
 use super::{Command, experiment::PendingFault, guard::CommandGuard};
 use crate::{
     call::{Dispatch, Finishing, Guarded, Terms, When},
-    context::Unfinished,
+    context::{CallContext, TaskLocals, Unfinished},
     error::Error,
     metrics::{Parts, why_failed},
     support::{OnDrop, Place, Timestamp},
@@ -54,6 +56,24 @@ impl Command {
     ) -> CommandCall<F, T> {
         let guard = CommandGuard::new(self, parts);
         Guarded::start(guard, |when| Either::Left(begin(when)))
+    }
+
+    /// Runs `work` as it would run with no guard, on one of tokio's threads for blocking code.
+    #[cold]
+    pub(super) fn start_unpooled<F, T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    ) -> CommandCall<F, T> {
+        let (context, locals) = (CallContext::current(), TaskLocals::capture());
+        let call = async move {
+            match spawn_blocking(move || locals.enter(|| context.enter(work))).await {
+                Ok(Some(result)) => result,
+                Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
+                _ => Err(Error::failure("the blocking call was never run")),
+            }
+        };
+        let guard = CommandGuard::new(self, Parts::GUARDS);
+        Guarded::start(guard, |_| Either::Right(call.boxed()))
     }
 
     #[cold]

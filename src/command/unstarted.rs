@@ -100,9 +100,13 @@ where
     T: Send + 'static,
 {
     fn start(command: Command, work: W) -> CommandCall<W, T> {
+        let block = |work: W| work.now_or_never().expect("a closure is never pending");
+        if command.is_observing() {
+            return command.start_unpooled(move || block(work));
+        }
         // A pool runs `Service::call` outside the runtime, where blocking is allowed.
-        let block = |work: W| ready(work.now_or_never().expect("a closure is never pending"));
-        command.start_apart(Parts::GUARDS, Apart::OnPool, service_fn(block), work)
+        let service = service_fn(move |work| ready(block(work)));
+        command.start_apart(Parts::GUARDS, Apart::OnPool, service, work)
     }
 }
 

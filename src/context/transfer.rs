@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::{Deadline, Report};
 use crate::{
     judge::Verdict,
-    support::{Nanos, Place, Timestamp, opaque_debug, sync::lock},
+    support::{AtomicNanos, Nanos, Place, Timestamp, opaque_debug, sync::lock},
 };
 
 /// Nobody can see a request's bytes leave the buffers on their way. So those beyond the first
@@ -29,6 +29,8 @@ pub(crate) struct Transfer {
     pub(crate) is_untimed: bool,
     /// A hint to add to the error's message if the call times out.
     pub(crate) advice: OnceLock<&'static str>,
+    /// How long an observed call's reader has waited for a body that would have been read ahead.
+    pub(crate) body_wait: OnceLock<Arc<AtomicNanos>>,
     upload: Mutex<Upload>,
     /// `Some` while the response is an open stream.
     listeners: Mutex<Option<Vec<Listener>>>,

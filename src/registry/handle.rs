@@ -7,7 +7,7 @@ use crate::{
     circuit_breaker::StateChange,
     collapser::{CollapserBuilder, Collapsers},
     command::{Catalog, Code, Command, CommandSettings, KeyedSettings, Ranking},
-    settings::InvalidSetting,
+    settings::{InvalidSetting, table},
     support::{debug_fields, sync::lock},
     thread_pool::{ThreadPool, ThreadPoolBuilder},
 };
@@ -93,6 +93,24 @@ impl Registry {
             ..Ranking::default()
         }));
         registry
+    }
+
+    /// Has every command [only observe](CommandSettings::observe_only), or stop doing so, from its
+    /// next call on. A value in the configuration, or one for a command or a keyed layer, outranks it.
+    ///
+    /// ```
+    /// use tower_hystrix::Registry;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+    /// let registry = Registry::adaptive();
+    /// registry.observe_only(true);
+    /// let users = registry.command_with("users", |users| users.force_open(true))?;
+    /// assert_eq!(users.run(async { std::io::Result::Ok(7) }).await?, 7);
+    /// # Ok(()) }
+    /// ```
+    pub fn observe_only(&self, value: bool) {
+        self.rerank(|ranking| ranking.registry_code.set(&table::OBSERVE_ONLY, value))
+            .expect("no other setting depends on this one");
     }
 
     /// Receives each later change of state of any command's circuit, keyed commands included.

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     command::{
-        Bind, Command, CommandCache, CommandService, CommandSettings, KeyedSettings, note_name,
+        Bind, Code, Command, CommandCache, CommandService, CommandSettings, KeyedSettings, Roster,
     },
     error::Error,
     fallback::FallbackLayer,
@@ -67,19 +67,24 @@ debug_fields!(KeyedLayer<K, F, C>, |this| { group: this.table.family.keyed.group
 
 impl Registry {
     /// A layer that gives each key of `key` a command of its own, in the group `group`.
+    ///
+    /// While any command only observes, an adapter asks `key` about each request once more.
     pub fn keyed<K, Req, Key>(&self, group: impl Into<Arc<str>>, key: K) -> KeyedLayer<K>
     where
-        K: Fn(&Req) -> Key + Clone,
+        K: Fn(&Req) -> Key + Clone + Send + Sync + 'static,
+        Req: 'static,
         Key: Display,
     {
         let group = group.into();
         let settings = CommandSettings::default().group(group.clone());
         let keyed = Arc::new(KeyedSettings { group, settings });
         self.add_keyed(&keyed);
+        let key_of = key.clone();
         let family = Family {
             registry: self.clone(),
             keyed,
             max_keys: DEFAULT_MAX_KEYS,
+            key_of: Arc::new(move |request| Some(key_of(request.downcast_ref()?).to_string())),
         };
         KeyedLayer::new(key, Identity::new(), Identity::new(), family)
     }
@@ -163,7 +168,14 @@ impl<S: Clone, K: Clone, F: Clone, C: Clone> Layer<S> for KeyedLayer<K, F, C> {
     type Service = Keyed<S, K, F, C>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        note_name(&self.table.family.keyed.group);
+        Roster::enrol::<Self::Service>(&self.table.family.keyed.group, || {
+            let family = self.table.family.clone();
+            let is_set_in_code = Code::of_key(&family.keyed).observes();
+            Box::new(move |request| {
+                (is_set_in_code || family.registry.0.catalog.observers.taken() > 0)
+                    && family.observes(request)
+            })
+        });
         Keyed {
             inner,
             layer: self.clone(),

@@ -13,6 +13,7 @@ mod assignments;
 mod invalid;
 mod isolation;
 mod keys;
+mod observing;
 mod policy;
 mod properties;
 mod property;

@@ -32,6 +32,8 @@ pub(crate) struct CommandCode<'a> {
     pub(crate) own: &'a Assignments,
     /// Its registry was made with `Registry::adaptive`.
     pub(crate) is_adaptive: bool,
+    /// What code has set for its whole registry.
+    pub(crate) registry: &'a Assignments,
 }
 
 /// A command's settings, with the pool that they lead to.
@@ -107,6 +109,7 @@ impl Properties {
         let group = keyed_group.or_else(|| group_in_key(key));
         let named_group = group.filter(|group| *group != DEFAULT_KEY);
         let levels = [
+            (Reach::Default, Some(code.registry)),
             (Reach::Default, self.exact(section, DEFAULT_KEY)),
             (Reach::Group, keyed_code),
             (
@@ -158,6 +161,13 @@ impl Properties {
                     .filter_map(|it| assignments.get(it));
                 held.map(|it| (key.as_str(), it.property.name, &it.value))
             })
+    }
+
+    /// Whether it has any command only observe.
+    pub(crate) fn has_observers(&self) -> bool {
+        let sections = [&self.keys, &self.loose_keys].map(|it| it.get(&Section::Command));
+        let mut levels = sections.into_iter().flatten().flat_map(BTreeMap::values);
+        levels.any(|level| level.value(&table::OBSERVE_ONLY))
     }
 
     /// How the configuration names one key of `group`, apart from the group as a whole.

@@ -56,6 +56,20 @@ impl Resolved {
         settings.checked(key)
     }
 
+    /// These settings, outranked by `stronger`.
+    pub(super) fn under(&self, stronger: &Assignments) -> Self {
+        let assigned = self.assigned.merged(stronger);
+        Self { assigned, ..*self }
+    }
+
+    /// A command's timeout, which is `Duration::MAX` while it is off.
+    pub(crate) fn timeout(&self) -> Duration {
+        match self.get(&table::TIMEOUT_ENABLED) {
+            true => self.get(&table::TIMEOUT),
+            false => Duration::MAX,
+        }
+    }
+
     pub(crate) fn get<T: SettingType>(&self, setting: &Setting<T>) -> T {
         self.assigned.value(setting)
     }

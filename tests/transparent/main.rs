@@ -18,7 +18,7 @@ use std::{ops::Range, sync::Arc};
 
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout};
-use tower_hystrix::{Command, Event, Registry};
+use tower_hystrix::{Command, CommandSettings, Event, Isolation, Registry};
 
 use ends::{Log, Seen};
 use hops::Hops;
@@ -62,7 +62,11 @@ async fn difference(plan: Arc<Plan>, guard: Guard) -> Option<String> {
     };
     // Each guard may wait a second for a small request, or hold a response for as long. A later
     // head also starts the caller's delay later, so that it overlaps less of the rest.
-    let allowance = 1000 * guarded.commands.len() as u64 + plan.callers_delay + 200;
+    let is_observing = |it: &Command| it.snapshot().observation.is_some();
+    let allowance = match guarded.commands.iter().all(is_observing) {
+        true => 20,
+        false => 1000 * guarded.commands.len() as u64 + plan.callers_delay + 200,
+    };
     let most_ms = bare.took_ms + u128::from(allowance);
     let what = if is_sound && bare.seen.iter().any(Seen::is_broken) {
         format!("it is not sound: {:#?}", bare.seen)
@@ -113,6 +117,27 @@ fn default_guard() -> Command {
 #[tokio::test(start_paused = true)]
 async fn sound_exchanges_pass_the_default_guard_unchanged() {
     assert_transparent(default_guard, Traffic::Sound).await;
+}
+
+/// Enforcing, it would cut or refuse nearly every exchange.
+fn observing_guard() -> Command {
+    let registry = Registry::adaptive();
+    registry.observe_only(true);
+    let strict = |it: CommandSettings| {
+        let it = it.timeout(ms(5)).isolation(Isolation::Thread);
+        it.inject_errors(50).interrupt_on_timeout(false)
+    };
+    registry.command_with("test", strict).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn sound_exchanges_are_observed_unchanged() {
+    assert_transparent(observing_guard, Traffic::Sound).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn failing_and_slow_exchanges_are_observed_unchanged() {
+    assert_transparent(observing_guard, Traffic::Troubled).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -106,6 +106,7 @@ pub(super) fn without_code(properties: &Properties, section: Section, key: &str)
     match section {
         Section::Command => {
             let code = CommandCode {
+                registry: &code,
                 is_adaptive: false,
                 group: &likely_group(key).into(),
                 keyed: None,

@@ -35,6 +35,7 @@ pub(super) struct Attempt {
     /// These two are the [`Exchange`]'s.
     asked: Option<Timestamp>,
     inherited: Option<Timestamp>,
+    pub(super) is_observed: bool,
     is_head: bool,
     upload_may_stay_quiet: bool,
     /// Made when a body first needs it.
@@ -53,6 +54,9 @@ impl Attempt {
             treatment,
             asked: exchange.as_ref().and_then(|it| it.asked),
             inherited: exchange.as_ref().and_then(|it| it.inherited),
+            // Any layer that times the call may cut it, so it then needs all the usual care.
+            is_observed: (exchange.as_ref().and_then(|it| it.observed_under))
+                .is_some_and(|deadline| deadline == Deadline::current()),
             is_head: request.method() == Method::HEAD,
             upload_may_stay_quiet: treatment == Treatment::ClientStream
                 || (request.body().is_live() && is_message_stream(request.headers())),
@@ -80,7 +84,7 @@ impl Attempt {
 
     #[inline]
     pub(super) fn is_plain_handling(&self) -> bool {
-        self.options.side == Side::Server && self.transfer.get().is_none()
+        self.options.side == Side::Server && self.transfer.get().is_none() && !self.is_observed
     }
 
     /// The deadline at which a server's handler ends, if its caller has asked for one.
@@ -160,7 +164,7 @@ impl Attempt {
     /// Runs one poll of the attempt.
     #[inline]
     pub(super) fn enter<R>(&self, poll: impl FnOnce() -> R) -> R {
-        let is_untimed = self.treatment == Treatment::ClientStream;
+        let is_untimed = self.treatment == Treatment::ClientStream && !self.is_observed;
         let deadline =
             (is_untimed && self.options.side == Side::Server).then(|| Deadline::NONE.set());
         let progress = poll();
@@ -203,7 +207,7 @@ impl Attempt {
     }
 
     #[inline]
-    fn must_read_ahead(&self, response: &Response<Body>) -> bool {
+    pub(super) fn must_read_ahead(&self, response: &Response<Body>) -> bool {
         let fits = |length| length <= self.options.read_ahead_limit as u64;
         // While both sides stream, each may be waiting for the other's next message.
         response.body().is_live()
@@ -224,6 +228,7 @@ impl Attempt {
         };
         if response.body().is_live()
             && self.options.side == Side::Server
+            && !self.is_observed
             && self.options.protocol.is_worth_settling(response.body())
         {
             // A stream that starts here outlives the call and its deadline.
@@ -253,7 +258,7 @@ impl Attempt {
             || is_message_stream(response.headers())
             // The rest of the response may be waiting for the rest of the request.
             || (self.upload_may_stay_quiet && self.is_uploading());
-        let max_pause = self.options.max_pause(may_stay_quiet);
+        let max_pause = (self.options.max_pause(may_stay_quiet)).filter(|_| !self.is_observed);
         let read = response.body().in_memory().len() as u64;
         let follow = Follow {
             options: self.options.clone(),

@@ -69,6 +69,12 @@ where
                 Some(terms) => Either::Right(Finishing::start(terms, None, why_failed, start)),
             };
         }
+        if attempt.is_observed {
+            return Either::Left(Box::pin(async move {
+                let mut work = pin!(attempt.observe(service, request));
+                poll_fn(|cx| attempt.enter(|| work.as_mut().poll(cx))).await
+            }));
+        }
         // The attempt begins at the first poll, because behind a `Buffer`, `call` runs without the
         // caller's deadline.
         Either::Left(Box::pin(async move {

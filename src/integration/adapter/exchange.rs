@@ -3,7 +3,10 @@
 use http::HeaderName;
 
 use super::Treatment;
-use crate::support::{Id, Timestamp};
+use crate::{
+    context::Deadline,
+    support::{Id, Timestamp},
+};
 
 /// It travels in the request's extensions, since a shared or buffered call is not always run by its
 /// own caller. To save an allocation, a server adds it only when it is needed.
@@ -18,6 +21,8 @@ pub(crate) struct Exchange {
     pub(super) inherited: Option<Timestamp>,
     /// When the request's body went quiet, if the adapter has already waited for it.
     pub(super) quiet_since: Option<Timestamp>,
+    /// If the stack's commands only observe, the deadline with which the request enters it.
+    pub(super) observed_under: Option<Deadline>,
 }
 
 impl Exchange {

@@ -15,6 +15,7 @@ mod exchange;
 mod failed;
 mod finishing;
 mod intake;
+mod observed;
 mod options;
 mod outcome;
 mod pause;
@@ -51,11 +52,19 @@ pub use top::AdapterFuture;
 pub(super) use top::Top;
 
 use super::{body::Body, sending::Sending};
-use crate::{call::Dispatch, command::collect_names, error::Error};
+use crate::{call::Dispatch, command::Roster, error::Error};
 
 pub(super) type Outcome = Result<Response<Body>, Error>;
 pub(super) type BoxedCall = BoxFuture<'static, Outcome>;
 type Handler = Box<dyn Fn(Request<Body>) -> BoxedCall + Send + Sync>;
+
+/// A stack around its endpoint, and the commands in it.
+#[allow(
+    unnameable_types,
+    missing_debug_implementations,
+    reason = "sealed: named only by `HttpStack`"
+)]
+pub struct Wrapped(Handler, Roster);
 
 /// What an adapter takes: a [`Command`](crate::Command), one layer, or a `ServiceBuilder` of them.
 ///
@@ -69,7 +78,7 @@ type Handler = Box<dyn Fn(Request<Body>) -> BoxedCall + Send + Sync>;
 )]
 pub trait HttpStack: Send + Sync + 'static {
     #[doc(hidden)]
-    fn wrap(&self, endpoint: Endpoint) -> Handler;
+    fn wrap(&self, endpoint: Endpoint) -> Wrapped;
 }
 
 impl<L, S> HttpStack for L
@@ -79,9 +88,10 @@ where
     S::Error: Into<BoxError>,
     S::Future: Send,
 {
-    fn wrap(&self, endpoint: Endpoint) -> Handler {
-        let service = self.layer(endpoint);
-        Box::new(move |request| Box::pin(Dispatch::start(&mut service.clone(), request)))
+    fn wrap(&self, endpoint: Endpoint) -> Wrapped {
+        let (service, roster) = Roster::of(|| self.layer(endpoint));
+        let call = move |request| Box::pin(Dispatch::start(&mut service.clone(), request)) as _;
+        Wrapped(Box::new(call), roster)
     }
 }
 
@@ -122,7 +132,7 @@ impl Adapter {
     }
 
     fn on_top_of(&self, endpoint: Endpoint) -> Top {
-        let (stack, commands) = collect_names(|| self.stack.wrap(endpoint.clone()));
+        let Wrapped(stack, commands) = self.stack.wrap(endpoint.clone());
         Top::new(self.options.clone(), stack, commands, endpoint)
     }
 }

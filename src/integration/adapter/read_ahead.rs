@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// An ordinary response that needs a few round trips is complete sooner than this.
-const STREAM_GAP: Nanos = Nanos::from_millis(100);
+pub(super) const STREAM_GAP: Nanos = Nanos::from_millis(100);
 const ADVICE: &str = "the response had begun, so if it is a quiet stream, declare it with \
                       `.server_streaming(path)` on the adapter";
 

@@ -15,6 +15,7 @@ use super::{
     deadline, exchange::Sender, intake,
 };
 use crate::{
+    command::Roster,
     context::{Deadline, EndOfReport, Priority, Report, Sharing},
     error::Error,
     integration::body::Body,
@@ -30,8 +31,7 @@ pub(crate) struct Top {
 struct Shared {
     options: Arc<Options>,
     stack: Handler,
-    /// The names of the commands in the stack.
-    commands: Vec<String>,
+    commands: Roster,
     endpoint: Endpoint,
 }
 
@@ -39,7 +39,7 @@ impl Top {
     pub(super) fn new(
         options: Arc<Options>,
         stack: Handler,
-        commands: Vec<String>,
+        commands: Roster,
         endpoint: Endpoint,
     ) -> Self {
         let sender = Sender {
@@ -56,7 +56,7 @@ impl Top {
     }
 
     pub(crate) fn commands(&self) -> &[String] {
-        &self.shared.commands
+        &self.shared.commands.names
     }
 
     pub(crate) fn options(&self) -> &Options {
@@ -88,14 +88,19 @@ impl Top {
         finish: fn(Outcome) -> Result<T, E>,
     ) -> AdapterFuture<T, E> {
         let options = &self.shared.options;
+        let is_observed = self.shared.commands.only_observes(&request);
         let priority = match options.side {
-            Side::Server => options.priorities.adopt(&mut request),
-            Side::Client => None,
+            Side::Server if !is_observed => options.priorities.adopt(&mut request),
+            _ => None,
         };
         let _priority = priority.map(Priority::set);
-        let tenant = options.tenant.as_ref().and_then(|choose| choose(&request));
+        let tenant = options.tenant.as_ref().filter(|_| !is_observed);
+        let tenant = tenant.and_then(|choose| choose(&request));
         let _tenant = tenant.map(set_tenant);
-        let call = self.begin(request);
+        let call = match is_observed {
+            true => self.observe(request),
+            false => self.begin(request),
+        };
         // Reports about this adapter's bodies are not for the layers outside it.
         Report::clear();
         AdapterFuture {
@@ -128,6 +133,21 @@ impl Top {
         }
     }
 
+    #[cold]
+    fn observe(&self, mut request: Request<Body>) -> BoxedCall {
+        let treatment = self.shared.options.treatment(&request);
+        if treatment == Treatment::Exempt {
+            return self.shared.endpoint.bypass(request);
+        }
+        request.extensions_mut().insert(Exchange {
+            sender: self.sender,
+            treatment,
+            observed_under: Some(Deadline::current()),
+            ..Exchange::default()
+        });
+        (self.shared.stack)(request)
+    }
+
     fn prepare(&self, mut request: Request<Body>, treatment: Treatment) -> BoxedCall {
         let options = &self.shared.options;
         if treatment == Treatment::Exempt {
@@ -155,6 +175,7 @@ impl Top {
             asked,
             inherited: deadline::inherited(),
             quiet_since: None,
+            observed_under: None,
         };
         if !must_wait {
             let call = with_deadline(asked, || self.shared.enter(request, exchange));

@@ -4,6 +4,8 @@ use super::{MILLIS, MILLIS_OR_ZERO, at_least, millis};
 use crate::settings::{Isolation, Kind, Value};
 
 properties! { EXECUTION, execution_setters;
+    /// Whether the command changes nothing about its calls, and only counts what it would have done.
+    Extra OBSERVE_ONLY fn observe_only: bool = "observeOnly", Kind::Flag, Value::Flag(false);
     /// Which bulkhead guards the calls. If it is not set, a command uses its pool when a
     /// thread-pool setting or pool key applies to it and no semaphore setting is more specific.
     Hystrix ISOLATION fn isolation: Isolation =

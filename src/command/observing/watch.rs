@@ -1,0 +1,141 @@
+//! Follows one observed call: runs its rehearsal, and times its answer.
+
+use std::{
+    future::{Pending, pending},
+    pin::Pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{Context, Poll, Waker},
+};
+
+use tokio::task::unconstrained;
+
+use super::{Observer, rehearsal::Rehearsal};
+use crate::{
+    call::{Call, End, Guarded},
+    context::{Report, Sharing},
+    error::Error,
+    judge::{Ending, ErrorKind, Timing, Verdict},
+    metrics::{Event, Parts},
+    support::{Nanos, Timestamp},
+};
+
+type NoWork = Pending<Result<(), Error>>;
+
+pub(in crate::command) struct Watch {
+    observer: Arc<Observer>,
+    parts: Parts,
+    /// `None` once it has been refused or has timed out.
+    rehearsal: Option<Pin<Box<Guarded<Rehearsal, NoWork>>>>,
+    /// The shortest timeout that would have let the call get this far.
+    needed: Nanos,
+}
+
+impl Watch {
+    #[cold]
+    pub(in crate::command) fn begin(observer: &Arc<Observer>, parts: Parts) -> Box<Self> {
+        let guard = Rehearsal {
+            observer: observer.clone(),
+            parts,
+            is_patient: Sharing::current().is_patient(),
+        };
+        let mut watch = Box::new(Self {
+            observer: observer.clone(),
+            parts,
+            rehearsal: Some(Box::pin(Guarded::start(guard, |_| pending()))),
+            needed: Nanos::ZERO,
+        });
+        // A refusal counts even if the work is ready at once.
+        if watch.rehearsal.as_ref().is_some_and(|it| it.is_refused()) {
+            watch.poll_rehearsal(&mut Context::from_waker(Waker::noop()));
+        }
+        watch
+    }
+
+    /// Must also run before each poll, since a read of the upload excuses the time before it.
+    #[cold]
+    pub(in crate::command) fn note_time(&mut self, call: &mut Call) {
+        let now = Timestamp::now();
+        let extension = call.report.transfer().map(|it| it.extension(now));
+        let needed = now - call.started() - extension.unwrap_or_default();
+        self.needed = self.needed.max(needed);
+    }
+
+    /// Runs after each poll that gives no answer.
+    #[cold]
+    pub(in crate::command) fn follow(&mut self, call: &Call, cx: &mut Context<'_>) {
+        self.share_transfer(call);
+        self.poll_rehearsal(cx);
+    }
+
+    fn share_transfer(&mut self, call: &Call) {
+        if let Some(rehearsal) = &mut self.rehearsal {
+            let (_, _, rehearsed) = rehearsal.as_mut().account();
+            rehearsed.report.transfer = call.report.transfer().cloned();
+            rehearsed.has_been_pending |= call.has_been_pending;
+        }
+    }
+
+    fn poll_rehearsal(&mut self, cx: &mut Context<'_>) {
+        let Some(rehearsal) = &mut self.rehearsal else {
+            return;
+        };
+        // The layers further out must hear of the real call alone.
+        let real = Report::is_waiting().then(Report::take);
+        let progress = Pin::new(&mut unconstrained(rehearsal)).poll(cx);
+        Report::clear();
+        real.into_iter().for_each(Report::send);
+        let Poll::Ready(Err(error)) = progress else {
+            return;
+        };
+        self.rehearsal = None;
+        let is_pooled = (self.observer.understudies.permits_stand_for_pool).load(Relaxed);
+        self.observer.count_would_have(match error.ending() {
+            Ending::TimedOut => Event::Timeout,
+            Ending::Refused(ErrorKind::SemaphoreRejected) if is_pooled => Event::ThreadPoolRejected,
+            Ending::Refused(_) => Event::of(error.judge(Timing::UNKNOWN, || None)),
+            _ => Event::DeadlineExceeded,
+        });
+    }
+
+    /// `is_counted` unless another of the command's layers counts the call.
+    #[cold]
+    pub(in crate::command) fn settle(mut self, call: &mut Call, end: &End, is_counted: bool) {
+        self.note_time(call);
+        self.share_transfer(call);
+        let was_in_time = self.rehearsal.is_some();
+        if let Some(mut rehearsal) = self.rehearsal.take() {
+            rehearsal.as_mut().end_like(end);
+        }
+        let (observer, needed, transfer) = (self.observer, self.needed, call.report.transfer());
+        observer.calls.fetch_add(is_counted.into(), Relaxed);
+        let Some(timeout) = observer.understudies.timeout(self.parts) else {
+            return;
+        };
+        if transfer.is_some_and(|it| it.is_untimed) {
+            return;
+        }
+        let body = call.report.stream().filter(|_| end.is_success());
+        let Some((body, wait)) = body.and_then(|it| Some((it, it.body_wait.get()?.clone()))) else {
+            return observer.time_answer(needed, end.verdict);
+        };
+        body.on_stream_end(move |verdict| {
+            let needed = needed + wait.get();
+            if was_in_time && needed > timeout {
+                observer.count_would_have(Event::Timeout);
+            }
+            // A reader may drop a body that it has no use for.
+            let is_unread = verdict.kind.is_none() && wait.get() == Nanos::ZERO;
+            observer.time_answer(needed, if is_unread { Verdict::SUCCESS } else { verdict });
+        });
+    }
+}
+
+impl Observer {
+    /// A call that was given up tells nothing of how long its answer would have taken.
+    fn time_answer(&self, needed: Nanos, verdict: Verdict) {
+        let is_success = verdict == Verdict::SUCCESS;
+        if is_success || verdict.kind.is_some_and(|kind| kind != ErrorKind::Timeout) {
+            self.times.record(needed, is_success);
+        }
+    }
+}
