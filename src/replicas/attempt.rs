@@ -10,7 +10,7 @@ use futures_util::{TryFutureExt, future::MapErr};
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::replica::{ATTEMPTS, Experience, FAILURES, Replica};
+use super::replica::{ATTEMPTS, Experience, FAILURES, Replica, Trial};
 use crate::{
     call::{Call, Dispatch, End, Guard, Guarded},
     circuit_breaker::Ticket,
@@ -116,7 +116,7 @@ where
 /// It refuses nothing: a replica that is full or open is picked only if no other is better.
 pub(super) struct ReplicaGuard {
     pub(super) replica: Arc<Replica>,
-    pub(super) is_trial: bool,
+    pub(super) trial: Option<Trial>,
 }
 
 #[derive(Default)]
@@ -130,7 +130,7 @@ impl ReplicaGuard {
     #[inline]
     fn learn(&self, experience: Experience, call: &mut Call) {
         let now = call.ended();
-        (self.replica).learn(experience, call.dependencys_time(now), self.is_trial);
+        (self.replica).learn(experience, call.dependencys_time(now), self.trial);
     }
 }
 

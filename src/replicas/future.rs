@@ -17,7 +17,7 @@ use tower::{BoxError, Service};
 use super::{
     attempt::Attempt,
     pick::{self, Tried},
-    replica::HEDGES,
+    replica::{HEDGES, Trial},
     service::{Balancer, Member},
 };
 use crate::{
@@ -208,8 +208,8 @@ where
     #[inline]
     fn first_attempt(&mut self) -> Option<Attempt<S, Req>> {
         let (members, set) = (self.balancer.members(), &self.balancer.set);
-        let pick = pick::in_turn(&members.all, set.turn.fetch_add(1, Relaxed))?;
-        set.earn(pick.member.as_ref().running.load(Relaxed) * members.all.len());
+        let (member, trial) = pick::in_turn(&members.all, set.turn.fetch_add(1, Relaxed))?;
+        set.earn(member.as_ref().running.load(Relaxed) * members.all.len());
         let may_race = || {
             self.request
                 .as_ref()
@@ -219,14 +219,14 @@ where
             self.timed_since = Some(Timestamp::now());
         }
         let may_need_copy = members.all.len() > 1 || self.timed_since.is_some();
-        self.send(pick.member, pick.is_trial, may_need_copy)
+        self.send(member, trial, may_need_copy)
     }
 
     #[inline]
     fn send(
         &mut self,
         to: &Member<S>,
-        is_trial: bool,
+        trial: Option<Trial>,
         keeps_copy: bool,
     ) -> Option<Attempt<S, Req>> {
         let request = self.request.take()?;
@@ -234,7 +234,7 @@ where
         if keeps_copy && !self.tried.is_full() {
             self.request = try_copy(&request);
         }
-        Some(self.balancer.attempt(to, is_trial, request))
+        Some(self.balancer.attempt(to, trial, request))
     }
 
     #[cold]
@@ -282,7 +282,7 @@ where
             self.retries += 1;
         }
         set.recorder.count(now, Event::Retry, 1);
-        self.send(member, false, true)
+        self.send(member, None, true)
     }
 
     #[inline]
@@ -300,7 +300,7 @@ where
         let (replica, now) = (member.as_ref(), Timestamp::now());
         let may_hedge = self.request.is_some()
             && check_deadline().is_ok()
-            && !replica.is_open()
+            && !replica.is_down()
             && !replica.standing().is_full
             && set.hedging()?.pay_for_hedge()
             && !set.is_shedding(now)
@@ -309,6 +309,6 @@ where
             return None;
         }
         replica.counts.add(now, HEDGES, 1);
-        self.send(member, false, true)
+        self.send(member, None, true)
     }
 }

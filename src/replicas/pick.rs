@@ -1,15 +1,15 @@
 //! Chooses the replica for one attempt, in constant time and with no lock.
 //!
 //! Replicas take turns, so a healthy set is served round robin. A replica loses its turn to one of
-//! two others, drawn at random, if that is better.
+//! two others, drawn at random, if that is clearly better.
 
-use super::replica::Replica;
+use super::replica::{Replica, Trial};
 use crate::support::Id;
 
 /// The most attempts of one call.
 const MAX_ATTEMPTS: usize = 8;
 const CHALLENGERS: usize = 2;
-/// How many replicas are looked at in search of challengers whose circuits are closed.
+/// How many replicas are looked at in search of challengers that are not down.
 const MAX_LOOKS: usize = 64;
 
 /// The replicas that a call has been to.
@@ -42,38 +42,33 @@ impl Tried {
     }
 }
 
-pub(super) struct Pick<'a, M> {
-    pub(super) member: &'a M,
-    /// It is left out, and gets this call to show whether it has recovered.
-    pub(super) is_trial: bool,
-}
-
 /// The replica for a call's first attempt. `None` if there are no `members`.
 #[inline]
-pub(super) fn in_turn<M: AsRef<Replica>>(members: &[M], turn: usize) -> Option<Pick<'_, M>> {
+pub(super) fn in_turn<M: AsRef<Replica>>(
+    members: &[M],
+    turn: usize,
+) -> Option<(&M, Option<Trial>)> {
     let own = &members[turn.checked_rem(members.len())?];
     let replica = own.as_ref();
     let challengers = from_anywhere(members)
-        .filter(|it| it.as_ref().id != replica.id && !it.as_ref().is_open())
+        .filter(|it| it.as_ref().id != replica.id && !it.as_ref().is_down())
         .take(CHALLENGERS);
-    let holder = Some(own).filter(|_| !replica.is_open());
-    // If all circuits are open, none is worse than the others.
+    let holder = Some(own).filter(|_| !replica.is_down());
+    // If all are down, none is worse than the others.
     let best = best_of(holder.into_iter().chain(challengers)).unwrap_or(own);
-    let is_trial = if best.as_ref().id == replica.id {
+    if best.as_ref().id == replica.id {
         replica.keep_turn();
-        false
-    } else {
-        replica.lose_turn()
-    };
-    let member = if is_trial { own } else { best };
-    Some(Pick { member, is_trial })
+    } else if let Some(trial) = replica.lose_turn(best.as_ref()) {
+        return Some((own, Some(trial)));
+    }
+    Some((best, None))
 }
 
 /// The replica for a further attempt. `None` if the call has been to all.
 pub(super) fn elsewhere<'a, M: AsRef<Replica>>(members: &'a [M], tried: &Tried) -> Option<&'a M> {
     let mut untried = from_anywhere(members).filter(|it| !tried.contains(it.as_ref()));
-    let closed = untried.clone().filter(|it| !it.as_ref().is_open());
-    best_of(closed.take(CHALLENGERS + 1)).or_else(|| untried.next())
+    let up = untried.clone().filter(|it| !it.as_ref().is_down());
+    best_of(up.take(CHALLENGERS + 1)).or_else(|| untried.next())
 }
 
 /// `members` are in random order, so replicas that fail together are not side by side.
@@ -83,11 +78,11 @@ fn from_anywhere<M>(members: &[M]) -> impl Iterator<Item = &M> + Clone {
     after.iter().chain(before).take(MAX_LOOKS)
 }
 
-/// The first wins a tie.
+/// The first, unless a later one is clearly better.
 #[inline]
 fn best_of<'a, M: AsRef<Replica>>(candidates: impl Iterator<Item = &'a M>) -> Option<&'a M> {
     let judged = candidates.map(|member| (member, member.as_ref().standing()));
-    let best = judged.reduce(|best, next| match next.1.is_better_than(&best.1) {
+    let best = judged.reduce(|best, next| match next.1.is_clearly_better_than(&best.1) {
         true => next,
         false => best,
     });

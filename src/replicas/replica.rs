@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Weak,
-        atomic::{AtomicI64, AtomicU32, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -19,9 +19,13 @@ use crate::{
 /// The weights of one attempt in the moving averages.
 const LATENCY_WEIGHT: f32 = 1.0 / 8.0;
 const FAILURE_WEIGHT: f32 = 1.0 / 16.0;
-/// Latencies within this ratio, and shares of failures within this difference, are taken for chance.
-const LATENCY_TOLERANCE: f32 = 2.0;
-const FAILURE_TOLERANCE: f32 = 0.2;
+/// An attempt counts as at most this many times the average, so one long call makes no slow replica.
+const LONGEST_SAMPLE: f32 = 4.0;
+/// Figures within this ratio are taken for chance. Acting on chance would crowd some replicas while
+/// others idle, which round robin never does.
+const TOLERANCE: f32 = 2.0;
+/// So is this share of failures on top.
+const FAILURE_MARGIN: f32 = 0.2;
 /// Added to each latency, in seconds, so that differences too small to matter make no large ratio.
 const NEGLIGIBLE_LATENCY: f32 = 0.001;
 /// How much more a call costs on a replica that is at its limit.
@@ -31,6 +35,8 @@ const COST_WHEN_FULL: f32 = 4.0;
 const TRIAL_SPACING: u32 = 10;
 const SOONEST_TRIAL: Nanos = Nanos::from_millis(1000);
 const LATEST_TRIAL: Nanos = Nanos::from_millis(60_000);
+/// It gets one at once if the calls running where its turns go have doubled, and grown by this many.
+const PILE_UP: usize = 4;
 
 /// The counters of [`Replica::counts`].
 pub(super) const ATTEMPTS: usize = 0;
@@ -50,9 +56,22 @@ pub(super) struct Replica {
     latency: Average,
     /// The share of attempts that got no good answer.
     failures: Average,
-    /// How many turns in a row it has lost, and when it lost the first of them.
+    /// How many turns in a row it has lost, when that began, and how many calls the winner was
+    /// running then.
     lost_turns: AtomicU32,
     left_out_since: AtomicI64,
+    winners_load: AtomicUsize,
+    has_passed_trial: AtomicBool,
+}
+
+/// An attempt at a replica that is left out, to see whether it has recovered.
+#[derive(Clone, Copy)]
+pub(super) struct Trial {
+    /// Calls are piling up on the others.
+    is_urgent: bool,
+    /// The figures of the replica that would have had the call.
+    winners_latency: f32,
+    winners_failures: f32,
 }
 
 /// How an attempt went, for the picker.
@@ -81,6 +100,8 @@ impl Replica {
             failures: Average::default(),
             lost_turns: AtomicU32::new(0),
             left_out_since: AtomicI64::new(Timestamp::NEVER.0),
+            winners_load: AtomicUsize::new(0),
+            has_passed_trial: AtomicBool::new(false),
         };
         replica.configure(settings);
         replica
@@ -91,9 +112,11 @@ impl Replica {
         self.permits.configure(settings);
     }
 
+    /// Its circuit is open, and it has not passed a trial since it last failed. An urgent trial may
+    /// come while the breaker admits no probe.
     #[inline]
-    pub(super) fn is_open(&self) -> bool {
-        self.breaker.state() != CircuitState::Closed
+    pub(super) fn is_down(&self) -> bool {
+        self.breaker.state() != CircuitState::Closed && !self.has_passed_trial.load(Relaxed)
     }
 
     #[inline]
@@ -107,25 +130,51 @@ impl Replica {
         }
     }
 
-    /// A trial is the only news of a replica that is left out, so it weighs more. A good one halves
-    /// the share of failures, which eases the replica back in over a few trials.
     #[inline]
-    pub(super) fn learn(&self, experience: Experience, took: Nanos, is_trial: bool) {
-        let (took, latency) = (took.as_seconds() as f32, self.latency.get());
+    pub(super) fn learn(&self, experience: Experience, took: Nanos, trial: Option<Trial>) {
+        let (took, latency) = ((took.as_seconds() as f32).max(1e-9), self.latency.get());
         let (is_timed, has_failed) = match experience {
             Experience::Good => (true, Some(false)),
             Experience::Bad => (false, Some(true)),
             Experience::Unanswered { is_overdue } => (took > latency, is_overdue.then_some(true)),
         };
+        if let Some(trial) = trial {
+            return self.learn_from_trial(trial, is_timed.then_some(took), has_failed);
+        }
         if is_timed {
-            let is_all_we_know = is_trial || latency == 0.0;
-            let weight = if is_all_we_know { 1.0 } else { LATENCY_WEIGHT };
-            self.latency.add(took.max(1e-9), weight);
+            let longest = LONGEST_SAMPLE * (latency + NEGLIGIBLE_LATENCY);
+            match latency > 0.0 {
+                true => self.latency.add(took.min(longest), LATENCY_WEIGHT),
+                false => self.latency.set(took),
+            }
         }
         if let Some(has_failed) = has_failed {
-            let weight = if is_trial { 0.5 } else { FAILURE_WEIGHT };
-            self.failures.add(has_failed.into(), weight);
+            self.failures.add(has_failed.into(), FAILURE_WEIGHT);
+            if has_failed {
+                self.has_passed_trial.store(false, Relaxed);
+            }
         }
+    }
+
+    /// A trial is the only news of its replica, so it weighs much. A good one halves the share of
+    /// failures, which eases the replica back in, and an urgent one lets it back at once. One lucky
+    /// call can bring it level with the others, but not put it ahead.
+    #[cold]
+    fn learn_from_trial(&self, trial: Trial, took: Option<f32>, has_failed: Option<bool>) {
+        let (latency, failures) = (self.latency.get(), self.failures.get());
+        if let Some(took) = took {
+            self.latency
+                .set(took.max(latency.min(trial.winners_latency)));
+        }
+        let level = failures.min(trial.winners_failures);
+        match has_failed {
+            Some(true) => self.failures.add(1.0, 0.5),
+            Some(false) if trial.is_urgent => self.failures.set(level),
+            Some(false) => self.failures.set(level.max(failures / 2.0)),
+            None => {}
+        }
+        self.has_passed_trial
+            .store(has_failed == Some(false), Relaxed);
     }
 
     #[inline]
@@ -135,21 +184,34 @@ impl Replica {
         }
     }
 
-    /// Notes that another replica is better. Returns true if this one is to have a trial instead.
-    pub(super) fn lose_turn(&self) -> bool {
-        let lost = self.lost_turns.fetch_add(1, Relaxed);
+    /// Notes that `winner` is better. Gives the trial that this replica is to have instead, if one
+    /// is due.
+    pub(super) fn lose_turn(&self, winner: &Self) -> Option<Trial> {
+        let (lost, load) = (
+            self.lost_turns.fetch_add(1, Relaxed),
+            winner.running.load(Relaxed),
+        );
+        // Healthy replicas often lose a single turn, and that must not cost a reading of the clock.
         if lost == 1 {
             self.left_out_since.store(Timestamp::now().0, Relaxed);
+            self.winners_load.store(load, Relaxed);
         }
-        if lost < TRIAL_SPACING {
-            return false;
-        }
+        let is_urgent = load >= 2 * self.winners_load.load(Relaxed) + PILE_UP;
+        let is_due = lost > 1 && (is_urgent || (lost >= TRIAL_SPACING && self.has_rested()));
+        // Of the calls that find it due, only one goes on.
+        let is_ours = is_due && self.lost_turns.swap(0, Relaxed) > 1;
+        let is_refused = || !is_urgent && self.is_down() && !self.breaker.would_admit();
+        (is_ours && !is_refused()).then(|| Trial {
+            is_urgent,
+            winners_latency: winner.latency.get(),
+            winners_failures: winner.failures.get(),
+        })
+    }
+
+    fn has_rested(&self) -> bool {
         let spacing = Nanos::from_seconds(f64::from(self.latency.get()) * f64::from(TRIAL_SPACING));
         let since = Timestamp(self.left_out_since.load(Relaxed));
         Timestamp::now() - since >= spacing.clamp(SOONEST_TRIAL, LATEST_TRIAL)
-            // Of the calls that find it due, only one goes on.
-            && self.lost_turns.swap(0, Relaxed) >= TRIAL_SPACING
-            && (!self.is_open() || self.breaker.would_admit())
     }
 }
 
@@ -165,8 +227,8 @@ pub(super) struct Standing {
 impl Standing {
     /// Each is judged only beside the other, so trouble that they share counts against neither.
     #[inline]
-    pub(super) fn is_better_than(&self, other: &Self) -> bool {
-        self.cost_beside(other) < other.cost_beside(self)
+    pub(super) fn is_clearly_better_than(&self, other: &Self) -> bool {
+        TOLERANCE * self.cost_beside(other) <= other.cost_beside(self)
     }
 
     #[inline]
@@ -180,15 +242,15 @@ impl Standing {
     #[inline]
     pub(super) fn slowness_beside(&self, other: &Self) -> f32 {
         let ratio = (self.latency + NEGLIGIBLE_LATENCY) / (other.latency + NEGLIGIBLE_LATENCY);
-        let is_clear = other.latency > 0.0 && ratio > LATENCY_TOLERANCE;
+        let is_clear = other.latency > 0.0 && ratio > TOLERANCE;
         if is_clear { ratio } else { 1.0 }
     }
 
-    /// It rises steeply, since a replica that fails at once has no load to count against it: 3 for
-    /// a third more failures, 34 for half, and over 1,000 for all.
+    /// It rises steeply, since a replica that fails at once has no load to count against it. Beside
+    /// one that never fails, it is 3 at 35% failures, 34 at half, and over 1,000 at all.
     #[inline]
     pub(super) fn unreliability_beside(&self, other: &Self) -> f32 {
-        let excess = (self.failures - other.failures - FAILURE_TOLERANCE).max(0.0);
+        let excess = (self.failures - TOLERANCE * other.failures - FAILURE_MARGIN).max(0.0);
         1.0 + (8.0 * excess).powi(4)
     }
 }
@@ -210,7 +272,12 @@ impl Average {
         // A share that only shrinks would end among the subnormal numbers, which are slow.
         let after = if after < 1e-10 { 0.0 } else { after };
         if after != before {
-            self.0.store(after.to_bits(), Relaxed);
+            self.set(after);
         }
+    }
+
+    #[inline]
+    fn set(&self, value: f32) {
+        self.0.store(value.to_bits(), Relaxed);
     }
 }

@@ -9,7 +9,7 @@ use tower::{BoxError, Service};
 use super::{
     BalancedFuture, ReplicaSet,
     attempt::{Attempt, Connection, ReplicaGuard},
-    replica::Replica,
+    replica::{Replica, Trial},
 };
 use crate::{
     error::Error,
@@ -177,7 +177,7 @@ where
     pub(super) fn attempt(
         &self,
         member: &Member<S>,
-        is_trial: bool,
+        trial: Option<Trial>,
         request: Req,
     ) -> Attempt<S, Req> {
         let connect = || Connection {
@@ -190,6 +190,6 @@ where
             is_believed: self.rules.knows_what_was_sent,
         };
         let replica = member.replica.clone();
-        Attempt::start(ReplicaGuard { replica, is_trial }, connect, request)
+        Attempt::start(ReplicaGuard { replica, trial }, connect, request)
     }
 }

@@ -81,14 +81,14 @@ impl fmt::Display for ReplicaState {
 impl ReplicaSet {
     pub(crate) fn snapshot(&self, now: Timestamp) -> Vec<ReplicaSnapshot> {
         let (replicas, _) = self.list();
-        let closed = replicas.iter().filter(|replica| !replica.is_open());
-        let typical = typical(closed.map(|replica| replica.standing()).collect());
+        let up = replicas.iter().filter(|replica| !replica.is_down());
+        let typical = typical(up.map(|replica| replica.standing()).collect());
         let counts = Vec::from_iter(replicas.iter().map(|replica| replica.counts.read(now)));
         let all_attempts: u64 = counts.iter().map(|it| it.rolling[ATTEMPTS]).sum();
         let snapshots = replicas.iter().zip(counts).map(|(replica, counts)| {
             let standing = replica.standing();
             let state = match typical {
-                Some(it) if !replica.is_open() => state_beside(&standing, &it),
+                Some(it) if !replica.is_down() => state_beside(&standing, &it),
                 _ => ReplicaState::Down,
             };
             ReplicaSnapshot {
