@@ -37,7 +37,8 @@ pub(super) struct Departure {
     pub(super) at: Timestamp,
     /// The pacer's, if it was awake.
     pub(super) number: Option<u64>,
-    pub(super) is_patient: bool,
+    /// Its place among patient calls, if it is one.
+    pub(super) patient_number: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -108,7 +109,7 @@ impl Allowance {
         Departure {
             at: now,
             number,
-            is_patient,
+            patient_number: is_patient.then(|| self.patient.next_number()),
         }
     }
 
@@ -119,10 +120,10 @@ impl Allowance {
             Outcome::Answered | Outcome::Failed => Answer::Accepted,
         };
         self.pacer.record(now, call.number, answer, now - call.at);
-        match outcome {
-            _ if !call.is_patient => {}
-            Outcome::Answered => self.patient.record_answer(call.at),
-            _ => self.patient.record_failure(now),
+        match (call.patient_number, outcome) {
+            (None, _) => {}
+            (Some(number), Outcome::Answered) => self.patient.record_answer(number),
+            (Some(number), _) => self.patient.record_failure(now, number),
         }
     }
 }

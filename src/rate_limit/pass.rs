@@ -97,17 +97,17 @@ impl Pass {
         match mem::take(&mut self.0) {
             Stage::Waiting(wait) => limiter.leave(wait.stay.ticket),
             Stage::Admitted(claim) => limiter.give_back(claim),
-            Stage::Sent(sent) if sent.is_patient || sent.number.is_some() => {
+            Stage::Sent(sent) if sent.patient_number.is_some() || sent.number.is_some() => {
                 limiter.record(sent, outcome)
             }
             // Only a throttled call wakes the pacer.
             Stage::Free | Stage::Sent(_) if matches!(outcome, Outcome::Throttled { .. }) => {
-                let (at, number, is_patient) = (call.started(), None, false);
+                let (at, number, patient_number) = (call.started(), None, None);
                 limiter.record(
                     Departure {
                         at,
                         number,
-                        is_patient,
+                        patient_number,
                     },
                     outcome,
                 );

@@ -7,27 +7,43 @@ use crate::support::{Nanos, Timestamp};
 
 /// How many may be on their way at once. More than one keeps a busy executor from setting the pace.
 const MOST_UNSENT: usize = 8;
-/// Fewer failures in a row than this say nothing of the next call.
-const LEAST_FAILURES: u32 = 3;
-/// While they fail or are throttled, they are apart by this fraction of the time that it has lasted. So an outage
-/// costs a few dozen calls, however quickly each fails, and its end is soon noticed.
+/// Fewer failures in a run than this may be chance.
+const LEAST_FAILURES: u32 = 5;
+/// While they fail or are throttled, they are apart by this fraction of the time that it has lasted.
+/// So an outage costs a few dozen calls, however quickly each fails, and its end is soon noticed.
 const OUTAGE_PER_GAP: i64 = 8;
 const GAPS: [Nanos; 2] = [Nanos::from_millis(1), Nanos::from_millis(1000)];
+
+/// Failures of calls that were sent one after another. Answers to earlier calls may still come in.
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    since: Timestamp,
+    /// The number of its first call.
+    first: u32,
+    failures: u32,
+}
+
+impl Run {
+    /// How many calls after its first this one was sent, unless it was sent before.
+    fn place_of(self, number: u32) -> Option<u32> {
+        u32::try_from(number.wrapping_sub(self.first).cast_signed()).ok()
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct PatientCalls {
     unsent: usize,
-    /// When the failures began, and how many there have been.
-    failing: Option<(Timestamp, u32)>,
+    sent: u32,
+    run: Option<Run>,
     last_admitted: Option<Timestamp>,
 }
 
 impl PatientCalls {
     pub(super) fn opens_at(&self) -> Timestamp {
-        match self.failing.zip(self.last_admitted) {
+        match self.run.zip(self.last_admitted) {
             _ if self.unsent >= MOST_UNSENT => Timestamp::NEVER,
-            Some(((since, LEAST_FAILURES..), last)) => {
-                last + ((last - since) / OUTAGE_PER_GAP).clamp(GAPS[0], GAPS[1])
+            Some((run, last)) if run.failures >= LEAST_FAILURES => {
+                last + ((last - run.since) / OUTAGE_PER_GAP).clamp(GAPS[0], GAPS[1])
             }
             _ => Timestamp::LONG_AGO,
         }
@@ -42,15 +58,25 @@ impl PatientCalls {
         self.unsent -= 1;
     }
 
-    pub(super) fn record_failure(&mut self, now: Timestamp) {
-        let (since, failures) = self.failing.unwrap_or((now, 0));
-        self.failing = Some((since, failures.saturating_add(1)));
+    pub(super) fn next_number(&mut self) -> u32 {
+        self.sent = self.sent.wrapping_add(1);
+        self.sent
     }
 
-    /// An answer to a call that was `sent` before the failures began only weighs against them.
-    pub(super) fn record_answer(&mut self, sent: Timestamp) {
-        let failing = self.failing.filter(|&(since, _)| sent < since);
-        self.failing =
-            failing.and_then(|(since, failures)| Some((since, failures.checked_sub(2)?)));
+    pub(super) fn record_failure(&mut self, now: Timestamp, number: u32) {
+        // Failures end out of order too, so a run allows for a few calls that are still out.
+        let is_broken =
+            |run: &mut Run| run.place_of(number) > Some(run.failures.saturating_mul(3) / 2);
+        self.run.take_if(is_broken);
+        let run = self.run.get_or_insert(Run {
+            since: now,
+            first: number,
+            failures: 0,
+        });
+        run.failures = run.failures.saturating_add(1);
+    }
+
+    pub(super) fn record_answer(&mut self, number: u32) {
+        self.run.take_if(|run| run.place_of(number).is_some());
     }
 }
