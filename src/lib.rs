@@ -54,8 +54,6 @@ pub use context::{
 };
 pub use error::Error;
 pub use fallback::FallbackLayer;
-#[cfg(feature = "axum")]
-pub use integration::by_route;
 #[cfg(feature = "reqwest-middleware")]
 pub use integration::reqwest::ReqwestMiddleware;
 #[cfg(feature = "reqwest")]
@@ -70,6 +68,8 @@ pub use integration::{
     by_grpc_method,
     grpc::{GrpcClient, GrpcClientLayer, GrpcServerLayer, grpc_response},
 };
+#[cfg(feature = "axum")]
+pub use integration::{by_method_and_route, by_route};
 pub use judge::ErrorKind;
 pub use rate_limit::RateLimitLayer;
 pub use registry::{KeyedLayer, Registry};

@@ -28,6 +28,30 @@ pub fn by_route(request: &Request<Body>) -> RouteKey {
     RouteKey::new(request.extensions().get().cloned())
 }
 
+/// Keys a request by its method and the axum route that it matched, such as `POST/orders` or
+/// `GET/orders/{id}`. With no space in it, a key needs no quoting in a configuration file.
+///
+/// `HEAD` counts as `GET`, whose handler serves it. Methods other than those, `POST`, `PUT`, `PATCH`
+/// and `DELETE` count as `OTHER`, and requests that matched no route share `unknown`. So a client
+/// cannot make up keys. Add the adapter as for [`by_route`].
+///
+/// ```
+/// use std::time::Duration;
+/// use axum::{Router, routing::get};
+/// use tower_hystrix::{HttpServerLayer, Registry, by_method_and_route};
+///
+/// let registry = Registry::adaptive();
+/// registry.command_with("api#POST/orders", |it| it.timeout(Duration::from_secs(5)))?;
+/// let app: Router = Router::new()
+///     .route("/orders", get(async || "all").post(async || "placed"))
+///     .layer(HttpServerLayer::new(registry.keyed("api", by_method_and_route)));
+/// # Ok::<_, tower::BoxError>(())
+/// ```
+#[cfg(feature = "axum")]
+pub fn by_method_and_route(request: &Request<Body>) -> impl std::fmt::Display + use<> {
+    super::route_key::MethodAndRoute::new(request.method(), request.extensions().get().cloned())
+}
+
 /// Keys a gRPC call by its method, such as `grpc.health.v1.Health/Check`.
 ///
 /// Paths that cannot be a method share `unknown`. A server's clients can still make up methods, up

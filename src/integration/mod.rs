@@ -23,6 +23,6 @@ pub use body::Body;
 pub use keys::by_grpc_method;
 pub use keys::by_host;
 #[cfg(feature = "axum")]
-pub use keys::by_route;
+pub use keys::{by_method_and_route, by_route};
 #[cfg(feature = "axum")]
 pub use route_key::RouteKey;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use axum::extract::MatchedPath;
+use http::Method;
 
 use super::keys::UNKNOWN;
 
@@ -77,5 +78,32 @@ impl PartialEq<&str> for RouteKey {
 impl Hash for RouteKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.as_str().hash(state);
+    }
+}
+
+/// A method's name, and then the route.
+pub(super) struct MethodAndRoute(&'static str, RouteKey);
+
+impl MethodAndRoute {
+    #[inline]
+    pub(super) fn new(method: &Method, route: Option<MatchedPath>) -> Self {
+        let name = match *method {
+            _ if route.is_none() => "",
+            Method::GET | Method::HEAD => "GET",
+            Method::POST => "POST",
+            Method::PUT => "PUT",
+            Method::PATCH => "PATCH",
+            Method::DELETE => "DELETE",
+            _ => "OTHER",
+        };
+        Self(name, RouteKey(route))
+    }
+}
+
+impl fmt::Display for MethodAndRoute {
+    #[inline]
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)?;
+        f.write_str(&self.1)
     }
 }
