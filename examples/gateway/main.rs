@@ -42,6 +42,9 @@ struct Options {
     /// A header that names each request's tenant. Tenants share an overloaded upstream equally
     #[arg(long, value_name = "NAME")]
     tenant_header: Option<HeaderName>,
+    /// Change no exchange, and only show what guarding would do. The configuration outranks it
+    #[arg(long)]
+    observe: bool,
     /// Repeat the demo until interrupted
     #[arg(long, conflicts_with = "upstream")]
     forever: bool,
@@ -64,6 +67,7 @@ async fn main() -> ExitCode {
 
 async fn run(options: Options) -> Result<(), BoxError> {
     let registry = Registry::adaptive();
+    registry.observe_only(options.observe);
     let watcher = options
         .config
         .map(|file| registry.watch(Config::new().file(file)))

@@ -6,6 +6,7 @@ use axum::{
     Router,
     extract::{ConnectInfo, Request},
     http::{HeaderName, Response, StatusCode, header},
+    response::IntoResponse,
 };
 use reqwest::{ClientBuilder, Url, redirect};
 use tower::{BoxError, ServiceExt};
@@ -31,7 +32,13 @@ pub fn router(command: &Command, upstream: Url, tenant_header: Option<HeaderName
         };
         let request = forwarding::request(request, caller.ip(), upstream.clone())?;
         let own_host = request.headers().get(forwarding::FORWARDED_HOST).cloned();
-        let response = context.run(client.oneshot(request)).await?;
+        let response = match context.run(client.oneshot(request)).await {
+            // A command that only observes has no fallback.
+            Err(error) if error.kind() == ErrorKind::Failure => {
+                return Ok(StatusCode::BAD_GATEWAY.into_response());
+            }
+            result => result?,
+        };
         Ok::<_, Error>(forwarding::response(response, &upstream, own_host))
     };
     Router::new().fallback(handler)

@@ -370,7 +370,7 @@ impl Command {
             let pool = (withheld.get(&table::ISOLATION) == Isolation::Thread)
                 .then(|| inner.catalog.ranking().pool(&current.pool_key));
             let observer = inner.observer.get_or_init(|| Observer::new(self.name()));
-            observer.understudies.configure(withheld, pool);
+            observer.configure(withheld, pool);
         }
         (inner.is_observing).store(current.withheld.is_some(), Ordering::Relaxed);
     }

@@ -135,6 +135,8 @@ impl Command {
         self.report_hang(now);
         let outcomes = self.outcomes();
         let ignored_experiment = current.ignored_plan();
+        let mut circuit = inner.breaker.snapshot();
+        circuit.forced &= !self.is_observing();
         CommandSnapshot {
             bulkhead: self.bulkhead_in_use(now, &rolling),
             throttled_calls: outcomes.throttled,
@@ -149,8 +151,8 @@ impl Command {
             key: self.name().clone(),
             group: current.code.group().unwrap_or(self.name()).clone(),
             thread_pool: current.pool_key.clone(),
-            isolation: current.settings.get(&table::ISOLATION),
-            circuit: inner.breaker.snapshot(),
+            isolation: current.stated().get(&table::ISOLATION),
+            circuit,
             rolling,
             total,
             latency: inner.recorder.latencies(now),
@@ -165,7 +167,7 @@ impl Command {
             open_streams: inner.recorder.open_streams.taken(),
             replicas: (inner.replicas.get()).map_or_else(Vec::new, |set| set.snapshot(now)),
             experiment: self.experiment(),
-            observation: self.observation(),
+            observation: self.observation(current.stated()),
             injected_calls: self.injected_calls(),
             rejected: inner.recorder.rejected_by_priority(),
             settings: current.stated().clone(),

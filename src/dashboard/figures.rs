@@ -56,6 +56,7 @@ impl Figures {
             "interval": millis(interval(registry)),
             "warnings": warnings.as_slice(),
             "configurationIsStale": !alerts.is_empty(),
+            "suggestedProperties": snapshot.suggested_properties(),
             "incidents": history::of(&snapshot.commands),
             "commands": list(&snapshot.commands, |it| tiles::command(it, wording)),
             "pools": list(&snapshot.thread_pools, |it| tiles::pool(it, users.get(&it.name).map_or(&[], Vec::as_slice))),
@@ -103,6 +104,9 @@ fn list<T>(items: &[T], describe: impl Fn(&T) -> Value) -> Value {
 }
 
 fn policy(command: &CommandSnapshot) -> String {
+    if command.observation.as_ref().is_some_and(|it| it.is_active) {
+        return "It only observes, so these settings change no call".into();
+    }
     let breaker = if command.circuit.is_adaptive {
         "Adaptive"
     } else {

@@ -37,6 +37,7 @@ const SCRIPT: &str = concat!(
     include_str!("assets/dom.js"),
     include_str!("assets/trend.js"),
     include_str!("assets/diagnosis.js"),
+    include_str!("assets/observing.js"),
     include_str!("assets/kinds.js"),
     include_str!("assets/tiles.js"),
     include_str!("assets/history.js"),

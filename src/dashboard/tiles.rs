@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     collapser::CollapserSnapshot,
-    command::CommandSnapshot,
+    command::{CommandSnapshot, Observation},
     context::Priority,
     metrics::{Condition, Diagnosis, Event, EventCounts},
     replicas::ReplicaSnapshot,
@@ -86,6 +86,9 @@ pub(super) fn command(command: &CommandSnapshot, wording: Wording) -> Value {
             "left": millis(experiment.time_left),
         };
     }
+    if let Some(seen) = command.observation.as_ref().filter(|it| it.is_active) {
+        described["observing"] = observation(seen);
+    }
     for replica in &command.replicas {
         let count = &mut described["replicas"][replica.state.to_string()];
         *count = (count.as_u64().unwrap_or(0) + 1).into();
@@ -118,6 +121,17 @@ pub(super) fn command(command: &CommandSnapshot, wording: Wording) -> Value {
         described["rejected"] = Value::from_iter(counts);
     }
     described
+}
+
+fn observation(seen: &Observation) -> Value {
+    let suggestion = seen.suggested_timeout.map(|timeout| {
+        object! { "timeout": millis(timeout), "calls": seen.timed_calls, "tooFew": seen.has_too_few_calls() }
+    });
+    object! {
+        "calls": seen.calls_since_change,
+        "wouldHave": counts(&seen.would_have_since_change),
+        "suggestion": suggestion,
+    }
 }
 
 /// A row of a command's details.

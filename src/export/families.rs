@@ -53,6 +53,9 @@ families! {
     Gauge OPEN_STREAMS = "streams_open", "Response streams that have been handed on and have not ended.";
     Gauge EXPERIMENT_LEFT = "experiment_seconds_left", "How long the running experiment will go on, or 0 if there is none.";
     Counter INJECTED = "injected_calls_total", "Calls that an experiment failed, hung or delayed.";
+    Gauge OBSERVING = "observing", "1 while the command only observes.";
+    Counter WOULD_HAVE = "would_have_total", "Observed calls that enforcing would have timed out or refused. Refusals are estimates.";
+    Gauge SUGGESTED_TIMEOUT = "suggested_timeout_seconds", "The timeout that the observed calls suggest.";
 
     Gauge REPLICA_STATE = "replica_state", "1 for the state of a replica: in use, or why it is left out.";
     Gauge REPLICA_SHARE = "replica_share", "A replica's share of its command's attempts in the last ten seconds.";

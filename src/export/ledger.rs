@@ -122,13 +122,16 @@ impl Totals {
         self.overall.resize(subject.series.len(), 0.0);
         let held = self.last.iter_mut().zip(&mut self.overall);
         for (series, (last, overall)) in subject.series.iter_mut().zip(held) {
+            // A counter may later take the place of a gauge.
+            if series.family.kind == Kind::Gauge {
+                continue;
+            }
             let rise = series.value - mem::replace(last, series.value);
             *overall += rise;
-            match series.family.kind {
-                Kind::Counter => series.value = rise,
-                Kind::Histogram => series.value = *overall,
-                Kind::Gauge => {}
-            }
+            series.value = match series.family.kind {
+                Kind::Histogram => *overall,
+                _ => rise,
+            };
         }
     }
 }

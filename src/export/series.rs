@@ -7,8 +7,14 @@ use std::{
 
 use super::families::{self, Family};
 use crate::{
-    circuit_breaker::CircuitState, collapser::CollapserSnapshot, command::CommandSnapshot,
-    context::Priority, metrics::Event, registry::Snapshot, replicas::ReplicaSnapshot, support::Id,
+    circuit_breaker::CircuitState,
+    collapser::CollapserSnapshot,
+    command::{CommandSnapshot, Observation},
+    context::Priority,
+    metrics::Event,
+    registry::Snapshot,
+    replicas::ReplicaSnapshot,
+    support::Id,
     thread_pool::ThreadPoolSnapshot,
 };
 
@@ -30,6 +36,14 @@ const CIRCUIT_STATES: [(CircuitState, &str); 3] = [
 const STATED: &str = "stated";
 const FOUND: &str = "found";
 
+const ENFORCED_OUTCOMES: [Event; 5] = [
+    Event::Timeout,
+    Event::ShortCircuited,
+    Event::ThreadPoolRejected,
+    Event::SemaphoreRejected,
+    Event::RateLimited,
+];
+
 static EVENT_LABELS: LazyLock<Vec<Arc<str>>> = LazyLock::new(|| {
     let label = |event: &Event| event.name().to_ascii_lowercase().into();
     Event::ALL.iter().map(label).collect()
@@ -41,7 +55,7 @@ pub(super) const REPLICA: &str = "replica";
 pub(super) type Label = (&'static str, Arc<str>);
 
 /// A command, pool or collapser. Those of one kind begin with the same series, in the same order.
-/// Only gauges may follow.
+/// An observation's come next, and stay once they are there. Only gauges may follow.
 pub(super) struct Subject {
     /// Its kind and key, which all of its series carry.
     pub(super) label: Label,
@@ -165,6 +179,10 @@ impl Subject {
             left.unwrap_or_default().as_secs_f64(),
         );
         this.add(&families::INJECTED, command.injected_calls as f64);
+        command
+            .observation
+            .iter()
+            .for_each(|it| this.add_observation(it));
         let condition = command.diagnosis.condition.to_string().replace('-', "_");
         this.add(&families::CONDITION, 1.0)
             .label("condition", condition);
@@ -182,6 +200,17 @@ impl Subject {
         }
         command.replicas.iter().for_each(|it| this.add_replica(it));
         this
+    }
+
+    fn add_observation(&mut self, seen: &Observation) {
+        for outcome in ENFORCED_OUTCOMES {
+            self.add(&families::WOULD_HAVE, seen.would_have[outcome] as f64)
+                .label("outcome", EVENT_LABELS[outcome as usize].clone());
+        }
+        self.add(&families::OBSERVING, seen.is_active.into());
+        if let Some(timeout) = seen.suggested_timeout {
+            self.add(&families::SUGGESTED_TIMEOUT, timeout.as_secs_f64());
+        }
     }
 
     fn add_replica(&mut self, replica: &ReplicaSnapshot) {

@@ -42,6 +42,7 @@ pages! {
     last_good: "last-good.md",
     layers: "layers.md",
     metrics: "metrics.md",
+    observing: "observing.md",
     scorecard: "scorecard.md",
     performance: "performance.md",
     priorities: "priorities.md",

@@ -126,6 +126,10 @@ impl fmt::Display for Event {
 pub struct EventCounts(pub(super) [u64; EVENTS]);
 
 impl EventCounts {
+    pub(crate) fn from_fn(count: impl Fn(Event) -> u64) -> Self {
+        Self(std::array::from_fn(|index| count(Event::ALL[index])))
+    }
+
     /// How many calls ended, in any way.
     pub fn calls(&self) -> u64 {
         self.0[..=Event::ResponseFromCache as usize].iter().sum()

@@ -10,6 +10,7 @@ mod key_table;
 mod keyed;
 mod leftovers;
 mod snapshot;
+mod suggestions;
 #[cfg(any(feature = "config", feature = "dashboard"))]
 mod unreached;
 

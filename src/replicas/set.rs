@@ -215,6 +215,7 @@ fn settings_of_replicas(command: &Resolved) -> Resolved {
     let mut own = Assignments::default();
     own.set(&table::ADAPTIVE_BREAKER, true);
     own.set(&table::ADAPTIVE_ENABLED, true);
+    own.set(&table::BREAKER_ENABLED, !command.get(&table::OBSERVE_ONLY));
     own.set(&table::TIMEOUT, command.get(&table::TIMEOUT));
     own.set(
         &table::TIMEOUT_ENABLED,

@@ -14,7 +14,7 @@ async fn run_node(browser: &str, arguments: &[&str]) {
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, site::router()).into_future());
     let gateway = match arguments[0] {
-        "page.test.js" => Default::default(),
+        "page.test.js" | "observing.test.js" => Default::default(),
         _ => programs::Gateway::build().await,
     };
     let status = Command::new("node")
@@ -34,6 +34,12 @@ async fn run_node(browser: &str, arguments: &[&str]) {
 #[ignore = "needs chromium, node, and `npm ci` in tests/browser"]
 async fn the_page_works_in_chromium() {
     run_node("chromium", &["page.test.js"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the same"]
+async fn the_page_shows_observing() {
+    run_node("chromium", &["observing.test.js"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

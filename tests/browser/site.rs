@@ -28,7 +28,7 @@ struct Site {
 type Sites = Arc<HashMap<&'static str, Site>>;
 
 /// These are mounted under their names, with nothing added.
-const ORDINARY: [&str; 11] = [
+const ORDINARY: [&str; 12] = [
     "empty",
     "many",
     "quiet",
@@ -40,6 +40,7 @@ const ORDINARY: [&str; 11] = [
     "ignored",
     "restarted",
     "unused",
+    "observing",
 ];
 
 pub(crate) fn router() -> Router {

@@ -10,7 +10,7 @@ mod watch;
 
 use std::{
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -18,16 +18,22 @@ use std::{
 
 use self::{rehearsal::Understudies, suggestion::AnswerTimes};
 use super::Command;
-use crate::metrics::Event;
+use crate::{
+    metrics::{Event, EventCounts},
+    settings::{Resolved, table},
+    support::sync::lock,
+};
 
 pub(super) use watch::Watch;
 
 /// What a command has learnt by observing. It is made when the command first observes.
 pub(super) struct Observer {
-    pub(super) understudies: Understudies,
+    understudies: Understudies,
     times: AnswerTimes,
     calls: AtomicU64,
-    would_have: [AtomicU64; Observation::OUTCOMES.len()],
+    would_have: [AtomicU64; Event::ALL.len()],
+    /// Those two when the settings last changed.
+    at_last_change: Mutex<(u64, EventCounts)>,
 }
 
 impl Observer {
@@ -37,13 +43,23 @@ impl Observer {
             times: AnswerTimes::default(),
             calls: AtomicU64::new(0),
             would_have: <_>::default(),
+            at_last_change: Mutex::default(),
         })
     }
 
+    /// `pool` has the settings of the pool that the command would use, if it would use one.
+    pub(super) fn configure(&self, settings: &Resolved, pool: Option<Resolved>) {
+        self.understudies.configure(settings, pool);
+        *lock(&self.at_last_change) = self.counts();
+    }
+
     fn count_would_have(&self, outcome: Event) {
-        if let Some(index) = Observation::index_of(outcome) {
-            self.would_have[index].fetch_add(1, Relaxed);
-        }
+        self.would_have[outcome as usize].fetch_add(1, Relaxed);
+    }
+
+    fn counts(&self) -> (u64, EventCounts) {
+        let would_have = |event| self.would_have[event as usize].load(Relaxed);
+        (self.calls.load(Relaxed), EventCounts::from_fn(would_have))
     }
 }
 
@@ -56,39 +72,25 @@ pub struct Observation {
     pub is_active: bool,
     /// How many calls it has observed.
     pub calls: u64,
+    /// How many of them it would have timed out or refused, by outcome. Refusals are estimates,
+    /// since refusing would have changed the load.
+    pub would_have: EventCounts,
+    /// [`calls`](Self::calls), since its settings last changed.
+    pub calls_since_change: u64,
+    /// [`would_have`](Self::would_have), since its settings last changed.
+    pub would_have_since_change: EventCounts,
     /// A timeout that gives twice the time they needed to all but under 0.1% of the answered calls,
     /// and is at least 300 ms. A caller's upload needs none of it. `None` until a call is answered.
     pub suggested_timeout: Option<Duration>,
-    /// How many answered calls that suggestion rests on.
+    /// How many successes that suggestion rests on.
     pub timed_calls: u64,
-    would_have: [u64; Self::OUTCOMES.len()],
 }
 
 impl Observation {
-    /// The outcomes that only enforcing brings about.
-    pub const OUTCOMES: [Event; 5] = [
-        Event::Timeout,
-        Event::ShortCircuited,
-        Event::SemaphoreRejected,
-        Event::ThreadPoolRejected,
-        Event::RateLimited,
-    ];
-
-    /// How many calls would have ended in `outcome`, one of [`OUTCOMES`](Self::OUTCOMES).
-    ///
-    /// Refusals are estimates, since refusing would have changed the load.
-    pub fn would_have(&self, outcome: Event) -> u64 {
-        Self::index_of(outcome).map_or(0, |index| self.would_have[index])
-    }
-
-    /// Whether under 1,000 calls were timed, which is too few to tell the slowest 0.1%. The
-    /// suggestion then rests on the slowest so far.
+    /// Whether under 1,000 successes were timed, which is too few to tell the slowest 0.1%. The
+    /// suggestion then rests on the slowest so far, and is never below the present timeout.
     pub fn has_too_few_calls(&self) -> bool {
         self.timed_calls < suggestion::ONE_IN
-    }
-
-    fn index_of(outcome: Event) -> Option<usize> {
-        Self::OUTCOMES.iter().position(|it| *it == outcome)
     }
 }
 
@@ -98,14 +100,23 @@ impl Command {
         self.0.is_observing.load(Relaxed)
     }
 
-    pub(super) fn observation(&self) -> Option<Observation> {
+    pub(super) fn observation(&self, stated: &Resolved) -> Option<Observation> {
         let observer = self.0.observer.get()?;
-        Some(Observation {
+        let (calls_before, before) = lock(&observer.at_last_change).clone();
+        let (calls, would_have) = observer.counts();
+        let mut seen = Observation {
             is_active: self.is_observing(),
-            calls: observer.calls.load(Relaxed),
+            calls,
+            calls_since_change: calls - calls_before,
+            would_have_since_change: EventCounts::from_fn(|it| would_have[it] - before[it]),
+            would_have,
             suggested_timeout: observer.times.suggest(),
-            timed_calls: observer.times.count(),
-            would_have: observer.would_have.each_ref().map(|it| it.load(Relaxed)),
-        })
+            timed_calls: observer.times.successes(),
+        };
+        if seen.has_too_few_calls() {
+            let present = stated.get(&table::TIMEOUT);
+            seen.suggested_timeout = seen.suggested_timeout.map(|it| it.max(present));
+        }
+        Some(seen)
     }
 }

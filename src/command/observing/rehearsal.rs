@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// A second set of a command's guards.
-pub(in crate::command) struct Understudies {
+pub(super) struct Understudies {
     breaker: CircuitBreaker,
     timeout: AtomicNanos,
     limiter: Limiter,
@@ -43,8 +43,7 @@ impl Understudies {
         }
     }
 
-    /// `pool` has the settings of the pool that the command would use, if it would use one.
-    pub(in crate::command) fn configure(&self, settings: &Resolved, pool: Option<Resolved>) {
+    pub(super) fn configure(&self, settings: &Resolved, pool: Option<Resolved>) {
         self.breaker.configure(settings);
         self.limiter.configure(settings);
         self.timeout.set(settings.timeout());

@@ -36,8 +36,11 @@ impl AnswerTimes {
         self.0[usize::from(is_success)][step.unwrap_or(STEPS - 1)].fetch_add(1, Relaxed);
     }
 
-    pub(super) fn count(&self) -> u64 {
-        self.0.iter().flatten().map(|it| it.load(Relaxed)).sum()
+    pub(super) fn successes(&self) -> u64 {
+        self.0[usize::from(true)]
+            .iter()
+            .map(|it| it.load(Relaxed))
+            .sum()
     }
 
     pub(super) fn suggest(&self) -> Option<Duration> {

@@ -14,7 +14,7 @@ use crate::{
     call::{Call, End, Guarded},
     context::{Report, Sharing},
     error::Error,
-    judge::{Ending, ErrorKind, Timing, Verdict},
+    judge::{Ending, ErrorKind, Timing, Verdict, judge},
     metrics::{Event, Parts},
     support::{Nanos, Timestamp},
 };
@@ -92,8 +92,9 @@ impl Watch {
         self.observer.count_would_have(match error.ending() {
             Ending::TimedOut => Event::Timeout,
             Ending::Refused(ErrorKind::SemaphoreRejected) if is_pooled => Event::ThreadPoolRejected,
-            Ending::Refused(_) => Event::of(error.judge(Timing::UNKNOWN, || None)),
-            _ => Event::DeadlineExceeded,
+            refusal @ Ending::Refused(_) => Event::of(judge(refusal, Timing::UNKNOWN, None)),
+            // The caller's own deadline is not this command's doing.
+            _ => return,
         });
     }
 

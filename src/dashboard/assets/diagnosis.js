@@ -82,12 +82,12 @@ function diagnose(command) {
 }
 
 /** @param {Command} command */
-function particulars({ now: { condition, symptom, hanging }, circuit, running }) {
+function particulars({ now: { condition, symptom, hanging }, circuit, running, observing }) {
   if (circuit.state !== "closed") return [symptom !== "forced open" && symptom, breakerActivity(circuit)];
   if (condition === "recovered") return ["the counts still hold the errors"];
   if (symptom === "hanging") return [`${plural(hanging ?? running, "call")} with no answer`];
   const explanation = symptom && EXPLANATIONS[symptom];
-  return explanation ? [explanation] : [symptom, breakerActivity(circuit)];
+  return explanation ? [explanation] : [symptom, !observing && breakerActivity(circuit)];
 }
 
 /** A tile's large figure. A call that hangs has not ended, so no share of errors holds it. @param {Diagnosis} now */

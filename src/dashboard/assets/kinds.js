@@ -14,12 +14,14 @@ const COMMAND = {
   name: "command",
   templates: ["command", "meter"],
 
-  badge: ({ circuit }) => circuitLabel(circuit),
+  badge: ({ circuit, observing }) => (observing ? "Observing" : circuitLabel(circuit)),
 
   paint(tile, command) {
     const { now, counts, latency } = command;
     tile.write({
       experiment: describeExperiment(command),
+      wouldHave: describeWouldHave(command),
+      suggestion: describeSuggestion(command),
       status: diagnose(command),
       outage: describeOutage(command.circuit),
       ...splitCause(now.cause ?? ""),
@@ -37,6 +39,7 @@ const COMMAND = {
       tile.write({ [figure]: latency ? formatDuration(latency[figure]) : "–" });
     }
     tile.meter(command.bulkhead);
+    if (command.observing) tile.write({ meterName: "No limit", meterText: `${command.running} running` });
   },
 };
 

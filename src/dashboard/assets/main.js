@@ -52,6 +52,7 @@ function showFigures(figures) {
   collapsers.update(figures.collapsers, figures);
   showTiles();
   setItems(byId("changes"), incidentLog.entries(figures), renderEntry);
+  showObserving(figures);
   byId("warnings").hidden = figures.warnings.length === 0;
   byId("warnings").classList.toggle("stale-configuration", figures.configurationIsStale);
   const count = plural(figures.warnings.length, "configuration warning");

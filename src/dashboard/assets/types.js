@@ -7,6 +7,7 @@
  * @property {number} interval
  * @property {string[]} warnings
  * @property {boolean} configurationIsStale The first warnings then say why.
+ * @property {string} suggestedProperties
  * @property {Entry[]} incidents
  * @property {Command[]} commands
  * @property {Pool[]} pools
@@ -47,6 +48,7 @@
 /** @typedef {{ from: number, to: number, cause: string, time: number }} LimitChange */
 /** @typedef {"mean" | "p50" | "p90" | "p99" | "p995"} LatencyFigure */
 /** @typedef {{ address: string, state: string, share: number, latency: number | null, running: number }} Replica */
+/** @typedef {{ timeout: number, calls: number, tooFew: boolean }} Suggestion */
 /** @typedef {"closed" | "open" | "half-open"} CircuitState */
 
 /**
@@ -70,6 +72,7 @@
  *   rateLimit?: { calls: number, period: number, refused: number },
  *   quota?: { rate: number | null, throttled: number, refused: number },
  *   waits?: { now: number, total: number, mean: number },
+ *   observing?: { calls: number, wouldHave: Counts, suggestion: Suggestion | null },
  *   circuit: Circuit,
  * }} Command
  */
