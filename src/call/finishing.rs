@@ -129,15 +129,17 @@ impl<F: Future + Send + 'static> Work for Watched<F> {
         if until > now && !is_stalled {
             let _span = span.enter();
             let (command, why_failed) = (terms.command.clone(), self.why_failed);
-            let trace = move |result| {
+            let has_succeeded = move |result| {
+                let failure = why_failed(result);
                 tracing::debug!(
                     target: remainder::TARGET,
                     command = command.as_deref(),
-                    failure = why_failed(result),
+                    failure,
                     "the call ended after its caller had gone",
                 );
+                failure.is_none()
             };
-            let work = context.run(self.map(trace)).in_current_span();
+            let work = context.run(self.map(has_succeeded)).in_current_span();
             remainder::run(Box::pin(work), now, until, terms);
         }
     }

@@ -21,6 +21,8 @@ pub(crate) struct Call {
     pub(crate) report: Report,
     /// Whether the timeout is this layer's or one further in. Otherwise it is around this layer.
     holds_timeout: bool,
+    /// False while the call is still inside `Service::call`.
+    pub(crate) is_polled: bool,
     pub(crate) has_been_pending: bool,
 }
 
@@ -43,6 +45,7 @@ impl Call {
             reserved: Nanos::ZERO,
             report: Report::EMPTY,
             holds_timeout: timeout.is_some(),
+            is_polled: false,
             has_been_pending: false,
         }
     }
@@ -56,6 +59,7 @@ impl Call {
 
     #[inline]
     pub(super) fn note_callers_deadline(&mut self) {
+        self.is_polled = true;
         (self.callers, self.reserved) = (Deadline::current(), Deadline::reserved());
     }
 

@@ -35,8 +35,14 @@ thread_local! {
     static KEPT_HERE: RefCell<Option<Vec<Remainder>>> = const { RefCell::new(None) };
 }
 
-/// Runs `work`, which was given up at `given_up`, and drops it at `until`.
-pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, terms: Terms) {
+/// Runs `work`, which was given up at `given_up`, and drops it at `until`. It gives whether it
+/// succeeded.
+pub(super) fn run(
+    mut work: BoxFuture<'static, bool>,
+    given_up: Timestamp,
+    until: Timestamp,
+    terms: Terms,
+) {
     static PLACES: LazyLock<Places> = LazyLock::new(Places::default);
     let Ok(runtime) = Handle::try_current() else {
         return;
@@ -50,12 +56,16 @@ pub(super) fn run(mut work: Remainder, given_up: Timestamp, until: Timestamp, te
         let steps = poll_fn(|cx| {
             let step = || (work.as_mut().poll(cx), TaskLocals::capture());
             let Some((progress, next)) = task_locals.take().and_then(|it| it.enter(step)) else {
-                return Poll::Ready(());
+                return Poll::Ready(false);
             };
             task_locals = Some(next);
             progress
         });
-        let is_cut = timeout_at(until.to_instant(), steps).await.is_err();
+        let ending = timeout_at(until.to_instant(), steps).await;
+        if ending == Ok(true) {
+            held.record_success();
+        }
+        let is_cut = ending.is_err();
         let (command, limit) = (terms.command.as_deref(), terms.reprieve.limit);
         if is_cut && until - given_up >= limit {
             held.record_cut();

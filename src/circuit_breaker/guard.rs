@@ -5,9 +5,9 @@ use std::task::{Context, Poll};
 use super::{CircuitBreaker, health::Outcome, machine::Generation};
 use crate::{
     call::{Call, End, Guard},
-    context::is_cancelled,
+    context::{Unfinished, is_cancelled},
     error::Error,
-    judge::{Ending, ErrorKind, History, Lesson, Timing, Verdict, judge},
+    judge::{Ending, ErrorKind, History, Timing, Verdict, judge},
     support::Nanos,
 };
 
@@ -46,8 +46,9 @@ impl Guard for CircuitBreaker {
         let Some(generation) = ticket.generation else {
             return Ok(());
         };
-        if !std::mem::replace(&mut ticket.is_running, true) {
-            self.shared().running.enter(call.started());
+        let started = call.started();
+        if self.shared().counts_running() && !std::mem::replace(&mut ticket.is_running, true) {
+            self.shared().running.enter(started);
         }
         if !call.report.is_empty() {
             self.shared().follow_if_probe(generation, &call.report);
@@ -112,7 +113,12 @@ impl CircuitBreaker {
                 is_bad_request: verdict.kind == Some(ErrorKind::BadRequest),
             }
         };
-        let (_, next) = self.shared().record(now, generation, |_| outcome);
+        let next = self.shared().record(now, generation, outcome);
+
+        if let Some(work) = Unfinished::reported().filter(|_| verdict != Verdict::SUCCESS) {
+            let breaker = self.shared().clone();
+            work.on_success(move || breaker.record_late_success(started));
+        }
 
         // A stream is a success as it begins, or a probe could last for hours. A bad end takes
         // that back.
@@ -120,12 +126,8 @@ impl CircuitBreaker {
             && verdict == Verdict::SUCCESS
         {
             let breaker = self.shared().clone();
-            stream.on_stream_end(move |verdict| match verdict.lesson {
-                Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
-                    breaker.record_failed_stream(generation);
-                }
-                Lesson::Success => breaker.record_whole_stream(generation),
-                _ => {}
+            stream.on_stream_end(move |verdict| {
+                breaker.end_stream((generation, now), verdict.lesson)
             });
         }
     }

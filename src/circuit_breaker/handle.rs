@@ -115,6 +115,11 @@ impl CircuitBreaker {
     pub fn clear_force(&self) {
         self.shared().force(None);
     }
+
+    /// Closes the circuit, and forgets its counts and all that it has learned. A force stays.
+    pub fn reset(&self) {
+        self.shared().reset();
+    }
 }
 
 impl fmt::Debug for CircuitBreaker {

@@ -5,7 +5,7 @@ use super::{
     health::{Health, Outcome, Rules},
     probes::Probes,
     running::RunningCalls,
-    streak::Streak,
+    silence::{Silence, Successes},
 };
 use crate::{
     error::Reason,
@@ -22,8 +22,10 @@ pub(super) enum Force {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Config {
-    /// The streak and the probes decide, in place of the rules and the sleep window.
+    /// The silence and the probes decide, in place of the rules and the sleep window.
     is_adaptive: bool,
+    /// What the adaptive breaker measures its times by.
+    timeout: Nanos,
     rules: Rules,
     sleep_window: Nanos,
     max_sleep_window: Nanos,
@@ -38,6 +40,7 @@ impl From<&Resolved> for Config {
         let closed = settings.get(&table::FORCE_CLOSED).then_some(Force::Closed);
         Self {
             is_adaptive: settings.get(&table::ADAPTIVE_BREAKER),
+            timeout: settings.get(&table::TIMEOUT).into(),
             rules: settings.into(),
             sleep_window: settings.get(&table::SLEEP_WINDOW).into(),
             max_sleep_window: settings.get(&table::MAX_SLEEP_WINDOW).into(),
@@ -76,7 +79,7 @@ pub(super) struct Transition {
 #[derive(Debug)]
 pub(super) struct Machine {
     pub(super) health: Health,
-    streak: Streak,
+    silence: Silence,
     probes: Probes,
     config: Config,
     /// Set through the handle. It outranks the settings, so that a reload does not undo it.
@@ -103,8 +106,8 @@ impl Machine {
     pub(super) fn new(now: Timestamp, config: Config) -> Self {
         let mut machine = Self {
             health: Health::new(now, config.rules),
-            streak: Streak::NEW,
-            probes: Probes::new(now),
+            silence: Silence::new(now, config.timeout),
+            probes: Probes::new(now, config.timeout, config.timeout),
             config,
             forced_by_hand: None,
             phase: Phase::Closed,
@@ -160,7 +163,7 @@ impl Machine {
 
     pub(super) fn configure(&mut self, now: Timestamp, config: Config) {
         let before = self.force();
-        self.config = config;
+        (self.config, self.silence.timeout) = (config, config.timeout);
         self.health.set_rules(now, config.rules);
         self.obey_force(now, before);
     }
@@ -169,6 +172,15 @@ impl Machine {
         let before = self.force();
         self.forced_by_hand = force;
         self.obey_force(now, before);
+    }
+
+    /// Forgets all that it has counted and learned.
+    pub(super) fn reset(&mut self, now: Timestamp) {
+        self.silence = Silence::new(now, self.config.timeout);
+        self.health = Health::new(now, self.config.rules);
+        if self.force().is_none() && self.state() != CircuitState::Closed {
+            self.close(now, ChangeCause::Forced);
+        }
     }
 
     fn obey_force(&mut self, now: Timestamp, before: Option<Force>) {
@@ -226,6 +238,7 @@ impl Machine {
     }
 
     pub(super) fn admit(&mut self, now: Timestamp) -> Result<Generation, Reason> {
+        self.heed_survivor(now);
         if self.is_probing_adaptively() {
             return match self.probes.admit(now) {
                 true => Ok(self.generation()),
@@ -299,22 +312,29 @@ impl Machine {
         running: &RunningCalls,
         jitter: fn() -> f64,
     ) {
-        if !self.is_valid(generation) || self.force() == Some(Force::Open) {
+        let Outcome { lesson, had, .. } = outcome;
+        let is_success = lesson == Lesson::Success
+            && (!outcome.is_stream || !self.is_adaptive() || self.silence.trusts_head(now));
+        if is_success && self.is_adaptive() {
+            // Even a call from before the circuit opened shows that the dependency lives.
+            self.record_sign_of_life(now, now - had);
+        } else if !self.is_valid(generation) || self.force() == Some(Force::Open) {
             return;
         }
         self.make_room_beside(generation);
         if self.state() != CircuitState::Closed {
-            return self.record_probe(now, outcome, jitter);
-        }
-        match outcome.lesson {
-            Lesson::Success if outcome.is_stream => self.streak.open_stream(),
-            Lesson::Success => self.streak.add_successes(1, now - outcome.had),
-            Lesson::Failure | Lesson::Timeout | Lesson::Overdue | Lesson::OverdueEarly => {
-                self.streak.add_error(now - outcome.had, now);
+            if is_success || lesson != Lesson::Success {
+                self.record_probe(now, outcome, jitter);
             }
-            Lesson::Nothing | Lesson::CutShort | Lesson::Full => {}
+            return;
         }
-        if self.health.add(now, outcome, running) {
+        if self.is_adaptive() {
+            self.heed_survivor(now);
+            self.health.add(now, outcome, running);
+            if lesson.is_error() && self.silence.add_failure(now, had) {
+                self.open(now, ChangeCause::ConsecutiveFailures);
+            }
+        } else if self.health.add(now, outcome, running) {
             self.open_if_unhealthy(now, running);
         }
     }
@@ -326,9 +346,7 @@ impl Machine {
         }
         match outcome.lesson {
             // Otherwise impatient callers could keep the probe from all who would wait for it.
-            Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {
-                self.probes.try_again();
-            }
+            Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {}
             Lesson::Success if !is_slow => {
                 if let Phase::HalfOpen { successes, .. } = &mut self.phase {
                     *successes += 1;
@@ -337,7 +355,7 @@ impl Machine {
                     }
                 }
                 self.close(now, ChangeCause::ProbeSucceeded);
-                self.add_successes(1, outcome.had, now - outcome.had);
+                self.health.add_successes(1, outcome.had);
             }
             Lesson::Success | Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
                 self.probes.record_failure();
@@ -352,44 +370,81 @@ impl Machine {
         }
     }
 
-    pub(super) fn add_successes(&mut self, count: u64, slowest: Nanos, newest_began: Timestamp) {
-        self.health.add_successes(count, slowest);
-        self.streak.add_successes(count, newest_began);
+    pub(super) fn newest_success(&self) -> Timestamp {
+        self.silence.newest_success()
     }
 
-    /// Takes back the success that a stream was counted as. Its error is recorded as any other.
-    pub(super) fn take_back_stream(&mut self) {
+    pub(super) fn add_successes(&mut self, successes: Successes, slowest: Nanos) {
+        self.health.add_successes(successes.count, slowest);
+        if successes.count > 0 {
+            self.silence.add_successes(successes);
+        }
+    }
+
+    /// The dependency has done what a call that began at `began` asked, though perhaps too late.
+    pub(super) fn record_sign_of_life(&mut self, now: Timestamp, began: Timestamp) {
+        self.silence.add_success(began);
+        if self.is_probing_adaptively() {
+            self.close(now, ChangeCause::ProbeSucceeded);
+        }
+    }
+
+    fn heed_survivor(&mut self, now: Timestamp) {
+        if self.silence.has_survivor(now) {
+            self.record_sign_of_life(now, now);
+        }
+    }
+
+    /// A stream whose head came at `began` has ended. If it failed, that takes back its success.
+    pub(super) fn end_stream(
+        &mut self,
+        now: Timestamp,
+        (generation, began): (Generation, Timestamp),
+        lesson: Lesson,
+        running: &RunningCalls,
+    ) {
+        self.silence.forget_stream(began);
+        if lesson == Lesson::Success {
+            return self.record_sign_of_life(now, began);
+        }
+        if !lesson.is_error() || lesson == Lesson::OverdueEarly || !self.is_valid(generation) {
+            return;
+        }
+        let outcome = Outcome::untimed(Lesson::Failure);
         self.health.take_back_success();
-        self.streak.fail_stream();
-    }
-
-    pub(super) fn record_whole_stream(&mut self, now: Timestamp) {
-        self.streak.add_successes(1, now);
+        if !self.is_adaptive() {
+            return self.record(now, generation, outcome, running, fastrand::f64);
+        }
+        self.heed_survivor(now);
+        let is_too_long = self.silence.add_failed_stream(now, began);
+        if self.state() != CircuitState::Closed {
+            return self.record_probe(now, outcome, fastrand::f64);
+        }
+        self.health.add(now, outcome, running);
+        if is_too_long {
+            self.open(now, ChangeCause::ConsecutiveFailures);
+        }
     }
 
     pub(super) fn open_if_unhealthy(&mut self, now: Timestamp, running: &RunningCalls) {
-        if let (Phase::Closed, None) = (self.phase, self.force())
-            && let Some(cause) = self.reason_to_open(now, running)
+        if !self.is_adaptive()
+            && let Some(cause) = self.health.broken_rule(now, running)
         {
+            self.open(now, cause);
+        }
+    }
+
+    fn open(&mut self, now: Timestamp, cause: ChangeCause) {
+        if let (Phase::Closed, None) = (self.phase, self.force()) {
             self.tripped_by = cause;
-            self.probes = Probes::new(now);
+            self.probes = Probes::new(now, self.silence.usual(), self.config.timeout);
             self.enter(Phase::Open { since: now }, cause);
         }
     }
 
-    fn reason_to_open(&self, now: Timestamp, running: &RunningCalls) -> Option<ChangeCause> {
-        if !self.is_adaptive() {
-            return self.health.broken_rule(now, running);
-        }
-        let is_dead = self
-            .streak
-            .is_too_long(|| self.health.undecided(now, running));
-        is_dead.then_some(ChangeCause::ConsecutiveFailures)
-    }
-
     fn close(&mut self, now: Timestamp, cause: ChangeCause) {
         self.health = Health::new(now, self.config.rules);
-        self.streak.end();
+        self.silence.end();
         self.backoff = Backoff::default();
         self.enter(Phase::Closed, cause);
     }

@@ -18,8 +18,8 @@ mod probes;
 mod running;
 mod service;
 mod shared;
+mod silence;
 mod state;
-mod streak;
 
 pub use builder::CircuitBreakerBuilder;
 pub(crate) use changes::Changes;

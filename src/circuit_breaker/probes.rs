@@ -1,25 +1,34 @@
-//! When an open adaptive breaker lets a call through, to learn whether the dependency is back.
+//! Which calls an open adaptive breaker lets through, to learn whether the dependency is back.
 //!
-//! Probes do not wait for each other, since one that hangs would hold up the recovery.
+//! The circuit fades, and does not snap shut: a silence that is only just unusual may be chance, and
+//! then costs few calls. Probes do not wait for each other, since one that hangs would hold up the
+//! recovery.
 
 use crate::support::{Nanos, Timestamp};
 
-const SHORTEST_GAP: Nanos = Nanos::from_millis(100);
-/// Under heavy traffic, a probe follows this many refusals.
-const REFUSALS_PER_PROBE: i64 = 40;
-/// Under light traffic, the gap is this part of the time that the circuit has been open.
-const PARTS_OF_THE_OUTAGE: i64 = 5;
-const LONGEST_GAP: Nanos = Nanos::from_millis(60_000);
-/// If no call comes for this long after a probe is due, the outage may be long over.
-const STALE_AFTER: Nanos = Nanos::from_millis(5000);
+/// The share of calls that pass as the circuit opens. It falls with the square of the silence.
+const FIRST_SHARE: f64 = 0.5;
+/// However long the outage, there are this many probes in a timeout, so that recovery is quick,
+const PROBES_IN_A_TIMEOUT: f64 = 6.0;
+/// unless that is more than this share of the calls.
+const LARGEST_LASTING_SHARE: f64 = 1.0 / 6.0;
+/// A balancer sends nothing to an open circuit. So a probe is also due when no call has come for
+/// this share of the outage.
+const QUIET_SHARE: f64 = 0.5;
+/// If no call comes for this many timeouts, the outage may be long over.
+const STALE_AFTER: f64 = 5.0;
 /// One bad request may never have reached the dependency. So many in a row show that it answers.
 const BAD_REQUESTS_TO_CLOSE: u32 = 6;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Probes {
     opened: Timestamp,
-    last: Timestamp,
-    refusals_to_go: i64,
+    /// The longest usual silence and the timeout, in seconds.
+    usual: f64,
+    timeout: f64,
+    last_call: Timestamp,
+    /// Each call earns a share of a probe.
+    credit: f64,
     /// Every call is a probe, until one fails.
     is_stale: bool,
     bad_requests_in_a_row: u32,
@@ -28,53 +37,51 @@ pub(super) struct Probes {
 }
 
 impl Probes {
-    pub(super) fn new(opened: Timestamp) -> Self {
+    pub(super) fn new(opened: Timestamp, usual: Nanos, timeout: Nanos) -> Self {
         Self {
             opened,
-            last: opened,
-            refusals_to_go: REFUSALS_PER_PROBE,
+            usual: usual.as_seconds(),
+            timeout: timeout.as_seconds(),
+            last_call: opened,
+            credit: 0.0,
             is_stale: false,
             bad_requests_in_a_row: 0,
             has_bad_request: false,
         }
     }
 
-    /// When the next probe is due, unless more calls come first.
+    /// When the next probe is due, unless calls come first.
     pub(super) fn due(&self) -> Timestamp {
         if self.is_stale {
-            return self.last;
+            return self.last_call;
         }
-        let gap = match self.refusals_to_go {
-            0 => Nanos::ZERO,
-            _ => (self.last - self.opened) / PARTS_OF_THE_OUTAGE,
-        };
-        self.last + gap.clamp(SHORTEST_GAP, LONGEST_GAP)
+        let outage = (self.last_call - self.opened).as_seconds() + self.usual;
+        let quiet = (QUIET_SHARE * outage).min(STALE_AFTER * self.timeout);
+        self.last_call + Nanos::from_seconds(quiet)
     }
 
-    /// How long until the next probe, if calls keep coming as they have since the last.
+    /// How long until the next probe, if calls keep coming.
     pub(super) fn expected_in(&self, now: Timestamp) -> Nanos {
-        let refused = REFUSALS_PER_PROBE - self.refusals_to_go;
-        let by_time = self.due() - now;
-        if refused == 0 {
-            return by_time;
-        }
-        let by_count = ((now - self.last) / refused).0 * self.refusals_to_go;
-        by_time.min(Nanos(by_count).max(self.last + SHORTEST_GAP - now))
+        let under_traffic = (1.0 - self.credit) * self.timeout / PROBES_IN_A_TIMEOUT;
+        (self.due() - now).min(Nanos::from_seconds(under_traffic))
     }
 
     /// Whether the call that comes `now` is a probe.
     pub(super) fn admit(&mut self, now: Timestamp) -> bool {
-        self.is_stale |= now >= self.due() + STALE_AFTER;
-        let is_due = now >= self.due();
-        if is_due {
-            (self.last, self.refusals_to_go) = (now, REFUSALS_PER_PROBE);
+        let quiet = (now - self.last_call).as_seconds() / self.timeout;
+        let silence = 1.0 + (now - self.opened).as_seconds() / self.usual;
+        let lasting_share = (quiet * PROBES_IN_A_TIMEOUT).min(LARGEST_LASTING_SHARE);
+        self.credit += lasting_share.max(FIRST_SHARE / (silence * silence));
+        self.is_stale |= quiet >= STALE_AFTER;
+        let is_probe = self.credit >= 1.0 || now >= self.due();
+        self.last_call = now;
+        if is_probe {
+            self.credit = (self.credit - 1.0).max(0.0);
             if !std::mem::take(&mut self.has_bad_request) {
                 self.bad_requests_in_a_row = 0;
             }
-        } else {
-            self.refusals_to_go = (self.refusals_to_go - 1).max(0);
         }
-        is_due
+        is_probe
     }
 
     pub(super) fn record_failure(&mut self) {
@@ -86,45 +93,5 @@ impl Probes {
         self.has_bad_request = true;
         self.bad_requests_in_a_row += 1;
         self.bad_requests_in_a_row >= BAD_REQUESTS_TO_CLOSE
-    }
-
-    /// A probe has shown nothing, so the next comes as soon as it may.
-    pub(super) fn try_again(&mut self) {
-        self.refusals_to_go = 0;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn at(millis: i64) -> Timestamp {
-        Timestamp(0) + Nanos::from_millis(millis)
-    }
-
-    /// Just after a probe, 10 s into an outage.
-    fn probes() -> Probes {
-        let mut probes = Probes::new(at(0));
-        assert!(probes.admit(at(5000)) && probes.admit(at(10_000)));
-        probes
-    }
-
-    #[test]
-    fn the_next_probe_is_expected_sooner_the_faster_calls_come() {
-        for (refusals, after, expected) in
-            [(0, 500, 1500), (1, 500, 1500), (10, 100, 300), (20, 20, 80)]
-        {
-            let (mut probes, now) = (probes(), at(10_000 + after));
-            assert!((0..refusals).all(|_| !probes.admit(now)));
-            assert_eq!(probes.expected_in(now), Nanos::from_millis(expected));
-        }
-    }
-
-    #[test]
-    fn a_probe_that_showed_nothing_is_soon_followed_by_another() {
-        let mut probes = probes();
-        assert_eq!(probes.due(), at(12_000));
-        probes.try_again();
-        assert_eq!(probes.due(), at(10_100));
     }
 }

@@ -14,6 +14,7 @@ use super::{
     incidents::Incidents,
     machine::{Force, Generation, Machine, Transition},
     running::RunningCalls,
+    silence::Successes,
 };
 use crate::{
     context::Report,
@@ -52,8 +53,12 @@ pub(super) struct Shared {
     uncounted: AtomicU64,
     /// The slowest of those.
     slowest_uncounted: AtomicNanos,
+    /// The longest time between the beginnings of two of them.
+    longest_uncounted_gap: AtomicNanos,
     /// When the newest success began. A race may leave that of one just before it.
     newest_success_began: std::sync::atomic::AtomicI64,
+    /// Only Hystrix's rules ask which calls are running.
+    counts_running: std::sync::atomic::AtomicBool,
     /// Weak, so that subscribers to a registry learn when it has gone.
     registry: Weak<Changes>,
     locked: Mutex<Locked>,
@@ -105,7 +110,9 @@ impl Shared {
             safe_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             uncounted: AtomicU64::new(0),
             slowest_uncounted: AtomicNanos::default(),
-            newest_success_began: Timestamp::LONG_AGO.0.into(),
+            longest_uncounted_gap: AtomicNanos::default(),
+            newest_success_began: now.0.into(),
+            counts_running: true.into(),
             registry,
             is_quiet: false,
             running: RunningCalls::new(now),
@@ -170,6 +177,11 @@ impl Shared {
         self.slow_call_duration.get() > Nanos::ZERO
     }
 
+    #[inline]
+    pub(super) fn counts_running(&self) -> bool {
+        self.counts_running.load(Ordering::Relaxed)
+    }
+
     /// Records a success with no lock. Returns `false` if it must go through [`Self::record`].
     #[inline]
     pub(super) fn record_quick_success(
@@ -185,9 +197,11 @@ impl Shared {
             return false;
         }
         self.slowest_uncounted.raise_to(had);
-        let began = (now - had).0;
-        if began > self.newest_success_began.load(Ordering::Relaxed) {
-            self.newest_success_began.store(began, Ordering::Relaxed);
+        let began = now - had;
+        let gap = began - Timestamp(self.newest_success_began.load(Ordering::Relaxed));
+        if gap > Nanos::ZERO {
+            self.longest_uncounted_gap.raise_to(gap);
+            self.newest_success_began.store(began.0, Ordering::Relaxed);
         }
         self.uncounted.fetch_add(1, Ordering::AcqRel);
         // An error that ended meanwhile either saw this success or has moved `safe_until` back.
@@ -205,45 +219,42 @@ impl Shared {
         });
     }
 
-    /// Also gives the generation that is valid afterwards, unless `generation` was out of date.
+    /// Gives the generation that is valid afterwards, unless `generation` was out of date.
     pub(super) fn record(
         &self,
         now: Timestamp,
         generation: Generation,
-        outcome: impl FnOnce(History) -> Outcome,
-    ) -> (Lesson, Option<Generation>) {
+        outcome: Outcome,
+    ) -> Option<Generation> {
         self.step(now, |Locked { machine, .. }| {
-            let (outcome, was_valid) = (
-                outcome(machine.health.history()),
-                machine.is_valid(generation),
-            );
+            let was_valid = machine.is_valid(generation);
             machine.record(now, generation, outcome, &self.running, fastrand::f64);
-            let next = match machine.state() {
+            match machine.state() {
+                _ if machine.is_adaptive() => Some(machine.generation()),
+                _ if !was_valid => None,
                 CircuitState::Closed => Some(machine.generation()),
                 CircuitState::HalfOpen => Some(generation),
                 CircuitState::Open => None,
-            };
-            (outcome.lesson, next.filter(|_| was_valid))
+            }
         })
     }
 
-    pub(super) fn record_failed_stream(&self, generation: Generation) {
-        let (now, outcome) = (Timestamp::now(), Outcome::untimed(Lesson::Failure));
-        self.step(now, |Locked { machine, .. }| {
-            if machine.is_valid(generation) {
-                machine.take_back_stream();
-                machine.record(now, generation, outcome, &self.running, fastrand::f64);
-            }
+    /// `head` is the generation and the time with which the stream began.
+    pub(super) fn end_stream(&self, head: (Generation, Timestamp), lesson: Lesson) {
+        let now = Timestamp::now();
+        self.step(now, |it| {
+            it.machine.end_stream(now, head, lesson, &self.running)
         });
     }
 
-    pub(super) fn record_whole_stream(&self, generation: Generation) {
+    pub(super) fn record_late_success(&self, began: Timestamp) {
         let now = Timestamp::now();
-        self.step(now, |Locked { machine, .. }| {
-            if machine.is_valid(generation) {
-                machine.record_whole_stream(now);
-            }
-        });
+        self.step(now, |it| it.machine.record_sign_of_life(now, began));
+    }
+
+    pub(super) fn reset(&self) {
+        let now = Timestamp::now();
+        self.step(now, |it| it.machine.reset(now));
     }
 
     pub(super) fn configure(&self, settings: &Resolved) {
@@ -323,8 +334,7 @@ impl Shared {
             self.safe_until
                 .store(Timestamp::LONG_AGO.0, Ordering::Relaxed);
             let (successes, slowest) = self.take_uncounted();
-            let newest = Timestamp(self.newest_success_began.load(Ordering::Relaxed));
-            locked.machine.add_successes(successes, slowest, newest);
+            locked.machine.add_successes(successes, slowest);
         }
         locked.machine.health.advance(now);
 
@@ -341,6 +351,8 @@ impl Shared {
             Status::new(machine.state(), machine.generation()).0,
             Ordering::Release,
         );
+        (self.counts_running).store(!machine.is_adaptive(), Ordering::Relaxed);
+        (self.newest_success_began).fetch_max(machine.newest_success().0, Ordering::Relaxed);
         if machine.state() == CircuitState::Closed {
             self.safe_until.store(
                 machine.health.safe_until(!machine.is_adaptive()).0,
@@ -361,8 +373,12 @@ impl Shared {
         result
     }
 
-    fn take_uncounted(&self) -> (u64, Nanos) {
-        let successes = self.uncounted.swap(0, Ordering::AcqRel);
+    fn take_uncounted(&self) -> (Successes, Nanos) {
+        let successes = Successes {
+            count: self.uncounted.swap(0, Ordering::AcqRel),
+            newest_began: Timestamp(self.newest_success_began.load(Ordering::Relaxed)),
+            longest_gap: self.longest_uncounted_gap.take(),
+        };
         (successes, self.slowest_uncounted.take())
     }
 

@@ -232,12 +232,12 @@ impl Guard for CommandGuard {
         // While the call is still among the running ones, as it was in the buckets that have passed.
         (inner.recorder.peak).advance(call.ended(), || command.running());
         held.permit.settle(&inner.permits, call, end);
+        if self.parts.overlaps(Parts::BREAKER) {
+            inner.breaker.settle(&mut held.ticket, call, end);
+        }
         if !end.is_success() && self.parts.overlaps(Parts::BULKHEAD) && command.terms().is_some() {
             // Work that the command left to finish needs no permit of the layers further out.
             Unfinished::forget();
-        }
-        if self.parts.overlaps(Parts::BREAKER) {
-            inner.breaker.settle(&mut held.ticket, call, end);
         }
         if end.error.is_some() {
             end.edit_error(|error| error.with_timeout_advice(|| self.history()));

@@ -17,6 +17,7 @@ pub(crate) struct Unfinished(Arc<Mutex<Held>>);
 struct Held {
     guards: Vec<Box<dyn Send>>,
     cut_counts: Vec<Arc<AtomicU64>>,
+    on_success: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl Unfinished {
@@ -40,6 +41,16 @@ impl Unfinished {
     /// Drops `guard` when the work has ended.
     pub(crate) fn hold(&self, guard: impl Send + 'static) {
         lock(&self.0).guards.push(Box::new(guard));
+    }
+
+    /// Runs `tell` if the work succeeds, before its guards are dropped.
+    pub(crate) fn on_success(&self, tell: impl FnOnce() + Send + 'static) {
+        lock(&self.0).on_success.push(Box::new(tell));
+    }
+
+    pub(crate) fn record_success(&self) {
+        let listeners = std::mem::take(&mut lock(&self.0).on_success);
+        listeners.into_iter().for_each(|tell| tell());
     }
 
     /// Adds one to `count` if the work is dropped before its end.

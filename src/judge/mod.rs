@@ -148,6 +148,14 @@ pub(crate) enum Lesson {
     Nothing,
 }
 
+impl Lesson {
+    /// Whether the dependency is blamed.
+    pub(crate) fn is_error(self) -> bool {
+        use Lesson::{Failure, Overdue, OverdueEarly, Timeout};
+        matches!(self, Failure | Timeout | Overdue | OverdueEarly)
+    }
+}
+
 /// Judges one call. With no `history`, no call is overdue. The error's kind never depends on the
 /// history.
 #[inline]

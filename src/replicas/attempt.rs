@@ -150,12 +150,7 @@ impl Guard for ReplicaGuard {
         replica.counts.add(call.started(), ATTEMPTS, 1);
         // An attempt that either would refuse goes ahead, and teaches it nothing.
         let _ = replica.breaker.poll_admit(&mut held.ticket, call, cx);
-        if !matches!(
-            held.permit.poll_take(&replica.permits, None, call, cx),
-            Poll::Ready(Ok(()))
-        ) {
-            held.permit = Permit::default();
-        }
+        held.permit = Permit::regardless(&replica.permits, call);
         Poll::Ready(Ok(()))
     }
 

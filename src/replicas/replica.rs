@@ -124,7 +124,7 @@ impl Replica {
         let running = self.running.load(Relaxed);
         Standing {
             running,
-            is_full: running >= self.permits.limit(),
+            is_full: self.permits.is_cut_and_full(),
             latency: self.latency.get(),
             failures: self.failures.get(),
         }

@@ -1,13 +1,14 @@
 //! The semaphore's part in one call: its permit, and what the limit learns when that comes back.
 
 use std::{
+    pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
 };
 
 use super::{
     Permits, SemaphoreBulkheadLayer,
-    adaptive::{Load, Moment},
+    adaptive::{Adaptive, Flight},
     wait::Wait,
 };
 use crate::{
@@ -30,12 +31,15 @@ pub(crate) enum Permit {
 pub(crate) struct Taken {
     /// `NEVER` unless the call's time matters.
     since: Timestamp,
-    load: Load,
+    /// How many permits were out with it.
+    load: u32,
     /// The call's time matters to calls that queue.
     feeds_queue: bool,
     /// The call's time matters to an adaptive limit.
     feeds_limit: bool,
     is_upload: bool,
+    /// It is to yield once before its work begins.
+    must_yield: bool,
 }
 
 impl Permit {
@@ -57,10 +61,20 @@ impl Permit {
                 true => Timestamp::now(),
                 false => call.started(),
             };
-            *self = Self::taken(permits, load, max_wait, now);
-            return Poll::Ready(Ok(()));
+            let taken = Taken::new(permits, load, max_wait, now);
+            let must_yield = taken.must_yield;
+            *self = Self::Taken(taken);
+            if !must_yield {
+                return Poll::Ready(Ok(()));
+            }
         }
-        self.poll_wait(permits, max_wait, cx)
+        self.poll_wait(permits, max_wait, call, cx)
+    }
+
+    /// A permit at once, even beyond the limit, which then learns from the call as from any other.
+    pub(crate) fn regardless(permits: &Permits, call: &mut Call) -> Self {
+        let load = permits.take_regardless();
+        Self::Taken(Taken::new(permits, load, Nanos::ZERO, || call.started()))
     }
 
     #[cold]
@@ -68,37 +82,28 @@ impl Permit {
         &mut self,
         permits: &Arc<Permits>,
         max_wait: Nanos,
+        call: &Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         if matches!(self, Self::None) {
+            if let Some(adaptive) = permits.limit.adaptive() {
+                adaptive.note_timeout(call.nearest_timeout());
+            }
             *self = Self::Waiting(Wait::begin(permits, max_wait)?);
         }
         if let Self::Waiting(wait) = self {
             let load = ready!(wait.poll(cx))?;
-            *self = Self::taken(permits, load, max_wait, Timestamp::now);
+            *self = Self::Taken(Taken::new(permits, load, max_wait, Timestamp::now));
+        }
+        if let Self::Taken(taken) = self
+            && taken.must_yield
+        {
+            // `Service::call` asks with a waker that does nothing, so that time does not count.
+            taken.must_yield = !call.is_polled;
+            // Unlike a plain wake, this lets the runtime take in the requests that have arrived.
+            return pin!(tokio::task::yield_now()).poll(cx).map(Ok);
         }
         Poll::Ready(Ok(()))
-    }
-
-    #[inline]
-    fn taken(
-        permits: &Permits,
-        load: Load,
-        max_wait: Nanos,
-        now: impl FnOnce() -> Timestamp,
-    ) -> Self {
-        let (feeds_queue, feeds_limit) =
-            (max_wait > Nanos::ZERO, permits.limit.maximum().is_some());
-        Self::Taken(Taken {
-            since: match feeds_queue || feeds_limit {
-                true => now(),
-                false => Timestamp::NEVER,
-            },
-            load,
-            feeds_queue,
-            feeds_limit,
-            is_upload: false,
-        })
     }
 
     /// Refuses a call that has turned out to be an upload, if there are too many.
@@ -106,9 +111,9 @@ impl Permit {
     pub(crate) fn on_pending(&mut self, permits: &Permits, call: &Call) -> Result<(), Error> {
         match (self, call.report.transfer()) {
             (Self::Taken(taken), Some(upload)) if !taken.is_upload && upload.is_uploading() => {
-                // An upload takes as long as its caller does, which says nothing of the load.
-                (taken.is_upload, taken.feeds_queue, taken.feeds_limit) = (true, false, false);
-                (permits.admission).check_upload(upload, permits.limit(), permits.knob())
+                // An upload takes as long as its caller does, which says nothing of the next call.
+                (taken.is_upload, taken.feeds_queue) = (true, false);
+                (permits.admission).check_upload(upload, permits.maximum(), permits.knob())
             }
             _ => Ok(()),
         }
@@ -116,14 +121,15 @@ impl Permit {
 
     #[inline]
     pub(crate) fn settle(&mut self, permits: &Arc<Permits>, call: &mut Call, end: &End) {
-        let Self::Taken(mut taken) = std::mem::take(self) else {
+        let Self::Taken(taken) = std::mem::take(self) else {
             return;
         };
-        // A call that was ready at once has met no queue.
-        taken.feeds_limit &= call.has_been_pending;
         // Before the release, which then hands a higher limit to those who wait.
-        if taken.feeds_queue || taken.feeds_limit {
-            taken.record(permits, call, end);
+        if taken.feeds_queue {
+            taken.tell_queue(permits, call, end);
+        }
+        if let Some(adaptive) = permits.limit.adaptive().filter(|_| taken.feeds_limit) {
+            taken.tell_limit(adaptive, permits, call, end);
         }
         match call.report.stream() {
             _ if !end.is_success() => release_after_work(permits),
@@ -150,32 +156,94 @@ fn release_after_work(permits: &Arc<Permits>) {
 }
 
 impl Taken {
-    fn record(&self, permits: &Permits, call: &mut Call, end: &End) {
-        let (now, timeout) = (call.ended(), call.nearest_timeout());
-        let had = now - self.since;
-        // A call that has outlived its timeout shows a stall of our own process, and no queue.
-        let feeds_limit = self.feeds_limit && had <= timeout + STALL;
-        let moment = || Moment {
-            now,
-            running: permits.in_use(),
-            timeout,
+    #[inline]
+    fn new(
+        permits: &Permits,
+        load: usize,
+        max_wait: Nanos,
+        now: impl FnOnce() -> Timestamp,
+    ) -> Self {
+        let adaptive = permits.limit.adaptive();
+        let feeds_queue = adaptive.is_none() && max_wait > Nanos::ZERO;
+        let since = match feeds_queue || adaptive.is_some() {
+            true => now(),
+            false => Timestamp::NEVER,
         };
-        if end.is_success() {
-            if self.feeds_queue && had <= timeout {
-                permits.admission.record_success(had);
-            }
-            if feeds_limit && permits.limit.record_success(now, had, self.load) {
-                permits.limit.end_round(moment());
-            }
-        } else if matches!(end.verdict.kind, None | Some(ErrorKind::Timeout)) {
-            if self.feeds_queue {
-                permits.admission.record_unanswered(had.min(timeout));
-            }
-            if feeds_limit {
-                permits.limit.record_unanswered(moment(), had);
-            }
+        Self {
+            since,
+            load: load as u32,
+            feeds_queue,
+            feeds_limit: adaptive.is_some(),
+            is_upload: false,
+            must_yield: adaptive.is_some_and(|it| it.record_sent(since)),
         }
     }
+
+    fn tell_queue(&self, permits: &Permits, call: &mut Call, end: &End) {
+        let (had, timeout) = (call.ended() - self.since, call.nearest_timeout());
+        if !end.is_success() && is_unanswered(end) {
+            permits.admission.record_unanswered(had.min(timeout));
+        } else if end.is_success() && had <= timeout {
+            permits.admission.record_success(had);
+        }
+    }
+
+    #[inline]
+    fn tell_limit(&self, limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, end: &End) {
+        let ended = call.ended();
+        let mut flight = Flight {
+            began: self.since,
+            ended,
+            took: ended - self.since,
+            load: self.load as usize,
+        };
+        if !call.has_been_pending {
+            return limit.record_ready_at_once(&flight);
+        }
+        if self.is_upload {
+            flight.took = flight.took.min(call.dependencys_time(ended));
+        }
+        limit.note_timeout(call.nearest_timeout());
+        if !end.is_success() {
+            if is_unanswered(end) {
+                tell_of_silence(limit, permits, call, flight);
+            }
+        } else if flight.took <= call.nearest_timeout() + STALL {
+            // A later one shows a stall of our own process, or a transfer that earned more time.
+            limit.record_success(&flight, || permits.in_use());
+        }
+    }
+}
+
+fn is_unanswered(end: &End) -> bool {
+    matches!(end.verdict.kind, None | Some(ErrorKind::Timeout))
+}
+
+#[cold]
+fn tell_of_silence(limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, flight: Flight) {
+    let work = Unfinished::reported();
+    // A caller who gave up early shows no queue, and nor does a timer that our own process held up.
+    let waited = flight.took.max(flight.ended - call.started());
+    if waited >= limit.timeout() / 2 && call.timing(flight.ended).late <= STALL {
+        limit.record_timeout(&flight, permits.in_use(), work.is_some());
+    }
+    let (Some(work), permits) = (work, permits.clone()) else {
+        return;
+    };
+    work.on_success(move || {
+        let ended = Timestamp::now();
+        let took = flight.took + (ended - flight.ended);
+        if let Some(limit) = permits.limit.adaptive() {
+            limit.record_success(
+                &Flight {
+                    ended,
+                    took,
+                    ..flight
+                },
+                || permits.in_use(),
+            );
+        }
+    });
 }
 
 impl Guard for SemaphoreBulkheadLayer {

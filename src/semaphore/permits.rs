@@ -7,11 +7,11 @@ use std::{
 
 use super::{
     LimitChange,
-    adaptive::{Bounds, Limit, Load, Moment},
+    adaptive::{Adaptive, Bounds, Limit},
 };
 use crate::{
     call::Admission,
-    context::Deadline,
+    context::Sharing,
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     settings::{Resolved, table},
@@ -23,7 +23,7 @@ use crate::{
             lock,
         },
     },
-    waiting_room::{Caller, Precedence, Queue, Stay, Tasks, Terms, Ticket, Turn},
+    waiting_room::{Caller, Precedence, Queue, Standing, Stay, Tasks, Terms, Ticket, Turn},
 };
 
 /// The most calls that wait, besides patient ones.
@@ -44,7 +44,13 @@ pub(crate) struct Permits {
     pub(super) max_wait: AtomicNanos,
     pub(super) are_held_by_streams: AtomicBool,
     pub(super) precedence: Precedence,
-    waiters: Mutex<Tasks>,
+    waiters: Mutex<Waiters>,
+}
+
+#[derive(Debug, Default)]
+struct Waiters {
+    tasks: Tasks,
+    standing: Standing,
 }
 
 impl Permits {
@@ -74,15 +80,23 @@ impl Permits {
     }
 
     pub(crate) fn waiting(&self) -> usize {
-        lock(&self.waiters).room.len()
+        lock(&self.waiters).tasks.room.len()
     }
 
     pub(crate) fn limit(&self) -> usize {
-        self.limit.get()
+        match self.limit.adaptive() {
+            Some(adaptive) => adaptive.status(self.in_use()).0,
+            None => self.limit.window(),
+        }
+    }
+
+    /// The most that the limit can be under the present settings.
+    pub(super) fn maximum(&self) -> usize {
+        (self.limit.adaptive()).map_or_else(|| self.limit.window(), Adaptive::maximum)
     }
 
     pub(crate) fn last_limit_change(&self) -> Option<LimitChange> {
-        self.limit.last_change()
+        self.limit.adaptive()?.status(self.in_use()).1
     }
 
     /// Running calls keep their permits when the limit falls below their number.
@@ -102,41 +116,33 @@ impl Permits {
 
     pub(super) fn adapt(&self, start: Option<usize>, settings: &Resolved) {
         let bounds = Bounds {
-            least: settings.get_assigned(&table::ADAPTIVE_MIN),
+            least: settings.get_assigned(&table::ADAPTIVE_MIN).unwrap_or(1),
             most: settings.get(&table::ADAPTIVE_MAX),
         };
         let has_timeout = !self.is_bare && settings.get(&table::TIMEOUT_ENABLED);
-        let own_timeout = match has_timeout {
-            true => settings.get(&table::TIMEOUT).into(),
-            false => Nanos::ZERO,
-        };
+        let own_timeout = has_timeout.then(|| settings.get(&table::TIMEOUT).into());
         self.limit.adapt(start, bounds, own_timeout);
         self.serve_waiters(lock(&self.waiters));
     }
 
-    /// Takes a permit, unless all are out or anyone waits.
+    /// Takes a permit, unless all are out or anyone waits. Gives how many are out.
     #[inline]
-    pub(super) fn try_take(&self) -> Option<Load> {
-        match self.take(usize::MAX, self.limit.whole()) {
-            Some(running) => Some(Load::of_calls(running)),
-            None => self.ask_the_rule(),
-        }
+    pub(super) fn try_take(&self) -> Option<usize> {
+        let is_patient = Sharing::current().is_patient();
+        self.take(usize::MAX, self.limit.window_for(is_patient))
     }
 
-    #[cold]
-    fn ask_the_rule(&self) -> Option<Load> {
-        self.limit.maximum()?;
-        let moment = Moment {
-            now: Timestamp::now(),
-            running: self.in_use(),
-            timeout: Deadline::current().timeout,
-        };
-        let before = self.limit();
-        let load = (self.limit).record_full(moment, |limit| self.take(usize::MAX, limit));
-        if self.limit() > before {
-            self.serve_waiters(lock(&self.waiters));
+    pub(super) fn take_regardless(&self) -> usize {
+        let load = (self.state.fetch_add(1, Ordering::Acquire) & !HAS_WAITERS) + 1;
+        if let Some(adaptive) = self.limit.adaptive().filter(|_| self.is_cut_and_full()) {
+            adaptive.record_full(Timestamp::now(), load);
         }
         load
+    }
+
+    /// Whether an adaptive limit has been cut, and is reached. It takes no lock.
+    pub(crate) fn is_cut_and_full(&self) -> bool {
+        self.limit.adaptive().is_some_and(Adaptive::is_cut) && self.in_use() >= self.limit.window()
     }
 
     /// Takes a permit if the bits of the state in `mask` are below `limit`. Gives how many are out.
@@ -155,34 +161,34 @@ impl Permits {
     }
 
     #[cold]
-    fn serve_waiters(&self, mut waiters: MutexGuard<'_, Tasks>) {
-        let take = || self.take(!HAS_WAITERS, self.limit());
-        waiters.serve(Timestamp::now(), self.needed(), take);
-        if waiters.room.len() == 0 {
+    fn serve_waiters(&self, mut waiters: MutexGuard<'_, Waiters>) {
+        let (now, tasks) = (Timestamp::now(), &mut waiters.tasks);
+        tasks.serve_each(now, self.needed(now), |ticket| {
+            self.take(
+                !HAS_WAITERS,
+                self.limit.window_for(ticket.claim().is_patient),
+            )
+        });
+        let (is_empty, wakers) = (tasks.room.len() == 0, tasks.take_wakers());
+        if is_empty {
             self.state.fetch_and(!HAS_WAITERS, Ordering::Relaxed);
+        } else if let Some(adaptive) = self.limit.adaptive() {
+            adaptive.record_full(now, self.in_use());
         }
-        let wakers = waiters.take_wakers();
         drop(waiters);
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// The kind of queue that calls get, and its number of places.
-    fn queue(&self, max_wait: Nanos) -> (Queue, usize) {
-        let places = if max_wait > Nanos::ZERO {
-            MAX_WAITERS
-        } else {
-            0
-        };
-        (Queue::Fixed { max_wait }, places)
-    }
-
     /// A time that nearly all calls end within.
-    fn needed(&self) -> Nanos {
-        self.admission.pace.needed()
+    fn needed(&self, now: Timestamp) -> Nanos {
+        match self.limit.adaptive() {
+            Some(adaptive) => adaptive.needed(now),
+            None => self.admission.pace.needed(),
+        }
     }
 
     pub(super) fn knob(&self) -> Knob {
-        match self.limit.maximum() {
+        match self.limit.adaptive().map(Adaptive::maximum) {
             None if self.is_bare => Knob::Code("SemaphoreBulkheadLayer::new"),
             _ if self.is_bare => Knob::Code("SemaphoreBulkheadLayer::adaptive_limit"),
             None => Knob::Setting(&table::MAX_CONCURRENT),
@@ -194,37 +200,59 @@ impl Permits {
     #[cold]
     pub(super) fn rejection(&self) -> Error {
         let limit = self.limit();
-        let reason = match self.limit.maximum() {
-            Some(maximum) if limit < maximum => Reason::Overloaded { limit },
+        let reason = match self.limit.adaptive() {
+            Some(adaptive) if self.in_use() < adaptive.maximum() => Reason::Overloaded {
+                limit: self.limit.window(),
+            },
             _ => Reason::Full {
                 limit,
                 what: "calls are running",
                 knob: self.knob(),
             },
         };
-        if self.limit.maximum().is_some() {
-            self.limit.record_refusal();
-        }
         Error::refusal(ErrorKind::SemaphoreRejected, reason)
     }
 
     /// A place in the waiting room, if there is one for `caller`.
     pub(super) fn enqueue(&self, now: Timestamp, caller: Caller, max_wait: Nanos) -> Option<Stay> {
         self.precedence.note(caller.priority);
-        let (queue, places) = self.queue(max_wait);
+        // The maximum is the user's own limit, and rejects as a fixed one does.
+        let adaptive = (self.limit.adaptive()).filter(|it| self.in_use() < it.maximum());
+        adaptive.inspect(|it| it.record_full(now, self.in_use()));
+        let measured = adaptive.filter(|_| max_wait == Nanos::ZERO);
+        let places = match measured.is_some() || max_wait > Nanos::ZERO {
+            true => MAX_WAITERS,
+            false => 0,
+        };
         let has_queue = places > 0 || caller.is_patient();
         let extra_places = match has_queue {
             true => 0,
             false => (self.precedence.places_for(caller.priority, self.limit())).min(MAX_WAITERS),
         };
         let mut waiters = (has_queue || extra_places > 0).then(|| lock(&self.waiters))?;
+        let Waiters { tasks, standing } = &mut *waiters;
+        let queue = measured.map_or(Queue::Fixed { max_wait }, |adaptive| {
+            let is_empty = tasks.room.len() == tasks.room.patient();
+            let lasts = standing.has_lasted(now, is_empty, adaptive.timeout());
+            let has_evidence = lasts && adaptive.has_evidence(now);
+            Queue::Measured { has_evidence }
+        });
         let terms = Terms {
             queue,
             places,
             extra_places,
-            needed: self.needed(),
+            needed: self.needed(now),
         };
-        let stay = waiters.enter(now, caller, terms)?;
+        let Some(stay) = tasks.enter(now, caller, terms) else {
+            standing.record_refusal(now);
+            return None;
+        };
+        // A wait that the user has set has no glances at which to give the benefit of the doubt.
+        if let Some(adaptive) = adaptive.filter(|_| measured.is_none() && !caller.is_patient())
+            && adaptive.excuses(now, Nanos::FOREVER, caller.time_left)
+        {
+            self.excuse(adaptive, now, tasks, stay.ticket);
+        }
         self.state.fetch_or(HAS_WAITERS, Ordering::Relaxed);
         // A permit may have come back before the flag went up.
         self.serve_waiters(waiters);
@@ -232,25 +260,34 @@ impl Permits {
     }
 
     pub(super) fn poll_turn(&self, ticket: Ticket, waker: &Waker) -> Poll<Turn> {
-        lock(&self.waiters).poll(ticket, waker)
+        lock(&self.waiters).tasks.poll(ticket, waker)
     }
 
-    /// Gives a call that has waited briefly a permit beyond the limit, if nothing shows that the
-    /// limit is needed.
-    pub(super) fn give_benefit_of_doubt(&self, ticket: Ticket, max_wait: Nanos) {
-        if let Some(maximum) = self.limit.maximum()
-            && self.queue(max_wait).0.gives_benefit_of_doubt()
-        {
-            let mut waiters = lock(&self.waiters);
-            waiters.serve_out_of_turn(ticket, || self.take(!HAS_WAITERS, maximum));
-            self.serve_waiters(waiters);
+    /// Gives a call that has waited a permit beyond the limit, if nothing shows that the limit is
+    /// needed.
+    pub(super) fn give_benefit_of_doubt(&self, ticket: Ticket, caller: Caller, came: Timestamp) {
+        let Some(adaptive) = self.limit.adaptive().filter(|_| !caller.is_patient()) else {
+            return;
+        };
+        let (mut waiters, now) = (lock(&self.waiters), Timestamp::now());
+        if adaptive.excuses(now, now - came, caller.time_left) {
+            self.excuse(adaptive, now, &mut waiters.tasks, ticket);
         }
+        self.serve_waiters(waiters);
+    }
+
+    fn excuse(&self, adaptive: &Adaptive, now: Timestamp, tasks: &mut Tasks, ticket: Ticket) {
+        tasks.serve_out_of_turn(ticket, || {
+            // At once, so that a standstill excuses only one call.
+            adaptive.record_sent(now);
+            self.take(!HAS_WAITERS, adaptive.maximum())
+        });
     }
 
     /// With [`Turn::Go`], the caller has a permit.
     pub(super) fn leave_queue(&self, ticket: Ticket) -> Turn {
         let mut waiters = lock(&self.waiters);
-        let turn = waiters.leave(ticket);
+        let turn = waiters.tasks.leave(ticket);
         self.serve_waiters(waiters);
         turn
     }

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::{Sleep, sleep_until};
 
-use super::{adaptive::Load, permits::Permits};
+use super::permits::Permits;
 use crate::{
     call::check_deadline,
     context::Queued,
@@ -29,7 +29,8 @@ struct Waiter {
     /// `None` once it has left.
     stay: Option<Stay>,
     alarm: Option<Pin<Box<Sleep>>>,
-    max_wait: Nanos,
+    caller: Caller,
+    came: Timestamp,
 }
 
 impl Wait {
@@ -43,7 +44,8 @@ impl Wait {
             permits: permits.clone(),
             stay: Some(stay),
             alarm: None,
-            max_wait,
+            caller,
+            came: now,
         };
         waiter.set_alarm(stay, now);
         Ok(Box::new(Self {
@@ -53,13 +55,13 @@ impl Wait {
     }
 
     #[cold]
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Load, Error>> {
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<usize, Error>> {
         self.queued.report();
         let turn = ready!(self.waiter.poll_turn(cx));
         self.waiter.stay = None;
         let permits = &self.waiter.permits;
         let load = match turn {
-            Turn::Go(running) => Load::of_calls(running),
+            Turn::Go(running) => running,
             Turn::TooLate(late) => Err(Error::refusal(ErrorKind::SemaphoreRejected, late.into()))?,
             Turn::Refused => Err(permits.rejection())?,
         };
@@ -82,7 +84,7 @@ impl Waiter {
             };
             ready!(alarm.as_mut().poll(cx));
             let now = Timestamp::now();
-            (self.permits).give_benefit_of_doubt(stay.ticket, self.max_wait);
+            (self.permits).give_benefit_of_doubt(stay.ticket, self.caller, self.came);
             if now >= stay.until {
                 return Poll::Ready(self.permits.leave_queue(stay.ticket));
             }

@@ -30,13 +30,6 @@ pub(crate) enum Queue {
     Measured { has_evidence: bool },
 }
 
-impl Queue {
-    /// Whether a call that has waited briefly is to be sent beyond the limit.
-    pub(crate) fn gives_benefit_of_doubt(self) -> bool {
-        matches!(self, Self::Measured { has_evidence } if !has_evidence)
-    }
-}
-
 /// What the room's owner knows as a call arrives.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Terms {
@@ -55,7 +48,7 @@ pub(crate) struct Stay {
     pub(crate) ticket: Ticket,
     /// When it is to leave, refused.
     pub(crate) until: Timestamp,
-    /// How often it is to ask for the [benefit of the doubt](Queue::gives_benefit_of_doubt).
+    /// How often it is to ask for the benefit of the doubt.
     asks_every: Nanos,
 }
 

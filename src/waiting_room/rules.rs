@@ -43,6 +43,30 @@ pub(super) fn wait_for_precedence(time_left: Nanos) -> Nanos {
     time_left.finite().map_or(USUAL_TIMEOUT, |left| left / 2)
 }
 
+/// How long calls have been waiting in a room. A line that has stood for less than a timeout may be
+/// a burst that just fits, so it refuses nobody for its length.
+#[derive(Debug, Default)]
+pub(crate) struct Standing {
+    since: Option<Timestamp>,
+    last_refusal: Option<Timestamp>,
+}
+
+impl Standing {
+    /// For each call that arrives.
+    pub(crate) fn has_lasted(&mut self, now: Timestamp, is_empty: bool, timeout: Nanos) -> bool {
+        // A line that is kept short is often empty for a moment.
+        let is_kept_short = (self.last_refusal).is_some_and(|it| now - it < times(MEMORY, timeout));
+        if is_empty {
+            self.since = None;
+        }
+        now - *self.since.get_or_insert(now) > timeout || is_kept_short
+    }
+
+    pub(crate) fn record_refusal(&mut self, now: Timestamp) {
+        self.last_refusal = Some(now);
+    }
+}
+
 /// How much one line has been refusing.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pressure {

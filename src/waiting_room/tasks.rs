@@ -35,15 +35,6 @@ impl Tasks {
         Some(entered.stay)
     }
 
-    pub(crate) fn serve(
-        &mut self,
-        now: Timestamp,
-        needed: Nanos,
-        mut take: impl FnMut() -> Option<usize>,
-    ) {
-        self.serve_each(now, needed, |_| take());
-    }
-
     /// Serves waiters for as long as `take` gets something for the next one.
     pub(crate) fn serve_each(
         &mut self,

@@ -1,6 +1,13 @@
 //! The adaptive breaker opens when nothing succeeds, and only then.
 
-use std::{future::pending, time::Duration};
+use std::{
+    future::pending,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use fastrand::Rng;
 use tokio::time::{Instant, sleep};
@@ -28,7 +35,7 @@ fn is_open(command: &Command) -> bool {
 }
 
 async fn errors_to_open(command: &Command) -> usize {
-    for errors in 0..1000 {
+    for errors in 0..10_000 {
         if is_open(command) {
             return errors;
         }
@@ -38,9 +45,9 @@ async fn errors_to_open(command: &Command) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn six_errors_in_a_row_open_it_however_quiet_the_traffic() {
+async fn four_errors_in_a_row_open_it_however_quiet_the_traffic() {
     let command = command();
-    for _ in 0..6 {
+    for _ in 0..4 {
         assert!(!is_open(&command));
         sleep(Duration::from_secs(60)).await;
         call(&command, true).await;
@@ -50,17 +57,46 @@ async fn six_errors_in_a_row_open_it_however_quiet_the_traffic() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_stays_closed_in_a_partial_failure_and_opens_when_that_becomes_whole() {
-    for (share, needed) in [(0.3, 8..=20), (0.6, 18..=45), (0.9, 60..=400)] {
+async fn it_stays_closed_in_a_partial_failure_and_soon_opens_when_that_becomes_whole() {
+    for share in [0.3, 0.6, 0.95] {
         let (command, mut random) = (command(), Rng::with_seed(1));
-        // The failure spreads. One that comes all at once may open it for a moment.
-        for number in 0..5000 {
-            let share = share * (f64::from(number) / 1000.0).min(1.0);
+        for _ in 0..20_000 {
             assert!(call(&command, random.f64() < share).await, "{share}");
         }
         call(&command, false).await;
-        let errors = errors_to_open(&command).await;
-        assert!(needed.contains(&errors), "{errors} at {share}");
+        let millis = errors_to_open(&command).await;
+        assert!((250..500).contains(&millis), "{millis} ms at {share}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dependency_that_flaps_opens_it_only_once() {
+    let command = command();
+    for _ in 0..20_000 {
+        call(&command, false).await;
+    }
+    for fails in [true, false].repeat(5) {
+        for _ in 0..100 {
+            sleep(ms(9)).await;
+            call(&command, fails).await;
+        }
+    }
+    assert_eq!(command.snapshot().circuit.incidents.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_closes_it_under_either_policy_but_leaves_a_force() {
+    for registry in [Registry::adaptive(), Registry::new()] {
+        let command = registry.command("backend");
+        let breaker = command.circuit_breaker();
+        errors_to_open(&command).await;
+        breaker.reset();
+        assert_eq!(breaker.snapshot().calls, 0);
+        assert!(call(&command, false).await);
+
+        breaker.force_open();
+        breaker.reset();
+        assert!(!call(&command, false).await);
     }
 }
 
@@ -84,12 +120,15 @@ async fn quick_failures_do_not_open_it_while_slow_successes_are_on_their_way() {
 async fn busy_traffic_probes_with_few_calls_and_is_soon_back() {
     let command = command();
     errors_to_open(&command).await;
-    let mut probes = 0;
-    for _ in 0..10_000 {
+    let (mut probes, mut late_probes) = (0, 0);
+    for number in 0..30_000 {
         sleep(ms(3)).await;
-        probes += u32::from(call(&command, true).await);
+        let is_probe = call(&command, true).await;
+        probes += u32::from(is_probe);
+        late_probes += u32::from(is_probe && number >= 20_000);
     }
-    assert!((200..=300).contains(&probes), "{probes}");
+    // Six a second, for half a minute.
+    assert!((170..=190).contains(&late_probes), "{late_probes}");
     let outage = command.snapshot().circuit.outage.unwrap();
     assert_eq!(outage.failed_probes, probes);
 
@@ -105,11 +144,12 @@ async fn busy_traffic_probes_with_few_calls_and_is_soon_back() {
 async fn a_probe_that_hangs_does_not_hold_up_the_next() {
     let command = command();
     errors_to_open(&command).await;
-    sleep(ms(100)).await;
-    tokio::spawn(command.run(pending::<Result<(), Error>>()));
-    sleep(ms(101)).await;
+    while command.snapshot().running == 0 {
+        tokio::spawn(command.run(pending::<Result<(), Error>>()));
+        sleep(ms(10)).await;
+    }
+    while !call(&command, false).await {}
     assert_eq!(command.snapshot().running, 1);
-    assert!(call(&command, false).await);
     assert!(!is_open(&command));
 }
 
@@ -167,21 +207,19 @@ async fn a_dependency_that_answers_only_with_bad_requests_closes_it() {
 
 #[tokio::test(start_paused = true)]
 async fn bad_requests_among_probes_that_hang_do_not_close_it() {
-    let command = Registry::adaptive().command_with("backend", |it| it.timeout(ms(60_000)));
-    let command = command.unwrap();
+    let command = command();
     errors_to_open(&command).await;
-    for _ in 0..20 {
-        for is_bad in [true, true, true, false] {
-            while !command.circuit_breaker().would_admit() {
-                call(&command, true).await;
-                sleep(ms(1)).await;
+    let probes = Arc::new(AtomicU32::new(0));
+    for _ in 0..900 {
+        let probes = probes.clone();
+        tokio::spawn(command.run(async move {
+            match probes.fetch_add(1, Relaxed) % 4 {
+                3 => pending().await,
+                _ => Err::<(), _>(Error::bad_request("no such row")),
             }
-            match is_bad {
-                true => missing(command.clone(), 1).await,
-                false => drop(tokio::spawn(command.run(pending::<Result<(), Error>>()))),
-            }
-            sleep(ms(1)).await;
-            assert!(is_open(&command));
-        }
+        }));
+        sleep(ms(1)).await;
+        assert!(is_open(&command));
     }
+    assert!(probes.load(Relaxed) > 80);
 }

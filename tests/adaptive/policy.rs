@@ -88,7 +88,11 @@ async fn a_limit_that_is_set_while_running_holds_exactly() {
 #[tokio::test(start_paused = true)]
 async fn nothing_past_the_maximum_is_admitted() {
     let command = Registry::adaptive().command("backend");
-    assert_eq!(served_of_a_burst(&command, 10_100).await, 10_000);
+    for _ in 0..10_100 {
+        tokio::spawn(command.run(std::future::pending::<Result<(), Error>>()));
+    }
+    sleep(ms(500)).await;
+    assert_eq!(command.snapshot().running, 10_000);
 }
 
 #[tokio::test(start_paused = true)]

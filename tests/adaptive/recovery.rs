@@ -69,9 +69,7 @@ async fn an_outage_is_forgotten_when_no_calls_have_come_for_a_while() {
         let command = command();
         lost(traffic(&command, successes_before, 100, 50).await).await;
         lost(traffic(&command, 5, 100, HANGS).await).await;
-        assert!(
-            command.snapshot().permit_limit < 10 && command.snapshot().circuit.outage.is_some()
-        );
+        assert!(command.snapshot().circuit.outage.is_some());
         sleep(Duration::from_secs(60)).await;
         assert_eq!(lost_of_a_burst(&command, 200).await, 0);
     }

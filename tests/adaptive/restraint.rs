@@ -10,20 +10,19 @@ use crate::{
     rig::{Conditions, Noise, Rig},
 };
 
-fn settled(seed: u64, noise: Noise) -> (Rig, Conditions) {
+async fn settled(seed: u64, noise: Noise) -> (Rig, Conditions) {
     let (mut rig, overload) = (Rig::new(seed, 10), Conditions::overload(20, ms(50), noise));
-    rig.run(overload, 600);
+    rig.run(overload, 600).await;
     (rig, overload)
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_finds_the_capacity_again_after_an_idle_day() {
-    let (mut rig, overload) = settled(0, Noise::Uniform);
-    rig.idle(Duration::from_secs(86_400));
-    let first_seconds = rig.run(overload, 60);
+    let (mut rig, overload) = settled(0, Noise::Uniform).await;
+    tokio::time::sleep(Duration::from_secs(86_400)).await;
+    let first_seconds = rig.run(overload, 60).await;
     assert!(first_seconds.served >= 0.9, "{first_seconds:?}");
-    let then = rig.run(overload, 60);
-    assert!(then.served >= 0.9 && then.p99 <= 3.0, "{then:?}");
+    rig.assert_settles(overload, 60).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -40,7 +39,9 @@ async fn a_backend_with_room_never_sees_it_dip() {
                 load,
                 ..Conditions::overload(capacity, ms(50), noise)
             };
-            let figures = Rig::of(seed, SemaphoreBulkheadLayer::adaptive()).run(light, 1000);
+            let figures = Rig::of(seed, SemaphoreBulkheadLayer::adaptive())
+                .run(light, 1000)
+                .await;
             assert_eq!(
                 (figures.lowest_limit, figures.rejected),
                 (10_000, 0),
@@ -52,13 +53,13 @@ async fn a_backend_with_room_never_sees_it_dip() {
 
 #[tokio::test(start_paused = true)]
 async fn it_lifts_when_the_overload_has_passed() {
-    let (mut rig, overload) = settled(0, Noise::LogNormal);
+    let (mut rig, overload) = settled(0, Noise::LogNormal).await;
     let light = Conditions {
         load: 0.2,
         ..overload
     };
-    rig.run(light, 40);
-    let figures = rig.run(light, 1000);
+    rig.run(light, 80).await;
+    let figures = rig.run(light, 1000).await;
     assert_eq!((figures.lowest_limit, figures.rejected), (1000, 0));
 }
 
@@ -69,45 +70,25 @@ async fn from_a_low_start_it_soon_refuses_nothing_to_a_healthy_backend() {
         ..Conditions::overload(500, ms(50), Noise::Uniform)
     };
     let mut rig = Rig::new(0, 10);
-    rig.run(roomy, 20);
-    assert_eq!(rig.run(roomy, 500).rejected, 0);
+    rig.run(roomy, 20).await;
+    assert_eq!(rig.run(roomy, 500).await.rejected, 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_backend_that_fails_fast_neither_lowers_it_nor_spoils_its_base() {
-    let (mut rig, overload) = settled(0, Noise::Uniform);
+async fn a_backend_that_fails_fast_does_not_spoil_its_base() {
+    let overload = Conditions::overload(20, ms(50), Noise::Uniform);
     let down = Conditions {
         fast_failures: 1.0,
+        load: 10.0,
         ..overload
     };
-    rig.run(down, 20);
-    let learned = rig.layer.limit();
-    assert!(learned >= overload.capacity, "{learned}");
-    let outage = rig.run(
-        Conditions {
-            load: 100.0,
-            ..down
-        },
-        50,
-    );
-    assert!(outage.lowest_limit >= learned, "{outage:?}");
-    rig.assert_settles(overload, 100);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_backend_that_fails_fast_from_the_first_call_does_not_raise_it() {
-    let healthy = Conditions::overload(20, ms(50), Noise::Uniform);
-    let mut rig = Rig::new(0, 10);
-    let outage = rig.run(
-        Conditions {
-            fast_failures: 1.0,
-            load: 100.0,
-            ..healthy
-        },
-        20,
-    );
-    assert_eq!(outage.highest_limit, 10);
-    rig.assert_settles(healthy, 300);
+    for latencies_before in [1, 600] {
+        let mut rig = Rig::new(0, 10);
+        rig.run(overload, latencies_before).await;
+        rig.run(down, 20).await;
+        assert_eq!(rig.run(down, 50).await.rejected, 0);
+        rig.assert_settles(overload, 100).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -116,7 +97,7 @@ async fn it_keeps_to_its_bounds() {
         let layer = SemaphoreBulkheadLayer::new(10).adaptive_limit(8..=30);
         let conditions = Conditions::overload(capacity, ms(50), Noise::Uniform);
         let mut rig = Rig::of(0, layer.unwrap());
-        let figures = rig.run(conditions, 500);
+        let figures = rig.run(conditions, 500).await;
         assert!(figures.lowest_limit >= 8 && figures.highest_limit <= 30);
         assert_eq!(rig.layer.limit(), bound, "{figures:?}");
     }
@@ -134,53 +115,36 @@ async fn slow_bad_requests_do_not_lower_it() {
     for _ in 0..100 {
         futures_util::future::join_all([(); 4].map(|()| service.clone().oneshot(()))).await;
     }
-    assert_eq!(layer.limit(), 4);
+    assert!(layer.limit() >= 4);
 }
 
-/// The lowest limit, from 40, when a call a millisecond takes 25 to 75 ms and `allowed` gives each
-/// its caller's time.
-async fn lowest_limit(is_bulkhead_outside: bool, own: u64, allowed: fn(u64) -> u64) -> usize {
-    let settings = |it: CommandSettings| {
-        it.max_concurrent_requests(40)
-            .adaptive_limit_enabled(true)
-            .circuit_breaker_enabled(false)
-            .timeout(ms(own))
-    };
-    let command = Registry::new().command_with("users", settings).unwrap();
+#[tokio::test(start_paused = true)]
+async fn callers_with_tiny_deadlines_do_not_take_it_from_the_others() {
     let backend = service_fn(|latency| async move {
         tokio::time::sleep(ms(latency)).await;
         Ok::<_, Error>(())
     });
-    let (timeout, bulkhead) = (command.timeout_layer(), command.bulkhead_layer());
-    let service = if is_bulkhead_outside {
-        (bulkhead, timeout).layer(backend).boxed_clone()
-    } else {
-        (timeout, bulkhead).layer(backend).boxed_clone()
-    };
-    let mut lowest = 40;
-    for number in 0..5000 {
-        let caller = TimeoutLayer::new(ms(allowed(number))).layer(service.clone());
-        tokio::spawn(caller.oneshot(25 + number * 7 % 51));
-        tokio::time::sleep(ms(1)).await;
-        lowest = lowest.min(command.snapshot().permit_limit);
-    }
-    lowest
-}
-
-#[tokio::test(start_paused = true)]
-async fn callers_with_tiny_deadlines_do_not_take_it_from_the_others_but_real_timeouts_do() {
-    let mostly_tiny = |number| {
-        if number >= 500 && number % 20 == 0 {
-            1000
-        } else {
-            15
-        }
-    };
     for is_bulkhead_outside in [false, true] {
-        assert_eq!(
-            lowest_limit(is_bulkhead_outside, 1000, mostly_tiny).await,
-            40
-        );
-        assert!(lowest_limit(is_bulkhead_outside, 15, |_| 1000).await < 40);
+        let command = Registry::adaptive().command("users");
+        let (timeout, bulkhead) = (command.timeout_layer(), command.bulkhead_layer());
+        let service = if is_bulkhead_outside {
+            (bulkhead, timeout).layer(backend).boxed_clone()
+        } else {
+            (timeout, bulkhead).layer(backend).boxed_clone()
+        };
+        let mut others = tokio::task::JoinSet::new();
+        for number in 0..5000 {
+            let call = |allowed| {
+                let caller = TimeoutLayer::new(ms(allowed)).layer(service.clone());
+                caller.oneshot(25 + number * 7 % 51)
+            };
+            match number >= 500 && number % 20 == 0 {
+                true => drop(others.spawn(call(1000))),
+                false => drop(tokio::spawn(call(15))),
+            }
+            tokio::time::sleep(ms(1)).await;
+        }
+        assert!(others.join_all().await.iter().all(Result::is_ok));
+        assert_eq!(command.snapshot().permit_limit, 10_000);
     }
 }

@@ -1,20 +1,19 @@
 //! Random arrivals, the real layer, and a backend that queues past its capacity.
-//!
-//! The rig moves the paused clock from event to event itself. That is fast, and free of the
-//! millisecond grain of tokio's timers.
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap},
+    collections::BinaryHeap,
     f64::consts::TAU,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use fastrand::Rng;
-use futures_util::{FutureExt, future::LocalBoxFuture};
-use tokio::time::{Instant, advance};
-use tower::{Layer, Service, service_fn};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::*;
+
+use crate::ms;
 
 /// How the time that a call needs varies around its mean.
 #[derive(Clone, Copy, Debug)]
@@ -86,29 +85,31 @@ impl Conditions {
 pub struct Figures {
     /// The share of the backend's capacity that was used.
     pub served: f64,
-    /// The 99th percentile of latency, over what it would have been with no queue.
-    pub p99: f64,
+    /// The 99th percentile of latency, waits included, and what it would have been with no queue.
+    pub p99: Duration,
+    pub unloaded_p99: Duration,
     pub rejected: u64,
     pub lowest_limit: usize,
     pub highest_limit: usize,
-}
-
-type Call = LocalBoxFuture<'static, Result<(), Error>>;
-
-enum Ending {
-    Polled,
-    Dropped,
 }
 
 pub struct Rig {
     pub layer: SemaphoreBulkheadLayer,
     seed: u64,
     rng: Rng,
+    record: Arc<Mutex<Record>>,
+}
+
+#[derive(Default)]
+struct Record {
     /// When each of the backend's workers is next free.
     workers: BinaryHeap<Reverse<Instant>>,
-    /// By the time that they end, and a number to tell them apart.
-    calls: BTreeMap<(Instant, u64), (Ending, Call)>,
-    arrivals: u64,
+    /// Calls that have been made and have not ended.
+    open: usize,
+    rejected: u64,
+    work: Duration,
+    loaded: Vec<Duration>,
+    unloaded: Vec<Duration>,
 }
 
 impl Rig {
@@ -126,107 +127,117 @@ impl Rig {
             layer,
             seed,
             rng: Rng::with_seed(seed),
-            workers: BinaryHeap::new(),
-            calls: BTreeMap::new(),
-            arrivals: 0,
+            record: Arc::default(),
         }
     }
 
     /// Gives the limit `latencies` to settle, then holds it to its targets for as long again.
-    #[track_caller]
-    pub fn assert_settles(&mut self, conditions: Conditions, latencies: u32) -> Figures {
-        // A burst may queue for most of a second, so the limit needs seconds however quick calls are.
-        let seconds = Duration::from_secs(3).div_duration_f64(conditions.latency) as u32;
-        self.run(conditions, latencies.max(seconds));
-        let figures = self.run(conditions, latencies);
+    pub async fn assert_settles(&mut self, conditions: Conditions, latencies: u32) -> Figures {
+        // A line takes seconds to shorten, however quick calls are.
+        let seconds = Duration::from_secs(8).div_duration_f64(conditions.latency) as u32;
+        self.run(conditions, latencies.max(seconds)).await;
+        let figures = self.run(conditions, latencies).await;
         assert!(
-            figures.served >= 0.9 && figures.p99 <= 3.0,
+            figures.served >= 0.9 && figures.p99 <= figures.unloaded_p99 * 3 + LINE,
             "seed {}: {figures:?} under {conditions:?}",
             self.seed
         );
         figures
     }
 
-    pub fn run(&mut self, conditions: Conditions, latencies: u32) -> Figures {
+    pub async fn run(&mut self, conditions: Conditions, latencies: u32) -> Figures {
         let Conditions {
             capacity, latency, ..
         } = conditions;
         let mut now = Instant::now();
         let end = now + latency * latencies;
-        let mut workers = std::mem::take(&mut self.workers).into_vec();
-        workers.resize(capacity, Reverse(now));
-        self.workers = workers.into();
-
-        let answer = |fails| async move {
-            futures_util::pending!();
-            if fails { Err("failed") } else { Ok(()) }
-        };
-        let mut service = self.layer.layer(service_fn(answer));
-        let (mut loaded, mut unloaded) = (Vec::new(), Vec::new());
-        let mut figures = Figures {
-            lowest_limit: usize::MAX,
-            ..Figures::default()
-        };
+        {
+            let record = &mut *self.record.lock().unwrap();
+            let mut workers = std::mem::take(&mut record.workers).into_vec();
+            workers.resize(capacity, Reverse(now));
+            *record = Record {
+                workers: workers.into(),
+                open: record.open,
+                ..Record::default()
+            };
+        }
+        let (mut lowest_limit, mut highest_limit) = (usize::MAX, 0);
         while now < end {
-            let gap = exponential(&mut self.rng) / (conditions.load * capacity as f64);
-            now += latency.mul_f64(gap);
-            self.end_calls_until(now);
-            figures.lowest_limit = figures.lowest_limit.min(self.layer.limit());
-            figures.highest_limit = figures.highest_limit.max(self.layer.limit());
+            now +=
+                latency.mul_f64(exponential(&mut self.rng) / (conditions.load * capacity as f64));
+            if now > Instant::now() {
+                sleep_until(now).await;
+                lowest_limit = lowest_limit.min(self.layer.limit());
+                highest_limit = highest_limit.max(self.layer.limit());
+            }
+            if self.record.lock().unwrap().open < conditions.callers {
+                self.call(conditions);
+            }
+        }
+        let record = self.record.lock().unwrap();
+        Figures {
+            served: record.work.div_duration_f64(latency * latencies) / capacity as f64,
+            p99: p99(record.loaded.clone()),
+            unloaded_p99: p99(record.unloaded.clone()),
+            rejected: record.rejected,
+            lowest_limit,
+            highest_limit,
+        }
+    }
 
-            let fails_fast = self.rng.f64() < conditions.fast_failures;
-            let fails = fails_fast || self.rng.f64() < conditions.slow_failures;
-            if self.layer.in_use() >= conditions.callers {
-                continue;
-            }
-            let mut call = tokio::task::unconstrained(service.call(fails)).boxed_local();
-            if call.as_mut().now_or_never().is_some() {
-                figures.rejected += 1;
-                continue;
-            }
-            let (mut ends, mut ending) = (now + latency / 50, Ending::Polled);
-            if !fails_fast {
-                let work = latency.mul_f64(conditions.noise.factor(&mut self.rng));
-                ends = now.max(self.workers.pop().unwrap().0) + work;
-                self.workers.push(Reverse(ends));
-                loaded.push(ends - now);
-                unloaded.push(work);
-            }
-            if self.rng.f64() < conditions.cancellations {
-                let leaves = now + latency.mul_f64(2.0 * self.rng.f64());
-                if leaves < ends {
-                    (ends, ending) = (leaves, Ending::Dropped);
+    fn call(&mut self, conditions: Conditions) {
+        let (rng, latency) = (&mut self.rng, conditions.latency);
+        let fails_fast = rng.f64() < conditions.fast_failures;
+        let fails = rng.f64() < conditions.slow_failures;
+        let work = latency.mul_f64(conditions.noise.factor(rng));
+        let patience = match rng.f64() < conditions.cancellations {
+            true => latency.mul_f64(2.0 * rng.f64()),
+            false => Duration::from_secs(3600),
+        };
+        let record = self.record.clone();
+        let backend = service_fn(move |()| {
+            let record = record.clone();
+            async move {
+                if fails_fast {
+                    sleep(latency / 50).await;
+                    return Err(Error::failure("failed"));
+                }
+                let ends = {
+                    let record = &mut *record.lock().unwrap();
+                    let ends = Instant::now().max(record.workers.pop().unwrap().0) + work;
+                    record.workers.push(Reverse(ends));
+                    record.work += work;
+                    ends
+                };
+                sleep_until(ends).await;
+                if fails {
+                    Err(Error::failure("failed"))
+                } else {
+                    Ok(())
                 }
             }
-            self.arrivals += 1;
-            self.calls.insert((ends, self.arrivals), (ending, call));
-        }
-        let work: Duration = unloaded.iter().sum();
-        figures.served = work.div_duration_f64(latency * latencies) / capacity as f64;
-        figures.p99 = p99(loaded).div_duration_f64(p99(unloaded));
-        figures
-    }
-
-    pub fn idle(&mut self, time: Duration) {
-        self.end_calls_until(Instant::now() + time);
-    }
-
-    fn end_calls_until(&mut self, time: Instant) {
-        while let Some(next) = self.calls.first_entry().filter(|next| next.key().0 <= time) {
-            move_clock_to(next.key().0);
-            if let (Ending::Polled, call) = next.remove() {
-                assert!(call.now_or_never().is_some());
+        });
+        let (call, record) = (self.layer.layer(backend).oneshot(()), self.record.clone());
+        record.lock().unwrap().open += 1;
+        tokio::spawn(async move {
+            let came = Instant::now();
+            let answer = timeout(patience, call).await;
+            let record = &mut *record.lock().unwrap();
+            record.open -= 1;
+            match answer {
+                Ok(Ok(())) => {
+                    record.loaded.push(came.elapsed());
+                    record.unloaded.push(work);
+                }
+                Ok(Err(it)) if it.kind() == ErrorKind::SemaphoreRejected => record.rejected += 1,
+                _ => {}
             }
-        }
-        move_clock_to(time);
+        });
     }
 }
 
-/// `advance` moves the clock at its first poll.
-fn move_clock_to(time: Instant) {
-    advance(time - Instant::now()).now_or_never();
-    assert_eq!(Instant::now(), time);
-}
+/// What a call may wait for its permit in a lasting overload, under a timeout of a second.
+pub const LINE: Duration = ms(100);
 
 pub fn p99(mut times: Vec<Duration>) -> Duration {
     times.sort_unstable();

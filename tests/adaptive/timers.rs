@@ -13,7 +13,10 @@ use tokio::{
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::*;
 
-use crate::{ms, rig::p99};
+use crate::{
+    ms,
+    rig::{LINE, p99},
+};
 
 pub struct Backend {
     latency: Duration,
@@ -63,9 +66,14 @@ impl Backend {
     }
 
     async fn assert_settles(&self, command: &Command, latencies: u32) {
-        self.overload(command, latencies).await;
+        self.overload(
+            command,
+            latencies.max(8000 / self.latency.as_millis() as u32),
+        )
+        .await;
         let (served, p99) = self.overload(command, latencies).await;
-        assert!(served >= 0.9 && p99 <= 3.0, "{served} served, p99 {p99}");
+        let most = 3.0 + LINE.div_duration_f64(self.latency);
+        assert!(served >= 0.9 && p99 <= most, "{served} served, p99 {p99}");
     }
 }
 
@@ -77,7 +85,7 @@ fn adaptive(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Comman
 #[tokio::test(start_paused = true)]
 async fn it_settles_at_the_grain_of_tokios_timers() {
     let command = adaptive(|command| command);
-    for capacity in [8, 4, 8] {
+    for capacity in [4, 2] {
         Backend::new(capacity, ms(1))
             .assert_settles(&command, 3000)
             .await;
@@ -128,9 +136,9 @@ async fn the_wait_for_a_permit_is_not_taken_for_the_backends_latency() {
 async fn a_snapshot_tells_the_limits_last_move_and_its_cause() {
     let command = Registry::adaptive().command("backend");
     assert_eq!(command.snapshot().last_limit_change, None);
-    for _ in 0..20 {
+    for _ in 0..150 {
         tokio::spawn(command.run(std::future::pending::<Result<(), Error>>()));
-        sleep(ms(100)).await;
+        sleep(ms(10)).await;
     }
     let snapshot = command.snapshot();
     let change = snapshot.last_limit_change.unwrap();

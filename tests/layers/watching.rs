@@ -11,6 +11,7 @@ async fn a_circuit_that_gets_no_calls_stays_open_but_would_admit_one() {
         let (breaker, service) = (db.circuit_breaker(), Backend::default().behind(db.layer()));
         assert!(breaker.would_admit());
         while breaker.state() == CircuitState::Closed {
+            sleep(ms(10)).await;
             call(&service, fails()).await.unwrap_err();
         }
         assert!(!breaker.would_admit());

@@ -215,7 +215,11 @@ async fn a_new_cause_is_news_whether_or_not_the_circuit_closed_in_between() {
 
 #[tokio::test(start_paused = true)]
 async fn a_flapping_circuit_with_ever_new_messages_is_still_a_few_lines() {
-    let (log, users) = (Log::at(Level::INFO), Registry::adaptive().command("users"));
+    let log = Log::at(Level::INFO);
+    let users = command(|it| {
+        it.consecutive_failure_threshold(6)
+            .sleep_window(std::time::Duration::from_millis(500))
+    });
     for round in 1..=30 {
         let text = |call| format!("{} {}", "a".repeat(round), "b".repeat(call as usize));
         traffic(&users, 20, 5, |call| fail_with(text(call))).await;

@@ -1,22 +1,22 @@
-//! How many permits a semaphore has: a fixed number, or what the adaptive rule has found.
+//! How many permits a semaphore has: a fixed number, or what the adaptive policy has found.
+//!
+//! The policy is in [`gauge`], [`rule`] and [`waits`], in that order. This file joins them.
 
 mod change;
-mod check;
-mod estimates;
-mod overload;
-mod peak;
+mod gauge;
+mod hogging;
+mod racy;
 mod rule;
-mod tally;
-#[cfg(test)]
-mod tests;
+mod waits;
 
-use std::{mem, time::SystemTime};
+use std::{sync::OnceLock, time::SystemTime};
 
 pub use change::{LimitCause, LimitChange};
-use estimates::Round;
-use rule::Rule;
-pub(super) use tally::Load;
-use tally::Tally;
+pub(super) use gauge::Flight;
+use gauge::Gauge;
+use hogging::Hogging;
+use racy::Racy;
+use rule::{Moment, Rule};
 
 use crate::support::{
     Nanos, Timestamp,
@@ -27,210 +27,280 @@ use crate::support::{
     },
 };
 
-/// The limits that the rule may choose from.
+/// The limits that the policy may choose from.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bounds {
-    /// If there is none, the limit may be less than one call.
-    pub(super) least: Option<usize>,
+    pub(super) least: usize,
     pub(super) most: usize,
 }
 
-/// The atomics are written only under the lock, so that a call cannot undo a change of settings.
 #[derive(Debug)]
 pub(super) struct Limit {
-    /// The limit rounded down. The rule's limit can have a fraction, which is a permit that rests
-    /// between calls. Many clients can then share a dependency that has few workers.
-    whole: AtomicUsize,
-    rounded_up: AtomicUsize,
-    /// The most that the rule may allow, or zero while there is no rule.
-    maximum: AtomicUsize,
-    successes: Tally,
-    adaptive: Mutex<Option<Box<Adaptive>>>,
-}
-
-#[derive(Debug)]
-struct Adaptive {
-    rule: Rule,
-    /// All of the round but its successes.
-    round: Round,
-    round_began: Timestamp,
-    /// The command's timeout. A caller who allows less says nothing of what the others can bear.
-    own_timeout: Nanos,
-    fraction_rests_until: Timestamp,
-    last_change: Option<LimitChange>,
-}
-
-/// What a call knows as it ends, or finds the semaphore full.
-#[derive(Clone, Copy)]
-pub(super) struct Moment {
-    pub(super) now: Timestamp,
-    pub(super) running: usize,
-    pub(super) timeout: Nanos,
+    /// Zero while the limit adapts.
+    fixed: AtomicUsize,
+    adaptive: OnceLock<Box<Adaptive>>,
 }
 
 impl Limit {
     pub(super) fn fixed(limit: usize) -> Self {
         Self {
-            whole: AtomicUsize::new(limit),
-            rounded_up: AtomicUsize::new(limit),
-            maximum: AtomicUsize::new(0),
-            successes: Tally::default(),
-            adaptive: Mutex::default(),
+            fixed: AtomicUsize::new(limit),
+            adaptive: OnceLock::new(),
         }
     }
 
     #[inline]
-    pub(super) fn whole(&self) -> usize {
-        self.whole.load(Relaxed)
+    pub(super) fn adaptive(&self) -> Option<&Adaptive> {
+        let adapts = self.fixed.load(Relaxed) == 0;
+        Some(self.adaptive.get().filter(|_| adapts)?)
     }
 
-    pub(super) fn get(&self) -> usize {
-        self.rounded_up.load(Relaxed)
-    }
-
-    /// `None` while the limit is fixed.
+    /// How many calls may run with no wait.
     #[inline]
-    pub(super) fn maximum(&self) -> Option<usize> {
-        Some(self.maximum.load(Relaxed)).filter(|&maximum| maximum > 0)
+    pub(super) fn window(&self) -> usize {
+        match self.fixed.load(Relaxed) {
+            0 => self.adaptive.get().map_or(0, |it| it.window()),
+            fixed => fixed,
+        }
     }
 
-    pub(super) fn last_change(&self) -> Option<LimitChange> {
-        lock(&self.adaptive).as_ref()?.last_change
+    #[inline]
+    pub(super) fn window_for(&self, is_patient: bool) -> usize {
+        match self.adaptive().filter(|_| is_patient) {
+            Some(it) => {
+                (it.gauge.patient_window.get().max(it.least.get()) as usize).min(it.window())
+            }
+            None => self.window(),
+        }
     }
 
     pub(super) fn fix(&self, limit: usize) {
-        let mut adaptive = lock(&self.adaptive);
-        *adaptive = None;
-        self.maximum.store(0, Relaxed);
-        self.whole.store(limit, Relaxed);
-        self.rounded_up.store(limit, Relaxed);
+        self.fixed.store(limit, Relaxed);
     }
 
-    /// Begins at `start`, or else at the maximum, unless the limit adapts already.
-    pub(super) fn adapt(
-        &self,
-        start: Option<usize>,
-        Bounds { least, most }: Bounds,
-        own_timeout: Nanos,
-    ) {
-        let bounds = least.map_or(Load::LEAST, |least| least as f64)..=most as f64;
-        let mut adaptive = lock(&self.adaptive);
-        let adaptive = adaptive.get_or_insert_with(|| {
-            let now = Timestamp::now();
-            let mut adaptive = Box::new(Adaptive {
-                rule: Rule::new(start.map(|start| start as f64), bounds.clone()),
-                round: Round::default(),
-                round_began: now,
-                own_timeout,
-                fraction_rests_until: now,
-                last_change: None,
-            });
-            self.successes.take(&mut Round::default());
-            self.begin_round(&mut adaptive, now);
+    /// Begins at `start`, if there is one, unless the limit adapts already. `own_timeout` is the
+    /// command's. If there is none, each call's nearest timeout is used.
+    pub(super) fn adapt(&self, start: Option<usize>, bounds: Bounds, own_timeout: Option<Nanos>) {
+        let is_new = self.adaptive().is_none();
+        let adaptive = self.adaptive.get_or_init(Box::default);
+        let mut locked = lock(&adaptive.locked);
+        adaptive.least.set(bounds.least as f64);
+        adaptive.most.set(bounds.most as f64);
+        (adaptive.own_timeout).set(own_timeout.map_or(0.0, Nanos::as_seconds));
+        adaptive.note_timeout(own_timeout.unwrap_or(Nanos::FOREVER));
+        if is_new {
+            *locked = Locked::default();
+            locked.start = start;
             adaptive
-        });
-        adaptive.rule.set_bounds(bounds);
-        adaptive.own_timeout = own_timeout;
-        adaptive.rule.estimates.timeout =
-            (own_timeout > Nanos::ZERO).then(|| own_timeout.as_seconds());
-        self.maximum.store(most, Relaxed);
-        self.publish(adaptive.rule.limit());
+                .cut
+                .set(start.map_or(f64::INFINITY, |it| it as f64));
+            start.inspect(|&start| adaptive.gauge.window.set(start as f64));
+        }
+        locked.shown = adaptive.shown(Timestamp::now(), 0, &locked);
+        self.fixed.store(0, Relaxed);
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Adaptive {
+    gauge: Gauge,
+    hogging: Hogging,
+    /// The rule's limit, and its bounds. They are written only under the lock.
+    cut: Racy<f64>,
+    least: Racy<f64>,
+    most: Racy<f64>,
+    /// In seconds, or zero.
+    own_timeout: Racy<f64>,
+    locked: Mutex<Locked>,
+}
+
+#[derive(Debug, Default)]
+struct Locked {
+    rule: Rule,
+    /// Where the user has the limit begin. The rule takes it up at the first call.
+    start: Option<usize>,
+    shown: usize,
+    last_change: Option<LimitChange>,
+}
+
+impl Default for Adaptive {
+    fn default() -> Self {
+        Self {
+            gauge: Gauge::new(),
+            hogging: Hogging::new(),
+            cut: Racy::new(f64::INFINITY),
+            least: Racy::new(1.0),
+            most: Racy::new(1.0),
+            own_timeout: Racy::new(0.0),
+            locked: Mutex::default(),
+        }
+    }
+}
+
+impl Adaptive {
+    #[inline]
+    fn window(&self) -> usize {
+        let window = self.gauge.window.get().min(self.cut.get());
+        window.max(self.least.get()).min(self.most.get()) as usize
     }
 
-    /// Returns whether the round is over, and [`end_round`](Self::end_round) is due.
     #[inline]
-    pub(super) fn record_success(&self, now: Timestamp, took: Nanos, load: Load) -> bool {
-        self.successes.add(now, took, load)
+    pub(super) fn is_cut(&self) -> bool {
+        self.cut.get().is_finite()
+    }
+
+    pub(super) fn maximum(&self) -> usize {
+        self.most.get() as usize
+    }
+
+    /// The limit as users see it, and its last move.
+    pub(super) fn status(&self, running: usize) -> (usize, Option<LimitChange>) {
+        let (now, mut locked) = (Timestamp::now(), lock(&self.locked));
+        self.announce(now, running, &mut locked, None);
+        (locked.shown, locked.last_change)
+    }
+
+    /// The window counts as the limit only while it can cost a call more than a short wait.
+    fn shown(&self, now: Timestamp, running: usize, locked: &Locked) -> usize {
+        let binds = self.is_cut() || running >= self.window();
+        match locked.start.is_some() || (binds && self.has_evidence(now)) {
+            true => self.window(),
+            false => self.maximum(),
+        }
+    }
+
+    /// A caller who allows less than the command says nothing of what the others can bear.
+    #[inline]
+    pub(super) fn note_timeout(&self, nearest: Nanos) {
+        let timeout = match self.own_timeout.get() {
+            0.0 => nearest.finite().map_or(f64::INFINITY, Nanos::as_seconds),
+            own => own,
+        };
+        self.gauge.timeout.set(timeout);
+    }
+
+    #[inline]
+    pub(super) fn timeout(&self) -> Nanos {
+        self.gauge.in_timeouts(1.0)
+    }
+
+    pub(super) fn has_evidence(&self, now: Timestamp) -> bool {
+        self.gauge.has_evidence(now)
+    }
+
+    pub(super) fn needed(&self, now: Timestamp) -> Nanos {
+        self.gauge.needed(now)
+    }
+
+    pub(super) fn excuses(&self, now: Timestamp, waited: Nanos, time_left: Nanos) -> bool {
+        self.gauge.excuses(now, waited, time_left)
+    }
+
+    /// Returns whether the call is to yield once before its work.
+    #[inline]
+    pub(super) fn record_sent(&self, now: Timestamp) -> bool {
+        self.gauge.last_progress.set(now);
+        self.hogging.must_yield(now)
+    }
+
+    /// Such a call has met no queue in the dependency.
+    #[inline]
+    pub(super) fn record_ready_at_once(&self, flight: &Flight) {
+        self.hogging.add(flight.ended, flight.took);
+    }
+
+    #[inline]
+    pub(super) fn record_success(&self, flight: &Flight, running: impl FnOnce() -> usize) {
+        let (gauge, is_cut) = (&self.gauge, self.is_cut());
+        let mut is_quick_leader = false;
+        if gauge.add_success(flight) {
+            if !is_cut {
+                gauge.follow_slowdown(flight);
+            }
+            is_quick_leader = gauge.add_leader(flight);
+        }
+        if is_cut || gauge.is_round_over(flight.ended) {
+            self.step(flight.ended, running(), |rule, at| {
+                if is_quick_leader && gauge.is_fresh(flight) {
+                    rule.add_quick_leader(flight);
+                }
+                let round = gauge.take_round(at.now);
+                round.map(|seen| rule.end_round(at, seen))
+            });
+        }
+    }
+
+    /// `may_yet_succeed` if the call's work has been left to finish.
+    pub(super) fn record_timeout(&self, flight: &Flight, running: usize, may_yet_succeed: bool) {
+        self.step(flight.ended, running, |rule, at| {
+            self.gauge.add_silence(flight);
+            if may_yet_succeed {
+                return None;
+            }
+            self.gauge.add_timeout(flight);
+            rule.add_timeout(at)
+        });
+    }
+
+    /// A call has found the window full.
+    pub(super) fn record_full(&self, now: Timestamp, running: usize) {
+        self.step(now, running, |rule, _| {
+            rule.was_full = true;
+            None
+        });
     }
 
     #[cold]
-    pub(super) fn end_round(&self, moment: Moment) {
-        self.step(moment, |_| ());
-    }
-
-    pub(super) fn record_unanswered(&self, moment: Moment, had: Nanos) {
-        self.step(moment, |Adaptive { rule, round, .. }| {
-            // A caller who gave up sooner shows no queue.
-            round.unanswered += f64::from(had.as_seconds() >= rule.estimates.slow_latency());
-        });
-    }
-
-    pub(super) fn record_refusal(&self) {
-        if let Some(adaptive) = &mut *lock(&self.adaptive) {
-            adaptive.round.refused += 1.0;
-        }
-    }
-
-    /// For a call that finds every whole permit taken. The limit may lift at this, and `take` is
-    /// then asked again, or for the fraction's permit, with the limit to take it under.
-    pub(super) fn record_full(
+    fn step(
         &self,
-        moment: Moment,
-        take: impl Fn(usize) -> Option<usize>,
-    ) -> Option<Load> {
-        self.step(moment, |adaptive| adaptive.round.was_full = true);
-        let mut adaptive = lock(&self.adaptive);
-        if let Some(running) = take(self.whole()) {
-            return Some(Load::of_calls(running));
+        now: Timestamp,
+        running: usize,
+        step: impl FnOnce(&mut Rule, Moment) -> Option<LimitCause>,
+    ) {
+        let at = Moment {
+            gauge: &self.gauge,
+            now,
+            running: running as f64,
+        };
+        let mut locked = lock(&self.locked);
+        if let Some(start) = locked.start.take() {
+            locked.rule.start_at(start as f64, now);
+            self.gauge.note_queue(now);
         }
-        let adaptive = adaptive.as_mut()?;
-        let limit = adaptive.rule.limit();
-        if moment.now < adaptive.fraction_rests_until {
-            return None;
-        }
-        take(self.get())?;
-        let interval = Nanos::from_seconds(adaptive.rule.fraction_interval());
-        adaptive.fraction_rests_until = moment.now + interval.min(moment.timeout);
-        Some(Load::of_limit(limit))
+        locked.rule.lift_if_unused(at);
+        let cause = step(&mut locked.rule, at);
+        self.cut.set(locked.rule.limit());
+        self.announce(now, running, &mut locked, cause);
     }
 
-    /// Runs `note`, and ends the round if it is over.
-    fn step(&self, moment: Moment, note: impl FnOnce(&mut Adaptive)) {
-        let mut adaptive = lock(&self.adaptive);
-        let Some(adaptive) = &mut *adaptive else {
-            return;
+    fn announce(
+        &self,
+        now: Timestamp,
+        running: usize,
+        locked: &mut Locked,
+        cause: Option<LimitCause>,
+    ) {
+        use LimitCause::{Lifted, Measuring, Queueing, Room, Slower, Timeouts};
+
+        let (from, to) = (locked.shown, self.shown(now, running, locked));
+        let cause = match cause {
+            _ if to == from => return,
+            _ if to == self.maximum() => Lifted,
+            Some(Slower) if to > from => Slower,
+            _ if to > from => Room,
+            Some(cause @ (Measuring | Timeouts)) => cause,
+            _ if self.gauge.hangs(now) => Timeouts,
+            _ => Queueing,
         };
-        note(adaptive);
-        if !self
-            .successes
-            .is_over(moment.now, adaptive.round.unanswered as u64)
-        {
-            return;
-        }
-        let mut round = Round {
-            length: (moment.now - adaptive.round_began).as_seconds(),
-            running: moment.running as f64,
-            timeout: moment
-                .timeout
-                .max(adaptive.own_timeout)
-                .finite()
-                .map(Nanos::as_seconds),
-            ..mem::take(&mut adaptive.round)
-        };
-        self.successes.take(&mut round);
-        let (from, cause) = (self.get(), adaptive.rule.end_round(round));
-        self.begin_round(adaptive, moment.now);
-        let Some(cause) = cause else { return };
-        self.publish(adaptive.rule.limit());
-        if self.get() != from {
-            adaptive.last_change = Some(LimitChange {
+        let at = SystemTime::now();
+        (locked.shown, locked.last_change) = (
+            to,
+            Some(LimitChange {
                 from,
-                to: self.get(),
+                to,
                 cause,
-                at: SystemTime::now(),
-            });
-        }
-    }
-
-    fn begin_round(&self, adaptive: &mut Adaptive, now: Timestamp) {
-        let patience = Nanos::from_seconds(adaptive.rule.estimates.patience());
-        let answers = adaptive.rule.answers_needed() as u64;
-        adaptive.round_began = now;
-        (self.successes).begin(answers, now + patience / 20, now + patience / 2);
-    }
-
-    fn publish(&self, limit: f64) {
-        self.whole.store(limit as usize, Relaxed);
-        self.rounded_up.store(limit.ceil() as usize, Relaxed);
+                at,
+            }),
+        );
     }
 }

@@ -1,115 +1,212 @@
-//! The rule of the adaptive limit. It is handed one round of calls at a time, and reads no clock.
+//! When the limit is cut below the gauge's window, and how it comes back.
 //!
-//! It rests on one fact. Once a dependency is full, its latency is in proportion to the calls in
-//! flight. So if calls took `latency` among `load` others, they would take `target` among
-//! `load * target / latency`.
-
-use std::ops::RangeInclusive;
+//! Every cut is a test. What leaders then take becomes the base, whatever was believed before, so a
+//! wrong base cannot keep itself alive. From there the limit grows for as long as they stay quick.
 
 use super::{
     LimitCause,
-    estimates::{Estimates, Round},
-    overload::Overload,
+    gauge::{Flight, Gauge, Point},
 };
+use crate::support::{Nanos, Timestamp};
 
-/// A queue that grows for this many rounds in a row is no chance.
-const ROUNDS_OF_GROWTH: u32 = 2;
+/// A round is *slow* from this many tolerances above the base. Between one and this, the limit rests.
+const SLOW: f64 = 1.8;
+/// A queue that needs a cut keeps growing, so the first cut waits until latency has risen by this
+/// factor since the first slow round. A dependency that has only become slower levels off.
+const STILL_RISING: f64 = 1.3;
 
-#[derive(Debug)]
+/// Timeouts can leave too few leaders to make a round. A first-come queue shows as this many in a row,
+const TIMEOUTS_IN_A_ROW: f64 = 6.0;
+/// and shared processors, which still let cheap calls through, as this share of all calls.
+const MOST_TIME_OUT: f64 = 0.8;
+/// Either is a queue, and no hang, only if the last answers took this share of the timeout.
+const NEARLY_LATE: f64 = 0.33;
+
+/// A hang may also be a queue that the window keeps full. So that halves each time that this many
+/// windows of calls have timed out in a row. The first quick leader restores it.
+const WINDOWS_TO_HALVE: f64 = 2.0;
+
+/// A cut leaves at most this share of the load, so that its effect stands out from noise,
+const SHALLOWEST_CUT: f64 = 0.5;
+/// and at most this many times the base's load, at which there was no queue,
+const BASE_LOADS: f64 = 1.4;
+/// but no fewer calls than this, or one slow call would stop all others.
+const FEWEST_CALLS: f64 = 2.0;
+/// While a cut is being measured, each quick leader adds this to it, so a deep one is brief.
+const STEP: f64 = 0.6;
+/// A cut is undone if latency stays above this share of what it was.
+const NO_QUICKER: f64 = 0.75;
+
+/// The most that one round may multiply the limit by.
+const FASTEST_GROWTH: f64 = 2.5;
+/// A lasting overload hides the base, so it is tested again after as long as the overload had lasted
+/// at the last test. These are the fewest and the most timeouts between tests.
+const RETESTS: (f64, f64) = (6.0, 30.0);
+
+#[derive(Debug, Default)]
 pub(super) struct Rule {
-    bounds: RangeInclusive<f64>,
-    pub(super) estimates: Estimates,
-    last_crowd: f64,
-    rounds_of_growth: u32,
-    /// `None` while the limit is lifted.
-    overload: Option<Overload>,
+    cut: Option<Cut>,
+    /// The latency of the first slow round since the last quick one.
+    first_slow: Option<f64>,
+    /// Since when every round has found the window full, with no cut. A patient batch does that.
+    full_since: Option<Timestamp>,
+    /// A call has found the limit full in this round.
+    pub(super) was_full: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Cut {
+    limit: f64,
+    /// How things stood before it, until a round has measured its effect.
+    before: Option<Point>,
+    /// When the first cut of this overload was made, and the last.
+    first_made: Timestamp,
+    last_made: Timestamp,
+}
+
+/// What is known as a call ends or has to wait.
+#[derive(Clone, Copy)]
+pub(super) struct Moment<'a> {
+    pub(super) gauge: &'a Gauge,
+    pub(super) now: Timestamp,
+    pub(super) running: f64,
 }
 
 impl Rule {
-    /// With no `start`, the limit begins lifted.
-    pub(super) fn new(start: Option<f64>, bounds: RangeInclusive<f64>) -> Self {
-        Self {
-            bounds,
-            estimates: Estimates::default(),
-            last_crowd: 0.0,
-            rounds_of_growth: 0,
-            overload: start.map(|start| Overload::new(start, 0.0)),
-        }
-    }
-
-    pub(super) fn set_bounds(&mut self, bounds: RangeInclusive<f64>) {
-        self.bounds = bounds;
-    }
-
+    /// Infinite while there is no cut.
     pub(super) fn limit(&self) -> f64 {
-        let limit = self.overload.as_ref().map_or(f64::MAX, |it| it.limit);
-        limit.clamp(*self.bounds.start(), *self.bounds.end())
+        self.cut.map_or(f64::INFINITY, |cut| cut.limit)
     }
 
-    /// A limit of 2.25 is two permits, and a third that is in use for a quarter of the time. This
-    /// is the time from one call on that third permit to the next.
-    pub(super) fn fraction_interval(&self) -> f64 {
-        self.estimates.pace.latency / self.limit().fract()
+    /// Begins at a limit that the user has chosen, as if it had been cut to that.
+    pub(super) fn start_at(&mut self, limit: f64, now: Timestamp) {
+        self.cut = Some(Cut {
+            limit,
+            before: None,
+            first_made: now,
+            last_made: now,
+        });
     }
 
-    /// Spotting an overload must be quick. Holding a short queue must be exact.
-    pub(super) fn answers_needed(&self) -> f64 {
-        let is_lasting = self.overload.as_ref().is_some_and(|it| it.is_lasting);
-        self.estimates.answers_needed(is_lasting)
+    /// A cut lasts only for as long as calls keep filling it.
+    pub(super) fn lift_if_unused(&mut self, at: Moment) {
+        if !at.gauge.has_evidence(at.now) {
+            self.cut = None;
+        } else if at.running + 1.0 > self.limit() {
+            at.gauge.note_queue(at.now);
+        }
     }
 
-    /// Gives the reason, if the limit may have moved.
-    pub(super) fn end_round(&mut self, round: Round) -> Option<LimitCause> {
-        let (needed, is_lifted) = (self.answers_needed(), self.overload.is_none());
-        self.estimates.add(round, needed, is_lifted);
-        let limit = self.limit();
-        let is_silent = self.estimates.is_silent();
-        if !is_silent && !self.estimates.has_succeeded() {
-            // With nothing to go by, only a limit that the user began with stays.
-            let has_lapsed = self.overload.take_if(|it| it.was_silent()).is_some();
-            return has_lapsed.then_some(LimitCause::Lifted);
+    pub(super) fn add_quick_leader(&mut self, leader: &Flight) {
+        if let Some(cut) = self.cut.as_mut().filter(|cut| cut.before.is_some()) {
+            cut.limit = cut.limit.max(leader.load as f64) + STEP;
         }
-        if is_lifted && !is_silent {
-            return self.look_for_a_queue(round);
-        }
-        let overload = self.overload.get_or_insert(Overload::new(limit, 0.0));
-        overload.limit = limit;
-        if is_silent {
-            return overload.hold_in_silence(round, &self.estimates);
-        }
-        if overload.has_passed(round, &self.estimates) {
-            self.overload = None;
-            return Some(LimitCause::Lifted);
-        }
-        overload.follow(round, &mut self.estimates, *self.bounds.start())
     }
 
-    /// Steps in when a growing queue is about to cost calls their timeout.
-    fn look_for_a_queue(&mut self, round: Round) -> Option<LimitCause> {
-        let estimates = &self.estimates;
-        // Calls that the maximum refuses would have joined the queue.
-        let crowd = match round.refused > 0.0 {
-            true => self.last_crowd.max(round.running) + round.refused,
-            false => round.running,
-        };
-        let is_growing = crowd > self.last_crowd && estimates.is_crowd(crowd);
-        self.last_crowd = crowd;
-        self.rounds_of_growth = if is_growing {
-            self.rounds_of_growth + 1
+    pub(super) fn add_timeout(&mut self, at: Moment) -> Option<LimitCause> {
+        let (gauge, load, latency) = (at.gauge, at.running, at.gauge.timeout());
+        let is_late = |took: f64| took > NEARLY_LATE * latency;
+        let is_buried = (gauge.timeouts_in_a_row.get() >= TIMEOUTS_IN_A_ROW
+            && is_late(gauge.last_leader.get()))
+            || (gauge.timeouts.get() > MOST_TIME_OUT && is_late(gauge.latency.get()));
+        let window = gauge.window.get();
+        if load + 1.0 > window && gauge.timeouts_in_a_row.get() >= WINDOWS_TO_HALVE * window {
+            gauge.window.set((window / 2.0).max(FEWEST_CALLS));
+            gauge.timeouts_in_a_row.set(0.0);
+        }
+        is_buried.then(|| self.test(at, Point { load, latency }, LimitCause::Timeouts))
+    }
+
+    pub(super) fn end_round(&mut self, at: Moment, seen: Point) -> LimitCause {
+        let was_full = std::mem::take(&mut self.was_full);
+        let is_undone = self.learn_base(at.gauge, seen);
+        let quick = at.gauge.base_plus(1.0);
+
+        self.full_since =
+            (was_full && self.cut.is_none()).then(|| self.full_since.unwrap_or(at.now));
+        if was_full && self.is_due_for_test(at) {
+            return self.test(at, seen, LimitCause::Measuring);
+        }
+        if seen.latency > at.gauge.base_plus(SLOW) {
+            let first = *self.first_slow.get_or_insert(seen.latency);
+            if self.cut.is_some() || seen.latency > STILL_RISING * first {
+                return self.test(at, seen, LimitCause::Queueing);
+            }
+        } else if seen.latency <= quick {
+            self.first_slow = None;
+            if let Some(Cut { limit, .. }) = &mut self.cut {
+                let room = (quick / seen.latency).min(FASTEST_GROWTH);
+                // The round's calls may have begun under a lower limit than this.
+                let proven = if was_full {
+                    seen.load + limit.fract()
+                } else {
+                    *limit
+                };
+                *limit = limit.max(proven * room).min(at.gauge.window.get());
+            }
+        }
+        if is_undone {
+            LimitCause::Slower
         } else {
-            0
-        };
+            LimitCause::Room
+        }
+    }
 
-        let limit = estimates.pace.load_for(estimates.tolerated_latency());
-        // So many would be in flight if the usual calls had only become slower.
-        let only_slower = estimates.goodput * estimates.tolerated_latency();
-        let is_overloaded = self.rounds_of_growth >= ROUNDS_OF_GROWTH
-            && estimates.is_queueing()
-            && crowd > limit.max(only_slower);
-        is_overloaded.then(|| {
-            self.rounds_of_growth = 0;
-            self.overload = Some(Overload::new(limit, crowd));
-            LimitCause::Queueing
+    /// Returns whether it undid a cut.
+    fn learn_base(&mut self, gauge: &Gauge, seen: Point) -> bool {
+        if let Some(cut) = &mut self.cut
+            && let Some(before) = cut.before.take()
+        {
+            gauge.set_base(seen);
+            let is_useless = seen.latency > NO_QUICKER * before.latency;
+            if is_useless {
+                cut.limit = cut.limit.max(before.load);
+                gauge.window.set(gauge.window.get().max(cut.limit));
+            }
+            return is_useless;
+        }
+        // Untested, the base may only fall. Otherwise it would follow a growing queue.
+        let base = gauge.base().unwrap_or(seen);
+        if seen.latency <= base.latency {
+            gauge.set_base(base.toward(seen));
+        }
+        false
+    }
+
+    fn is_due_for_test(&self, at: Moment) -> bool {
+        let [fewest, most] = [RETESTS.0, RETESTS.1].map(|it| at.gauge.in_timeouts(it));
+        let has_stayed_full = self.full_since.is_some_and(|since| at.now - since > fewest);
+        self.cut.map_or(has_stayed_full, |cut| {
+            let lasted: Nanos = cut.last_made - cut.first_made;
+            at.now - cut.last_made > (lasted + fewest).min(most)
         })
+    }
+
+    fn test(&mut self, at: Moment, seen: Point, cause: LimitCause) -> LimitCause {
+        let base_load = at.gauge.base().map_or(0.0, |base| base.load);
+        let limit = (SHALLOWEST_CUT * seen.load.min(self.limit()))
+            .min(BASE_LOADS * base_load)
+            .max(FEWEST_CALLS);
+        let load = seen.load.max(at.running);
+        self.cut = Some(Cut {
+            limit,
+            before: Some(Point { load, ..seen }),
+            first_made: self.cut.map_or(at.now, |cut| cut.first_made),
+            last_made: at.now,
+        });
+        (self.first_slow, self.was_full) = (None, false);
+        at.gauge.note_cut(at.now);
+        cause
+    }
+}
+
+impl Point {
+    /// Part of the way, since the quickest of many rounds is quick by chance.
+    fn toward(self, other: Self) -> Self {
+        const SHARE: f64 = 0.4;
+        Self {
+            load: self.load + SHARE * (other.load - self.load),
+            latency: self.latency + SHARE * (other.latency - self.latency),
+        }
     }
 }
