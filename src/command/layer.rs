@@ -45,6 +45,13 @@ impl Command {
     }
 }
 
+#[cfg(feature = "http")]
+impl CommandLayer {
+    pub(crate) fn command(&self) -> &Command {
+        &self.command
+    }
+}
+
 impl<C> CommandLayer<Identity, C> {
     /// Adds a fallback, under the command's fallback settings and in its metrics.
     pub fn fallback<F>(self, fallback: FallbackLayer<F>) -> CommandLayer<FallbackLayer<F>, C> {

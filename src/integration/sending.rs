@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body_util::{Empty, Full};
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
@@ -40,6 +40,24 @@ impl Delivery {
     }
 }
 
+/// A request on its way to the real client or handler, of whichever type that takes.
+pub(crate) trait Outgoing {
+    fn method(&self) -> &Method;
+    fn headers_mut(&mut self) -> &mut HeaderMap;
+}
+
+impl Outgoing for Request<Body> {
+    #[inline]
+    fn method(&self) -> &Method {
+        self.method()
+    }
+
+    #[inline]
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.headers_mut()
+    }
+}
+
 /// Wraps the real client or handler.
 #[derive(Clone)]
 pub(super) struct Sending<S> {
@@ -56,9 +74,9 @@ impl<S> Sending<S> {
     }
 }
 
-impl<S, B> Service<Request<Body>> for Sending<S>
+impl<S, R: Outgoing, B> Service<R> for Sending<S>
 where
-    S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>>,
+    S: Service<R, Response = Response<B>, Error: Into<BoxError>>,
 {
     type Response = S::Response;
     type Error = BoxError;
@@ -70,7 +88,7 @@ where
     }
 
     #[inline]
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
+    fn call(&mut self, request: R) -> Self::Future {
         let method = request.method();
         let mut write = (!method.is_safe()).then(|| Write {
             is_idempotent: method.is_idempotent(),

@@ -1,31 +1,25 @@
 //! One attempt at the inner service: how its request goes out, and how its response comes in.
 
 use std::{
-    future::poll_fn,
-    pin::pin,
     sync::{Arc, OnceLock},
-    task::Poll,
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
-use futures_util::future::Either;
-use http::{Method, Request, Response, header::CONTENT_LENGTH};
+use http::{HeaderMap, Method, Request, Response, header::CONTENT_LENGTH};
 use http_body::Body as HttpBody;
-use tokio::task::yield_now;
-use tower::{BoxError, Service};
+use tower::BoxError;
 
 use super::{
     Exchange, Options, Outcome, Side, Treatment,
     alarm::Alarm,
-    deadline::KeptToAsked,
     pause::{is_message_stream, poll_stalled_upload},
     stream::Follow,
 };
 use crate::{
-    call::Finishing,
+    call::Terms,
     context::{Deadline, Report, Transfer},
     integration::body::Body,
-    metrics::why_failed,
     support::{Nanos, Timestamp},
 };
 
@@ -37,36 +31,53 @@ pub(super) struct Attempt {
     inherited: Option<Timestamp>,
     pub(super) is_observed: bool,
     is_head: bool,
+    must_finish: bool,
     upload_may_stay_quiet: bool,
     /// Made when a body first needs it.
     pub(super) transfer: OnceLock<Arc<Transfer>>,
 }
 
 impl Attempt {
+    /// For a request with a small body in memory, of which nothing has been declared.
     #[inline]
-    pub(super) fn new(options: Arc<Options>, request: &mut Request<Body>) -> Self {
-        let exchange = request.extensions_mut().remove::<Exchange>();
-        let treatment = exchange
-            .as_ref()
-            .map_or(Treatment::Plain, |it| it.treatment);
-        let attempt = Self {
+    pub(super) fn plain(options: Arc<Options>, method: &Method) -> Self {
+        Self {
             options,
-            treatment,
-            asked: exchange.as_ref().and_then(|it| it.asked),
-            inherited: exchange.as_ref().and_then(|it| it.inherited),
-            // Any layer that times the call may cut it, so it then needs all the usual care.
-            is_observed: (exchange.as_ref().and_then(|it| it.observed_under))
-                .is_some_and(|deadline| deadline == Deadline::current()),
-            is_head: request.method() == Method::HEAD,
-            upload_may_stay_quiet: treatment == Treatment::ClientStream
-                || (request.body().is_live() && is_message_stream(request.headers())),
+            treatment: Treatment::Plain,
+            asked: None,
+            inherited: None,
+            is_observed: false,
+            is_head: method == Method::HEAD,
+            must_finish: false,
+            upload_may_stay_quiet: false,
             transfer: OnceLock::new(),
-        };
+        }
+    }
+
+    /// Unless `exchange` is given, it is the one that has come with the request.
+    #[inline]
+    pub(super) fn new(
+        options: Arc<Options>,
+        exchange: Option<Exchange>,
+        request: &mut Request<Body>,
+    ) -> Self {
+        let (mut attempt, mut quiet_since) = (Self::plain(options, request.method()), None);
+        if let Some(exchange) = exchange.or(request.extensions_mut().remove()) {
+            attempt.treatment = exchange.treatment;
+            (attempt.asked, attempt.inherited) = (exchange.asked, exchange.inherited);
+            // Any layer that times the call may cut it, so it then needs all the usual care.
+            attempt.is_observed = exchange.observed_under == Some(Deadline::current());
+            quiet_since = exchange.quiet_since;
+        }
+        attempt.must_finish = !attempt.is_observed
+            && (attempt.options.must_finish.as_ref()).is_some_and(|picks| picks(request));
+        attempt.upload_may_stay_quiet = attempt.treatment == Treatment::ClientStream
+            || (request.body().is_live() && is_message_stream(request.headers()));
         if request.body().is_live()
             || Transfer::earns_time(request.body().in_memory().len())
             || attempt.treatment == Treatment::ClientStream
         {
-            attempt.watch_upload(request.body_mut(), exchange.and_then(|it| it.quiet_since));
+            attempt.watch_upload(request.body_mut(), quiet_since);
         }
         attempt
     }
@@ -87,77 +98,48 @@ impl Attempt {
         self.options.side == Side::Server && self.transfer.get().is_none() && !self.is_observed
     }
 
+    #[inline]
+    pub(super) fn is_clients(&self) -> bool {
+        self.options.side == Side::Client
+    }
+
+    /// How long a server's handler may outlive its caller. `None` if it is simply dropped.
+    #[inline]
+    pub(super) fn terms(&self) -> Option<Terms> {
+        self.must_finish.then(|| self.options.terms())
+    }
+
     /// The deadline at which a server's handler ends, if its caller has asked for one.
     #[inline]
-    pub(super) fn handlers_deadline(&self, must_finish: bool) -> Option<Timestamp> {
-        let is_spared = must_finish && self.options.finishes_past_deadline;
-        self.asked
-            .filter(|_| self.options.side == Side::Server && !is_spared)
+    pub(super) fn handlers_deadline(&self) -> Option<Timestamp> {
+        let is_spared = self.must_finish && self.options.finishes_past_deadline;
+        self.asked.filter(|_| !self.is_clients() && !is_spared)
     }
 
-    /// Must be polled through [`enter`](Self::enter).
-    pub(super) async fn make<S, B>(&self, mut service: S, mut request: Request<Body>) -> Outcome
-    where
-        S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>>,
-        S::Future: Send + 'static,
-        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-    {
-        if self.is_uploading() {
-            // Yielding reports the upload to the bulkheads, which may refuse it before it has
-            // begun.
-            yield_now().await;
-        }
-        if let Err(error) = poll_fn(|cx| service.poll_ready(cx).map_err(Into::into)).await {
-            return self.conclude(Err(error), None);
-        }
-        let deadline_sent_at = self.prepare(&mut request);
-        let terms = self.options.terms(&request);
-        let asked = self.handlers_deadline(terms.is_some());
-        let start = || KeptToAsked::new(asked, || service.call(request));
-        let sent = deadline_sent_at.unwrap_or_else(Timestamp::now);
-        let call = match terms {
-            Some(terms) => {
-                let upload = self.transfer.get().cloned();
-                let why_failed = |result: Result<Response<B>, BoxError>| match result {
-                    Ok(late) => late
-                        .status()
-                        .is_server_error()
-                        .then(|| format!("HTTP {}", late.status())),
-                    error => why_failed(error),
-                };
-                Either::Left(Finishing::start(terms, upload, why_failed, start))
-            }
-            None => Either::Right(start()),
-        };
-        let answer = self.unless_upload_stalls(call).await;
-        let mut answer = answer.map(|it| it.map(Body::of_response));
-        if let Ok(response) = &mut answer
-            && self.must_read_ahead(response)
-            && let Err(error) = self.read_ahead(response, sent).await
-        {
-            answer = Err(error);
-        }
-        self.conclude(answer, deadline_sent_at)
-    }
-
-    async fn unless_upload_stalls<T>(
+    /// Gives the call's error once it has waited too long for more of its caller's upload.
+    #[inline]
+    pub(super) fn poll_stalled_upload(
         &self,
-        call: impl Future<Output = Result<T, BoxError>>,
-    ) -> Result<T, BoxError> {
-        let max_pause = self.options.max_pause(self.upload_may_stay_quiet);
-        let (mut call, mut alarm) = (pin!(call), pin!(Alarm::default()));
-        poll_fn(
-            |cx| match (call.as_mut().poll(cx), max_pause.zip(self.transfer.get())) {
-                (Poll::Pending, Some((limit, upload))) => {
-                    poll_stalled_upload(upload, limit, alarm.as_mut(), cx).map(|it| Err(it.into()))
-                }
-                (progress, _) => progress,
-            },
-        )
-        .await
+        alarm: &mut Alarm,
+        cx: &mut Context<'_>,
+    ) -> Poll<BoxError> {
+        if let Some(upload) = self.transfer.get()
+            && let Some(limit) = self.options.max_pause(self.upload_may_stay_quiet)
+        {
+            return poll_stalled_upload(upload, limit, alarm, cx).map(Into::into);
+        }
+        Poll::Pending
     }
 
-    fn is_uploading(&self) -> bool {
+    #[inline]
+    pub(super) fn free_upload_places(&self) {
+        if let Some(transfer) = self.transfer.get() {
+            transfer.free_upload_places();
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_uploading(&self) -> bool {
         self.transfer.get().is_some_and(|it| it.is_uploading())
     }
 
@@ -180,23 +162,20 @@ impl Attempt {
 
     /// Adds a client's headers. Gives the time, if the request has a deadline.
     #[inline]
-    fn prepare(&self, request: &mut Request<Body>) -> Option<Timestamp> {
+    pub(super) fn prepare(&self, headers: &mut HeaderMap) -> Option<Timestamp> {
         if self.options.side == Side::Server {
             return None;
         }
-        self.options.priorities.send(request.headers_mut());
+        self.options.priorities.send(headers);
         let header = self.options.deadline_header.as_ref()?;
         // An upload moves our own deadline, and could not move the peer's.
         let is_fixed = !header.cuts_streams && self.transfer.get().is_none();
         let ours = Some(Deadline::current()).filter(|it| is_fixed && it.is_set());
         let deadline = ours.map(|it| it.at).or(self.inherited);
         if let Some(deadline) = deadline.filter(|_| self.treatment == Treatment::Plain) {
-            header.send(deadline, request.headers_mut());
+            header.send(deadline, headers);
         }
-        request
-            .headers()
-            .contains_key(&header.name)
-            .then(Timestamp::now)
+        headers.contains_key(&header.name).then(Timestamp::now)
     }
 
     /// Whether the response is handed on at its head, and may then stay quiet.
@@ -206,14 +185,35 @@ impl Attempt {
             || self.options.protocol.is_stream(response)
     }
 
+    /// Gives a response our kind of body. It also says whether that is to be read ahead, and has
+    /// then read what is ready.
+    #[inline]
+    pub(super) fn receive<B>(&self, response: Response<B>) -> (Response<Body>, bool)
+    where
+        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let (head, body) = response.into_parts();
+        let mut response = Response::from_parts(head, Body::empty());
+        let is_read_ahead = self.reads_ahead(&response, &body);
+        *response.body_mut() = match is_read_ahead {
+            true => Body::read_ready(body, self.options.read_ahead_limit),
+            false => Body::of_response(body),
+        };
+        (response, is_read_ahead)
+    }
+
     #[inline]
     pub(super) fn must_read_ahead(&self, response: &Response<Body>) -> bool {
+        response.body().is_live() && self.reads_ahead(response, response.body())
+    }
+
+    #[inline]
+    fn reads_ahead(&self, head: &Response<Body>, body: &impl HttpBody) -> bool {
         let fits = |length| length <= self.options.read_ahead_limit as u64;
         // While both sides stream, each may be waiting for the other's next message.
-        response.body().is_live()
-            && !self.is_known_stream(response)
+        !self.is_known_stream(head)
             && !self.is_uploading()
-            && length_of(response).is_none_or(fits)
+            && length_of(head.headers(), body).is_none_or(fits)
     }
 
     #[inline]
@@ -264,7 +264,8 @@ impl Attempt {
             options: self.options.clone(),
             transfer,
             max_pause,
-            bytes_left: length_of(response).map(|length| length.saturating_sub(read)),
+            bytes_left: length_of(response.headers(), response.body())
+                .map(|length| length.saturating_sub(read)),
             ends_in_status: self.options.protocol.ends_in_status(response),
             has_deadline,
             longest_pause: Nanos::ZERO,
@@ -279,21 +280,11 @@ impl Attempt {
 impl Drop for Attempt {
     #[inline]
     fn drop(&mut self) {
-        if let Some(transfer) = self.transfer.get() {
-            transfer.free_upload_places();
-        }
+        self.free_upload_places();
     }
 }
 
-pub(super) fn length_of(response: &Response<Body>) -> Option<u64> {
-    let stated = || {
-        response
-            .headers()
-            .get(CONTENT_LENGTH)?
-            .to_str()
-            .ok()?
-            .parse()
-            .ok()
-    };
-    response.body().size_hint().exact().or_else(stated)
+pub(super) fn length_of(headers: &HeaderMap, body: &impl HttpBody) -> Option<u64> {
+    let stated = || headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
+    body.size_hint().exact().or_else(stated)
 }

@@ -85,7 +85,6 @@ pin_project! {
         #[pin]
         handler: F,
         asked: Option<Timestamp>,
-        #[pin]
         alarm: Alarm,
     }
 }

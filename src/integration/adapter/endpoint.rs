@@ -1,25 +1,23 @@
 //! The inner end of an adapter, between the user's stack and the real client or handler.
 
 use std::{
-    future::{poll_fn, ready},
+    future::poll_fn,
     pin::{Pin, pin},
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use futures_util::future::Either;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
-use pin_project_lite::pin_project;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::{BoxedCall, Options, Outcome, attempt::Attempt, deadline::KeptToAsked};
+use super::{BoxedCall, Options, Outcome, attempt::Attempt, attempting::Attempting, boxed};
 use crate::{
     call::Finishing,
     error::Error,
     integration::body::Body,
-    metrics::why_failed,
     support::{always_ready, opaque_debug},
 };
 
@@ -43,50 +41,29 @@ struct Inner<S> {
 
 impl<S, B> Call for Inner<S>
 where
-    S: Service<Request<Body>, Response = Response<B>> + Clone + Send + Sync + 'static,
-    S::Error: Into<BoxError>,
-    S::Future: Send,
+    S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
+    S: Clone + Send + Sync + 'static,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     fn guarded(&self, mut request: Request<Body>) -> Either<BoxedCall, Finishing<Outcome>> {
-        let mut service = self.service.clone();
-        let attempt = Attempt::new(self.options.clone(), &mut request);
-        if attempt.is_plain_handling()
-            && let Poll::Ready(readiness) =
-                service.poll_ready(&mut Context::from_waker(Waker::noop()))
-        {
-            if let Err(error) = readiness {
-                return Either::Left(Box::pin(ready(attempt.conclude(Err(error.into()), None))));
-            }
-            let terms = self.options.terms(&request);
-            let asked = attempt.handlers_deadline(terms.is_some());
-            let start = || Handling {
-                call: KeptToAsked::new(asked, || service.call(request)),
-                attempt,
-            };
-            return match terms {
-                None => Either::Left(Box::pin(start())),
-                Some(terms) => Either::Right(Finishing::start(terms, None, why_failed, start)),
-            };
-        }
+        let service = self.service.clone();
+        let attempt = Attempt::new(self.options.clone(), None, &mut request);
         if attempt.is_observed {
             return Either::Left(Box::pin(async move {
                 let mut work = pin!(attempt.observe(service, request));
                 poll_fn(|cx| attempt.enter(|| work.as_mut().poll(cx))).await
             }));
         }
-        // The attempt begins at the first poll, because behind a `Buffer`, `call` runs without the
-        // caller's deadline.
-        Either::Left(Box::pin(async move {
-            let mut work = pin!(attempt.make(service, request));
-            poll_fn(|cx| attempt.enter(|| work.as_mut().poll(cx))).await
-        }))
+        match Attempting::start(attempt, service, request) {
+            Either::Left(call) => Either::Left(boxed(|| call)),
+            Either::Right(call) => Either::Right(call),
+        }
     }
 
     fn bypass(&self, request: Request<Body>) -> BoxedCall {
         let call = self.service.clone().oneshot(request);
         Box::pin(async move {
-            let response = call.await.map_err(|error| Error::from(error.into()))?;
+            let response = call.await.map_err(Error::from)?;
             Ok(response.map(Body::new))
         })
     }
@@ -95,9 +72,8 @@ where
 impl Endpoint {
     pub(super) fn new<S, B>(options: Arc<Options>, service: S) -> Self
     where
-        S: Service<Request<Body>, Response = Response<B>> + Clone + Send + Sync + 'static,
-        S::Error: Into<BoxError>,
-        S::Future: Send,
+        S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
+        S: Clone + Send + Sync + 'static,
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         Self::of(Inner { service, options })
@@ -147,32 +123,5 @@ impl Future for EndpointFuture {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
         Pin::new(&mut self.0).poll(cx)
-    }
-}
-
-pin_project! {
-    /// A server's usual attempt, which has nothing to wait for but its handler.
-    struct Handling<F> {
-        #[pin]
-        call: F,
-        attempt: Attempt,
-    }
-}
-
-impl<F, B> Future for Handling<F>
-where
-    F: Future<Output = Result<Response<B>, BoxError>>,
-    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    type Output = Outcome;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
-        let this = self.project();
-        this.attempt.enter(|| {
-            this.call.poll(cx).map(|answer| {
-                let answer = answer.map(|response| response.map(Body::of_response));
-                this.attempt.conclude(answer, None)
-            })
-        })
     }
 }

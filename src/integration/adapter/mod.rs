@@ -5,11 +5,14 @@
 //! ```
 //!
 //! `Top` and `Endpoint` each erase a type, which costs one box for each call. In return, the
-//! services can be named in a struct, and they compile inside `tokio::spawn` over any stack.
+//! services can be named in a struct, and they compile inside `tokio::spawn` over any stack. A stack
+//! that is just a command takes the shorter way in `direct`.
 
 mod alarm;
 mod attempt;
+mod attempting;
 mod deadline;
+mod direct;
 mod endpoint;
 mod exchange;
 mod failed;
@@ -27,8 +30,10 @@ mod route;
 mod stream;
 mod tenant;
 mod top;
+#[cfg(feature = "reqwest")]
+mod unconverted;
 
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use http::{Request, Response};
@@ -50,13 +55,27 @@ pub(super) use route::Route;
 pub(super) use tenant::server_tenant;
 pub use top::AdapterFuture;
 pub(super) use top::Top;
+#[cfg(feature = "reqwest")]
+pub(super) use unconverted::Unconverted;
 
+use self::direct::{Direct, direct};
 use super::{body::Body, sending::Sending};
-use crate::{call::Dispatch, command::Roster, error::Error};
+use crate::{
+    call::Dispatch,
+    command::{Command, CommandLayer, Roster},
+    error::Error,
+};
 
 pub(super) type Outcome = Result<Response<Body>, Error>;
 pub(super) type BoxedCall = BoxFuture<'static, Outcome>;
 type Handler = Box<dyn Fn(Request<Body>) -> BoxedCall + Send + Sync>;
+
+/// Boxes the future that `make` returns. The box comes first, so that the future, which is several
+/// hundred bytes, can be built in it.
+#[inline]
+fn boxed<F: Future<Output = Outcome> + Send + 'static>(make: impl FnOnce() -> F) -> BoxedCall {
+    Box::<F>::into_pin(Box::write(Box::new_uninit(), make()))
+}
 
 /// A stack around its endpoint, and the commands in it.
 #[allow(
@@ -90,7 +109,7 @@ where
 {
     fn wrap(&self, endpoint: Endpoint) -> Wrapped {
         let (service, roster) = Roster::of(|| self.layer(endpoint));
-        let call = move |request| Box::pin(Dispatch::start(&mut service.clone(), request)) as _;
+        let call = move |request| boxed(|| Dispatch::start(&mut service.clone(), request));
         Wrapped(Box::new(call), roster)
     }
 }
@@ -99,6 +118,8 @@ where
 #[derive(Clone)]
 pub(super) struct Adapter {
     stack: Arc<dyn HttpStack>,
+    /// The stack, if its type shows that it is nothing but a command.
+    sole_command: Option<Command>,
     options: Arc<Options>,
 }
 
@@ -110,7 +131,10 @@ impl fmt::Debug for Adapter {
 
 impl Adapter {
     pub(super) fn new(stack: impl HttpStack, options: Options) -> Self {
+        let any = &stack as &dyn Any;
+        let as_layer = || any.downcast_ref().map(<CommandLayer>::command);
         Self {
+            sole_command: any.downcast_ref().or_else(as_layer).cloned(),
             stack: Arc::new(stack),
             options: Arc::new(options),
         }
@@ -128,11 +152,13 @@ impl Adapter {
         B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         let inner = Sending::new(inner, self.options.throttling_is_refusal);
-        self.on_top_of(Endpoint::new(self.options.clone(), inner))
+        let command = self.sole_command.clone();
+        let direct = command.map(|command| direct(command, self.options.clone(), inner.clone()));
+        self.on_top_of(Endpoint::new(self.options.clone(), inner), direct)
     }
 
-    fn on_top_of(&self, endpoint: Endpoint) -> Top {
+    fn on_top_of(&self, endpoint: Endpoint, direct: Option<Direct>) -> Top {
         let Wrapped(stack, commands) = self.stack.wrap(endpoint.clone());
-        Top::new(self.options.clone(), stack, commands, endpoint)
+        Top::new(self.options.clone(), stack, commands, endpoint, direct)
     }
 }

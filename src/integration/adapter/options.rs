@@ -107,10 +107,9 @@ impl Options {
         });
     }
 
-    /// How long the request's handler may outlive its caller. `None` if it is simply dropped.
-    #[inline]
-    pub(super) fn terms(&self, request: &Request<Body>) -> Option<Terms> {
-        self.must_finish.as_ref()?(request).then(|| Terms {
+    /// How long a handler that must finish may outlive its caller.
+    pub(super) fn terms(&self) -> Terms {
+        Terms {
             reprieve: Reprieve {
                 outlives_timeout: true,
                 outlives_caller: true,
@@ -118,7 +117,13 @@ impl Options {
             },
             command: None,
             knob: Knob::Code("finish_timeout"),
-        })
+        }
+    }
+
+    /// Whether a client has to show each request to the user's code, or read a deadline from it.
+    #[cfg(feature = "reqwest")]
+    pub(super) fn looks_at_requests(&self) -> bool {
+        !self.declarations.is_empty() || self.deadline_header.is_some()
     }
 
     #[inline]

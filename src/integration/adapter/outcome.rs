@@ -22,7 +22,10 @@ impl Attempt {
     ) -> Option<Ending> {
         let (options, is_failure) = (&*self.options, (self.options.is_failure)(response));
         if options.side == Side::Client {
-            if options.protocol.reports_timeout(Ok(response)) && is_our_deadline(deadline_sent_at) {
+            if deadline_sent_at.is_some()
+                && options.protocol.reports_timeout(Ok(response))
+                && is_our_deadline(deadline_sent_at)
+            {
                 return Some(Ending::CallersDeadline);
             }
             if options.protocol.is_pushback(response) {

@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -59,7 +58,7 @@ impl Options {
 pub(super) fn poll_stalled_upload(
     upload: &Transfer,
     limit: Nanos,
-    mut alarm: Pin<&mut Alarm>,
+    alarm: &mut Alarm,
     cx: &mut Context<'_>,
 ) -> Poll<Error> {
     let Some(since) = upload.waiting_for_caller_since() else {
@@ -69,7 +68,7 @@ pub(super) fn poll_stalled_upload(
         }
         return Poll::Pending;
     };
-    ready!(alarm.as_mut().poll_pause(since + limit, cx));
+    ready!(alarm.poll_pause(since + limit, cx));
     let (after, knob) = (limit.into(), Knob::Code("idle_timeout"));
     let reason = Reason::StalledUpload { after, knob };
     Poll::Ready(Error::of(Ending::UploadFailed, reason))

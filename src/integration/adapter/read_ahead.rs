@@ -2,10 +2,9 @@
 //! it, until it ends or shows itself to be a stream.
 
 use std::{
-    future::poll_fn,
-    pin::pin,
+    mem,
     sync::Arc,
-    task::{Poll, ready},
+    task::{Context, Poll, ready},
 };
 
 use http::Response;
@@ -36,6 +35,8 @@ struct Arrivals {
     head: Timestamp,
     first_data: Option<Timestamp>,
     latest: Timestamp,
+    /// How many bytes had come by then.
+    bytes: usize,
 }
 
 impl Arrivals {
@@ -59,62 +60,88 @@ impl Arrivals {
     }
 }
 
-impl Attempt {
-    /// `sent` is when the request went out.
-    pub(super) async fn read_ahead(
-        &self,
-        response: &mut Response<Body>,
-        sent: Timestamp,
-    ) -> Result<(), BoxError> {
-        let (options, head) = (&*self.options, Timestamp::now());
-        let is_sized = length_of(response).is_some();
-        let mut arrivals = Arrivals {
+pub(super) struct ReadAhead {
+    response: Response<Body>,
+    is_sized: bool,
+    /// When the request went out, unless its head came at once.
+    sent: Option<Timestamp>,
+    /// Made at the first wait, so that a response which is ready needs no clock.
+    arrivals: Option<Arrivals>,
+    hand_on: Alarm,
+    stall: Alarm,
+}
+
+impl ReadAhead {
+    pub(super) fn new(response: Response<Body>, sent: Option<Timestamp>) -> Self {
+        Self {
+            is_sized: length_of(response.headers(), response.body()).is_some(),
+            response,
             sent,
-            head,
-            first_data: None,
-            latest: head,
-        };
-        let (mut hand_on, mut stall) = (pin!(Alarm::default()), pin!(Alarm::default()));
-        poll_fn(|cx| {
-            let known = response.body().in_memory().len();
-            loop {
-                if !response.body().may_read_ahead(options.read_ahead_limit) {
-                    return Poll::Ready(Ok(()));
-                }
-                if response.body_mut().poll_more(cx)?.is_pending() {
-                    break;
-                }
-            }
-            let (now, deadline) = (Timestamp::now(), Deadline::current());
-            if response.body().in_memory().len() > known {
-                arrivals.first_data.get_or_insert(now);
-                arrivals.latest = now;
-            }
-            let shape = options.protocol.shape(response);
-            let shape = shape.unwrap_or(if is_sized {
-                Shape::Sized
-            } else {
-                Shape::Unsized
-            });
-            match arrivals.hand_on_at(shape, deadline) {
-                Some(at) if at <= now || hand_on.as_mut().poll_until(at, cx).is_ready() => {
-                    return Poll::Ready(Ok(()));
-                }
-                Some(_) => {}
-                // Only the timeout is left, whose last poll of the call comes here.
-                None if deadline.at <= now => self.advise(),
-                None => {}
-            }
-            let Some(limit) = options.idle_timeout.map(Nanos::from) else {
-                return Poll::Pending;
-            };
-            ready!(stall.as_mut().poll_pause(arrivals.latest + limit, cx));
-            let reason = Reason::source(stalled_response(limit));
-            Poll::Ready(Err(Error::of(Ending::DependencyTimedOut, reason).into()))
-        })
-        .await
+            arrivals: None,
+            hand_on: Alarm::default(),
+            stall: Alarm::default(),
+        }
     }
 
+    /// Gives the response once it is whole, or is to be handed on as a stream.
+    pub(super) fn poll(
+        &mut self,
+        attempt: &Attempt,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Response<Body>, BoxError>> {
+        while (self.response.body()).may_read_ahead(attempt.options.read_ahead_limit) {
+            if self.response.body_mut().poll_more(cx)?.is_pending() {
+                ready!(self.poll_pause(attempt, cx))?;
+                break;
+            }
+        }
+        Poll::Ready(Ok(mem::take(&mut self.response)))
+    }
+
+    /// Ready when the wait for more is to end.
+    fn poll_pause(
+        &mut self,
+        attempt: &Attempt,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), BoxError>> {
+        let (options, now, deadline) = (&*attempt.options, Timestamp::now(), Deadline::current());
+        let arrivals = self.arrivals.get_or_insert(Arrivals {
+            sent: self.sent.unwrap_or(now),
+            head: now,
+            first_data: None,
+            latest: now,
+            bytes: 0,
+        });
+        let bytes = self.response.body().in_memory().len();
+        if bytes > arrivals.bytes {
+            arrivals.first_data.get_or_insert(now);
+            (arrivals.latest, arrivals.bytes) = (now, bytes);
+        }
+        let shape = options.protocol.shape(&self.response);
+        let shape = shape.unwrap_or(if self.is_sized {
+            Shape::Sized
+        } else {
+            Shape::Unsized
+        });
+        match arrivals.hand_on_at(shape, deadline) {
+            Some(at) if at <= now || self.hand_on.poll_until(at, cx).is_ready() => {
+                return Poll::Ready(Ok(()));
+            }
+            Some(_) => {}
+            // Only the timeout is left, whose last poll of the call comes here.
+            None if deadline.at <= now => attempt.advise(),
+            None => {}
+        }
+        let Some(limit) = options.idle_timeout.map(Nanos::from) else {
+            return Poll::Pending;
+        };
+        ready!(self.stall.poll_pause(arrivals.latest + limit, cx));
+        let reason = Reason::source(stalled_response(limit));
+        Poll::Ready(Err(Error::of(Ending::DependencyTimedOut, reason).into()))
+    }
+}
+
+impl Attempt {
     #[cold]
     fn advise(&self) {
         let transfer = self.transfer.get_or_init(Arc::default);

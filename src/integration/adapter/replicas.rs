@@ -59,7 +59,7 @@ impl Adapter {
             is_good: self.options.protocol.good_answers(),
             knows_what_was_sent: true,
         });
-        self.on_top_of(Endpoint::of(replicas))
+        self.on_top_of(Endpoint::of(replicas), None)
     }
 }
 

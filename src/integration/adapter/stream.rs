@@ -10,7 +10,6 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body::{Body as HttpBody, SizeHint};
-use pin_project_lite::pin_project;
 use tower::BoxError;
 
 use super::{Options, alarm::Alarm, outcome::is_clients_own_timeout, pause::stalled_response};
@@ -36,13 +35,10 @@ pub(super) struct Follow {
     pub(super) waiting_since: Option<Timestamp>,
 }
 
-pin_project! {
-    pub(super) struct Followed {
-        stream: Stream,
-        follow: Follow,
-        #[pin]
-        alarm: Alarm,
-    }
+pub(super) struct Followed {
+    stream: Stream,
+    follow: Follow,
+    alarm: Alarm,
 }
 
 impl Follow {
@@ -159,8 +155,8 @@ impl HttpBody for Followed {
     type Error = BoxError;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<NextFrame> {
-        let this = self.project();
-        if let Poll::Ready(frame) = Pin::new(&mut *this.stream).poll_frame(cx) {
+        let this = self.get_mut();
+        if let Poll::Ready(frame) = Pin::new(&mut this.stream).poll_frame(cx) {
             if let Some(ending) = this.follow.ending(&frame, this.stream.is_end_stream()) {
                 this.follow.end(ending);
             }

@@ -11,8 +11,8 @@ use std::{
 use http::Request;
 
 use super::{
-    BoxedCall, Endpoint, Exchange, FailedResponse, Handler, Options, Outcome, Side, Treatment,
-    deadline, exchange::Sender, intake,
+    BoxedCall, Direct, Endpoint, Exchange, FailedResponse, Handler, Options, Outcome, Side,
+    Treatment, deadline, exchange::Sender, intake,
 };
 use crate::{
     command::Roster,
@@ -33,6 +33,7 @@ struct Shared {
     stack: Handler,
     commands: Roster,
     endpoint: Endpoint,
+    direct: Option<Direct>,
 }
 
 impl Top {
@@ -41,6 +42,7 @@ impl Top {
         stack: Handler,
         commands: Roster,
         endpoint: Endpoint,
+        direct: Option<Direct>,
     ) -> Self {
         let sender = Sender {
             client: (options.side == Side::Client).then(Id::unique),
@@ -51,6 +53,7 @@ impl Top {
             stack,
             commands,
             endpoint,
+            direct,
         });
         Self { shared, sender }
     }
@@ -101,14 +104,10 @@ impl Top {
             true => self.observe(request),
             false => self.begin(request),
         };
-        // Reports about this adapter's bodies are not for the layers outside it.
-        Report::clear();
         AdapterFuture {
-            call,
-            _end: EndOfReport,
-            finish,
             priority,
             tenant,
+            ..AdapterFuture::new(call, finish)
         }
     }
 
@@ -126,10 +125,10 @@ impl Top {
             && treatment == Treatment::Plain
             && options.deadline_header.is_none()
             && !request.body().is_live();
-        if is_plain {
-            (self.shared.stack)(request)
-        } else {
-            self.prepare(request, treatment)
+        match &self.shared.direct {
+            _ if !is_plain => self.prepare(request, treatment),
+            Some(direct) => direct(request, None),
+            None => (self.shared.stack)(request),
         }
     }
 
@@ -202,6 +201,9 @@ impl Top {
 
 impl Shared {
     fn enter(&self, mut request: Request<Body>, exchange: Exchange) -> BoxedCall {
+        if let Some(direct) = &self.direct {
+            return direct(request, Some(exchange));
+        }
         let is_needed = self.options.side == Side::Client
             || exchange.treatment != Treatment::Plain
             || exchange.quiet_since.is_some()
@@ -247,6 +249,20 @@ pub struct AdapterFuture<T, E = Error> {
 opaque_debug!(AdapterFuture<T, E>);
 
 impl<T, E> AdapterFuture<T, E> {
+    /// For a `call` that has just been started.
+    #[inline]
+    pub(super) fn new(call: BoxedCall, finish: fn(Outcome) -> Result<T, E>) -> Self {
+        // Reports about this adapter's bodies are not for the layers outside it.
+        Report::clear();
+        Self {
+            call,
+            _end: EndOfReport,
+            finish,
+            priority: None,
+            tenant: None,
+        }
+    }
+
     #[inline]
     fn poll_stack(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
         let _priority = self.priority.map(Priority::set);

@@ -205,6 +205,18 @@ impl Live {
 }
 
 impl Rest {
+    /// It takes no lock, as having `&mut` is enough.
+    fn stream(&mut self) -> Option<&mut (dyn HttpBody<Data = Bytes, Error = BoxError> + Unpin)> {
+        match self {
+            Self::End(_) => None,
+            Self::Live(live) => Some(
+                live.get_mut()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .body(),
+            ),
+        }
+    }
+
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<NextFrame> {
         match self {
             Self::End(trailers) => {

@@ -154,11 +154,13 @@ impl Protocol for Grpc {
     }
 
     fn is_pushback(&self, response: &Response<Body>) -> bool {
-        let is_throttled = metadata(response, PUSHBACK).map_or_else(
-            || code_of(response) == Some(Code::ResourceExhausted),
-            |millis| millis.parse::<u64>().is_ok(),
-        );
-        self.is_failure(response) && (is_throttled || Http.is_pushback(response))
+        let is_throttled = || {
+            metadata(response, PUSHBACK).map_or_else(
+                || code_of(response) == Some(Code::ResourceExhausted),
+                |millis| millis.parse::<u64>().is_ok(),
+            )
+        };
+        self.is_failure(response) && (is_throttled() || Http.is_pushback(response))
     }
 
     /// A pushback that is negative or malformed means "do not retry".

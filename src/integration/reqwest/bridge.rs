@@ -64,10 +64,11 @@ pub(super) async fn send(mut request: Request<Body>) -> Result<Response<reqwest:
             "a layer in a `ReqwestMiddleware`'s stack dropped the request's extensions",
         ));
     };
-    let asked = request.uri().clone();
+    let request = convert::request_to_reqwest(request)?;
+    let asked = request.url().clone();
     let (reply, outcome) = oneshot::channel();
     let pending = PendingRequest {
-        request: convert::request_to_reqwest(request)?,
+        request,
         context: CallContext::current(),
         reply,
     };
@@ -75,7 +76,7 @@ pub(super) async fn send(mut request: Request<Body>) -> Result<Response<reqwest:
     let _ = requests.send(pending).await;
     let left = |_| Error::bad_request("the caller whose middleware chain ran the call has left");
     match outcome.await.map_err(left)? {
-        Ok(Ok(response)) => Ok(convert::response_from_reqwest(response, &asked)),
+        Ok(Ok(response)) => Ok(convert::response_from_reqwest(response, asked)),
         Ok(Err(error)) => Err(ChainError::carry(error, &asked)),
         // Resumed inside the stack, so that its layers count the panic as a failure.
         Err(panic) => resume_unwind(panic),

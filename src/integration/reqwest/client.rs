@@ -1,6 +1,8 @@
-use futures_util::{FutureExt, TryFutureExt, future};
-use http::{Request, Response, Uri};
-use reqwest::ClientBuilder;
+use std::sync::Arc;
+
+use futures_util::{FutureExt, future};
+use http::{Request, Response};
+use reqwest::{ClientBuilder, Url};
 use tower::{BoxError, Service, ServiceExt, service_fn};
 use tower_layer::Layer;
 
@@ -12,7 +14,7 @@ use crate::{
     command::Command,
     error::Error,
     integration::{
-        adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
+        adapter::{Adapter, HttpStack, Options, Side, Top, Unconverted, client_options},
         body::Body,
         http::{Http, HttpClient, http_options},
     },
@@ -60,7 +62,7 @@ impl ReqwestLayer {
         command: &Command,
         configure: impl Fn(ClientBuilder) -> ClientBuilder + Send + Sync + 'static,
     ) -> ReqwestClient {
-        ReqwestClient(replicas::balance(&self.0, command, configure))
+        ReqwestClient::new(replicas::balance(&self.0, command, configure), None)
     }
 }
 
@@ -73,7 +75,8 @@ where
     type Service = ReqwestClient;
 
     fn layer(&self, inner: S) -> ReqwestClient {
-        ReqwestClient(self.0.around(sending_by(inner)))
+        let unconverted = Unconverted::of(&self.0, asking(inner.clone()));
+        ReqwestClient::new(self.0.around(sending_by(inner)), unconverted)
     }
 }
 
@@ -87,21 +90,42 @@ where
     S::Error: Into<BoxError>,
     S::Future: Send,
 {
-    service_fn(move |request: Request<Body>| {
-        let (inner, asked) = (inner.clone(), request.uri().clone());
-        future::ready(convert::request_to_reqwest(request))
-            .err_into()
-            .and_then(|request| {
-                inner.oneshot(request).map(move |result| match result {
-                    Ok(response) => Ok(convert::response_from_reqwest(response, &asked)),
-                    Err(error) => Err(blame(error.into(), &asked)),
-                })
-            })
+    service_fn(move |request| match convert::request_to_reqwest(request) {
+        Ok(request) => ask(inner.clone(), request).left_future(),
+        Err(error) => future::err(error.into()).right_future(),
+    })
+}
+
+/// The same, for requests that have stayed reqwest's.
+fn asking<S>(
+    inner: S,
+) -> impl Service<reqwest::Request, Response = Response<reqwest::Body>, Error = BoxError, Future: Send>
++ Clone
+where
+    S: Service<reqwest::Request, Response = reqwest::Response> + Clone + Send,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+{
+    service_fn(move |request| ask(inner.clone(), request))
+}
+
+#[inline]
+fn ask<S>(
+    inner: S,
+    request: reqwest::Request,
+) -> impl Future<Output = Result<Response<reqwest::Body>, BoxError>>
+where
+    S: Service<reqwest::Request, Response = reqwest::Response, Error: Into<BoxError>>,
+{
+    let asked = request.url().clone();
+    inner.oneshot(request).map(move |result| match result {
+        Ok(response) => Ok(convert::response_from_reqwest(response, asked)),
+        Err(error) => Err(blame(error.into(), &asked)),
     })
 }
 
 /// Marks the error as the caller's, if it is.
-fn blame(error: BoxError, asked: &Uri) -> BoxError {
+fn blame(error: BoxError, asked: &Url) -> BoxError {
     // It hides reqwest's error from the chain of sources.
     #[cfg(feature = "reqwest-middleware")]
     let error: BoxError = match error.downcast().map(|error| *error) {
@@ -120,11 +144,21 @@ fn blame(error: BoxError, asked: &Uri) -> BoxError {
 
 /// The client that [`ReqwestLayer`] makes. Clones are cheap and share the stack.
 #[derive(Clone)]
-pub struct ReqwestClient(Top);
+pub struct ReqwestClient(Arc<Shared>);
 
-debug_fields!(ReqwestClient, |this| { commands: this.0.commands(), options: this.0.options() });
+struct Shared {
+    top: Top,
+    /// Converting a request there and back costs more than all the rest of a call.
+    unconverted: Option<Unconverted<reqwest::Request>>,
+}
+
+debug_fields!(ReqwestClient, |this| { commands: this.0.top.commands(), options: this.0.top.options() });
 
 impl ReqwestClient {
+    fn new(top: Top, unconverted: Option<Unconverted<reqwest::Request>>) -> Self {
+        Self(Arc::new(Shared { top, unconverted }))
+    }
+
     /// Sends the request that `builder` holds, in place of `builder.send()`.
     ///
     /// The wrapped client sends it, whichever client the builder came from.
@@ -154,13 +188,19 @@ impl Service<reqwest::Request> for ReqwestClient {
     always_ready!();
 
     fn call(&mut self, request: reqwest::Request) -> Self::Future {
-        ReqwestFuture::start(&self.0, request, |_| {})
+        let bytes = request.body().map_or(Some(&[][..]), |it| it.as_bytes());
+        match (&self.0.unconverted, bytes) {
+            (Some(unconverted), Some(bytes)) if unconverted.takes(bytes.len()) => {
+                ReqwestFuture::of(unconverted.call(request))
+            }
+            _ => ReqwestFuture::start(&self.0.top, request, |_| {}),
+        }
     }
 }
 
 /// The same client and stack, for requests and responses of `http` types.
 impl From<ReqwestClient> for HttpClient {
     fn from(client: ReqwestClient) -> Self {
-        Self(client.0, std::convert::identity)
+        Self(client.0.top.clone(), std::convert::identity)
     }
 }

@@ -7,7 +7,7 @@ use std::{
     task::{Context, Poll, Waker, ready},
 };
 
-use http::{Extensions, Request, Response, Uri};
+use http::{Extensions, HeaderMap, Method, Request, Response};
 use http_body::Body as _;
 use reqwest::{ResponseBuilderExt, Url};
 
@@ -17,6 +17,7 @@ use crate::{
         adapter::{AdapterFuture, Top},
         body::Body,
         http::{HasUrl, OwnTimeout, Redirected},
+        sending::Outgoing,
     },
     support::opaque_debug,
 };
@@ -36,7 +37,28 @@ pub struct ReqwestFuture {
 
 opaque_debug!(ReqwestFuture);
 
+impl Outgoing for reqwest::Request {
+    #[inline]
+    fn method(&self) -> &Method {
+        self.method()
+    }
+
+    #[inline]
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.headers_mut()
+    }
+}
+
 impl ReqwestFuture {
+    /// For a call that no fallback can answer.
+    #[inline]
+    pub(super) fn of(call: AdapterFuture<Response<Body>>) -> Self {
+        Self {
+            call: Ok(call),
+            url: None,
+        }
+    }
+
     /// Sends `request` through the stack under `top`.
     pub(super) fn start(
         top: &Top,
@@ -66,7 +88,9 @@ impl Future for ReqwestFuture {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let call = self.call.as_mut().map_err(|error| error.clone())?;
         let mut response = ready!(Pin::new(call).poll(cx))?;
-        if let (None, Some(url)) = (response.extensions().get::<HasUrl>(), self.url.take()) {
+        if let Some(url) = self.url.take()
+            && response.extensions().get::<HasUrl>().is_none()
+        {
             // A URL that the fallback has set itself stays.
             let own = mem::replace(response.extensions_mut(), url_extension(url));
             response.extensions_mut().extend(own);
@@ -90,10 +114,14 @@ pub(super) fn request_to_reqwest(mut request: Request<Body>) -> Result<reqwest::
 
 pub(super) fn response_from_reqwest(
     response: reqwest::Response,
-    asked: &Uri,
+    asked: Url,
 ) -> Response<reqwest::Body> {
-    let is_redirected = asked != response.url().as_str();
-    let url = url_extension(response.url().clone());
+    let is_redirected = !is_same_resource(&asked, response.url());
+    // The response's own URL cannot be moved out of it.
+    let url = url_extension(match asked == *response.url() {
+        true => asked,
+        false => response.url().clone(),
+    });
     let mut response = Response::from(response);
     let extensions = response.extensions_mut();
     extensions.extend(url);
@@ -106,8 +134,13 @@ pub(super) fn response_from_reqwest(
 
 /// Whether reqwest would not even send the request for `asked`, which says nothing about the
 /// dependency. It has the same error for a `Location` that it cannot follow, with that URL.
-pub(super) fn is_unsendable(error: &reqwest::Error, asked: &Uri) -> bool {
-    error.is_builder() && error.url().is_none_or(|url| asked == url.as_str())
+pub(super) fn is_unsendable(error: &reqwest::Error, asked: &Url) -> bool {
+    error.is_builder() && error.url().is_none_or(|url| is_same_resource(asked, url))
+}
+
+/// A fragment is never sent, so a client may or may not keep it.
+fn is_same_resource(one: &Url, other: &Url) -> bool {
+    one == other || one.as_str().split('#').next() == other.as_str().split('#').next()
 }
 
 /// reqwest keeps a response's URL in an extension that only a builder can make.
@@ -128,11 +161,9 @@ fn body_from_reqwest(mut body: reqwest::Body) -> Body {
 }
 
 /// Bytes stay bytes, which reqwest can send again after a redirect.
-fn body_to_reqwest(body: Body) -> reqwest::Body {
-    match body.whole() {
-        Some(bytes) if body.trailers().is_none() && body.size_hint().exact().is_some() => {
-            bytes.clone().into()
-        }
-        _ => reqwest::Body::wrap(body),
+fn body_to_reqwest(mut body: Body) -> reqwest::Body {
+    match body.take_plain_bytes() {
+        Some(bytes) => bytes.into(),
+        None => reqwest::Body::wrap(body),
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use futures_util::future::{Either, select};
-use http::{Extensions, Uri};
-use reqwest::ClientBuilder;
+use http::Extensions;
+use reqwest::{ClientBuilder, Url};
 use reqwest_middleware::{Middleware, Next};
 use tower::service_fn;
 
@@ -128,7 +128,7 @@ impl Middleware for ReqwestMiddleware {
 pub(super) struct ChainError(Arc<reqwest_middleware::Error>);
 
 impl ChainError {
-    pub(super) fn carry(error: reqwest_middleware::Error, asked: &Uri) -> Error {
+    pub(super) fn carry(error: reqwest_middleware::Error, asked: &Url) -> Error {
         let is_callers_fault =
             matches!(&error, reqwest_middleware::Error::Reqwest(it) if is_unsendable(it, asked));
         let error = Self(Arc::new(error));

@@ -1,0 +1,219 @@
+//! The future of an [`Attempt`]: it sends the request, waits for the head, and reads ahead.
+
+use std::{
+    pin::{Pin, pin},
+    task::{Context, Poll, Waker, ready},
+};
+
+use bytes::Bytes;
+use futures_util::future::Either;
+use http::Response;
+use http_body::Body as HttpBody;
+use pin_project_lite::pin_project;
+use tokio::task::yield_now;
+use tower::{BoxError, Service};
+
+use super::{
+    Outcome, alarm::Alarm, attempt::Attempt, deadline::KeptToAsked, read_ahead::ReadAhead,
+};
+use crate::{
+    call::Finishing,
+    integration::{body::Body, sending::Outgoing},
+    metrics::why_failed,
+    support::Timestamp,
+};
+
+pin_project! {
+    pub(super) struct Attempting<S, R>
+    where
+        S: Service<R>,
+    {
+        #[pin]
+        stage: Stage<S, R>,
+        attempt: Attempt,
+        // When the request went out, if it told the peer of a deadline.
+        deadline_sent_at: Option<Timestamp>,
+    }
+}
+
+pin_project! {
+    #[project = StageProj]
+    enum Stage<S, R>
+    where
+        S: Service<R>,
+    {
+        Unsent { service: S, request: Option<R>, must_yield: bool },
+        Sent {
+            #[pin]
+            call: Either<KeptToAsked<S::Future>, Finishing<Result<S::Response, BoxError>>>,
+            // Set at a client's first wait, since only a response that is awaited needs it.
+            since: Option<Timestamp>,
+            stalled_upload: Alarm,
+        },
+        Reading { reading: ReadAhead },
+        Unready { error: Option<BoxError> },
+        Ended,
+    }
+}
+
+impl<S, R, B> Attempting<S, R>
+where
+    S: Service<R, Response = Response<B>, Error = BoxError, Future: Send> + Send + 'static,
+    R: Outgoing + Send + 'static,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    /// A server's usual attempt calls its handler at once, and is then left to finish as a whole.
+    /// Any other begins at its first poll, because behind a `Buffer` this runs without the caller's
+    /// context.
+    #[inline]
+    pub(super) fn start(
+        attempt: Attempt,
+        mut service: S,
+        request: R,
+    ) -> Either<Self, Finishing<Outcome>> {
+        let readiness = match attempt.is_plain_handling() {
+            true => service.poll_ready(&mut Context::from_waker(Waker::noop())),
+            false => Poll::Pending,
+        };
+        let stage = match readiness {
+            Poll::Pending => Stage::Unsent {
+                service,
+                request: Some(request),
+                must_yield: attempt.is_uploading(),
+            },
+            Poll::Ready(Err(error)) => Stage::Unready { error: Some(error) },
+            Poll::Ready(Ok(())) => {
+                let (terms, asked) = (attempt.terms(), attempt.handlers_deadline());
+                let start = || {
+                    let call = KeptToAsked::new(asked, || service.call(request));
+                    Self::at(Stage::sent(Either::Left(call)), attempt)
+                };
+                return match terms {
+                    None => Either::Left(start()),
+                    Some(terms) => Either::Right(Finishing::start(terms, None, why_failed, start)),
+                };
+            }
+        };
+        Either::Left(Self::at(stage, attempt))
+    }
+
+    #[inline]
+    fn at(stage: Stage<S, R>, attempt: Attempt) -> Self {
+        Self {
+            stage,
+            attempt,
+            deadline_sent_at: None,
+        }
+    }
+}
+
+impl<S, R, B> Stage<S, R>
+where
+    S: Service<R, Response = Response<B>, Error = BoxError, Future: Send + 'static>,
+    R: Outgoing,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    #[inline]
+    fn sent(
+        call: Either<KeptToAsked<S::Future>, Finishing<Result<S::Response, BoxError>>>,
+    ) -> Self {
+        Self::Sent {
+            call,
+            since: None,
+            stalled_upload: Alarm::default(),
+        }
+    }
+
+    #[inline]
+    fn send(attempt: &Attempt, service: &mut S, request: R) -> Self {
+        let start = || KeptToAsked::new(attempt.handlers_deadline(), || service.call(request));
+        Self::sent(match attempt.terms() {
+            None => Either::Left(start()),
+            Some(terms) => {
+                let upload = attempt.transfer.get().cloned();
+                Either::Right(Finishing::start(terms, upload, why_handler_failed, start))
+            }
+        })
+    }
+
+    #[inline]
+    fn poll_answer(
+        mut self: Pin<&mut Self>,
+        attempt: &Attempt,
+        deadline_sent_at: &mut Option<Timestamp>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Response<Body>, BoxError>> {
+        loop {
+            match self.as_mut().project() {
+                StageProj::Unsent {
+                    service,
+                    request,
+                    must_yield,
+                } => {
+                    if std::mem::take(must_yield) {
+                        // Yielding reports the upload to the bulkheads, which may refuse it before
+                        // it has begun.
+                        ready!(pin!(yield_now()).poll(cx));
+                    }
+                    ready!(service.poll_ready(cx))?;
+                    let mut request = request.take().expect("polled after a panic");
+                    *deadline_sent_at = attempt.prepare(request.headers_mut());
+                    let sent = Self::send(attempt, service, request);
+                    self.set(sent);
+                }
+                StageProj::Sent {
+                    call,
+                    since,
+                    stalled_upload,
+                } => {
+                    let Poll::Ready(answer) = call.poll(cx) else {
+                        if attempt.is_clients() {
+                            since.get_or_insert_with(Timestamp::now);
+                        }
+                        return attempt.poll_stalled_upload(stalled_upload, cx).map(Err);
+                    };
+                    let (response, is_read_ahead) = attempt.receive(answer?);
+                    if !is_read_ahead || !response.body().is_live() {
+                        return Poll::Ready(Ok(response));
+                    }
+                    let reading = ReadAhead::new(response, deadline_sent_at.or(*since));
+                    self.set(Self::Reading { reading });
+                }
+                StageProj::Reading { reading } => return reading.poll(attempt, cx),
+                StageProj::Unready { error } => {
+                    return Poll::Ready(Err(error.take().expect("polled after a panic")));
+                }
+                StageProj::Ended => panic!("polled after completion"),
+            }
+        }
+    }
+}
+
+fn why_handler_failed<B>(result: Result<Response<B>, BoxError>) -> Option<String> {
+    match result {
+        Ok(late) => (late.status().is_server_error()).then(|| format!("HTTP {}", late.status())),
+        error => why_failed(error),
+    }
+}
+
+impl<S, R, B> Future for Attempting<S, R>
+where
+    S: Service<R, Response = Response<B>, Error = BoxError, Future: Send + 'static>,
+    R: Outgoing,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Output = Outcome;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
+        let mut this = self.project();
+        let attempt = &*this.attempt;
+        attempt.enter(|| {
+            let sent_at = this.deadline_sent_at;
+            let answer = ready!(this.stage.as_mut().poll_answer(attempt, sent_at, cx));
+            this.stage.set(Stage::Ended);
+            attempt.free_upload_places();
+            Poll::Ready(attempt.conclude(answer, *sent_at))
+        })
+    }
+}
