@@ -15,11 +15,11 @@ fn main() {
         rounds.add(name, move |requests| timed(|| run(requests)));
     }
     rounds.measure();
-    rounds.compare_added("axum, a command", "axum, tower's three", Some("axum"), 1.75);
+    rounds.compare_added("axum, a command", "axum, tower's three", Some("axum"), 1.5);
     rounds.compare_added(
         "axum, keyed by route",
         "axum, tower's three",
         Some("axum"),
-        2.0,
+        1.75,
     );
 }

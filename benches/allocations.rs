@@ -48,6 +48,6 @@ fn main() {
         run(CALLS);
         let change = region.change();
         let allocations = (change.allocations + change.reallocations) as f64 / CALLS as f64;
-        println!("{name:<32}{allocations:>8.2}");
+        println!("{name:<36}{allocations:>8.2}");
     }
 }

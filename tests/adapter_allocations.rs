@@ -1,4 +1,4 @@
-//! What a server's adapter allocates for a request with no body. The allocator counts for the whole
+//! What each adapter allocates for a request. The allocator counts for the whole
 //! process, so this target has one test.
 #![cfg(all(feature = "axum", feature = "reqwest", feature = "tonic"))]
 
@@ -17,7 +17,7 @@ use tower_hystrix::{Body, HttpServerLayer, Registry};
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 #[test]
-fn a_command_on_a_router_allocates_three_more_times_than_a_layer_that_does_nothing() {
+fn each_adapter_adds_no_more_than_its_allocations() {
     const REQUESTS: u64 = 200;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().build().unwrap();
@@ -32,13 +32,22 @@ fn a_command_on_a_router_allocates_three_more_times_than_a_layer_that_does_nothi
             (change.allocations + change.reallocations) as u64 / REQUESTS,
         );
     }
-    let most = allocations["axum, a layer that does nothing"] + 3;
-    for name in ["axum, a command", "axum, keyed by route"] {
-        assert!(allocations[name] <= most, "{allocations:?}");
+    for (name, bare, added) in [
+        ("axum, a command", "axum, a layer that does nothing", 2),
+        ("axum, keyed by route", "axum, a layer that does nothing", 3),
+        ("reqwest, a command", "reqwest", 9),
+        ("tonic, a command", "tonic", 4),
+        ("hyper, a command", "hyper", 2),
+    ] {
+        assert!(
+            allocations[name] <= allocations[bare] + added,
+            "{name}: {allocations:#?}"
+        );
     }
 
+    // A handler that would be left to finish needs a box of its own.
     let [read, write] = [Method::GET, Method::POST].map(|it| runtime.block_on(allocations_of(it)));
-    assert_eq!(write, read, "a handler that would be left to finish");
+    assert_eq!(write, read + 1);
 }
 
 /// For each request to a handler that waits once.
