@@ -110,14 +110,13 @@ async fn a_successful_call_allocates_nothing() {
     {
         let request = routed_request().await;
         let mut service = ServiceBuilder::new()
-            .layer(Registry::new().keyed("api", move |_: &bool| by_route(&request)))
+            .layer(Registry::new().keyed("api", |_: &bool| by_route(&request)))
             .service_fn(backend);
         let call = async |pends| service.call(pends).await;
         assert_eq!(allocations(call).await, 0, "by_route");
 
-        let request = routed_request().await;
         let mut service = ServiceBuilder::new()
-            .layer(Registry::new().keyed("api", move |_: &bool| by_method_and_route(&request)))
+            .layer(Registry::new().keyed("api", |_: &bool| by_method_and_route(&request)))
             .service_fn(backend);
         let call = async |pends| service.call(pends).await;
         assert_eq!(allocations(call).await, 0, "by_method_and_route");

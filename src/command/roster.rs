@@ -1,4 +1,4 @@
-//! Finds which commands an adapter's stack holds.
+//! Finds which commands an adapter's stack holds, and whether they will only observe a request.
 //!
 //! A stack is any tower layer, and has no way to list them. So a command's layers enrol while the
 //! adapter applies them.
@@ -9,8 +9,13 @@
 
 use std::{
     any::{Any, type_name},
-    cell::RefCell,
+    cell::{Cell, RefCell},
+    fmt::Display,
+    mem,
+    task::{Context, Waker},
 };
+
+use tower::Service;
 
 use super::Command;
 use crate::support::OnDrop;
@@ -18,10 +23,19 @@ use crate::support::OnDrop;
 thread_local! {
     /// `None` unless an adapter is applying its stack on this thread.
     static ROSTER: RefCell<Option<Roster>> = const { RefCell::new(None) };
+    static QUESTION: Cell<Option<Box<KeyQuestion>>> = const { Cell::new(None) };
 }
 
-/// Whether a layer will only observe a request. `None` stands for a request of any key.
-type Observes = Box<dyn Fn(Option<&dyn Any>) -> bool + Send + Sync>;
+/// Asks a keyed service for a request's key. Its `poll_ready` answers, since that is the only way
+/// to reach a key function through `Service` without making the call.
+struct KeyQuestion {
+    request: Box<dyn Any>,
+    key: Option<String>,
+}
+
+/// Whether a layer will only observe a request. It is given a way to learn the request's key, which
+/// may not be known.
+type Observes = Box<dyn Fn(&mut dyn FnMut() -> Option<String>) -> bool + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Roster {
@@ -29,8 +43,9 @@ pub(crate) struct Roster {
     pub(crate) names: Vec<String>,
     /// Innermost first, each with the name of its service's type.
     layers: Vec<(&'static str, Observes)>,
-    /// Whether the last of them gets a request just as the stack does.
-    is_last_outermost: bool,
+    /// Polls the last of them for readiness, if it is the stack's outermost layer. A key function
+    /// further in may count on what the layers before it add, and so is never asked.
+    poll_outermost: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Roster {
@@ -47,26 +62,53 @@ impl Roster {
     }
 
     /// The service that `apply` makes, and the commands that it has applied.
-    pub(crate) fn of<S>(apply: impl FnOnce() -> S) -> (S, Self) {
+    pub(crate) fn of<S, Req>(apply: impl FnOnce() -> S) -> (S, Self)
+    where
+        S: Service<Req> + Clone + Send + Sync + 'static,
+    {
         let mut outer = ROSTER.replace(Some(Self::default()));
         let _restore = OnDrop(|| ROSTER.set(outer.take()));
         let (service, mut roster) = (apply(), ROSTER.take().unwrap_or_default());
-        roster.is_last_outermost =
-            (roster.layers.last()).is_some_and(|it| it.0 == type_name::<S>());
+        if (roster.layers.last()).is_some_and(|it| it.0 == type_name::<S>()) {
+            let service = service.clone();
+            let poll =
+                move || drop((service.clone()).poll_ready(&mut Context::from_waker(Waker::noop())));
+            roster.poll_outermost = Some(Box::new(poll));
+        }
         (service, roster)
     }
 
     /// Whether there are commands, and all of them will only observe `request`.
-    ///
-    /// Only the outermost layer is shown the request. A key function further in may count on what
-    /// the layers before it add.
     #[inline]
-    pub(crate) fn only_observes(&self, request: &dyn Any) -> bool {
+    pub(crate) fn only_observes<Req: Any + Default>(&self, request: &mut Req) -> bool {
         let Some(((_, last), others)) = self.layers.split_last() else {
             return false;
         };
-        last(self.is_last_outermost.then_some(request))
-            && others.iter().all(|(_, observes)| observes(None))
+        last(&mut || self.ask_key(request))
+            && others.iter().all(|(_, observes)| observes(&mut || None))
+    }
+
+    #[cold]
+    fn ask_key<Req: Any + Default>(&self, request: &mut Req) -> Option<String> {
+        let poll_outermost = self.poll_outermost.as_ref()?;
+        let lent = Box::new(mem::take(request));
+        QUESTION.set(Some(Box::new(KeyQuestion {
+            request: lent,
+            key: None,
+        })));
+        poll_outermost();
+        let answered = QUESTION.take().expect("it is put back");
+        *request = *answered.request.downcast().expect("it keeps its type");
+        answered.key
+    }
+
+    /// Gives the key that an adapter is asking for, if one is.
+    #[inline]
+    pub(crate) fn tell_key<Req: Any, Key: Display>(key_of: impl FnOnce(&Req) -> Key) {
+        if let Some(mut question) = QUESTION.take() {
+            question.key = (question.request.downcast_ref()).map(|it| key_of(it).to_string());
+            QUESTION.set(Some(question));
+        }
     }
 }
 

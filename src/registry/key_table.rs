@@ -1,7 +1,6 @@
 //! The keys of one keyed layer: which get a command of their own, and which make room.
 
 use std::{
-    any::Any,
     collections::HashMap,
     sync::{
         Arc, Mutex, OnceLock,
@@ -28,24 +27,19 @@ pub(super) const SWEEP_INTERVAL: Nanos = Nanos::from_millis(1000);
 /// spellings without end. Past this many they share one command, under the same settings.
 const MAX_SPELLINGS: usize = 16;
 
-type KeyOf = dyn Fn(&dyn Any) -> Option<String> + Send + Sync;
-
 /// What the keys of one layer have in common.
 #[derive(Clone)]
 pub(super) struct Family {
     pub(super) registry: Registry,
     pub(super) keyed: Arc<KeyedSettings>,
     pub(super) max_keys: usize,
-    /// The layer's key function, for an adapter. It gives `None` for a request of another type.
-    pub(super) key_of: Arc<KeyOf>,
 }
 
 impl Family {
-    /// Whether the command of `request` only observes. With no request, whether those do that have
+    /// Whether the command of `key` only observes. With no key, whether those do that have
     /// no setting of their own.
-    pub(super) fn observes(&self, request: Option<&dyn Any>) -> bool {
+    pub(super) fn observes(&self, key: Option<String>) -> bool {
         let (registry, group) = (&self.registry.0, &self.keyed.group);
-        let key = request.and_then(&*self.key_of);
         let key = key.map(|key| key_in_group(group, &key));
         match key.as_ref().and_then(|key| registry.commands.find(key)) {
             Some(command) => command.is_observing(),

@@ -3,6 +3,7 @@
 use std::{
     fmt::{Display, Write},
     sync::Arc,
+    task::{Context, Poll},
 };
 
 use arrayvec::ArrayString;
@@ -20,7 +21,7 @@ use crate::{
     error::Error,
     fallback::FallbackLayer,
     settings::InvalidSetting,
-    support::{always_ready, debug_fields, refuse_zero, wraps_service},
+    support::{debug_fields, refuse_zero, wraps_service},
 };
 
 const DEFAULT_MAX_KEYS: usize = 1000;
@@ -71,20 +72,17 @@ impl Registry {
     /// While any command only observes, an adapter asks `key` about each request once more.
     pub fn keyed<K, Req, Key>(&self, group: impl Into<Arc<str>>, key: K) -> KeyedLayer<K>
     where
-        K: Fn(&Req) -> Key + Clone + Send + Sync + 'static,
-        Req: 'static,
+        K: Fn(&Req) -> Key + Clone,
         Key: Display,
     {
         let group = group.into();
         let settings = CommandSettings::default().group(group.clone());
         let keyed = Arc::new(KeyedSettings { group, settings });
         self.add_keyed(&keyed);
-        let key_of = key.clone();
         let family = Family {
             registry: self.clone(),
             keyed,
             max_keys: DEFAULT_MAX_KEYS,
-            key_of: Arc::new(move |request| Some(key_of(request.downcast_ref()?).to_string())),
         };
         KeyedLayer::new(key, Identity::new(), Identity::new(), family)
     }
@@ -171,9 +169,9 @@ impl<S: Clone, K: Clone, F: Clone, C: Clone> Layer<S> for KeyedLayer<K, F, C> {
         Roster::enrol::<Self::Service>(&self.table.family.keyed.group, || {
             let family = self.table.family.clone();
             let is_set_in_code = Code::of_key(&family.keyed).observes();
-            Box::new(move |request| {
+            Box::new(move |key| {
                 (is_set_in_code || family.registry.0.catalog.observers.taken() > 0)
-                    && family.observes(request)
+                    && family.observes(key())
             })
         });
         Keyed {
@@ -201,12 +199,17 @@ where
     F: Bind + Layer<CommandService<S>>,
     C: Bind + Layer<F::Service, Service = Guarded>,
     Guarded: Service<Req, Error = Error>,
+    Req: 'static,
 {
     type Response = Guarded::Response;
     type Error = Error;
     type Future = Guarded::Future;
 
-    always_ready!();
+    #[inline]
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Roster::tell_key(&self.layer.key);
+        Poll::Ready(Ok(()))
+    }
 
     fn call(&mut self, request: Req) -> Self::Future {
         let KeyedLayer {

@@ -91,7 +91,7 @@ impl Top {
         finish: fn(Outcome) -> Result<T, E>,
     ) -> AdapterFuture<T, E> {
         let options = &self.shared.options;
-        let is_observed = self.shared.commands.only_observes(&request);
+        let is_observed = self.shared.commands.only_observes(&mut request);
         let priority = match options.side {
             Side::Server if !is_observed => options.priorities.adopt(&mut request),
             _ => None,
