@@ -13,7 +13,7 @@ use tower::retry::{
 
 use super::Command;
 use crate::{
-    context::time_left,
+    context::{Sharing, time_left},
     error::Error,
     judge::{Ending, ErrorKind},
     metrics::{Event, Receipt},
@@ -134,7 +134,10 @@ where
         }
         let error = result.as_ref().err()?;
         let delay = self.delay(error, settings);
-        let is_paid_for = delay.is_some() && budget.retries.withdraw();
+        // Patient calls are slowed down while they are throttled, so they cannot make a storm.
+        let is_paced =
+            Sharing::current().is_patient() && matches!(error.ending(), Ending::Pushback { .. });
+        let is_paid_for = delay.is_some() && (is_paced || budget.retries.withdraw());
         if let Some(receipt) = Receipt::of(error, &command.recorder) {
             receipt.close(!is_paid_for);
         }
