@@ -72,6 +72,15 @@ impl Call {
         self.started
     }
 
+    /// The time while the call is being admitted. Unless it has waited, that is when it began.
+    #[inline]
+    pub(crate) fn admitting_at(&mut self) -> Timestamp {
+        match self.is_polled {
+            true => Timestamp::now(),
+            false => self.started(),
+        }
+    }
+
     /// The deadline of a call that is timed here, before anything has moved it.
     #[inline]
     pub(super) fn first_deadline(&self) -> Deadline {

@@ -32,7 +32,7 @@ impl Guard for CircuitBreaker {
         _: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         if ticket.generation.is_none() {
-            ticket.generation = Some(self.shared().admit()?);
+            ticket.generation = Some(self.shared().admit(|| call.admitting_at())?);
             // Only the slow-call rule needs the time that `Service::call` itself takes.
             if self.shared().times_slow_calls() {
                 call.started();

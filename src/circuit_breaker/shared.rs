@@ -138,17 +138,16 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn admit(&self) -> Result<Generation, Error> {
+    pub(super) fn admit(&self, now: impl FnOnce() -> Timestamp) -> Result<Generation, Error> {
         let status = self.status();
         match status.state() {
             CircuitState::Closed => Ok(status.generation()),
-            _ => self.admit_probe(),
+            _ => self.admit_probe(now()),
         }
     }
 
     #[cold]
-    fn admit_probe(&self) -> Result<Generation, Error> {
-        let now = Timestamp::now();
+    fn admit_probe(&self, now: Timestamp) -> Result<Generation, Error> {
         let admit = |Locked { machine, probe, .. }: &mut Locked| {
             if let Some((generation, report)) = probe
                 && report

@@ -1,7 +1,7 @@
 //! A command's part in one call: its meter, breaker, timeout, rate limit and semaphore, in that order.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
 };
 
@@ -14,7 +14,7 @@ use crate::{
     circuit_breaker::Ticket,
     context::{Counting, Report, Sharing, Unfinished},
     error::{Error, Knob},
-    judge::History,
+    judge::{ErrorKind, History},
     metrics::Parts,
     rate_limit::Pass,
     semaphore::Permit,
@@ -235,11 +235,14 @@ impl Guard for CommandGuard {
         if self.parts.overlaps(Parts::BREAKER) {
             inner.breaker.settle(&mut held.ticket, call, end);
         }
-        if !end.is_success() && self.parts.overlaps(Parts::BULKHEAD) && command.terms().is_some() {
+        if !end.is_success()
+            && self.parts.overlaps(Parts::BULKHEAD)
+            && inner.may_finish.load(Relaxed)
+        {
             // Work that the command left to finish needs no permit of the layers further out.
             Unfinished::forget();
         }
-        if end.error.is_some() {
+        if end.verdict.kind == Some(ErrorKind::Timeout) {
             end.edit_error(|error| error.with_timeout_advice(|| self.history()));
         }
         if let Some(watch) = held.watch.take() {

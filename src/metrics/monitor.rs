@@ -155,7 +155,7 @@ pub(crate) trait Monitored {
             // Refusing must stay cheap, so a refusal's message is formatted once in each slice.
             if let Some(id) = refusal
                 && mem::replace(&mut state.has_worded_refusal, true)
-                && state.errors.repeat_refusal(event, id)
+                && state.errors.repeat_refusal(event, id, now)
             {
                 return;
             }
@@ -246,7 +246,8 @@ impl Monitor {
     pub(super) fn explain_fallback(&self, command: &str, event: Event, error: &Error) {
         let why = Why::from(error);
         // Refusing must stay cheap, so a refusal's message is formatted only once.
-        let repeat = |id| (lock(&self.state).fallback_errors).repeat_refusal(event, id);
+        let repeat =
+            |id| (lock(&self.state).fallback_errors).repeat_refusal(event, id, Timestamp::now());
         if !why.refusal_id().is_some_and(repeat) {
             let error = RecentError::new(command, event, None, why);
             lock(&self.state).fallback_errors.add(error);

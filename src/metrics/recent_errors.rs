@@ -82,7 +82,7 @@ pub(super) struct RecentErrors(pub(super) Vec<RecentError>);
 
 impl RecentErrors {
     pub(super) fn add(&mut self, error: RecentError) {
-        if self.repeat(|it| it.identity() == error.identity()) {
+        if self.repeat(error.last, |it| it.identity() == error.identity()) {
             (self.0[0].cause, self.0[0].outline) = (error.cause, error.outline);
         } else {
             self.0.truncate(KEPT - 1);
@@ -92,19 +92,19 @@ impl RecentErrors {
     }
 
     /// Counts a refusal without formatting it, if one for the same reason is kept.
-    pub(super) fn repeat_refusal(&mut self, event: Event, id: u64) -> bool {
-        self.repeat(|it| it.event == event && it.refusal == Some(id))
+    pub(super) fn repeat_refusal(&mut self, event: Event, id: u64, now: Timestamp) -> bool {
+        self.repeat(now, |it| it.event == event && it.refusal == Some(id))
     }
 
     /// Counts one more of the newest error that `matches`, if there is one.
-    fn repeat(&mut self, matches: impl Fn(&RecentError) -> bool) -> bool {
+    fn repeat(&mut self, now: Timestamp, matches: impl Fn(&RecentError) -> bool) -> bool {
         let Some(index) = self.0.iter().position(matches) else {
             return false;
         };
         self.0[..=index].rotate_right(1);
         self.0[0].count += 1;
         self.0[0].last_at = SystemTime::now();
-        self.0[0].last = Timestamp::now();
+        self.0[0].last = now;
         true
     }
 }

@@ -56,12 +56,7 @@ impl Permit {
             && let Some(load) = permits.try_take()
         {
             permits.precedence.note(Priority::current());
-            // It may have waited for a rate limit.
-            let now = || match call.has_been_pending {
-                true => Timestamp::now(),
-                false => call.started(),
-            };
-            let taken = Taken::new(permits, load, max_wait, now);
+            let taken = Taken::new(permits, load, max_wait, || call.admitting_at());
             let must_yield = taken.must_yield;
             *self = Self::Taken(taken);
             if !must_yield {
@@ -82,14 +77,14 @@ impl Permit {
         &mut self,
         permits: &Arc<Permits>,
         max_wait: Nanos,
-        call: &Call,
+        call: &mut Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         if matches!(self, Self::None) {
             if let Some(adaptive) = permits.limit.adaptive() {
                 adaptive.note_timeout(call.nearest_timeout());
             }
-            *self = Self::Waiting(Wait::begin(permits, max_wait)?);
+            *self = Self::Waiting(Wait::begin(permits, max_wait, call.admitting_at())?);
         }
         if let Self::Waiting(wait) = self {
             let load = ready!(wait.poll(cx))?;

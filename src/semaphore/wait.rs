@@ -36,8 +36,11 @@ struct Waiter {
 impl Wait {
     /// Fails if the call may not wait.
     #[cold]
-    pub(super) fn begin(permits: &Arc<Permits>, max_wait: Nanos) -> Result<Box<Self>, Error> {
-        let now = Timestamp::now();
+    pub(super) fn begin(
+        permits: &Arc<Permits>,
+        max_wait: Nanos,
+        now: Timestamp,
+    ) -> Result<Box<Self>, Error> {
         let caller = Caller::current(now);
         let stay = (permits.enqueue(now, caller, max_wait)).ok_or_else(|| permits.rejection())?;
         let mut waiter = Waiter {

@@ -29,7 +29,10 @@ impl<T: Word> Racy<T> {
 
     #[inline]
     pub(super) fn set(&self, value: T) {
-        self.0.store(value.to_word(), Relaxed);
+        // A write takes the cache line from the other threads, even if it changes nothing.
+        if self.0.load(Relaxed) != value.to_word() {
+            self.0.store(value.to_word(), Relaxed);
+        }
     }
 }
 
