@@ -21,7 +21,7 @@ pub(super) enum Obstacle {
 
 /// How a call that was sent has ended.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Outcome {
+pub(super) enum Fate {
     Answered,
     Throttled {
         retry_after: Nanos,
@@ -113,16 +113,16 @@ impl Allowance {
         }
     }
 
-    pub(super) fn record(&mut self, now: Timestamp, call: Departure, outcome: Outcome) {
-        let answer = match outcome {
-            Outcome::Unknown => return,
-            Outcome::Throttled { retry_after } => Answer::Throttled(retry_after),
-            Outcome::Answered | Outcome::Failed => Answer::Accepted,
+    pub(super) fn record(&mut self, now: Timestamp, call: Departure, fate: Fate) {
+        let answer = match fate {
+            Fate::Unknown => return,
+            Fate::Throttled { retry_after } => Answer::Throttled(retry_after),
+            Fate::Answered | Fate::Failed => Answer::Accepted,
         };
         self.pacer.record(now, call.number, answer, now - call.at);
-        match (call.patient_number, outcome) {
+        match (call.patient_number, fate) {
             (None, _) => {}
-            (Some(number), Outcome::Answered) => self.patient.record_answer(number),
+            (Some(number), Fate::Answered) => self.patient.record_answer(number),
             (Some(number), _) => self.patient.record_failure(now, number),
         }
     }

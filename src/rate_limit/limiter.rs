@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    allowance::{Allowance, Departure, Obstacle, Outcome},
+    allowance::{Allowance, Departure, Fate, Obstacle},
     window::Window,
 };
 use crate::{
@@ -31,11 +31,11 @@ pub(crate) struct Limiter {
     finds_quota: AtomicBool,
     knob: Knob,
     /// Made when it is first needed, since most commands never need it.
-    state: Mutex<Option<Box<State>>>,
+    state: Mutex<Option<Box<Lobby>>>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct Lobby {
     allowance: Allowance,
     waiters: Tasks,
     precedence: Precedence,
@@ -83,7 +83,7 @@ impl Limiter {
         if rate.is_none() && !self.is_active() {
             return;
         }
-        self.change(|State { allowance, .. }, _| {
+        self.change(|Lobby { allowance, .. }, _| {
             allowance.window = rate.map(|(calls, period)| match allowance.window.take() {
                 Some(window) => window.resized(calls, period.into()),
                 None => Window::new(calls, period.into()),
@@ -124,12 +124,12 @@ impl Limiter {
             })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Box<State>>> {
+    fn lock(&self) -> MutexGuard<'_, Option<Box<Lobby>>> {
         (self.state.lock()).unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// Makes a change, and then serves the waiters whom it lets go.
-    fn change<R>(&self, change: impl FnOnce(&mut State, Timestamp) -> R) -> R {
+    fn change<R>(&self, change: impl FnOnce(&mut Lobby, Timestamp) -> R) -> R {
         let mut guard = self.lock();
         // Under the lock, so that the allowance never sees time go back.
         let (state, now) = (guard.get_or_insert_default(), Timestamp::now());
@@ -207,12 +207,12 @@ impl Limiter {
         self.change(|state, now| state.allowance.send(now, claim))
     }
 
-    pub(super) fn record(&self, call: Departure, outcome: Outcome) {
-        self.change(|state, now| state.allowance.record(now, call, outcome));
+    pub(super) fn record(&self, call: Departure, fate: Fate) {
+        self.change(|state, now| state.allowance.record(now, call, fate));
     }
 }
 
-impl State {
+impl Lobby {
     /// A stated rate refuses at once, as a fixed limit does, unless the call has precedence.
     fn enter(
         &mut self,

@@ -7,8 +7,8 @@ use std::{
 
 use super::{
     Limiter,
-    allowance::{Departure, Outcome},
-    wait::Wait,
+    allowance::{Departure, Fate},
+    wait::RateWait,
 };
 use crate::{
     call::{Call, End, check_deadline},
@@ -28,7 +28,7 @@ enum Stage {
     Unasked,
     /// The limiter held nothing back as the call came.
     Free,
-    Waiting(Box<Wait>),
+    Waiting(Box<RateWait>),
     Admitted(Claim),
     Sent(Departure),
 }
@@ -61,7 +61,7 @@ impl Pass {
             let caller = Caller::current(Timestamp::now());
             self.0 = match limiter.arrive(caller)? {
                 None => Stage::Admitted(caller.claim()),
-                Some(stay) => Stage::Waiting(Wait::new(stay)),
+                Some(stay) => Stage::Waiting(RateWait::new(stay)),
             };
         }
         if let Stage::Waiting(wait) = &mut self.0 {
@@ -90,18 +90,18 @@ impl Pass {
 
     #[cold]
     fn settle_slowly(&mut self, limiter: &Limiter, call: &mut Call, end: &End) {
-        let outcome = match outcome_of(end) {
-            Outcome::Throttled { .. } if !limiter.finds_quota() => Outcome::Failed,
-            outcome => outcome,
+        let fate = match fate_of(end) {
+            Fate::Throttled { .. } if !limiter.finds_quota() => Fate::Failed,
+            fate => fate,
         };
         match mem::take(&mut self.0) {
             Stage::Waiting(wait) => limiter.leave(wait.stay.ticket),
             Stage::Admitted(claim) => limiter.give_back(claim),
             Stage::Sent(sent) if sent.patient_number.is_some() || sent.number.is_some() => {
-                limiter.record(sent, outcome)
+                limiter.record(sent, fate)
             }
             // Only a throttled call wakes the pacer.
-            Stage::Free | Stage::Sent(_) if matches!(outcome, Outcome::Throttled { .. }) => {
+            Stage::Free | Stage::Sent(_) if matches!(fate, Fate::Throttled { .. }) => {
                 let (at, number, patient_number) = (call.started(), None, None);
                 limiter.record(
                     Departure {
@@ -109,7 +109,7 @@ impl Pass {
                         number,
                         patient_number,
                     },
-                    outcome,
+                    fate,
                 );
             }
             _ => {}
@@ -117,15 +117,13 @@ impl Pass {
     }
 }
 
-fn outcome_of(end: &End) -> Outcome {
+fn fate_of(end: &End) -> Fate {
     match (&end.error, end.verdict.kind) {
-        (Some(error), _) if matches!(error.ending(), Ending::Pushback { .. }) => {
-            Outcome::Throttled {
-                retry_after: error.retry_after().map_or(Nanos::ZERO, Nanos::from),
-            }
-        }
-        (_, None) if !end.is_success() => Outcome::Unknown,
-        (_, None | Some(ErrorKind::BadRequest)) => Outcome::Answered,
-        _ => Outcome::Failed,
+        (Some(error), _) if matches!(error.ending(), Ending::Pushback { .. }) => Fate::Throttled {
+            retry_after: error.retry_after().map_or(Nanos::ZERO, Nanos::from),
+        },
+        (_, None) if !end.is_success() => Fate::Unknown,
+        (_, None | Some(ErrorKind::BadRequest)) => Fate::Answered,
+        _ => Fate::Failed,
     }
 }

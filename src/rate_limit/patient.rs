@@ -16,14 +16,14 @@ const GAPS: [Nanos; 2] = [Nanos::from_millis(1), Nanos::from_millis(1000)];
 
 /// Failures of calls that were sent one after another. Answers to earlier calls may still come in.
 #[derive(Clone, Copy, Debug)]
-struct Run {
+struct FailingRun {
     since: Timestamp,
     /// The number of its first call.
     first: u32,
     failures: u32,
 }
 
-impl Run {
+impl FailingRun {
     /// How many calls after its first this one was sent, unless it was sent before.
     fn place_of(self, number: u32) -> Option<u32> {
         u32::try_from(number.wrapping_sub(self.first).cast_signed()).ok()
@@ -34,7 +34,7 @@ impl Run {
 pub(super) struct PatientCalls {
     unsent: usize,
     sent: u32,
-    run: Option<Run>,
+    run: Option<FailingRun>,
     last_admitted: Option<Timestamp>,
 }
 
@@ -66,9 +66,9 @@ impl PatientCalls {
     pub(super) fn record_failure(&mut self, now: Timestamp, number: u32) {
         // Failures end out of order too, so a run allows for a few calls that are still out.
         let is_broken =
-            |run: &mut Run| run.place_of(number) > Some(run.failures.saturating_mul(3) / 2);
+            |run: &mut FailingRun| run.place_of(number) > Some(run.failures.saturating_mul(3) / 2);
         self.run.take_if(is_broken);
-        let run = self.run.get_or_insert(Run {
+        let run = self.run.get_or_insert(FailingRun {
             since: now,
             first: number,
             failures: 0,

@@ -16,13 +16,13 @@ use crate::{
     waiting_room::{Claim, Stay},
 };
 
-pub(super) struct Wait {
+pub(super) struct RateWait {
     pub(super) stay: Stay,
     alarm: Option<Pin<Box<Sleep>>>,
     queued: Arc<Queued>,
 }
 
-impl Wait {
+impl RateWait {
     pub(super) fn new(stay: Stay) -> Box<Self> {
         let (alarm, queued) = (None, Queued::new());
         Box::new(Self {

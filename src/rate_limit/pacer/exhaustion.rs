@@ -24,7 +24,7 @@ const TRIAL_PER_RUN: i64 = 8;
 const RENEWAL: u64 = 5;
 
 #[derive(Clone, Copy, Debug)]
-struct Run {
+struct ThrottledRun {
     began: Timestamp,
     throttled: u64,
     last_hold: Nanos,
@@ -33,7 +33,7 @@ struct Run {
 
 #[derive(Debug, Default)]
 pub(super) struct Exhaustion {
-    run: Option<Run>,
+    run: Option<ThrottledRun>,
     /// The length of the last run, and the calls accepted since.
     last_run: Nanos,
     accepted: u64,
@@ -65,7 +65,7 @@ impl Exhaustion {
         if !is_renewed {
             self.longest_gap = self.longest_gap.max(self.last_run);
         }
-        let run = self.run.get_or_insert(Run {
+        let run = self.run.get_or_insert(ThrottledRun {
             began: call.at,
             throttled: 0,
             last_hold: Nanos::ZERO,
