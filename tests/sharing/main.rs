@@ -1,0 +1,9 @@
+//! Tenants, patient calls, rate limits and quotas, through the public API.
+
+mod adapters;
+mod batches;
+mod pools;
+mod quotas;
+mod rates;
+mod support;
+mod tenants;
