@@ -106,6 +106,12 @@ async fn a_successful_call_allocates_nothing() {
         .service_fn(backend);
     assert_eq!(allocations_of(service).await, [0, 0], "a keyed layer");
 
+    let stock = Registry::adaptive().command_with("stock", |it| it.replicas(["a", "b", "c"]));
+    let stock = stock.unwrap();
+    let replicas = stock.balance(|_| Ok(service_fn(backend)));
+    let service = ServiceBuilder::new().layer(stock.layer()).service(replicas);
+    assert_eq!(allocations_of(service).await, [0, 0], "replicas");
+
     #[cfg(feature = "axum")]
     {
         let request = routed_request().await;

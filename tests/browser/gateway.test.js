@@ -87,3 +87,23 @@ hystrix.command.upstream.execution.timeout.enabled=false`,
     assert.deepEqual(await history.locator("em").allTextContents(), ["restarted", "open", "started"]);
   });
 });
+
+test("a command shows its replicas, and why one is left out", async (context) => {
+  const upstreams = [];
+  for (const status of [200, 500]) {
+    const server = createServer((_, response) => response.writeHead(status).end()).listen(0, "127.0.0.1");
+    context.after(() => server.close().closeAllConnections());
+    await once(server, "listening");
+    upstreams.push(`127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}`);
+  }
+  const [well, broken] = upstreams;
+  const gateway = await startGateway(`--upstream=http://${well}`, `--upstream=http://${broken}`);
+  context.after(gateway.kill);
+  for (let calls = 0; calls < 100; calls++) await (await fetch(gateway.proxy)).text();
+  await visitWith(browser, gateway.dashboard, async (page) => {
+    await shows(tile(page, "upstream"), { replicas: /^Replicas: 1 (down|failing), 1 in use$/ });
+    await page.getByRole("button", { name: "upstream" }).click();
+    await page.getByRole("row", { name: new RegExp(`^${well} in use \\d+% \\S+ [µm]?s 0$`) }).waitFor();
+    await page.getByRole("row", { name: new RegExp(`^${broken} (down|failing) `) }).waitFor();
+  });
+});

@@ -28,6 +28,8 @@ async fn healthy_replicas_take_turns() {
     }
 }
 
+type Sickness = fn() -> Fate;
+
 /// These are writes, so that no retry hides a bad pick.
 #[tokio::test(start_paused = true)]
 async fn a_sick_replica_is_left_out_and_comes_back() {
@@ -35,7 +37,7 @@ async fn a_sick_replica_is_left_out_and_comes_back() {
         true => Fate::Fails(ms(1)),
         false => Fate::Answers(about(20)),
     };
-    let sicknesses: [(fn() -> Fate, &[_]); 4] = [
+    let sicknesses: [(Sickness, &[_]); 4] = [
         (|| Fate::Answers(about(200)), &[Slow]),
         (|| Fate::Fails(ms(1)), &[Failing, Down]),
         (half, &[Failing, InUse]),
