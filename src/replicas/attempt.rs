@@ -2,7 +2,7 @@
 
 use std::{
     pin::Pin,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -146,9 +146,8 @@ impl Guard for ReplicaGuard {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let replica = &*self.replica;
-        replica.running.fetch_add(1, Relaxed);
         replica.counts.add(call.started(), ATTEMPTS, 1);
-        // An attempt that either would refuse goes ahead, and teaches it nothing.
+        // An attempt that the breaker would refuse goes ahead, and teaches it nothing.
         let _ = replica.breaker.poll_admit(&mut held.ticket, call, cx);
         held.permit = Permit::regardless(&replica.permits, call);
         Poll::Ready(Ok(()))
@@ -182,7 +181,6 @@ impl Guard for ReplicaGuard {
         }
         held.permit.settle(&replica.permits, call, &own);
         replica.breaker.settle(&mut held.ticket, call, &mut own);
-        replica.running.fetch_sub(1, Relaxed);
         if end.is_success() {
             return;
         }

@@ -209,7 +209,7 @@ where
     fn first_attempt(&mut self) -> Option<Attempt<S, Req>> {
         let (members, set) = (self.balancer.members(), &self.balancer.set);
         let (member, trial) = pick::in_turn(&members.all, set.turn.fetch_add(1, Relaxed))?;
-        set.earn(member.as_ref().running.load(Relaxed) * members.all.len());
+        set.earn(member.as_ref().permits.in_use() * members.all.len());
         let may_race = || {
             self.request
                 .as_ref()

@@ -48,8 +48,6 @@ pub(super) struct Replica {
     pub(super) address: Address,
     pub(super) breaker: CircuitBreaker,
     pub(super) permits: Arc<Permits>,
-    /// Unlike the permits, this also counts attempts that went beyond the limit.
-    pub(super) running: AtomicUsize,
     pub(super) counts: Tally<3, COUNT_BUCKETS>,
     /// In seconds, and zero until it is known. Only good answers can lower it, so failing quickly
     /// does not look like being quick.
@@ -94,7 +92,6 @@ impl Replica {
             address,
             breaker: CircuitBreaker::new(name, settings, Weak::new()),
             permits: Arc::new(Permits::of_command()),
-            running: AtomicUsize::new(0),
             counts: Tally::new(Timestamp::now(), window),
             latency: Average::default(),
             failures: Average::default(),
@@ -121,9 +118,8 @@ impl Replica {
 
     #[inline]
     pub(super) fn standing(&self) -> Standing {
-        let running = self.running.load(Relaxed);
         Standing {
-            running,
+            running: self.permits.in_use(),
             is_full: self.permits.is_cut_and_full(),
             latency: self.latency.get(),
             failures: self.failures.get(),
@@ -189,7 +185,7 @@ impl Replica {
     pub(super) fn lose_turn(&self, winner: &Self) -> Option<Trial> {
         let (lost, load) = (
             self.lost_turns.fetch_add(1, Relaxed),
-            winner.running.load(Relaxed),
+            winner.permits.in_use(),
         );
         // Healthy replicas often lose a single turn, and that must not cost a reading of the clock.
         if lost == 1 {
