@@ -74,6 +74,7 @@ impl CommandGuard {
     }
 
     /// Gives what the pool must tell of the call's start, if that matters.
+    #[inline]
     pub(super) fn send_to_pool(&mut self) -> Option<Arc<Boarding>> {
         let timeout = match self.is_patient && self.parts.overlaps(Parts::TIMEOUT) {
             true => self.command.current_timeout(),

@@ -1,8 +1,12 @@
 //! The services that a command's layers make.
 
+use futures_util::future::Either;
 use tower::{BoxError, Service};
 
-use super::{Command, start::CommandCall};
+use super::{
+    Command,
+    start::{CommandCall, Placement},
+};
 use crate::{
     call::Dispatch,
     error::Error,
@@ -110,7 +114,9 @@ fn start_here<S, Req>(
 where
     S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
 {
-    command.start(parts, |when| Dispatch::on(when, service, request))
+    command.start(parts, Placement::InCallersFuture, |when, _| {
+        Either::Left(Dispatch::on(when, service, request))
+    })
 }
 
 #[inline]
@@ -124,8 +130,8 @@ where
     S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
     Req: Send + 'static,
 {
-    match command.apart() {
-        None => start_here(command, parts, service, request),
-        Some(apart) => command.start_apart(parts, apart, service.clone(), request),
-    }
+    command.start(parts, Placement::AsSettingsSay, |when, apart| match apart {
+        None => Either::Left(Dispatch::on(when, service, request)),
+        Some(apart) => Either::Right(apart.begin(when, service.clone(), request)),
+    })
 }

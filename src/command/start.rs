@@ -5,7 +5,7 @@
 
 use std::{
     panic::resume_unwind,
-    sync::atomic::Ordering,
+    sync::{Arc, atomic::Ordering},
     task::{Context, Poll, ready},
 };
 
@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 use tower::{BoxError, Service};
 use tower_layer::Layer;
 
-use super::{Command, experiment::PendingFault, guard::CommandGuard};
+use super::{Command, boarding::Boarding, experiment::PendingFault, guard::CommandGuard};
 use crate::{
     call::{Dispatch, Finishing, Guarded, Terms, When},
     context::{CallContext, TaskLocals, Unfinished},
@@ -31,31 +31,72 @@ use crate::{
 pub(super) type CommandCall<F, T> =
     Guarded<CommandGuard, Either<F, BoxFuture<'static, Result<T, Error>>>>;
 
-/// Where work that is apart runs.
+/// All that starts one call's work apart.
+pub(super) struct Apart {
+    command: Command,
+    parts: Parts,
+    is_pooled: bool,
+    boarding: Option<Arc<Boarding>>,
+}
+
+impl Apart {
+    #[cold]
+    pub(super) fn begin<S, Req>(
+        self,
+        when: When,
+        service: S,
+        request: Req,
+    ) -> BoxFuture<'static, Result<S::Response, Error>>
+    where
+        S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send>,
+        S: Clone + Send + 'static,
+        Req: Send + 'static,
+    {
+        let terms = self.command.terms();
+        if !self.is_pooled {
+            return Dispatch::on(when, &mut Uninterrupted(service, terms), request).boxed();
+        }
+        let mut pool = self.command.pool();
+        pool.hook = self.boarding.map(|hook| hook as _);
+        let service = Uninterrupted(OnThread::new(service, self.command, self.parts), terms);
+        let mut pooled = ThreadPoolBulkheadLayer::new(pool).layer(service);
+        Dispatch::on(when, &mut pooled, request).boxed()
+    }
+}
+
+/// Where a call's work may run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Apart {
+pub(super) enum Placement {
+    InCallersFuture,
+    AsSettingsSay,
     OnPool,
-    OnCallersTask,
 }
 
 impl Command {
-    /// `None` if the settings let the work be part of its caller's future.
-    #[inline]
-    pub(super) fn apart(&self) -> Option<Apart> {
-        if self.0.uses_pool.load(Ordering::Acquire) {
-            return Some(Apart::OnPool);
-        }
-        (self.0.may_finish.load(Ordering::Relaxed)).then_some(Apart::OnCallersTask)
-    }
-
+    /// `begin` makes the work. It is given an [`Apart`] if that is to start it.
     #[inline]
     pub(super) fn start<F, T>(
         self,
         parts: Parts,
-        begin: impl FnOnce(When) -> F,
+        placement: Placement,
+        begin: impl FnOnce(When, Option<Apart>) -> Either<F, BoxFuture<'static, Result<T, Error>>>,
     ) -> CommandCall<F, T> {
-        let guard = CommandGuard::new(self, parts);
-        Guarded::start(guard, |when| Either::Left(begin(when)))
+        let (is_pooled, may_finish) = match placement {
+            Placement::InCallersFuture => (false, false),
+            Placement::OnPool => (true, false),
+            Placement::AsSettingsSay => (
+                self.0.uses_pool.load(Ordering::Acquire),
+                self.0.may_finish.load(Ordering::Relaxed),
+            ),
+        };
+        let mut guard = CommandGuard::new(self, parts);
+        let apart = (is_pooled || may_finish).then(|| Apart {
+            command: guard.command.clone(),
+            parts,
+            is_pooled,
+            boarding: is_pooled.then(|| guard.send_to_pool()).flatten(),
+        });
+        Guarded::start(guard, |when| begin(when, apart))
     }
 
     /// Runs `work` as it would run with no guard, on one of tokio's threads for blocking code.
@@ -72,41 +113,8 @@ impl Command {
                 _ => Err(Error::failure("the blocking call was never run")),
             }
         };
-        let guard = CommandGuard::new(self, Parts::GUARDS);
-        Guarded::start(guard, |_| Either::Right(call.boxed()))
-    }
-
-    #[cold]
-    pub(super) fn start_apart<F, S, Req>(
-        self,
-        parts: Parts,
-        apart: Apart,
-        service: S,
-        request: Req,
-    ) -> CommandCall<F, S::Response>
-    where
-        S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send>,
-        S: Clone + Send + 'static,
-        Req: Send + 'static,
-    {
-        let mut guard = CommandGuard::new(self.clone(), parts);
-        let hook = (apart == Apart::OnPool)
-            .then(|| guard.send_to_pool())
-            .flatten();
-        let terms = self.terms();
-        Guarded::start(guard, |when| {
-            Either::Right(match apart {
-                Apart::OnCallersTask => {
-                    Dispatch::on(when, &mut Uninterrupted(service, terms), request).boxed()
-                }
-                Apart::OnPool => {
-                    let mut pool = self.pool();
-                    pool.hook = hook.map(|hook| hook as _);
-                    let pool = ThreadPoolBulkheadLayer::new(pool);
-                    let service = Uninterrupted(OnThread::new(service, self, parts), terms);
-                    Dispatch::on(when, &mut pool.layer(service), request).boxed()
-                }
-            })
+        self.start(Parts::GUARDS, Placement::InCallersFuture, |_, _| {
+            Either::Right(call.boxed())
         })
     }
 }

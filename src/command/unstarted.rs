@@ -9,13 +9,13 @@ use std::{
     task::{Context, Poll},
 };
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::Either};
 use pin_project_lite::pin_project;
 use tower::{BoxError, service_fn};
 
 use super::{
     Borrowed, Command, Owned,
-    start::{Apart, CommandCall},
+    start::{CommandCall, Placement},
 };
 use crate::{error::Error, metrics::Parts};
 
@@ -73,7 +73,9 @@ pub(super) trait Start<W, T> {
 impl<W, T> Start<W, T> for Borrowed {
     #[inline]
     fn start(command: Command, work: W) -> CommandCall<W, T> {
-        command.start(Parts::GUARDS, |_| work)
+        command.start(Parts::GUARDS, Placement::InCallersFuture, |_, _| {
+            Either::Left(work)
+        })
     }
 }
 
@@ -84,10 +86,14 @@ where
 {
     #[inline]
     fn start(command: Command, work: W) -> CommandCall<W, T> {
-        match command.apart() {
-            None => Borrowed::start(command, work),
-            Some(apart) => command.start_apart(Parts::GUARDS, apart, service_fn(identity), work),
-        }
+        command.start(
+            Parts::GUARDS,
+            Placement::AsSettingsSay,
+            |when, apart| match apart {
+                None => Either::Left(work),
+                Some(apart) => Either::Right(apart.begin(when, service_fn(identity), work)),
+            },
+        )
     }
 }
 
@@ -106,7 +112,13 @@ where
         }
         // A pool runs `Service::call` outside the runtime, where blocking is allowed.
         let service = service_fn(move |work| ready(block(work)));
-        command.start_apart(Parts::GUARDS, Apart::OnPool, service, work)
+        command.start(Parts::GUARDS, Placement::OnPool, |when, apart| {
+            Either::Right(
+                apart
+                    .expect("work on a pool is apart")
+                    .begin(when, service, work),
+            )
+        })
     }
 }
 
