@@ -10,8 +10,7 @@ pub enum ErrorKind {
     Timeout,
     /// The circuit was open, so the call was not made.
     ShortCircuited,
-    /// The semaphore was full, so the call was not made. A response that would pass the limit on
-    /// open streams also has this kind.
+    /// The semaphore was full, or too many streams were open, so the call was not made.
     SemaphoreRejected,
     /// The thread pool and its queue were full, so the call was not made.
     ThreadPoolRejected,

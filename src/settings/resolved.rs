@@ -238,6 +238,16 @@ impl Resolved {
                 let problem = format!("with {} it must be at most 100", *table::INJECTED_ERRORS);
                 Some((&table::INJECTED_HANGS, problem))
             }
+            Section::Command
+                if self.get(&table::STREAMS_HOLD_PERMITS)
+                    && self.get(&table::ISOLATION) == Isolation::Thread =>
+            {
+                let problem = format!(
+                    "a pool has no permits, so limit its streams with {}",
+                    *table::MAX_OPEN_STREAMS
+                );
+                Some((&table::STREAMS_HOLD_PERMITS, problem))
+            }
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use futures_util::poll;
 use tokio::{sync::mpsc::unbounded_channel, time::advance};
-use tower_hystrix::time_left;
+use tower_hystrix::{Isolation, time_left};
 
 use crate::support::*;
 
@@ -132,4 +132,12 @@ async fn in_a_lasting_overload_an_adaptive_registrys_pool_keeps_waits_short() {
         advance(secs(0.02)).await;
     }
     at_least("time left", lefts[300..].iter().sum::<f64>() / 100.0, 0.85);
+}
+
+#[test]
+fn streams_cannot_be_told_to_hold_a_pools_permits() {
+    let error = Registry::adaptive().command_with("api", |it| {
+        it.isolation(Isolation::Thread).streams_hold_permits(true)
+    });
+    assert!(error.unwrap_err().to_string().contains("max_open_streams"));
 }
