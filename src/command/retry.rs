@@ -143,11 +143,7 @@ where
         }
         let Some(delay) = delay else {
             // A refusal would tell the caller that the call had not run, though an attempt has.
-            let is_refusal = matches!(
-                error.ending(),
-                Ending::Refused(_) | Ending::RefusedFurtherIn
-            );
-            if (is_refusal || !error.was_sent())
+            if error.reads_as_refusal()
                 && let Some(earlier) = self.earlier.take()
             {
                 *result = Err(earlier);

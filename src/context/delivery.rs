@@ -39,10 +39,17 @@ pub struct Delivery(Arc<Record>);
 
 crate::support::opaque_debug!(Delivery);
 
+/// What is known of a call's request.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Write,
+    IdempotentWrite,
+    Unknown,
+}
+
 struct Record {
     state: AtomicU64,
-    /// The call's request is known to be a write.
-    is_write: bool,
+    request: Kind,
     /// The record of the call around this one.
     outer: OnceLock<Delivery>,
     _held: Box<dyn Send + Sync>,
@@ -52,26 +59,41 @@ impl Delivery {
     /// For a request that is a write. It drops `held` when the last of the call's work has ended,
     /// which may be long after its caller has left.
     pub(crate) fn of_write(held: impl Send + Sync + 'static) -> Self {
-        Self::new(true, Box::new(held))
+        Self::new(Kind::Write, Box::new(held))
+    }
+
+    /// For a write that may be sent again in any case.
+    pub(crate) fn of_idempotent_write() -> Self {
+        Self::new(Kind::IdempotentWrite, Box::new(()))
     }
 
     /// For a request of the user's own type. Such a call is taken for a write only once it sends a
     /// request that is not idempotent.
     pub(crate) fn of_unknown_request() -> Self {
-        Self::new(false, Box::new(()))
+        Self::new(Kind::Unknown, Box::new(()))
     }
 
-    fn new(is_write: bool, held: Box<dyn Send + Sync>) -> Self {
+    fn new(request: Kind, held: Box<dyn Send + Sync>) -> Self {
         Self(Arc::new(Record {
             state: AtomicU64::new(0),
-            is_write,
+            request,
             outer: OnceLock::new(),
             _held: held,
         }))
     }
 
     pub(crate) fn is_write(&self) -> bool {
-        self.0.is_write
+        self.0.request != Kind::Unknown
+    }
+
+    pub(crate) fn is_idempotent(&self) -> bool {
+        self.0.request == Kind::IdempotentWrite
+    }
+
+    /// Whether a layer further out keeps a record too, and so may yet send the request.
+    #[cfg(feature = "last-good")]
+    pub(crate) fn has_outer(&self) -> bool {
+        self.0.outer.get().is_some()
     }
 
     /// The innermost record that is open around the running code.
@@ -122,6 +144,7 @@ impl Delivery {
     ///
     /// A write may leave where no adapter sees it. So if none has given proof, the call must have
     /// ended in a refusal, which `is_refused` tells.
+    #[cfg(feature = "last-good")]
     pub(crate) fn is_unsent(&self, is_refused: bool) -> bool {
         self.shows_unsent(self.0.state.load(Relaxed), is_refused)
     }
@@ -130,14 +153,15 @@ impl Delivery {
         state < ATTEMPT && (state & HAS_PROOF != 0 || is_refused || !self.is_write())
     }
 
-    /// Like [`is_unsent`](Self::is_unsent), for one who will then send the request elsewhere. The
-    /// call can send no write after this, even if it is left running.
+    /// Whether the request may be sent elsewhere, which the asker then does. Unless it is
+    /// idempotent, it must be unsent, and the call can send no write after this,
+    /// even if it is left running.
     pub(crate) fn take_over(&self, is_refused: bool) -> bool {
         let take = |state| {
             self.shows_unsent(state, is_refused)
                 .then_some(state | TAKEN_OVER)
         };
-        if self.0.state.fetch_update(Relaxed, Relaxed, take).is_err() {
+        if !self.is_idempotent() && self.0.state.fetch_update(Relaxed, Relaxed, take).is_err() {
             return false;
         }
         // For the calls further out, this call's proof says nothing of the attempt to come.

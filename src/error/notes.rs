@@ -147,6 +147,11 @@ impl Error {
         self.0.was_sent
     }
 
+    /// Whether a caller would take it to mean that the call was never made.
+    pub(crate) fn reads_as_refusal(&self) -> bool {
+        !self.was_sent() || matches!(self.ending(), Ending::Refused(_) | Ending::RefusedFurtherIn)
+    }
+
     pub(crate) fn is_single_use(&self) -> bool {
         self.0.single_use
     }

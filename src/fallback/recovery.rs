@@ -103,7 +103,7 @@ impl<A: Future<Output = Result<T, BoxError>>, T> Recovery<A> {
         let result = conclude(limits, this.original, answer, None);
         Poll::Ready(result.map_err(|error| match error.fallback_error() {
             // The fallback may have carried out the write, so its caller must not hear "refused".
-            Some(second) if *this.is_write && !error.was_sent() && second.was_sent() => {
+            Some(second) if *this.is_write && error.reads_as_refusal() && second.was_sent() => {
                 second.clone()
             }
             _ => error,

@@ -14,7 +14,7 @@ use crate::{
 )]
 pub struct SpareRequest<Req> {
     request: Req,
-    /// `None` if the request is idempotent.
+    /// `None` if the request is a read.
     delivery: Option<Delivery>,
 }
 
@@ -37,8 +37,10 @@ impl<Req: Clone + 'static> SpareRequest<Req> {
         self.delivery.as_ref()
     }
 
-    pub(crate) fn is_write(&self) -> bool {
-        self.delivery().is_some_and(Delivery::is_write)
+    /// Whether it may be sent after its call has timed out.
+    pub(crate) fn outlasts_timeout(&self) -> bool {
+        self.delivery()
+            .is_none_or(|it| it.is_idempotent() || !it.is_write())
     }
 
     /// The request, if it may be sent after its call has ended in `error`.

@@ -209,7 +209,7 @@ where
     }
 
     fn needs_time(spare: &Self::Kept) -> bool {
-        spare.as_ref().is_some_and(|spare| !spare.is_write())
+        spare.as_ref().is_some_and(SpareRequest::outlasts_timeout)
     }
 
     fn delivery(spare: &Self::Kept) -> Option<&Delivery> {
@@ -217,10 +217,12 @@ where
     }
 
     fn answer(&self, error: Error, spare: Self::Kept, _: &Limits) -> Self::Future {
-        let is_write = spare.as_ref().is_some_and(SpareRequest::is_write);
+        let write = <Self as Strategy<Req, _>>::delivery(&spare).filter(|it| it.is_write());
+        let is_idempotent = write.map(Delivery::is_idempotent);
         // The service may have no adapter that would tell the fallbacks further out of the write.
         let may_send = |_: &Req| {
-            !is_write || Delivery::current().is_none_or(|outer| outer.begin_attempt(false))
+            (Delivery::current().zip(is_idempotent))
+                .is_none_or(|(outer, is_idempotent)| outer.begin_attempt(is_idempotent))
         };
         match spare.and_then(|spare| spare.take(&error)).filter(may_send) {
             Some(request) => Either::Left(self.call(request)),

@@ -20,8 +20,7 @@ use crate::{
 };
 
 impl Delivery {
-    /// The record to keep for a call whose `request` may be sent again. An idempotent one needs
-    /// none.
+    /// The record to keep for a call whose `request` may be sent again. A read needs none.
     pub(crate) fn before_copying(request: &dyn Any) -> Option<Self> {
         fn method<B: 'static>(request: &dyn Any) -> Option<&Method> {
             request.downcast_ref().map(Request::<B>::method)
@@ -34,7 +33,9 @@ impl Delivery {
             method::<String>,
         ];
         match known.iter().find_map(|method| method(request)) {
-            Some(method) => (!method.is_idempotent()).then(|| Self::of_write(())),
+            Some(method) if method.is_safe() => None,
+            Some(method) if method.is_idempotent() => Some(Self::of_idempotent_write()),
+            Some(_) => Some(Self::of_write(())),
             None => Some(Self::of_unknown_request()),
         }
     }

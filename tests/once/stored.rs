@@ -187,6 +187,34 @@ async fn a_delete_outdates_its_path_even_if_its_caller_has_left() {
 }
 
 #[tokio::test]
+async fn a_refused_write_outdates_its_path_if_a_fallback_further_out_may_carry_it_out() {
+    let (second, _) = upstream().await;
+    let client = ReqwestLayer::new(command(Isolation::Semaphore)).layer(plain());
+    let base = second.url("/status").parse().unwrap();
+    let command = command(Isolation::Semaphore);
+    let stored = FallbackLayer::last_good_response(HttpCacheKey::of);
+    let stack = ServiceBuilder::new()
+        .layer(FallbackLayer::upstream(base, client))
+        .layer(command.layer().fallback(stored));
+    let app = Router::new()
+        .fallback("a post")
+        .layer(HttpServerLayer::new(stack));
+    let status = async |method| {
+        app.clone()
+            .oneshot(empty(method, "/202"))
+            .await
+            .unwrap()
+            .status()
+    };
+
+    assert_eq!(status("GET").await, 200);
+    command.circuit_breaker().force_open();
+    assert_eq!(status("GET").await, 200);
+    assert_eq!(status("DELETE").await, 202);
+    assert_eq!(status("GET").await, 202);
+}
+
+#[tokio::test]
 async fn a_write_that_fails_outdates_its_path_and_one_that_is_refused_does_not() {
     let (command, is_up) = (
         command(Isolation::Semaphore),

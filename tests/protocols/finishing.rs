@@ -208,6 +208,43 @@ async fn a_write_whose_body_has_stalled_is_dropped_at_once() {
     );
 }
 
+#[tokio::test]
+async fn a_write_that_first_reads_its_body_after_the_504_gets_to_its_end() {
+    for (length, expect) in [(70_000, None), (100, Some("100-continue"))] {
+        let (script, read) = (Script::default(), Arc::new(Mutex::new(None)));
+        let (steps, seen) = (script.clone(), read.clone());
+        let handler = async move |body: axum::body::Body| {
+            steps.hold().await;
+            let bytes = axum::body::to_bytes(body, usize::MAX).await;
+            *seen.lock().unwrap() = bytes.ok().map(|it| it.len());
+            steps.arrived.raise();
+        };
+        let guard = HttpServerLayer::new(command(Isolation::Semaphore));
+        let server = serve(Router::new().route("/", any(handler)).layer(guard)).await;
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .pool_idle_timeout(None);
+        let client = client.build().unwrap();
+        let request = client.post(server.url("/")).body(pattern(length));
+        let request = expect
+            .into_iter()
+            .fold(request, |it, value| it.header("expect", value));
+        let expire = async {
+            script.arrived.wait().await;
+            jump(TIMEOUT + Duration::from_secs(1)).await;
+        };
+        assert_eq!(
+            tokio::join!(request.send(), expire).0.unwrap().status(),
+            504
+        );
+        script.go_on.raise();
+        tokio::time::timeout(Duration::from_secs(20), script.arrived.wait())
+            .await
+            .unwrap();
+        assert_eq!(*read.lock().unwrap(), Some(length));
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_write_that_does_not_wait_for_the_rest_of_its_body_finishes() {
     let (registry, saved) = (Registry::adaptive(), Arc::new(Mutex::new(false)));

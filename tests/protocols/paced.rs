@@ -502,9 +502,32 @@ async fn a_steady_download_passes_whatever_its_length_and_however_late_its_head(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_response_of_known_length_that_ends_in_time_is_read_whole() {
-    let client = client(adaptive_command(), || sized(4, paced(1, [200; 4])));
+async fn a_response_of_known_length_that_is_about_to_end_is_read_whole() {
+    let client = client(adaptive_command(), || sized(4, paced(1, [70; 4])));
     assert_eq!(get(&client).await.unwrap().as_bytes().unwrap().len(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_route_has_time_to_relay_slow_downloads_of_known_length() {
+    for method in ["GET", "POST"] {
+        let patient = Registry::new().command_with("files", |it| it.timeout(ms(5000)));
+        let files = client(patient.unwrap(), || {
+            sized(500_000, paced(25_000, [100; 20]))
+        });
+        let relay = service_fn(move |_| {
+            let files = files.clone();
+            async move {
+                sleep(ms(200)).await;
+                let (_first, _second) = (get(&files).await?, get(&files).await?);
+                get(&files).await.map(Response::new)
+            }
+        });
+        let server = HttpServerLayer::new(default_command()).layer(relay);
+        let request = Request::builder().method(method).body(Body::empty());
+        let response = server.oneshot(request.unwrap()).await.unwrap();
+        assert_eq!(response.status(), 200, "{method}");
+        assert_eq!(response.collect().await.unwrap().to_bytes().len(), 500_000);
+    }
 }
 
 /// Takes the request at once, as a socket's buffers do, and answers after `millis`.

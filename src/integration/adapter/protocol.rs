@@ -69,9 +69,8 @@ pub(crate) trait Protocol: Send + Sync {
     allow(dead_code, reason = "only gRPC has messages")
 )]
 pub(crate) enum Shape {
-    /// The body, or its first message, is on its way to a stated length.
-    Sized,
-    Unsized,
+    /// The body, or its first message, is on its way.
+    Arriving,
     /// It has no message or one whole message, so a unary answer would go on at once.
     BetweenMessages,
     /// A second message has begun.

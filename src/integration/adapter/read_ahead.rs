@@ -5,6 +5,7 @@ use std::{
     mem,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use http::Response;
@@ -26,6 +27,9 @@ use crate::{
 
 /// An ordinary response that needs a few round trips is complete sooner than this.
 pub(super) const STREAM_GAP: Nanos = Nanos::from_millis(100);
+/// One that takes longer is still read whole if its length shows that it will end within this time
+/// of its first data. Any time spent here is lost to a timeout further out.
+const LONGEST_READ: Nanos = Nanos::from_millis(300);
 const ADVICE: &str = "the response had begun, so if it is a quiet stream, declare it with \
                       `.server_streaming(path)` on the adapter";
 
@@ -41,18 +45,26 @@ struct Arrivals {
 
 impl Arrivals {
     /// When to hand the response on if nothing more comes. `None` if it has stalled by then.
-    fn hand_on_at(&self, shape: Shape, deadline: Deadline) -> Option<Timestamp> {
+    fn hand_on_at(
+        &self,
+        shape: Shape,
+        length: Option<u64>,
+        deadline: Deadline,
+    ) -> Option<Timestamp> {
         let gap = STREAM_GAP.min(deadline.timeout / 4);
         let keeps_coming = self.first_data.is_some_and(|at| self.latest - at >= gap);
         let last_moment = match deadline.left(self.head) {
             Some(left) => deadline.at - left / 10,
             None => Timestamp::NEVER,
         };
+        let lasted = Duration::from(self.latest - self.first_data.unwrap_or(self.latest));
+        let part = length.map_or(0.0, |length| self.bytes as f64 / length.max(1) as f64);
+        let is_about_to_end = lasted <= Duration::from(LONGEST_READ).mul_f64(part);
         match shape {
             Shape::Stream => Some(self.latest),
-            Shape::Unsized if keeps_coming => Some(self.latest),
+            Shape::Arriving if keeps_coming && !is_about_to_end => Some(self.latest),
             Shape::BetweenMessages => Some(last_moment.min(self.latest + gap)),
-            Shape::Sized | Shape::Unsized => {
+            Shape::Arriving => {
                 let allowed = deadline.timeout.min(deadline.at - self.sent);
                 (keeps_coming || last_moment - self.latest < allowed / 2).then_some(last_moment)
             }
@@ -62,7 +74,7 @@ impl Arrivals {
 
 pub(super) struct ReadAhead {
     response: Response<Body>,
-    is_sized: bool,
+    length: Option<u64>,
     /// When the request went out, unless its head came at once.
     sent: Option<Timestamp>,
     /// Made at the first wait, so that a response which is ready needs no clock.
@@ -74,7 +86,7 @@ pub(super) struct ReadAhead {
 impl ReadAhead {
     pub(super) fn new(response: Response<Body>, sent: Option<Timestamp>) -> Self {
         Self {
-            is_sized: length_of(response.headers(), response.body()).is_some(),
+            length: length_of(response.headers(), response.body()),
             response,
             sent,
             arrivals: None,
@@ -118,12 +130,8 @@ impl ReadAhead {
             (arrivals.latest, arrivals.bytes) = (now, bytes);
         }
         let shape = options.protocol.shape(&self.response);
-        let shape = shape.unwrap_or(if self.is_sized {
-            Shape::Sized
-        } else {
-            Shape::Unsized
-        });
-        match arrivals.hand_on_at(shape, deadline) {
+        let shape = shape.unwrap_or(Shape::Arriving);
+        match arrivals.hand_on_at(shape, self.length, deadline) {
             Some(at) if at <= now || self.hand_on.poll_until(at, cx).is_ready() => {
                 return Poll::Ready(Ok(()));
             }

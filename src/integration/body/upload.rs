@@ -24,6 +24,7 @@ impl Body {
             stream,
             waker: relay.clone().into(),
             relay,
+            has_ended: false,
         });
     }
 }
@@ -32,6 +33,8 @@ struct Watched {
     stream: Stream,
     relay: Arc<Relay>,
     waker: Waker,
+    /// Once its response has gone out, hyper leaves an HTTP/1 body open after its last frame.
+    has_ended: bool,
 }
 
 /// A waker that notes when the caller's bytes arrive. The wait for the caller ends then, and not
@@ -57,7 +60,11 @@ impl HttpBody for Watched {
             stream,
             relay,
             waker,
+            has_ended,
         } = self.get_mut();
+        if *has_ended {
+            return Poll::Ready(None);
+        }
         relay.reader.register(cx.waker());
         relay.transfer.await_upload(Timestamp::now());
         let frame = ready!(Pin::new(&mut *stream).poll_frame(&mut Context::from_waker(waker)));
@@ -68,6 +75,7 @@ impl HttpBody for Watched {
             .upload_moved(data.map_or(0, Bytes::len), is_broken);
         if data.is_none() || stream.is_end_stream() {
             relay.transfer.end_upload();
+            *has_ended = !is_broken;
         }
         Poll::Ready(frame)
     }

@@ -190,7 +190,7 @@ impl Protocol for Grpc {
             None if read.is_empty() => Shape::BetweenMessages,
             Some(end) if read.len() == end => Shape::BetweenMessages,
             Some(end) if read.len() > end => Shape::Stream,
-            _ => Shape::Sized,
+            _ => Shape::Arriving,
         })
     }
 

@@ -138,7 +138,9 @@ where
                 let prepare = |stored: Arc<StoredResponse>, age| stored.answer(&read, age);
                 self.store.answer(&key, error, limits, prepare)
             }
-            Some(Access::Write(write, delivery)) if delivery.is_unsent(!error.was_sent()) => {
+            Some(Access::Write(write, delivery))
+                if delivery.is_unsent(!error.was_sent()) && !delivery.has_outer() =>
+            {
                 write.mark_unsent();
                 Err(error.into())
             }

@@ -82,7 +82,7 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
     }
 
     fn needs_time(spare: &Self::Kept) -> bool {
-        spare.as_ref().is_some_and(|spare| !spare.is_write())
+        spare.as_ref().is_some_and(SpareRequest::outlasts_timeout)
     }
 
     fn delivery(spare: &Self::Kept) -> Option<&Delivery> {

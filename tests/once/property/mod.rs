@@ -95,8 +95,7 @@ async fn check(seed: u64, tally: &mut BTreeMap<&str, u32>) {
         let runs = journal.runs_of(call.id);
         let case = || format!("seed {seed}: {call:?} ran at {runs:?} under {plan:#?}");
         let mut count = |what| *tally.entry(what).or_default() += 1;
-        let is_idempotent = call.method.is_idempotent();
-        if !is_idempotent {
+        if !call.method.is_idempotent() {
             assert!(runs.len() <= 1, "it ran twice: {}", case());
             if runs == ["second"] {
                 count("writes that went to a second upstream");
@@ -105,7 +104,7 @@ async fn check(seed: u64, tally: &mut BTreeMap<&str, u32>) {
             }
         }
         match seen {
-            Seen::Refusal if plan.may_hide_a_run(is_idempotent) => {}
+            Seen::Refusal if plan.may_hide_a_run(&call.method) => {}
             Seen::Refusal => {
                 assert!(runs.is_empty(), "it was refused: {}", case());
                 count("refusals");

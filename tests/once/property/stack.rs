@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::FutureExt;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use tower::{
     BoxError, Layer, Service, ServiceExt, buffer::Buffer, layer::layer_fn, retry::Retry,
     service_fn, util::BoxCloneSyncService,
@@ -106,8 +106,8 @@ impl Plan {
     }
 
     /// Whether a refusal may stand for a call that ran. Somebody else's retry layer reports what it
-    /// likes, and an idempotent call that fails at a second upstream gets the first one's error.
-    pub fn may_hide_a_run(&self, is_idempotent: bool) -> bool {
+    /// likes, and a read that fails at a second upstream gets the first one's error.
+    pub fn may_hide_a_run(&self, method: &Method) -> bool {
         use Part::{SecondClient, SecondServiceWithNoAdapter, SecondUpstream};
         // A server answers for one attempt, and knows nothing of its client's earlier ones.
         let is_retry = |it: &Part| it.is_or_has(|it| matches!(it, Part::Retry));
@@ -119,7 +119,8 @@ impl Plan {
             )
         };
         self.has(|it| matches!(it, Part::RetryIntoOpenCircuit))
-            || (is_idempotent && (self.has(is_second) || is_server_retried))
+            || (method.is_safe() && self.has(is_second))
+            || (method.is_idempotent() && is_server_retried)
     }
 
     pub fn build(&self, journal: &Journal) -> Client {
