@@ -41,7 +41,7 @@ crate::support::opaque_debug!(Delivery);
 
 /// What is known of a call's request.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum RequestKind {
     Write,
     IdempotentWrite,
     Unknown,
@@ -49,7 +49,7 @@ enum Kind {
 
 struct Record {
     state: AtomicU64,
-    request: Kind,
+    request: RequestKind,
     /// The record of the call around this one.
     outer: OnceLock<Delivery>,
     _held: Box<dyn Send + Sync>,
@@ -59,21 +59,21 @@ impl Delivery {
     /// For a request that is a write. It drops `held` when the last of the call's work has ended,
     /// which may be long after its caller has left.
     pub(crate) fn of_write(held: impl Send + Sync + 'static) -> Self {
-        Self::new(Kind::Write, Box::new(held))
+        Self::new(RequestKind::Write, Box::new(held))
     }
 
     /// For a write that may be sent again in any case.
     pub(crate) fn of_idempotent_write() -> Self {
-        Self::new(Kind::IdempotentWrite, Box::new(()))
+        Self::new(RequestKind::IdempotentWrite, Box::new(()))
     }
 
     /// For a request of the user's own type. Such a call is taken for a write only once it sends a
     /// request that is not idempotent.
     pub(crate) fn of_unknown_request() -> Self {
-        Self::new(Kind::Unknown, Box::new(()))
+        Self::new(RequestKind::Unknown, Box::new(()))
     }
 
-    fn new(request: Kind, held: Box<dyn Send + Sync>) -> Self {
+    fn new(request: RequestKind, held: Box<dyn Send + Sync>) -> Self {
         Self(Arc::new(Record {
             state: AtomicU64::new(0),
             request,
@@ -83,11 +83,11 @@ impl Delivery {
     }
 
     pub(crate) fn is_write(&self) -> bool {
-        self.0.request != Kind::Unknown
+        self.0.request != RequestKind::Unknown
     }
 
     pub(crate) fn is_idempotent(&self) -> bool {
-        self.0.request == Kind::IdempotentWrite
+        self.0.request == RequestKind::IdempotentWrite
     }
 
     /// Whether a layer further out keeps a record too, and so may yet send the request.

@@ -91,25 +91,25 @@ where
     #[inline]
     fn call(&mut self, request: R) -> Self::Future {
         let method = request.method();
-        let mut write = (!method.is_safe()).then(|| Write {
+        let mut write = (!method.is_safe()).then(|| OutgoingWrite {
             is_idempotent: method.is_idempotent(),
             throttling_is_refusal: self.throttling_is_refusal,
             delivery: None,
         });
-        let may_send = write.as_mut().is_none_or(Write::begin);
+        let may_send = write.as_mut().is_none_or(OutgoingWrite::begin);
         let call = may_send.then(|| self.inner.call(request));
         SendingFuture { call, write }
     }
 }
 
-struct Write {
+struct OutgoingWrite {
     is_idempotent: bool,
     throttling_is_refusal: bool,
     /// The record that has been told of it.
     delivery: Option<Delivery>,
 }
 
-impl Write {
+impl OutgoingWrite {
     /// Tells the open record, unless one has been told. Returns whether the write may go on.
     fn begin(&mut self) -> bool {
         if self.delivery.is_some() {
@@ -131,7 +131,7 @@ pin_project! {
         // `None` if the write must not be sent.
         #[pin]
         call: Option<F>,
-        write: Option<Write>,
+        write: Option<OutgoingWrite>,
     }
 }
 
@@ -146,7 +146,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         // Behind a `Buffer`, `call` ran outside the call's context and found no record.
-        let may_send = this.write.as_mut().is_none_or(Write::begin);
+        let may_send = this.write.as_mut().is_none_or(OutgoingWrite::begin);
         let Some(call) = this.call.as_pin_mut().filter(|_| may_send) else {
             let reason = "a fallback has taken over the call that this write belongs to";
             return Poll::Ready(Err(Error::bad_request(reason).into()));

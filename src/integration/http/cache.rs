@@ -125,12 +125,12 @@ where
         let seen = key.clone();
         let call = Dispatch::deferred(self.inner.clone(), request);
         let call = call.map(move |result| match result {
-            Ok(response) => Ok(Shared::new(response, &seen)),
+            Ok(response) => Ok(CachedResponse::new(response, &seen)),
             Err(error) => Err(keep_private(error, &seen)),
         });
         Box::pin(async move {
             let scope = RequestScope::current().or(scope);
-            let Shared { response, .. } = if is_borrowed {
+            let CachedResponse { response, .. } = if is_borrowed {
                 cache.share_borrowed(key.clone(), PATIENCE, call).await?
             } else {
                 cache.share(scope.clone(), key.clone(), call).await?
@@ -158,12 +158,12 @@ fn keep_private(error: Error, key: &HttpCacheKey) -> Error {
 
 /// Wraps a response for the cache. One that must not be reused cannot be copied, and so goes to one
 /// caller only.
-struct Shared {
+struct CachedResponse {
     response: Response<Body>,
     may_reuse: bool,
 }
 
-impl Shared {
+impl CachedResponse {
     fn new(response: Response<Body>, key: &HttpCacheKey) -> Self {
         // The cache keeps no ages, so it cannot tell when `must-revalidate` begins to apply.
         let forbidding = ["no-store", "no-cache", "must-revalidate"];
@@ -176,7 +176,7 @@ impl Shared {
     }
 }
 
-impl Clone for Shared {
+impl Clone for CachedResponse {
     fn clone(&self) -> Self {
         if !self.may_reuse {
             copy::refuse();

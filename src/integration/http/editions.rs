@@ -18,10 +18,10 @@ use crate::support::sync::lock;
 
 /// One version of a resource. Reads hold a clone, and the next write marks it as outdated.
 #[derive(Clone, Default)]
-pub(super) struct Edition(Arc<State>);
+pub(super) struct Edition(Arc<EditionState>);
 
 #[derive(Default)]
-struct State {
+struct EditionState {
     is_outdated: AtomicBool,
     running_writes: AtomicUsize,
 }
@@ -63,14 +63,14 @@ impl Editions {
 
 /// A write that is running. It outdates its resource from its start until it is dropped, however it
 /// ends, since one that failed or lost its caller may still have happened.
-pub(super) struct Write {
+pub(super) struct RunningWrite {
     editions: Arc<Editions>,
     resource: Resource,
     began_in: Edition,
     is_unsent: AtomicBool,
 }
 
-impl Write {
+impl RunningWrite {
     pub(super) fn begin(editions: Arc<Editions>, resource: Resource) -> Self {
         let began_in = editions.current(&resource);
         began_in.0.running_writes.fetch_add(1, Relaxed);
@@ -88,7 +88,7 @@ impl Write {
     }
 }
 
-impl Drop for Write {
+impl Drop for RunningWrite {
     fn drop(&mut self) {
         if !*self.is_unsent.get_mut() {
             self.editions.outdate(&self.resource);

@@ -12,7 +12,7 @@ use tower::BoxError;
 
 use super::{
     cache_key::{HttpCacheKey, Resource},
-    editions::{Editions, Write},
+    editions::{Editions, RunningWrite},
     protocol::is_passing_refusal,
     provenance::may_hide_its_user,
     stored_response::{Read, StoredResponse},
@@ -43,15 +43,15 @@ pub struct HttpRules(Arc<Editions>);
     unreachable_pub,
     reason = "named only by a sealed trait"
 )]
-pub struct Call<K>(Access<K>);
+pub struct StoreAccess<K>(Access<K>);
 
 enum Access<K> {
     Read(K, Turn, Read),
-    Write(Arc<Write>, Delivery),
+    Write(Arc<RunningWrite>, Delivery),
 }
 
 opaque_debug!(HttpRules);
-opaque_debug!(Call<K>);
+opaque_debug!(StoreAccess<K>);
 
 impl FallbackLayer<()> {
     /// [`last_good`](Self::last_good) for an adapter's stack. A stale answer has the headers
@@ -85,15 +85,18 @@ where
     F: Fn(&Request<Body>) -> Option<K>,
     K: Hash + Eq + 'static,
 {
-    type Kept = Option<Call<K>>;
+    type Kept = Option<StoreAccess<K>>;
     type Future = Ready<Result<Response<Body>, BoxError>>;
     const IS_ASYNC: bool = false;
 
     fn keep(&self, request: &Request<Body>) -> Self::Kept {
         if !request.method().is_safe() {
-            let write = Arc::new(Write::begin(self.rules.0.clone(), Resource::of(request)));
+            let write = Arc::new(RunningWrite::begin(
+                self.rules.0.clone(),
+                Resource::of(request),
+            ));
             let delivery = Delivery::of_write(write.clone());
-            return Some(Call(Access::Write(write, delivery)));
+            return Some(StoreAccess(Access::Write(write, delivery)));
         }
         let exchange = request.extensions().get::<Exchange>();
         let is_opaque = exchange.is_some_and(|exchange| exchange.sender.is_opaque);
@@ -106,18 +109,18 @@ where
             return None;
         }
         let read = Read::begin(request, self.rules.0.current(&Resource::of(request)));
-        Some(Call(Access::Read(key, self.store.next_turn(), read)))
+        Some(StoreAccess(Access::Read(key, self.store.next_turn(), read)))
     }
 
     fn delivery(kept: &Self::Kept) -> Option<&Delivery> {
         match kept {
-            Some(Call(Access::Write(_, delivery))) => Some(delivery),
+            Some(StoreAccess(Access::Write(_, delivery))) => Some(delivery),
             _ => None,
         }
     }
 
     fn observe(&self, kept: Self::Kept, response: &Response<Body>, limits: &Limits) {
-        if let Some(Call(Access::Read(key, turn, read))) = kept
+        if let Some(StoreAccess(Access::Read(key, turn, read))) = kept
             && !is_passing_refusal(response)
             && !read.is_outdated()
         {
@@ -133,7 +136,7 @@ where
     }
 
     fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
-        ready(match kept.map(|Call(access)| access) {
+        ready(match kept.map(|StoreAccess(access)| access) {
             Some(Access::Read(key, _, read)) => {
                 let prepare = |stored: Arc<StoredResponse>, age| stored.answer(&read, age);
                 self.store.answer(&key, error, limits, prepare)
