@@ -5,7 +5,7 @@ use super::{
     health::{Health, Outcome, Rules},
     probes::Probes,
     running::RunningCalls,
-    silence::{Silence, Successes},
+    silence::{MissingSuccesses, Successes},
 };
 use crate::{
     error::Reason,
@@ -79,7 +79,7 @@ pub(super) struct Transition {
 #[derive(Debug)]
 pub(super) struct Machine {
     pub(super) health: Health,
-    silence: Silence,
+    silence: MissingSuccesses,
     probes: Probes,
     config: Config,
     /// Set through the handle. It outranks the settings, so that a reload does not undo it.
@@ -106,7 +106,7 @@ impl Machine {
     pub(super) fn new(now: Timestamp, config: Config) -> Self {
         let mut machine = Self {
             health: Health::new(now, config.rules),
-            silence: Silence::new(now, config.timeout),
+            silence: MissingSuccesses::new(now, config.timeout),
             probes: Probes::new(now, config.timeout, config.timeout),
             config,
             forced_by_hand: None,
@@ -176,7 +176,7 @@ impl Machine {
 
     /// Forgets all that it has counted and learned.
     pub(super) fn reset(&mut self, now: Timestamp) {
-        self.silence = Silence::new(now, self.config.timeout);
+        self.silence = MissingSuccesses::new(now, self.config.timeout);
         self.health = Health::new(now, self.config.rules);
         if self.force().is_none() && self.state() != CircuitState::Closed {
             self.close(now, ChangeCause::Forced);

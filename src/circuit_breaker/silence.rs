@@ -20,18 +20,18 @@ const LONGEST_NEW_GAP: f64 = 2.0;
 const LIFETIMES: i64 = 2;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Silence {
+pub(super) struct MissingSuccesses {
     pub(super) timeout: Nanos,
     /// When the newest success began. A failure that began before it is old news.
     newest_success: Timestamp,
     /// In seconds. It begins as a timeout, since a new command's traffic is unknown.
     longest_gap: Option<f64>,
     /// The failures since the last success.
-    run: Option<Run>,
+    run: Option<Failures>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Run {
+struct Failures {
     last_failure: Timestamp,
     /// In seconds.
     length: f64,
@@ -51,7 +51,7 @@ pub(super) struct Successes {
     pub(super) longest_gap: Nanos,
 }
 
-impl Silence {
+impl MissingSuccesses {
     pub(super) fn new(now: Timestamp, timeout: Nanos) -> Self {
         Self {
             timeout,
@@ -107,7 +107,7 @@ impl Silence {
     fn lengthen(&mut self, now: Timestamp, took: Nanos) -> bool {
         // Calls that fail slowly may only be held up by a pause, whose end would answer later ones.
         let allowed = self.usual().max(took.min(self.timeout)).as_seconds();
-        let run = self.run.get_or_insert(Run {
+        let run = self.run.get_or_insert(Failures {
             last_failure: now,
             length: 0.0,
             stream_life: None,

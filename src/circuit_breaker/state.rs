@@ -51,8 +51,8 @@ pub struct StateChange {
 pub enum ChangeCause {
     /// The rolling window reached the volume threshold and the error percentage.
     ErrorRate,
-    /// Too many calls in a row failed: the threshold that was set or, for an adaptive breaker, more
-    /// than the recent error rate explains.
+    /// Too many calls in a row failed: the threshold that was set or, for an adaptive breaker, all of
+    /// them for longer than successes are usually apart.
     ConsecutiveFailures,
     /// The rolling window reached the volume threshold and the slow-call percentage.
     SlowCallRate,

@@ -65,6 +65,10 @@ pub(crate) enum Reason {
     Overloaded {
         limit: usize,
     },
+    /// Calls that compute, and never await, have kept the runtime's threads from this one.
+    ThreadsBusy {
+        waited: Duration,
+    },
     OverRate {
         calls: usize,
         period: Duration,
@@ -178,6 +182,11 @@ impl fmt::Display for Reason {
                 f,
                 "was rejected: the dependency is overloaded, and the adaptive limit holds it to \
                  {limit} calls at once"
+            ),
+            Self::ThreadsBusy { waited } => write!(
+                f,
+                "was rejected: it waited {waited:.0?} for a thread, behind calls that compute and \
+                 never await"
             ),
             Self::PoolFull {
                 pool,

@@ -8,13 +8,13 @@ use std::{
 
 use super::{
     Permits, SemaphoreBulkheadLayer,
-    adaptive::{Adaptive, Flight},
+    adaptive::{Adaptive, Trip},
     wait::Wait,
 };
 use crate::{
     call::{Call, End, Guard},
-    context::{Priority, Unfinished},
-    error::Error,
+    context::{Priority, Sharing, Unfinished},
+    error::{Error, Reason},
     judge::{ErrorKind, STALL},
     support::{Nanos, OnDrop, Timestamp},
 };
@@ -24,6 +24,8 @@ use crate::{
 pub(crate) enum Permit {
     #[default]
     None,
+    /// It has yielded at this time, to see how long the runtime's queue is.
+    Yielded(Timestamp),
     Waiting(Box<Wait>),
     Taken(Taken),
 }
@@ -38,8 +40,8 @@ pub(crate) struct Taken {
     /// The call's time matters to an adaptive limit.
     feeds_limit: bool,
     is_upload: bool,
-    /// It is to yield once before its work begins.
-    must_yield: bool,
+    /// Its work has been pending.
+    has_awaited: bool,
 }
 
 impl Permit {
@@ -52,16 +54,19 @@ impl Permit {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let max_wait = max_wait.unwrap_or_else(|| permits.max_wait.get());
-        if matches!(self, Self::None)
+        if let Some(adaptive) = permits.limit.adaptive() {
+            match self {
+                Self::None if !adaptive.hogging.must_yield(call.started()) => {}
+                Self::Waiting(_) | Self::Taken(_) => {}
+                _ => ready!(self.poll_yield(adaptive, call, cx))?,
+            }
+        }
+        if matches!(self, Self::None | Self::Yielded(_))
             && let Some(load) = permits.try_take()
         {
             permits.precedence.note(Priority::current());
-            let taken = Taken::new(permits, load, max_wait, || call.admitting_at());
-            let must_yield = taken.must_yield;
-            *self = Self::Taken(taken);
-            if !must_yield {
-                return Poll::Ready(Ok(()));
-            }
+            *self = Self::Taken(Taken::new(permits, load, max_wait, || call.admitting_at()));
+            return Poll::Ready(Ok(()));
         }
         self.poll_wait(permits, max_wait, call, cx)
     }
@@ -73,6 +78,33 @@ impl Permit {
     }
 
     #[cold]
+    fn poll_yield(
+        &mut self,
+        limit: &Adaptive,
+        call: &Call,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        let now = Timestamp::now();
+        if let Self::Yielded(since) = *self {
+            limit.note_timeout(call.nearest_timeout());
+            if limit.hogging.refuses(now, now - since, limit.timeout()) {
+                let reason = Reason::ThreadsBusy {
+                    waited: (now - since).into(),
+                };
+                return Poll::Ready(Err(Error::refusal(ErrorKind::SemaphoreRejected, reason)));
+            }
+        } else if !Sharing::current().is_patient() {
+            // `Service::call` asks with a waker that does nothing, so that time does not count.
+            if call.is_polled {
+                *self = Self::Yielded(now);
+            }
+            // Unlike a plain wake, this lets the runtime take in the requests that have arrived.
+            ready!(pin!(tokio::task::yield_now()).poll(cx));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    #[cold]
     fn poll_wait(
         &mut self,
         permits: &Arc<Permits>,
@@ -80,7 +112,7 @@ impl Permit {
         call: &mut Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        if matches!(self, Self::None) {
+        if matches!(self, Self::None | Self::Yielded(_)) {
             if let Some(adaptive) = permits.limit.adaptive() {
                 adaptive.note_timeout(call.nearest_timeout());
             }
@@ -90,22 +122,18 @@ impl Permit {
             let load = ready!(wait.poll(cx))?;
             *self = Self::Taken(Taken::new(permits, load, max_wait, Timestamp::now));
         }
-        if let Self::Taken(taken) = self
-            && taken.must_yield
-        {
-            // `Service::call` asks with a waker that does nothing, so that time does not count.
-            taken.must_yield = !call.is_polled;
-            // Unlike a plain wake, this lets the runtime take in the requests that have arrived.
-            return pin!(tokio::task::yield_now()).poll(cx).map(Ok);
-        }
         Poll::Ready(Ok(()))
     }
 
     /// Refuses a call that has turned out to be an upload, if there are too many.
     #[inline]
     pub(crate) fn on_pending(&mut self, permits: &Permits, call: &Call) -> Result<(), Error> {
-        match (self, call.report.transfer()) {
-            (Self::Taken(taken), Some(upload)) if !taken.is_upload && upload.is_uploading() => {
+        let Self::Taken(taken) = self else {
+            return Ok(());
+        };
+        taken.has_awaited = true;
+        match call.report.transfer() {
+            Some(upload) if !taken.is_upload && upload.is_uploading() => {
                 // An upload takes as long as its caller does, which says nothing of the next call.
                 (taken.is_upload, taken.feeds_queue) = (true, false);
                 (permits.admission).check_upload(upload, permits.maximum(), permits.knob())
@@ -164,13 +192,14 @@ impl Taken {
             true => now(),
             false => Timestamp::NEVER,
         };
+        adaptive.inspect(|it| it.record_sent(since));
         Self {
             since,
             load: load as u32,
             feeds_queue,
             feeds_limit: adaptive.is_some(),
             is_upload: false,
-            must_yield: adaptive.is_some_and(|it| it.record_sent(since)),
+            has_awaited: false,
         }
     }
 
@@ -186,26 +215,27 @@ impl Taken {
     #[inline]
     fn tell_limit(&self, limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, end: &End) {
         let ended = call.ended();
-        let mut flight = Flight {
+        let mut trip = Trip {
             began: self.since,
             ended,
             took: ended - self.since,
             load: self.load as usize,
         };
-        if !call.has_been_pending {
-            return limit.record_ready_at_once(&flight);
+        if !self.has_awaited {
+            // It has met no queue in the dependency.
+            return limit.hogging.add(ended, trip.took);
         }
         if self.is_upload {
-            flight.took = flight.took.min(call.dependencys_time(ended));
+            trip.took = trip.took.min(call.dependencys_time(ended));
         }
         limit.note_timeout(call.nearest_timeout());
         if !end.is_success() {
             if is_unanswered(end) {
-                tell_of_silence(limit, permits, call, flight);
+                tell_of_silence(limit, permits, call, trip);
             }
-        } else if flight.took <= call.nearest_timeout() + STALL {
+        } else if trip.took <= call.nearest_timeout() + STALL {
             // A later one shows a stall of our own process, or a transfer that earned more time.
-            limit.record_success(&flight, || permits.in_use());
+            limit.record_success(&trip, || permits.in_use());
         }
     }
 }
@@ -215,27 +245,27 @@ fn is_unanswered(end: &End) -> bool {
 }
 
 #[cold]
-fn tell_of_silence(limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, flight: Flight) {
+fn tell_of_silence(limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, trip: Trip) {
     let work = Unfinished::reported();
     // A caller who gave up early shows no queue, and nor does a timer that our own process held up.
-    let waited = flight.took.max(flight.ended - call.started());
-    if waited >= limit.timeout() / 2 && call.timing(flight.ended).late <= STALL {
-        limit.record_timeout(&flight, permits.in_use(), work.is_some());
+    let waited = trip.took.max(trip.ended - call.started());
+    if waited >= limit.timeout() / 2 && call.timing(trip.ended).late <= STALL {
+        limit.record_timeout(&trip, permits.in_use(), work.is_some());
     }
     let (Some(work), permits) = (work, permits.clone()) else {
         return;
     };
     work.on_success(move || {
         let ended = Timestamp::now();
-        let took = flight.took + (ended - flight.ended);
+        let took = trip.took + (ended - trip.ended);
         if let Some(limit) = permits.limit.adaptive() {
-            limit.record_success(
-                &Flight {
+            limit.record_late_success(
+                &Trip {
                     ended,
                     took,
-                    ..flight
+                    ..trip
                 },
-                || permits.in_use(),
+                permits.in_use(),
             );
         }
     });

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     call::Admission,
-    context::Sharing,
+    context::{Priority, Sharing},
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     settings::{Resolved, table},
@@ -23,7 +23,7 @@ use crate::{
             lock,
         },
     },
-    waiting_room::{Caller, Precedence, Queue, Standing, Stay, Tasks, Terms, Ticket, Turn},
+    waiting_room::{Caller, LineAge, Precedence, Queue, Stay, Tasks, Terms, Ticket, Turn},
 };
 
 /// The most calls that wait, besides patient ones.
@@ -50,7 +50,7 @@ pub(crate) struct Permits {
 #[derive(Debug, Default)]
 struct Waiters {
     tasks: Tasks,
-    standing: Standing,
+    standing: LineAge,
 }
 
 impl Permits {
@@ -128,8 +128,9 @@ impl Permits {
     /// Takes a permit, unless all are out or anyone waits. Gives how many are out.
     #[inline]
     pub(super) fn try_take(&self) -> Option<usize> {
-        let is_patient = Sharing::current().is_patient();
-        self.take(usize::MAX, self.limit.window_for(is_patient))
+        let gives_way =
+            || Sharing::current().is_patient() || Priority::current() == Priority::Sheddable;
+        self.take(usize::MAX, self.limit.window_for(gives_way))
     }
 
     pub(super) fn take_regardless(&self) -> usize {
@@ -164,10 +165,7 @@ impl Permits {
     fn serve_waiters(&self, mut waiters: MutexGuard<'_, Waiters>) {
         let (now, tasks) = (Timestamp::now(), &mut waiters.tasks);
         tasks.serve_each(now, self.needed(now), |ticket| {
-            self.take(
-                !HAS_WAITERS,
-                self.limit.window_for(ticket.claim().is_patient),
-            )
+            self.take(!HAS_WAITERS, self.limit.window_for(|| ticket.gives_way()))
         });
         let (is_empty, wakers) = (tasks.room.len() == 0, tasks.take_wakers());
         if is_empty {

@@ -18,5 +18,5 @@ pub(crate) use lines::Ticket;
 pub(crate) use pace::Pace;
 pub(crate) use precedence::Precedence;
 pub(crate) use room::{Arrival, Entered, Queue, Room, Stay, Terms, TooLate};
-pub(crate) use rules::Standing;
+pub(crate) use rules::LineAge;
 pub(crate) use tasks::{Tasks, Turn};

@@ -1,6 +1,10 @@
 //! How long a call may wait, and when a line has become too long to join.
 
-use crate::support::{Nanos, Timestamp};
+use super::{Ticket, caller::Rank};
+use crate::{
+    context::Priority,
+    support::{Nanos, Timestamp},
+};
 
 /// A wait of this share of a call's time costs it little. It may wait that long however slow calls
 /// are, and no longer unless there is evidence of a queue.
@@ -43,15 +47,22 @@ pub(super) fn wait_for_precedence(time_left: Nanos) -> Nanos {
     time_left.finite().map_or(USUAL_TIMEOUT, |left| left / 2)
 }
 
+impl Ticket {
+    /// Whether the call is sheddable or patient.
+    pub(crate) fn gives_way(self) -> bool {
+        self.line.rank >= Rank(Priority::Critical as u8 - Priority::Sheddable as u8)
+    }
+}
+
 /// How long calls have been waiting in a room. A line that has stood for less than a timeout may be
 /// a burst that just fits, so it refuses nobody for its length.
 #[derive(Debug, Default)]
-pub(crate) struct Standing {
+pub(crate) struct LineAge {
     since: Option<Timestamp>,
     last_refusal: Option<Timestamp>,
 }
 
-impl Standing {
+impl LineAge {
     /// For each call that arrives.
     pub(crate) fn has_lasted(&mut self, now: Timestamp, is_empty: bool, timeout: Nanos) -> bool {
         // A line that is kept short is often empty for a moment.

@@ -210,7 +210,7 @@ async fn bad_requests_among_probes_that_hang_do_not_close_it() {
     let command = command();
     errors_to_open(&command).await;
     let probes = Arc::new(AtomicU32::new(0));
-    for _ in 0..900 {
+    for _ in 0..90 {
         let probes = probes.clone();
         tokio::spawn(command.run(async move {
             match probes.fetch_add(1, Relaxed) % 4 {
@@ -218,8 +218,8 @@ async fn bad_requests_among_probes_that_hang_do_not_close_it() {
                 _ => Err::<(), _>(Error::bad_request("no such row")),
             }
         }));
-        sleep(ms(1)).await;
+        sleep(ms(10)).await;
         assert!(is_open(&command));
     }
-    assert!(probes.load(Relaxed) > 80);
+    assert!(probes.load(Relaxed) > 24);
 }

@@ -6,6 +6,8 @@ mod policy;
 mod recovery;
 mod restraint;
 mod rig;
+#[cfg(feature = "axum")]
+mod routes;
 mod settings;
 mod timers;
 

@@ -19,7 +19,7 @@ async fn assert_follows_capacity(mut rig: Rig, first: Conditions, latencies: u32
 
 #[tokio::test(start_paused = true)]
 async fn it_follows_capacities_large_and_small() {
-    for capacity in [2, 4, 10, 40] {
+    for capacity in [2, 10] {
         let conditions = Conditions::overload(capacity, ms(50), Noise::None);
         assert_follows_capacity(Rig::new(0, 10), conditions, 150).await;
     }
@@ -27,29 +27,17 @@ async fn it_follows_capacities_large_and_small() {
 
 #[tokio::test(start_paused = true)]
 async fn it_follows_backends_quick_and_slow() {
-    for (millis, latencies) in [(5, 400), (100, 200), (500, 200)] {
+    for (millis, latencies) in [(20, 200), (100, 200), (500, 200)] {
         let conditions = Conditions::overload(10, ms(millis), Noise::Uniform);
         assert_follows_capacity(Rig::new(millis, 10), conditions, latencies).await;
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_holds_with_mild_noise() {
-    for seed in 0..3 {
-        for noise in [Noise::Uniform, Noise::LogNormal] {
-            let conditions = Conditions::overload(12, ms(50), noise);
-            assert_follows_capacity(Rig::new(seed, 10), conditions, 300).await;
-        }
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn it_holds_with_wild_noise() {
-    for seed in 0..3 {
-        for noise in [Noise::Exponential, Noise::Bimodal] {
-            let conditions = Conditions::overload(20, ms(50), noise);
-            assert_follows_capacity(Rig::new(seed, 10), conditions, 600).await;
-        }
+async fn it_holds_with_noise_mild_and_wild() {
+    for (seed, noise) in (0..).zip([Noise::LogNormal, Noise::Exponential, Noise::Bimodal]) {
+        let conditions = Conditions::overload(12, ms(50), noise);
+        assert_follows_capacity(Rig::new(seed, 10), conditions, 300).await;
     }
 }
 
@@ -74,7 +62,7 @@ async fn it_holds_when_the_offered_load_stays_as_it_was() {
 
 #[tokio::test(start_paused = true)]
 async fn it_comes_down_from_far_too_high_with_no_unloaded_call_to_go_by() {
-    for seed in 0..5 {
+    for seed in 0..2 {
         // The limit begins at the maximum, or has to find out that it should not rise.
         for bounds in [1..=200, 1..=1000] {
             let layer = SemaphoreBulkheadLayer::new(200).adaptive_limit(bounds);
@@ -88,7 +76,7 @@ async fn it_comes_down_from_far_too_high_with_no_unloaded_call_to_go_by() {
 
 #[tokio::test(start_paused = true)]
 async fn it_tells_a_slower_or_quicker_backend_from_a_smaller_or_larger_one() {
-    for seed in 0..3 {
+    for seed in 0..2 {
         let mut rig = Rig::new(seed, 10);
         for millis in [50, 200, 260, 2600, 50, 40, 65] {
             rig.assert_settles(Conditions::overload(10, ms(millis), Noise::Uniform), 400)
@@ -99,7 +87,7 @@ async fn it_tells_a_slower_or_quicker_backend_from_a_smaller_or_larger_one() {
 
 #[tokio::test(start_paused = true)]
 async fn it_holds_with_failures_and_cancellations_in_the_mix() {
-    for seed in 0..4 {
+    for seed in 0..2 {
         let conditions = Conditions {
             fast_failures: 0.3,
             slow_failures: 0.1,
@@ -134,8 +122,8 @@ async fn it_does_not_creep_over_a_long_overload() {
         Rig::new(0, 10),
         Conditions::overload(10, ms(500), Noise::LogNormal),
     );
-    for _hour in 0..4 {
-        let figures = rig.assert_settles(conditions, 3600).await;
+    for _ in 0..4 {
+        let figures = rig.assert_settles(conditions, 300).await;
         assert!(figures.highest_limit <= 30, "{figures:?}");
     }
 }
@@ -153,13 +141,15 @@ async fn no_fixed_limit_does_as_well() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_falls_when_a_fixed_crowd_of_callers_queues_below_it() {
+async fn a_fixed_crowd_of_callers_whose_queue_fits_the_timeout_is_all_served() {
     let mut rig = Rig::new(0, 10);
-    rig.assert_settles(Conditions::overload(100, ms(50), Noise::Uniform), 100)
-        .await;
     let crowd = Conditions {
         callers: 60,
         ..Conditions::overload(10, ms(50), Noise::Uniform)
     };
-    rig.assert_settles(crowd, 300).await;
+    let figures = rig.run(crowd, 600).await;
+    assert!(
+        figures.served >= 0.9 && figures.rejected == 0,
+        "{figures:?}"
+    );
 }

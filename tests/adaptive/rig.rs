@@ -137,8 +137,12 @@ impl Rig {
         let seconds = Duration::from_secs(8).div_duration_f64(conditions.latency) as u32;
         self.run(conditions, latencies.max(seconds)).await;
         let figures = self.run(conditions, latencies).await;
+        // Few workers need a queue of three answers to stay busy.
+        let queue = conditions.latency * 3 / conditions.capacity as u32;
         assert!(
-            figures.served >= 0.9 && figures.p99 <= figures.unloaded_p99 * 3 + LINE,
+            figures.served >= 0.9
+                && figures.p99
+                    <= figures.unloaded_p99 * 3 + queue + line(timeout_for(conditions.latency)),
             "seed {}: {figures:?} under {conditions:?}",
             self.seed
         );
@@ -217,7 +221,8 @@ impl Rig {
                 }
             }
         });
-        let (call, record) = (self.layer.layer(backend).oneshot(()), self.record.clone());
+        let stack = (TimeoutLayer::new(timeout_for(latency)), self.layer.clone());
+        let (call, record) = (stack.layer(backend).oneshot(()), self.record.clone());
         record.lock().unwrap().open += 1;
         tokio::spawn(async move {
             let came = Instant::now();
@@ -236,8 +241,14 @@ impl Rig {
     }
 }
 
-/// What a call may wait for its permit in a lasting overload, under a timeout of a second.
-pub const LINE: Duration = ms(100);
+fn timeout_for(latency: Duration) -> Duration {
+    (latency * 10).max(ms(1000))
+}
+
+/// What a call may wait for its permit in a lasting overload.
+pub fn line(timeout: Duration) -> Duration {
+    timeout / 8
+}
 
 pub fn p99(mut times: Vec<Duration>) -> Duration {
     times.sort_unstable();

@@ -92,17 +92,12 @@ async fn a_rejection_names_the_setting_that_would_have_admitted_it() {
     };
     assert_names("raise `max_concurrent_requests`").await;
     command.update(|c| c.adaptive_limit_enabled(true)).unwrap();
-    let mut second = Box::pin(command.run(pending::<Result<(), Error>>()));
-    let mut third = Box::pin(command.run(pending::<Result<(), Error>>()));
-    assert!(poll!(&mut second).is_pending() && poll!(&mut third).is_pending());
-    // One of them is let through when nothing has moved for a while.
-    let answers = futures_util::future::join(second, third).await;
-    let messages = [answers.0, answers.1].map(|it| it.unwrap_err().to_string());
+    let crowd = (0..20).map(|_| command.run(pending::<Result<(), Error>>()));
+    let answers = futures_util::future::join_all(crowd).await;
+    let message = answers[19].as_ref().unwrap_err().to_string();
     assert!(
-        messages
-            .iter()
-            .any(|it| it.contains("the adaptive limit holds it to 1 ")),
-        "{messages:?}"
+        message.contains("the adaptive limit holds it to 1 "),
+        "{message}"
     );
     command.update(|c| c.max_adaptive_limit(1)).unwrap();
     assert_names("raise `max_adaptive_limit`").await;

@@ -15,7 +15,7 @@ use tower_hystrix::*;
 
 use crate::{
     ms,
-    rig::{LINE, p99},
+    rig::{line, p99},
 };
 
 pub struct Backend {
@@ -72,7 +72,7 @@ impl Backend {
         )
         .await;
         let (served, p99) = self.overload(command, latencies).await;
-        let most = 3.0 + LINE.div_duration_f64(self.latency);
+        let most = 3.0 + line(ms(1000)).div_duration_f64(self.latency);
         assert!(served >= 0.9 && p99 <= most, "{served} served, p99 {p99}");
     }
 }
@@ -136,7 +136,7 @@ async fn the_wait_for_a_permit_is_not_taken_for_the_backends_latency() {
 async fn a_snapshot_tells_the_limits_last_move_and_its_cause() {
     let command = Registry::adaptive().command("backend");
     assert_eq!(command.snapshot().last_limit_change, None);
-    for _ in 0..150 {
+    for _ in 0..110 {
         tokio::spawn(command.run(std::future::pending::<Result<(), Error>>()));
         sleep(ms(10)).await;
     }

@@ -47,7 +47,7 @@ const BASES_IN_A_TIMEOUT: f64 = 10.0;
 
 /// A call that has ended.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Flight {
+pub(crate) struct Trip {
     pub(crate) began: Timestamp,
     pub(crate) ended: Timestamp,
     /// How long the dependency had it.
@@ -56,7 +56,7 @@ pub(crate) struct Flight {
     pub(crate) load: usize,
 }
 
-impl Flight {
+impl Trip {
     /// Calls that begin at the same instant are ordered by their loads.
     fn order(&self) -> Timestamp {
         self.began + Nanos(self.load as i64)
@@ -76,8 +76,9 @@ pub(super) struct Gauge {
     pub(super) timeout: Racy<f64>,
     /// How many calls may run, unless a cut allows fewer.
     pub(super) window: Racy<f64>,
-    /// Patient calls always fill their window, so theirs is only the load that would still be quick.
-    pub(super) patient_window: Racy<f64>,
+    /// The load at which leaders would still be quick. It is the window of sheddable and patient
+    /// calls, which must not make a queue for others to wait in.
+    pub(super) quick_load: Racy<f64>,
 
     /// The *base* is the latency with no queue. It is infinite until a round has measured it.
     base_latency: Racy<f64>,
@@ -100,15 +101,17 @@ pub(super) struct Gauge {
     pub(super) last_progress: Racy<Timestamp>,
     queues_until: Racy<Timestamp>,
     hangs_until: Racy<Timestamp>,
+    /// While work succeeds after its timeout, a timeout is no sign of a hang.
+    answers_late_until: Racy<Timestamp>,
 
     /// When the last cut was made. Calls from before it say nothing of its effect.
     cut_at: Racy<Timestamp>,
-    round: Round,
+    round: Leaders,
 }
 
 /// Averages over some leaders.
 #[derive(Debug)]
-struct Round {
+struct Leaders {
     began: Racy<Timestamp>,
     leaders: Racy<f64>,
     latency: Racy<f64>,
@@ -121,7 +124,7 @@ impl Gauge {
         Self {
             timeout: Racy::new(f64::INFINITY),
             window: Racy::new(FIRST_WINDOW),
-            patient_window: Racy::new(FIRST_WINDOW),
+            quick_load: Racy::new(FIRST_WINDOW),
             base_latency: Racy::new(f64::INFINITY),
             base_load: zero(),
             latency: zero(),
@@ -135,8 +138,9 @@ impl Gauge {
             last_progress: long_ago(),
             queues_until: long_ago(),
             hangs_until: long_ago(),
+            answers_late_until: long_ago(),
             cut_at: long_ago(),
-            round: Round {
+            round: Leaders {
                 began: long_ago(),
                 leaders: zero(),
                 latency: zero(),
@@ -188,7 +192,12 @@ impl Gauge {
     }
 
     pub(super) fn hangs(&self, now: Timestamp) -> bool {
-        now < self.hangs_until.get()
+        (self.answers_late_until.get()..self.hangs_until.get()).contains(&now)
+    }
+
+    pub(super) fn note_late_success(&self, now: Timestamp) {
+        self.answers_late_until
+            .set(now + self.in_timeouts(EVIDENCE_LASTS));
     }
 
     pub(super) fn note_queue(&self, now: Timestamp) {
@@ -198,50 +207,50 @@ impl Gauge {
 
     /// Whether the call began after the last cut.
     #[inline]
-    pub(super) fn is_fresh(&self, flight: &Flight) -> bool {
-        flight.began > self.cut_at.get()
+    pub(super) fn is_fresh(&self, trip: &Trip) -> bool {
+        trip.began > self.cut_at.get()
     }
 
     /// Returns whether it is a leader.
     #[inline]
-    pub(super) fn add_success(&self, flight: &Flight) -> bool {
+    pub(super) fn add_success(&self, trip: &Trip) -> bool {
         // A gap of a timeout is as good as any longer one, and is sooner forgotten.
-        let gap = (flight.ended - self.last_success.get()).as_seconds();
+        let gap = (trip.ended - self.last_success.get()).as_seconds();
         let count = (self.successes.get() + 1.0).min(GAP_SPAN);
         self.successes.set(count);
-        self.last_success.set(flight.ended);
+        self.last_success.set(trip.ended);
         self.gap.average_in(gap.clamp(0.0, self.timeout()), count);
-        (self.latency).average_in(flight.took.as_seconds(), count.min(LATENCY_SPAN));
-        if self.is_fresh(flight) {
+        (self.latency).average_in(trip.took.as_seconds(), count.min(LATENCY_SPAN));
+        if self.is_fresh(trip) {
             // Far below this, the average would reach numbers that processors are slow at.
             let share = self.timeouts.get() * (1.0 - 1.0 / TIMEOUTS_SPAN);
             self.timeouts.set(if share > 1e-9 { share } else { 0.0 });
         }
         self.hangs_until.set(Timestamp::LONG_AGO);
         self.timeouts_in_a_row.set(0.0);
-        flight.order() >= self.front.get()
+        trip.order() >= self.front.get()
     }
 
     /// A call is still unanswered at its timeout.
-    pub(super) fn add_silence(&self, flight: &Flight) {
-        if flight.order() >= self.front.get() {
-            (self.hangs_until).set(flight.ended + self.in_timeouts(EVIDENCE_LASTS));
+    pub(super) fn add_silence(&self, trip: &Trip) {
+        if trip.order() >= self.front.get() {
+            (self.hangs_until).set(trip.ended + self.in_timeouts(EVIDENCE_LASTS));
         }
     }
 
     /// A call has been given up for good.
-    pub(super) fn add_timeout(&self, flight: &Flight) {
-        if self.is_fresh(flight) {
+    pub(super) fn add_timeout(&self, trip: &Trip) {
+        if self.is_fresh(trip) {
             self.timeouts.average_in(1.0, TIMEOUTS_SPAN);
             self.timeouts_in_a_row
-                .add(f64::from(flight.order() >= self.front.get()));
+                .add(f64::from(trip.order() >= self.front.get()));
         }
     }
 
     /// A queue can raise latency at most in step with the load. If a leader is slower than that,
     /// the dependency itself has become slower, and no cut is needed to find that out.
     #[inline]
-    pub(super) fn follow_slowdown(&self, leader: &Flight) {
+    pub(super) fn follow_slowdown(&self, leader: &Trip) {
         let explained = (leader.load as f64 / (self.base_load.get() + 1.0)).max(1.0);
         let took = leader.took.as_seconds();
         if took > explained * self.base_plus(1.0) {
@@ -252,7 +261,7 @@ impl Gauge {
 
     /// Returns whether it was quick.
     #[inline]
-    pub(super) fn add_leader(&self, leader: &Flight) -> bool {
+    pub(super) fn add_leader(&self, leader: &Trip) -> bool {
         let (took, load) = (leader.took.as_seconds(), leader.load as f64);
         self.front.set(leader.order());
         self.last_leader.set(took);
@@ -265,7 +274,7 @@ impl Gauge {
             let answers = self.timeout() / self.gap.get();
             (self.window).set(GROWTH * load + SPARE_CALLS + SAFE_QUEUE * answers);
             let room = (self.base_plus(1.0) / took).min(GROWTH);
-            self.patient_window.set(room * load + SPARE_CALLS);
+            self.quick_load.set(room * load + SPARE_CALLS);
         } else if load > CROWDED * self.base_load.get() + 1.0 {
             self.note_queue(leader.ended);
         }
@@ -299,7 +308,7 @@ impl Gauge {
     }
 }
 
-impl Round {
+impl Leaders {
     #[inline]
     fn add(&self, now: Timestamp, latency: f64, load: f64) {
         let leaders = self.leaders.get() + 1.0;

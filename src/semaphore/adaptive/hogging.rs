@@ -1,8 +1,8 @@
-//! Notices calls that compute for long and never await.
+//! Sheds calls that compute for long and never await.
 //!
 //! Those queue in the runtime, before they reach the semaphore, so no more of them ever seem to run
-//! than there are threads. If each yields once when it has its permit, that queue forms behind the
-//! semaphore, where the limit can see it.
+//! than there are threads. So each first yields once. The time until it is polled again is the
+//! length of that queue, and a call that finds it too long is refused.
 
 use super::racy::Racy;
 use crate::support::{Nanos, Timestamp};
@@ -14,38 +14,55 @@ const DEBT_PER_CALL: Nanos = Nanos::from_millis(100);
 /// and calls yield while the debt is above this. So a thread that the system has held up once or
 /// twice changes nothing.
 const DEBT_TO_YIELD: Nanos = Nanos::from_millis(400);
-/// For how long they then yield. A call that yields cannot be told from one that awaits.
-const YIELDS_FOR: Nanos = Nanos::from_millis(5000);
+const MOST_DEBT: Nanos = Nanos::from_millis(3000);
+
+/// The share of its timeout that a call of a burst may wait.
+const LONGEST_IN_A_BURST: f64 = 0.8;
+/// In a lasting overload, a call has already waited as long again before the runtime took it in.
+const LONGEST_IN_AN_OVERLOAD: f64 = 0.25;
+/// An overload lasts for this many timeouts after a refusal.
+const OVERLOAD_LASTS: f64 = 2.0;
 
 #[derive(Debug)]
-pub(super) struct Hogging {
+pub(crate) struct Hogging {
     debt_ends: Racy<Timestamp>,
+    last_refusal: Racy<Timestamp>,
 }
 
 impl Hogging {
     pub(super) fn new() -> Self {
         Self {
             debt_ends: Racy::new(Timestamp::LONG_AGO),
+            last_refusal: Racy::new(Timestamp::LONG_AGO),
         }
     }
 
-    /// For a call that was ready at its first poll.
+    /// For a call whose work was ready at its first poll.
     #[inline]
-    pub(super) fn add(&self, ended: Timestamp, took: Nanos) {
-        if took >= LONG && !self.must_yield(ended) {
+    pub(crate) fn add(&self, ended: Timestamp, took: Nanos) {
+        if took >= LONG {
             // Its own time does not drain the debt, or slow calls would never add up.
             let debt = (self.debt_ends.get() + took - ended).max(Nanos::ZERO) + DEBT_PER_CALL;
-            let extra = if debt > DEBT_TO_YIELD {
-                YIELDS_FOR
-            } else {
-                Nanos::ZERO
-            };
-            self.debt_ends.set(ended + debt + extra);
+            self.debt_ends.set(ended + debt.min(MOST_DEBT));
         }
     }
 
     #[inline]
-    pub(super) fn must_yield(&self, now: Timestamp) -> bool {
+    pub(crate) fn must_yield(&self, now: Timestamp) -> bool {
         self.debt_ends.get() - now > DEBT_TO_YIELD
+    }
+
+    /// Whether to refuse a call that has been polled again after `waited`.
+    pub(crate) fn refuses(&self, now: Timestamp, waited: Nanos, timeout: Nanos) -> bool {
+        let in_timeouts = |length: Nanos| length.as_seconds() / timeout.as_seconds();
+        let longest = match in_timeouts(now - self.last_refusal.get()) < OVERLOAD_LASTS {
+            true => LONGEST_IN_AN_OVERLOAD,
+            false => LONGEST_IN_A_BURST,
+        };
+        let refuses = in_timeouts(waited) > longest;
+        if refuses {
+            self.last_refusal.set(now);
+        }
+        refuses
     }
 }

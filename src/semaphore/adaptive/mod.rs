@@ -12,17 +12,20 @@ mod waits;
 use std::{sync::OnceLock, time::SystemTime};
 
 pub use change::{LimitCause, LimitChange};
-pub(super) use gauge::Flight;
 use gauge::Gauge;
+pub(super) use gauge::Trip;
 use hogging::Hogging;
 use racy::Racy;
-use rule::{Moment, Rule};
+use rule::{Cutter, Moment};
 
 use crate::support::{
     Nanos, Timestamp,
     sync::{
         Mutex,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{
+            AtomicUsize,
+            Ordering::{Acquire, Release},
+        },
         lock,
     },
 };
@@ -51,31 +54,30 @@ impl Limit {
 
     #[inline]
     pub(super) fn adaptive(&self) -> Option<&Adaptive> {
-        let adapts = self.fixed.load(Relaxed) == 0;
+        let adapts = self.fixed.load(Acquire) == 0;
         Some(self.adaptive.get().filter(|_| adapts)?)
     }
 
     /// How many calls may run with no wait.
     #[inline]
     pub(super) fn window(&self) -> usize {
-        match self.fixed.load(Relaxed) {
+        match self.fixed.load(Acquire) {
             0 => self.adaptive.get().map_or(0, |it| it.window()),
             fixed => fixed,
         }
     }
 
+    /// `gives_way` says whether the call is sheddable or patient.
     #[inline]
-    pub(super) fn window_for(&self, is_patient: bool) -> usize {
-        match self.adaptive().filter(|_| is_patient) {
-            Some(it) => {
-                (it.gauge.patient_window.get().max(it.least.get()) as usize).min(it.window())
-            }
+    pub(super) fn window_for(&self, gives_way: impl FnOnce() -> bool) -> usize {
+        match self.adaptive().filter(|_| gives_way()) {
+            Some(it) => it.bounded(it.gauge.window.get().min(it.gauge.quick_load.get())),
             None => self.window(),
         }
     }
 
     pub(super) fn fix(&self, limit: usize) {
-        self.fixed.store(limit, Relaxed);
+        self.fixed.store(limit, Release);
     }
 
     /// Begins at `start`, if there is one, unless the limit adapts already. `own_timeout` is the
@@ -89,7 +91,7 @@ impl Limit {
         (adaptive.own_timeout).set(own_timeout.map_or(0.0, Nanos::as_seconds));
         adaptive.note_timeout(own_timeout.unwrap_or(Nanos::FOREVER));
         if is_new {
-            *locked = Locked::default();
+            *locked = Decisions::default();
             locked.start = start;
             adaptive
                 .cut
@@ -97,26 +99,26 @@ impl Limit {
             start.inspect(|&start| adaptive.gauge.window.set(start as f64));
         }
         locked.shown = adaptive.shown(Timestamp::now(), 0, &locked);
-        self.fixed.store(0, Relaxed);
+        self.fixed.store(0, Release);
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Adaptive {
     gauge: Gauge,
-    hogging: Hogging,
+    pub(super) hogging: Hogging,
     /// The rule's limit, and its bounds. They are written only under the lock.
     cut: Racy<f64>,
     least: Racy<f64>,
     most: Racy<f64>,
     /// In seconds, or zero.
     own_timeout: Racy<f64>,
-    locked: Mutex<Locked>,
+    locked: Mutex<Decisions>,
 }
 
 #[derive(Debug, Default)]
-struct Locked {
-    rule: Rule,
+struct Decisions {
+    rule: Cutter,
     /// Where the user has the limit begin. The rule takes it up at the first call.
     start: Option<usize>,
     shown: usize,
@@ -140,7 +142,12 @@ impl Default for Adaptive {
 impl Adaptive {
     #[inline]
     fn window(&self) -> usize {
-        let window = self.gauge.window.get().min(self.cut.get());
+        self.bounded(self.gauge.window.get())
+    }
+
+    #[inline]
+    fn bounded(&self, window: f64) -> usize {
+        let window = window.min(self.cut.get());
         window.max(self.least.get()).min(self.most.get()) as usize
     }
 
@@ -161,7 +168,7 @@ impl Adaptive {
     }
 
     /// The window counts as the limit only while it can cost a call more than a short wait.
-    fn shown(&self, now: Timestamp, running: usize, locked: &Locked) -> usize {
+    fn shown(&self, now: Timestamp, running: usize, locked: &Decisions) -> usize {
         let binds = self.is_cut() || running >= self.window();
         match locked.start.is_some() || (binds && self.has_evidence(now)) {
             true => self.window(),
@@ -196,33 +203,25 @@ impl Adaptive {
         self.gauge.excuses(now, waited, time_left)
     }
 
-    /// Returns whether the call is to yield once before its work.
     #[inline]
-    pub(super) fn record_sent(&self, now: Timestamp) -> bool {
+    pub(super) fn record_sent(&self, now: Timestamp) {
         self.gauge.last_progress.set(now);
-        self.hogging.must_yield(now)
-    }
-
-    /// Such a call has met no queue in the dependency.
-    #[inline]
-    pub(super) fn record_ready_at_once(&self, flight: &Flight) {
-        self.hogging.add(flight.ended, flight.took);
     }
 
     #[inline]
-    pub(super) fn record_success(&self, flight: &Flight, running: impl FnOnce() -> usize) {
+    pub(super) fn record_success(&self, trip: &Trip, running: impl FnOnce() -> usize) {
         let (gauge, is_cut) = (&self.gauge, self.is_cut());
         let mut is_quick_leader = false;
-        if gauge.add_success(flight) {
+        if gauge.add_success(trip) {
             if !is_cut {
-                gauge.follow_slowdown(flight);
+                gauge.follow_slowdown(trip);
             }
-            is_quick_leader = gauge.add_leader(flight);
+            is_quick_leader = gauge.add_leader(trip);
         }
-        if is_cut || gauge.is_round_over(flight.ended) {
-            self.step(flight.ended, running(), |rule, at| {
-                if is_quick_leader && gauge.is_fresh(flight) {
-                    rule.add_quick_leader(flight);
+        if is_cut || gauge.is_round_over(trip.ended) {
+            self.step(trip.ended, running(), |rule, at| {
+                if is_quick_leader && gauge.is_fresh(trip) {
+                    rule.add_quick_leader(trip);
                 }
                 let round = gauge.take_round(at.now);
                 round.map(|seen| rule.end_round(at, seen))
@@ -231,15 +230,21 @@ impl Adaptive {
     }
 
     /// `may_yet_succeed` if the call's work has been left to finish.
-    pub(super) fn record_timeout(&self, flight: &Flight, running: usize, may_yet_succeed: bool) {
-        self.step(flight.ended, running, |rule, at| {
-            self.gauge.add_silence(flight);
+    pub(super) fn record_timeout(&self, trip: &Trip, running: usize, may_yet_succeed: bool) {
+        self.step(trip.ended, running, |rule, at| {
+            self.gauge.add_silence(trip);
             if may_yet_succeed {
                 return None;
             }
-            self.gauge.add_timeout(flight);
+            self.gauge.add_timeout(trip);
             rule.add_timeout(at)
         });
+    }
+
+    /// Work that was left to finish has succeeded.
+    pub(super) fn record_late_success(&self, trip: &Trip, running: usize) {
+        self.gauge.note_late_success(trip.ended);
+        self.record_success(trip, || running);
     }
 
     /// A call has found the window full.
@@ -255,7 +260,7 @@ impl Adaptive {
         &self,
         now: Timestamp,
         running: usize,
-        step: impl FnOnce(&mut Rule, Moment) -> Option<LimitCause>,
+        step: impl FnOnce(&mut Cutter, Moment) -> Option<LimitCause>,
     ) {
         let at = Moment {
             gauge: &self.gauge,
@@ -277,7 +282,7 @@ impl Adaptive {
         &self,
         now: Timestamp,
         running: usize,
-        locked: &mut Locked,
+        locked: &mut Decisions,
         cause: Option<LimitCause>,
     ) {
         use LimitCause::{Lifted, Measuring, Queueing, Room, Slower, Timeouts};

@@ -5,7 +5,7 @@
 
 use super::{
     LimitCause,
-    gauge::{Flight, Gauge, Point},
+    gauge::{Gauge, Point, Trip},
 };
 use crate::support::{Nanos, Timestamp};
 
@@ -22,9 +22,11 @@ const MOST_TIME_OUT: f64 = 0.8;
 /// Either is a queue, and no hang, only if the last answers took this share of the timeout.
 const NEARLY_LATE: f64 = 0.33;
 
-/// A hang may also be a queue that the window keeps full. So that halves each time that this many
-/// windows of calls have timed out in a row. The first quick leader restores it.
-const WINDOWS_TO_HALVE: f64 = 2.0;
+/// A hang may also be a queue that our own calls keep full. So the window falls to half the load each
+/// time that this many loads have timed out in a row. The first quick leader restores it.
+const LOADS_TO_HALVE: f64 = 2.0;
+/// That leaves room for all of a breaker's probes.
+const HANGING_CALLS: f64 = 8.0;
 
 /// A cut leaves at most this share of the load, so that its effect stands out from noise,
 const SHALLOWEST_CUT: f64 = 0.5;
@@ -32,6 +34,9 @@ const SHALLOWEST_CUT: f64 = 0.5;
 const BASE_LOADS: f64 = 1.4;
 /// but no fewer calls than this, or one slow call would stop all others.
 const FEWEST_CALLS: f64 = 2.0;
+/// A test of slow calls is long, and the calls that wait meanwhile are lost. So for each share of the
+/// timeout that leaders take, up to a half, it spares this much of that share of the load.
+const SPARED: f64 = 0.5;
 /// While a cut is being measured, each quick leader adds this to it, so a deep one is brief.
 const STEP: f64 = 0.6;
 /// A cut is undone if latency stays above this share of what it was.
@@ -42,9 +47,12 @@ const FASTEST_GROWTH: f64 = 2.5;
 /// A lasting overload hides the base, so it is tested again after as long as the overload had lasted
 /// at the last test. These are the fewest and the most timeouts between tests.
 const RETESTS: (f64, f64) = (6.0, 30.0);
+/// If such a test finds less than this share of the base, that held a queue, and the new one may too.
+/// So another follows at once.
+const FAR_QUICKER: f64 = 0.7;
 
 #[derive(Debug, Default)]
-pub(super) struct Rule {
+pub(super) struct Cutter {
     cut: Option<Cut>,
     /// The latency of the first slow round since the last quick one.
     first_slow: Option<f64>,
@@ -59,6 +67,7 @@ struct Cut {
     limit: f64,
     /// How things stood before it, until a round has measured its effect.
     before: Option<Point>,
+    cause: LimitCause,
     /// When the first cut of this overload was made, and the last.
     first_made: Timestamp,
     last_made: Timestamp,
@@ -72,7 +81,7 @@ pub(super) struct Moment<'a> {
     pub(super) running: f64,
 }
 
-impl Rule {
+impl Cutter {
     /// Infinite while there is no cut.
     pub(super) fn limit(&self) -> f64 {
         self.cut.map_or(f64::INFINITY, |cut| cut.limit)
@@ -83,6 +92,7 @@ impl Rule {
         self.cut = Some(Cut {
             limit,
             before: None,
+            cause: LimitCause::Queueing,
             first_made: now,
             last_made: now,
         });
@@ -97,7 +107,7 @@ impl Rule {
         }
     }
 
-    pub(super) fn add_quick_leader(&mut self, leader: &Flight) {
+    pub(super) fn add_quick_leader(&mut self, leader: &Trip) {
         if let Some(cut) = self.cut.as_mut().filter(|cut| cut.before.is_some()) {
             cut.limit = cut.limit.max(leader.load as f64) + STEP;
         }
@@ -109,9 +119,9 @@ impl Rule {
         let is_buried = (gauge.timeouts_in_a_row.get() >= TIMEOUTS_IN_A_ROW
             && is_late(gauge.last_leader.get()))
             || (gauge.timeouts.get() > MOST_TIME_OUT && is_late(gauge.latency.get()));
-        let window = gauge.window.get();
-        if load + 1.0 > window && gauge.timeouts_in_a_row.get() >= WINDOWS_TO_HALVE * window {
-            gauge.window.set((window / 2.0).max(FEWEST_CALLS));
+        if load > HANGING_CALLS && gauge.timeouts_in_a_row.get() >= LOADS_TO_HALVE * load {
+            let half = (load / 2.0).max(HANGING_CALLS);
+            gauge.window.set(gauge.window.get().min(half));
             gauge.timeouts_in_a_row.set(0.0);
         }
         is_buried.then(|| self.test(at, Point { load, latency }, LimitCause::Timeouts))
@@ -119,12 +129,17 @@ impl Rule {
 
     pub(super) fn end_round(&mut self, at: Moment, seen: Point) -> LimitCause {
         let was_full = std::mem::take(&mut self.was_full);
+        let base = at.gauge.base().unwrap_or(seen);
+        let was_misled = seen.latency < FAR_QUICKER * base.latency
+            && self
+                .cut
+                .is_some_and(|it| it.before.is_some() && it.cause == LimitCause::Measuring);
         let is_undone = self.learn_base(at.gauge, seen);
         let quick = at.gauge.base_plus(1.0);
 
         self.full_since =
             (was_full && self.cut.is_none()).then(|| self.full_since.unwrap_or(at.now));
-        if was_full && self.is_due_for_test(at) {
+        if was_full && (was_misled || self.is_due_for_test(at)) {
             return self.test(at, seen, LimitCause::Measuring);
         }
         if seen.latency > at.gauge.base_plus(SLOW) {
@@ -183,14 +198,23 @@ impl Rule {
     }
 
     fn test(&mut self, at: Moment, seen: Point, cause: LimitCause) -> LimitCause {
+        let slowness = at.gauge.last_leader.get() / at.gauge.timeout();
         let base_load = at.gauge.base().map_or(0.0, |base| base.load);
+        // A test of the base must go below the load that it was measured at.
+        let base_loads = if cause == LimitCause::Measuring {
+            SHALLOWEST_CUT
+        } else {
+            BASE_LOADS
+        };
         let limit = (SHALLOWEST_CUT * seen.load.min(self.limit()))
-            .min(BASE_LOADS * base_load)
-            .max(FEWEST_CALLS);
+            .min(base_loads * base_load)
+            .max(FEWEST_CALLS)
+            .max(seen.load * SPARED * slowness.min(0.5));
         let load = seen.load.max(at.running);
         self.cut = Some(Cut {
             limit,
             before: Some(Point { load, ..seen }),
+            cause,
             first_made: self.cut.map_or(at.now, |cut| cut.first_made),
             last_made: at.now,
         });

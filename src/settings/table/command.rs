@@ -37,8 +37,7 @@ properties! { EXECUTION, execution_setters;
     /// Whether the semaphore's limit follows the dependency's capacity, between the next two settings.
     Extra ADAPTIVE_ENABLED fn adaptive_limit_enabled: bool =
         "execution.isolation.semaphore.adaptive.enabled", Kind::Flag, Value::Flag(false);
-    /// The lowest that an adaptive limit goes. If it is not set, a limit of 1 may also rest between
-    /// calls.
+    /// The lowest that an adaptive limit goes.
     Extra ADAPTIVE_MIN fn min_adaptive_limit: usize =
         "execution.isolation.semaphore.adaptive.minLimit", at_least(1), Value::Number(1);
     /// The highest that an adaptive limit goes.
