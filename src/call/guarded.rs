@@ -70,6 +70,29 @@ impl<G: Guard, F> Guarded<G, F> {
         }
     }
 
+    /// Like [`start`](Self::start), but the box comes first, so that large work is moved only once.
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn start_boxed(guard: G, begin: impl FnOnce(When) -> F) -> Pin<Box<Self>> {
+        let (place, (timeout, knob)) = (Box::new_uninit(), guard.timeout().unzip());
+        let (timer, call) = (G::Timer::new(knob), Call::begin(timeout));
+        let guarded = Self {
+            account: Account {
+                held: G::Held::default(),
+                guard,
+                call,
+                stage: Stage::Waiting,
+            },
+            work: None,
+            timer,
+        };
+        let mut guarded = Box::into_pin(Box::write(place, guarded));
+        let mut this = guarded.as_mut().project();
+        let begin = |when| this.work.set(Some(begin(when)));
+        (this.account).watch_for_panic(|account| account.begin(begin));
+        guarded
+    }
+
     /// The guard, what the call holds of it, and the call's record.
     #[inline]
     pub(crate) fn account(self: Pin<&mut Self>) -> (&G, &mut G::Held, &mut Call) {

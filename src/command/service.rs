@@ -86,24 +86,6 @@ opaque_future! {
     pub struct CommandFuture<S, Req>(CommandCall<Dispatch<S, Req>, S::Response>);
 }
 
-#[cfg(feature = "http")]
-impl Command {
-    /// Guards the work that `begin` starts, just as a [`CommandService`] guards a call.
-    #[inline]
-    pub(crate) fn guard<B, F, T>(
-        &self,
-        begin: B,
-    ) -> impl Future<Output = Result<T, Error>> + Send + use<B, F, T>
-    where
-        B: FnOnce() -> F + Send + 'static,
-        F: Future<Output = Result<T, Error>> + Send + 'static,
-        T: Send + 'static,
-    {
-        let mut service = tower::service_fn(|begin: B| begin());
-        start_anywhere(self.clone(), Parts::GUARDS, &mut service, begin)
-    }
-}
-
 #[inline]
 fn start_here<S, Req>(
     command: Command,

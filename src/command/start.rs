@@ -73,6 +73,25 @@ pub(super) enum Placement {
 }
 
 impl Command {
+    /// Whether the settings allow [`start_boxed`](Self::start_boxed).
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn runs_in_callers_future(&self) -> bool {
+        !self.0.uses_pool.load(Ordering::Acquire) && !self.0.may_finish.load(Ordering::Relaxed)
+    }
+
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn start_boxed<F, T>(
+        &self,
+        begin: impl FnOnce(When) -> F,
+    ) -> BoxFuture<'static, Result<T, Error>>
+    where
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        Guarded::start_boxed(CommandGuard::new(self.clone(), Parts::GUARDS), begin)
+    }
+
     /// `begin` makes the work. It is given an [`Apart`] if that is to start it.
     #[inline]
     pub(super) fn start<F, T>(

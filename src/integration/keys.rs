@@ -65,7 +65,7 @@ pub fn by_grpc_method(request: &Request<Body>) -> String {
     let mut names = request.uri().path().rsplit('/');
     match (names.next(), names.next()) {
         (Some(method), Some(service)) if is_name(service) && is_name(method) => {
-            format!("{service}/{method}")
+            [service, "/", method].concat()
         }
         _ => UNKNOWN.to_owned(),
     }

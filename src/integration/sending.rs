@@ -88,7 +88,7 @@ where
         self.inner.poll_ready(cx).map_err(Into::into)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: R) -> Self::Future {
         let method = request.method();
         let mut write = (!method.is_safe()).then(|| OutgoingWrite {
@@ -97,7 +97,11 @@ where
             delivery: None,
         });
         let may_send = write.as_mut().is_none_or(OutgoingWrite::begin);
-        let call = may_send.then(|| self.inner.call(request));
+        // A closure would copy the request.
+        let call = match may_send {
+            true => Some(self.inner.call(request)),
+            false => None,
+        };
         SendingFuture { call, write }
     }
 }

@@ -14,7 +14,8 @@ use tokio::task::yield_now;
 use tower::{BoxError, Service};
 
 use super::{
-    Outcome, alarm::Alarm, attempt::Attempt, deadline::KeptToAsked, read_ahead::ReadAhead,
+    EndpointFuture, Outcome, alarm::Alarm, attempt::Attempt, deadline::KeptToAsked,
+    read_ahead::ReadAhead,
 };
 use crate::{
     call::Finishing,
@@ -65,12 +66,12 @@ where
     /// A server's usual attempt calls its handler at once, and is then left to finish as a whole.
     /// Any other begins at its first poll, because behind a `Buffer` this runs without the caller's
     /// context.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(
         attempt: Attempt,
         mut service: S,
         request: R,
-    ) -> Either<Self, Finishing<Outcome>> {
+    ) -> Either<Self, EndpointFuture> {
         let readiness = match attempt.is_plain_handling() {
             true => service.poll_ready(&mut Context::from_waker(Waker::noop())),
             false => Poll::Pending,
@@ -83,15 +84,13 @@ where
             },
             Poll::Ready(Err(error)) => Stage::Unready { error: Some(error) },
             Poll::Ready(Ok(())) => {
-                let (terms, asked) = (attempt.terms(), attempt.handlers_deadline());
-                let start = || {
-                    let call = KeptToAsked::new(asked, || service.call(request));
-                    Self::at(Stage::sent(Either::Left(call)), attempt)
-                };
-                return match terms {
-                    None => Either::Left(start()),
-                    Some(terms) => Either::Right(Finishing::start(terms, None, why_failed, start)),
-                };
+                let asked = attempt.handlers_deadline();
+                if let Some(terms) = attempt.terms() {
+                    let start = || Self::at(Stage::called(asked, &mut service, request), attempt);
+                    let call = Finishing::start(terms, None, why_failed, start);
+                    return Either::Right(EndpointFuture::finishing(call));
+                }
+                Stage::called(asked, &mut service, request)
             }
         };
         Either::Left(Self::at(stage, attempt))
@@ -124,16 +123,25 @@ where
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn called(asked: Option<Timestamp>, service: &mut S, request: R) -> Self {
+        Self::sent(Either::Left(KeptToAsked::call(asked, service, request)))
+    }
+
+    #[inline(always)]
     fn send(attempt: &Attempt, service: &mut S, request: R) -> Self {
-        let start = || KeptToAsked::new(attempt.handlers_deadline(), || service.call(request));
-        Self::sent(match attempt.terms() {
-            None => Either::Left(start()),
-            Some(terms) => {
-                let upload = attempt.transfer.get().cloned();
-                Either::Right(Finishing::start(terms, upload, why_handler_failed, start))
-            }
-        })
+        let asked = attempt.handlers_deadline();
+        let Some(terms) = attempt.terms() else {
+            return Self::called(asked, service, request);
+        };
+        let upload = attempt.transfer.get().cloned();
+        let start = || KeptToAsked::call(asked, service, request);
+        Self::sent(Either::Right(Finishing::start(
+            terms,
+            upload,
+            why_handler_failed,
+            start,
+        )))
     }
 
     #[inline]
@@ -156,9 +164,13 @@ where
                         ready!(pin!(yield_now()).poll(cx));
                     }
                     ready!(service.poll_ready(cx))?;
-                    let mut request = request.take().expect("polled after a panic");
-                    *deadline_sent_at = attempt.prepare(request.headers_mut());
-                    let sent = Self::send(attempt, service, request);
+                    *deadline_sent_at =
+                        (request.as_mut()).and_then(|it| attempt.prepare(it.headers_mut()));
+                    let sent = Self::send(
+                        attempt,
+                        service,
+                        request.take().expect("polled after a panic"),
+                    );
                     self.set(sent);
                 }
                 StageProj::Sent {

@@ -9,7 +9,7 @@ use std::{
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use pin_project_lite::pin_project;
-use tower::BoxError;
+use tower::{BoxError, Service};
 
 use super::alarm::Alarm;
 use crate::{
@@ -90,11 +90,14 @@ pin_project! {
 }
 
 impl<F> KeptToAsked<F> {
-    #[inline]
-    pub(super) fn new(asked: Option<Timestamp>, start: impl FnOnce() -> F) -> Self {
+    #[inline(always)]
+    pub(super) fn call<S, R>(asked: Option<Timestamp>, service: &mut S, request: R) -> Self
+    where
+        S: Service<R, Future = F>,
+    {
         let _asked = asked.map(pass_on);
         Self {
-            handler: start(),
+            handler: service.call(request),
             asked,
             alarm: Alarm::default(),
         }

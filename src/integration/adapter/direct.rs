@@ -1,49 +1,50 @@
 //! The short way through an adapter whose stack is just a command.
 //!
 //! No layer can then look at the request or call the inner service twice. So the request needs no
-//! [`Exchange`] among its extensions, there is no [`Endpoint`](super::Endpoint) to erase, and the
-//! whole call is one box.
+//! `Exchange` among its extensions, and the whole call is one box.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use futures_util::future::Either;
+use http::Response;
 use http_body::Body as HttpBody;
 use tower::{BoxError, Service};
 
-use super::{BoxedCall, Exchange, Options, attempt::Attempt, attempting::Attempting, boxed};
+use super::{BoxedCall, EndpointFuture, Options, attempt::Attempt, attempting::Attempting};
 use crate::{
+    call::{When, check_deadline},
     command::Command,
-    integration::{body::Body, sending::Outgoing},
+    integration::sending::Outgoing,
 };
 
-pub(super) type Direct = Box<dyn Fn(Request<Body>, Option<Exchange>) -> BoxedCall + Send + Sync>;
-
-pub(super) fn direct<S, B>(command: Command, options: Arc<Options>, service: S) -> Direct
-where
-    S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
-    S: Clone + Send + Sync + 'static,
-    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    Box::new(move |request, exchange| {
-        let options = options.clone();
-        let plan = |request: &mut _| Attempt::new(options, exchange, request);
-        guard(&command, service.clone(), request, plan)
-    })
-}
-
-/// Has `command` guard the one attempt that `plan` makes for `request`.
+/// Has `command` guard the one attempt that `plan` makes. The request is lent and then taken, since
+/// each function and closure on the way would copy it.
 #[inline]
 pub(super) fn guard<S, R, B>(
     command: &Command,
-    service: S,
-    mut request: R,
-    plan: impl FnOnce(&mut R) -> Attempt + Send + 'static,
+    (service, options): (&S, &Arc<Options>),
+    request: &mut Option<R>,
+    plan: impl FnOnce(Arc<Options>, &mut R) -> Attempt + Send + 'static,
 ) -> BoxedCall
 where
-    S: Service<R, Response = Response<B>, Error = BoxError, Future: Send> + Send + 'static,
+    S: Service<R, Response = Response<B>, Error = BoxError, Future: Send> + Clone + Send + 'static,
     R: Outgoing + Send + 'static,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    boxed(|| command.guard(move || Attempting::start(plan(&mut request), service, request)))
+    const LENT: &str = "the caller lends a request";
+    command.start_boxed(|when| {
+        let (service, options) = (service.clone(), options.clone());
+        if when == When::Now {
+            let attempt = plan(options, request.as_mut().expect(LENT));
+            return Attempting::start(attempt, service, request.take().expect(LENT));
+        }
+        let mut request = request.take().expect(LENT);
+        Either::Right(EndpointFuture::boxed(async move {
+            // A timeout polls once more as it expires, and the call's turn may have come just then.
+            check_deadline()?;
+            let attempt = plan(options, &mut request);
+            Attempting::start(attempt, service, request).await
+        }))
+    })
 }

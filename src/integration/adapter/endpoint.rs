@@ -13,9 +13,12 @@ use http::{Request, Response};
 use http_body::Body as HttpBody;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::{BoxedCall, Options, Outcome, attempt::Attempt, attempting::Attempting, boxed};
+use super::{
+    BoxedCall, Exchange, Options, Outcome, attempt::Attempt, attempting::Attempting, boxed, direct,
+};
 use crate::{
     call::Finishing,
+    command::Command,
     error::Error,
     integration::body::Body,
     support::{always_ready, opaque_debug},
@@ -34,9 +37,36 @@ pub(super) trait Call: Send + Sync {
     fn bypass(&self, request: Request<Body>) -> BoxedCall;
 }
 
-struct Inner<S> {
-    service: S,
-    options: Arc<Options>,
+/// An inner service under a stack that is just `command`. It takes the request that it is lent.
+pub(super) trait Direct: Send + Sync {
+    fn call(
+        &self,
+        command: &Command,
+        request: &mut Option<Request<Body>>,
+        exchange: Option<Exchange>,
+    ) -> BoxedCall;
+}
+
+pub(super) struct Inner<S> {
+    pub(super) service: S,
+    pub(super) options: Arc<Options>,
+}
+
+impl<S, B> Direct for Inner<S>
+where
+    S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
+    S: Clone + Send + Sync + 'static,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    fn call(
+        &self,
+        command: &Command,
+        request: &mut Option<Request<Body>>,
+        exchange: Option<Exchange>,
+    ) -> BoxedCall {
+        let plan = |options, request: &mut _| Attempt::new(options, exchange, request);
+        direct::guard(command, (&self.service, &self.options), request, plan)
+    }
 }
 
 impl<S, B> Call for Inner<S>
@@ -56,7 +86,7 @@ where
         }
         match Attempting::start(attempt, service, request) {
             Either::Left(call) => Either::Left(boxed(|| call)),
-            Either::Right(call) => Either::Right(call),
+            Either::Right(call) => call.0,
         }
     }
 
@@ -109,6 +139,14 @@ pub struct EndpointFuture(Either<BoxedCall, Finishing<Outcome>>);
 opaque_debug!(EndpointFuture);
 
 impl EndpointFuture {
+    pub(super) fn boxed(call: impl Future<Output = Outcome> + Send + 'static) -> Self {
+        Self(Either::Left(Box::pin(call)))
+    }
+
+    pub(super) fn finishing(call: Finishing<Outcome>) -> Self {
+        Self(Either::Right(call))
+    }
+
     pub(super) fn into_boxed(self) -> BoxedCall {
         match self.0 {
             Either::Left(call) => call,

@@ -58,7 +58,7 @@ pub(super) use top::Top;
 #[cfg(feature = "reqwest")]
 pub(super) use unconverted::Unconverted;
 
-use self::direct::{Direct, direct};
+use self::endpoint::{Direct, Inner};
 use super::{body::Body, sending::Sending};
 use crate::{
     call::Dispatch,
@@ -152,12 +152,14 @@ impl Adapter {
         B: http_body::Body<Data = bytes::Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         let inner = Sending::new(inner, self.options.throttling_is_refusal);
-        let command = self.sole_command.clone();
-        let direct = command.map(|command| direct(command, self.options.clone(), inner.clone()));
+        let direct = self.sole_command.clone().map(|command| {
+            let (service, options) = (inner.clone(), self.options.clone());
+            (command, Box::new(Inner { service, options }) as _)
+        });
         self.on_top_of(Endpoint::new(self.options.clone(), inner), direct)
     }
 
-    fn on_top_of(&self, endpoint: Endpoint, direct: Option<Direct>) -> Top {
+    fn on_top_of(&self, endpoint: Endpoint, direct: Option<(Command, Box<dyn Direct>)>) -> Top {
         let Wrapped(stack, commands) = self.stack.wrap(endpoint.clone());
         Top::new(self.options.clone(), stack, commands, endpoint, direct)
     }

@@ -5,7 +5,7 @@ use std::{
     num::NonZeroU64,
     pin::{Pin, pin},
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use http::Request;
@@ -15,7 +15,7 @@ use super::{
     Treatment, deadline, exchange::Sender, intake,
 };
 use crate::{
-    command::Roster,
+    command::{Command, Roster},
     context::{Deadline, EndOfReport, Priority, Report, Sharing},
     error::Error,
     integration::body::Body,
@@ -33,7 +33,7 @@ struct Shared {
     stack: Handler,
     commands: Roster,
     endpoint: Endpoint,
-    direct: Option<Direct>,
+    direct: Option<(Command, Box<dyn Direct>)>,
 }
 
 impl Top {
@@ -42,7 +42,7 @@ impl Top {
         stack: Handler,
         commands: Roster,
         endpoint: Endpoint,
-        direct: Option<Direct>,
+        direct: Option<(Command, Box<dyn Direct>)>,
     ) -> Self {
         let sender = Sender {
             client: (options.side == Side::Client).then(Id::unique),
@@ -84,7 +84,7 @@ impl Top {
 
     /// Calls the stack, and passes the outcome to `finish`. A failing response that no fallback
     /// replaced is a response again by then.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call<T, E>(
         &self,
         mut request: Request<Body>,
@@ -117,7 +117,7 @@ impl Top {
         poll_fn(move |cx| call.poll_stack(cx))
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&self, request: Request<Body>) -> BoxedCall {
         let options = &self.shared.options;
         let treatment = options.treatment(&request);
@@ -125,10 +125,9 @@ impl Top {
             && treatment == Treatment::Plain
             && options.deadline_header.is_none()
             && !request.body().is_live();
-        match &self.shared.direct {
-            _ if !is_plain => self.prepare(request, treatment),
-            Some(direct) => direct(request, None),
-            None => (self.shared.stack)(request),
+        match is_plain {
+            true => self.shared.enter(request, None),
+            false => self.prepare(request, treatment),
         }
     }
 
@@ -177,7 +176,8 @@ impl Top {
             observed_under: None,
         };
         if !must_wait {
-            let call = with_deadline(asked, || self.shared.enter(request, exchange));
+            let _deadline = asked.map(|at| Deadline::current().by(at).set());
+            let call = self.shared.enter(request, Some(exchange));
             return match asked {
                 Some(_) => Box::pin(keeping_to(asked, call)),
                 None => call,
@@ -186,34 +186,36 @@ impl Top {
         let shared = self.shared.clone();
         Box::pin(keeping_to(asked, async move {
             let quiet_since = intake::read(request.body_mut(), shared.options.idle_timeout).await;
-            shared
-                .enter(
-                    request,
-                    Exchange {
-                        quiet_since,
-                        ..exchange
-                    },
-                )
-                .await
+            let exchange = Exchange {
+                quiet_since,
+                ..exchange
+            };
+            shared.enter(request, Some(exchange)).await
         }))
     }
 }
 
 impl Shared {
-    fn enter(&self, mut request: Request<Body>, exchange: Exchange) -> BoxedCall {
-        if let Some(direct) = &self.direct {
-            return direct(request, Some(exchange));
+    #[inline(always)]
+    fn enter(&self, mut request: Request<Body>, exchange: Option<Exchange>) -> BoxedCall {
+        if let Some((command, inner)) = &self.direct
+            && command.runs_in_callers_future()
+        {
+            return inner.call(command, &mut Some(request), exchange);
         }
-        let is_needed = self.options.side == Side::Client
+        if let Some(exchange) = exchange.filter(|it| self.needs(it, &request)) {
+            request.extensions_mut().insert(exchange);
+        }
+        (self.stack)(request)
+    }
+
+    fn needs(&self, exchange: &Exchange, request: &Request<Body>) -> bool {
+        self.options.side == Side::Client
             || exchange.treatment != Treatment::Plain
             || exchange.quiet_since.is_some()
             || exchange.asked.is_some()
             // A cache needs the name of the deadline's header, to leave it out of its key.
-            || (exchange.deadline_header.is_some() && request.method().is_safe());
-        if is_needed {
-            request.extensions_mut().insert(exchange);
-        }
-        (self.stack)(request)
+            || (exchange.deadline_header.is_some() && request.method().is_safe())
     }
 }
 
@@ -226,14 +228,13 @@ fn set_tenant(tenant: NonZeroU64) -> impl Sized {
     .set()
 }
 
-fn with_deadline<R>(asked: Option<Timestamp>, work: impl FnOnce() -> R) -> R {
-    let _deadline = asked.map(|at| Deadline::current().by(at).set());
-    work()
-}
-
 async fn keeping_to(asked: Option<Timestamp>, call: impl Future<Output = Outcome>) -> Outcome {
     let mut call = pin!(call);
-    poll_fn(|cx| with_deadline(asked, || call.as_mut().poll(cx))).await
+    poll_fn(|cx| {
+        let _deadline = asked.map(|at| Deadline::current().by(at).set());
+        call.as_mut().poll(cx)
+    })
+    .await
 }
 
 /// The future of an adapter's service.
@@ -278,14 +279,16 @@ impl<T, E> Future for AdapterFuture<T, E> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_stack(cx).map(|outcome| {
-            (self.finish)(match outcome {
-                Ok(response) if response.body().is_doomed() => Err(Error::failure(
+        let mut outcome = ready!(self.poll_stack(cx));
+        match outcome {
+            Ok(ref response) if response.body().is_doomed() => {
+                outcome = Err(Error::failure(
                     "a layer answered with a clone of a stream that can no longer be read whole",
-                )),
-                Ok(response) => Ok(response),
-                Err(error) => FailedResponse::recover(error),
-            })
-        })
+                ));
+            }
+            Ok(_) => {}
+            Err(error) => outcome = FailedResponse::recover(error),
+        }
+        Poll::Ready((self.finish)(outcome))
     }
 }

@@ -19,7 +19,7 @@ use crate::{
 
 pub(crate) struct Unconverted<R> {
     command: Command,
-    start: Box<dyn Fn(&Command, R) -> BoxedCall + Send + Sync>,
+    start: Box<dyn Fn(&Command, &mut Option<R>) -> BoxedCall + Send + Sync>,
 }
 
 impl<R: Outgoing + Send + 'static> Unconverted<R> {
@@ -33,10 +33,9 @@ impl<R: Outgoing + Send + 'static> Unconverted<R> {
         let options = Arc::clone(&adapter.options);
         let command = (adapter.sole_command.clone()).filter(|_| !options.looks_at_requests())?;
         let service = Sending::new(inner, options.throttling_is_refusal);
-        let start = Box::new(move |command: &_, request| {
-            let options = options.clone();
-            let plan = |request: &mut R| Attempt::plain(options, request.method());
-            direct::guard(command, service.clone(), request, plan)
+        let start = Box::new(move |command: &_, request: &mut _| {
+            let plan = |options, request: &mut R| Attempt::plain(options, request.method());
+            direct::guard(command, (&service, &options), request, plan)
         });
         Some(Self { command, start })
     }
@@ -44,11 +43,13 @@ impl<R: Outgoing + Send + 'static> Unconverted<R> {
     /// Whether it can send a request whose body is `length` bytes in memory.
     #[inline]
     pub(crate) fn takes(&self, length: usize) -> bool {
-        !Transfer::earns_time(length) && !self.command.is_observing()
+        !Transfer::earns_time(length)
+            && self.command.runs_in_callers_future()
+            && !self.command.is_observing()
     }
 
     #[inline]
     pub(crate) fn call(&self, request: R) -> AdapterFuture<Response<Body>> {
-        AdapterFuture::new((self.start)(&self.command, request), identity)
+        AdapterFuture::new((self.start)(&self.command, &mut Some(request)), identity)
     }
 }

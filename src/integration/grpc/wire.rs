@@ -50,9 +50,16 @@ pub(super) fn metadata<'a>(response: &'a Response<Body>, name: &str) -> Option<&
         .ok()
 }
 
+/// Looking through the few headers of a gRPC response is quicker than hashing the name.
+fn status_in(headers: &HeaderMap) -> Option<&HeaderValue> {
+    static NAME: HeaderName = STATUS;
+    let mut headers = headers.iter();
+    headers.find_map(|(name, value)| (*name == NAME).then_some(value))
+}
+
 /// The code that the caller will see, unless that is yet to come.
 pub(super) fn code_of(response: &Response<Body>) -> Option<Code> {
-    let stated = |map: &HeaderMap| Some(Code::from_bytes(map.get(STATUS)?.as_bytes()));
+    let stated = |map: &HeaderMap| Some(Code::from_bytes(status_in(map)?.as_bytes()));
     let body = response.body();
     stated(response.headers())
         .or_else(|| stated(body.trailers()?))

@@ -20,7 +20,7 @@ use crate::{context::CallContext, error::Error, integration::body::Body};
 
 /// The channel to one call's chain. It travels in the request's extensions.
 #[derive(Clone)]
-pub(super) struct Bridge(mpsc::Sender<PendingRequest>);
+pub(super) struct Bridge(mpsc::Sender<Box<PendingRequest>>);
 
 struct PendingRequest {
     request: reqwest::Request,
@@ -34,14 +34,15 @@ pub(super) fn to<'a>(
     next: Next<'a>,
     extensions: &'a mut Extensions,
 ) -> (Bridge, impl Future<Output = ()> + 'a) {
-    let (sender, mut requests) = mpsc::channel::<PendingRequest>(1);
+    // Boxed, since a channel allocates room for 32 messages at once.
+    let (sender, mut requests) = mpsc::channel::<Box<PendingRequest>>(1);
     let serve = async move {
-        while let Some(PendingRequest {
-            request,
-            context,
-            mut reply,
-        }) = requests.recv().await
-        {
+        while let Some(pending) = requests.recv().await {
+            let PendingRequest {
+                request,
+                context,
+                mut reply,
+            } = *pending;
             let run = async { next.clone().run(request, extensions).await };
             let mut run = pin!(AssertUnwindSafe(run).catch_unwind());
             let outcome = poll_fn(|cx| match reply.poll_closed(cx) {
@@ -73,7 +74,7 @@ pub(super) async fn send(mut request: Request<Body>) -> Result<Response<reqwest:
         reply,
     };
     // If this fails, so does the wait for the reply.
-    let _ = requests.send(pending).await;
+    let _ = requests.send(Box::new(pending)).await;
     let left = |_| Error::bad_request("the caller whose middleware chain ran the call has left");
     match outcome.await.map_err(left)? {
         Ok(Ok(response)) => Ok(convert::response_from_reqwest(response, asked)),
