@@ -20,7 +20,8 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 fn each_adapter_adds_no_more_than_its_allocations() {
     const REQUESTS: u64 = 200;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_time().build().unwrap();
+    // On a real clock, an adaptive command has calls yield once the machine has held some up.
+    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
     let mut allocations = HashMap::new();
     for (name, mut run) in adapters::cases(&runtime) {
         run(REQUESTS);
