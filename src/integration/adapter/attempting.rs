@@ -24,13 +24,16 @@ use crate::{
     support::Timestamp,
 };
 
+/// The inner service's future `F`, which gives a `T`, as it is or left to finish.
+type InnerCall<F, T> = Either<KeptToAsked<F>, Finishing<Result<T, BoxError>>>;
+
 pin_project! {
     pub(super) struct Attempting<S, R>
     where
         S: Service<R>,
     {
         #[pin]
-        stage: Stage<S, R>,
+        stage: AttemptStage<S, R>,
         attempt: Attempt,
         // When the request went out, if it told the peer of a deadline.
         deadline_sent_at: Option<Timestamp>,
@@ -38,15 +41,15 @@ pin_project! {
 }
 
 pin_project! {
-    #[project = StageProj]
-    enum Stage<S, R>
+    #[project = AttemptStageProj]
+    enum AttemptStage<S, R>
     where
         S: Service<R>,
     {
         Unsent { service: S, request: Option<R>, must_yield: bool },
         Sent {
             #[pin]
-            call: Either<KeptToAsked<S::Future>, Finishing<Result<S::Response, BoxError>>>,
+            call: InnerCall<S::Future, S::Response>,
             // Set at a client's first wait, since only a response that is awaited needs it.
             since: Option<Timestamp>,
             stalled_upload: Alarm,
@@ -77,27 +80,28 @@ where
             false => Poll::Pending,
         };
         let stage = match readiness {
-            Poll::Pending => Stage::Unsent {
+            Poll::Pending => AttemptStage::Unsent {
                 service,
                 request: Some(request),
                 must_yield: attempt.is_uploading(),
             },
-            Poll::Ready(Err(error)) => Stage::Unready { error: Some(error) },
+            Poll::Ready(Err(error)) => AttemptStage::Unready { error: Some(error) },
             Poll::Ready(Ok(())) => {
                 let asked = attempt.handlers_deadline();
                 if let Some(terms) = attempt.terms() {
-                    let start = || Self::at(Stage::called(asked, &mut service, request), attempt);
+                    let start =
+                        || Self::at(AttemptStage::called(asked, &mut service, request), attempt);
                     let call = Finishing::start(terms, None, why_failed, start);
                     return Either::Right(EndpointFuture::finishing(call));
                 }
-                Stage::called(asked, &mut service, request)
+                AttemptStage::called(asked, &mut service, request)
             }
         };
         Either::Left(Self::at(stage, attempt))
     }
 
     #[inline]
-    fn at(stage: Stage<S, R>, attempt: Attempt) -> Self {
+    fn at(stage: AttemptStage<S, R>, attempt: Attempt) -> Self {
         Self {
             stage,
             attempt,
@@ -106,16 +110,14 @@ where
     }
 }
 
-impl<S, R, B> Stage<S, R>
+impl<S, R, B> AttemptStage<S, R>
 where
     S: Service<R, Response = Response<B>, Error = BoxError, Future: Send + 'static>,
     R: Outgoing,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     #[inline]
-    fn sent(
-        call: Either<KeptToAsked<S::Future>, Finishing<Result<S::Response, BoxError>>>,
-    ) -> Self {
+    fn sent(call: InnerCall<S::Future, S::Response>) -> Self {
         Self::Sent {
             call,
             since: None,
@@ -153,7 +155,7 @@ where
     ) -> Poll<Result<Response<Body>, BoxError>> {
         loop {
             match self.as_mut().project() {
-                StageProj::Unsent {
+                AttemptStageProj::Unsent {
                     service,
                     request,
                     must_yield,
@@ -173,7 +175,7 @@ where
                     );
                     self.set(sent);
                 }
-                StageProj::Sent {
+                AttemptStageProj::Sent {
                     call,
                     since,
                     stalled_upload,
@@ -191,11 +193,11 @@ where
                     let reading = ReadAhead::new(response, deadline_sent_at.or(*since));
                     self.set(Self::Reading { reading });
                 }
-                StageProj::Reading { reading } => return reading.poll(attempt, cx),
-                StageProj::Unready { error } => {
+                AttemptStageProj::Reading { reading } => return reading.poll(attempt, cx),
+                AttemptStageProj::Unready { error } => {
                     return Poll::Ready(Err(error.take().expect("polled after a panic")));
                 }
-                StageProj::Ended => panic!("polled after completion"),
+                AttemptStageProj::Ended => panic!("polled after completion"),
             }
         }
     }
@@ -223,7 +225,7 @@ where
         attempt.enter(|| {
             let sent_at = this.deadline_sent_at;
             let answer = ready!(this.stage.as_mut().poll_answer(attempt, sent_at, cx));
-            this.stage.set(Stage::Ended);
+            this.stage.set(AttemptStage::Ended);
             attempt.free_upload_places();
             Poll::Ready(attempt.conclude(answer, *sent_at))
         })

@@ -47,12 +47,12 @@ pub(super) trait Direct: Send + Sync {
     ) -> BoxedCall;
 }
 
-pub(super) struct Inner<S> {
+pub(super) struct InnerService<S> {
     pub(super) service: S,
     pub(super) options: Arc<Options>,
 }
 
-impl<S, B> Direct for Inner<S>
+impl<S, B> Direct for InnerService<S>
 where
     S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
     S: Clone + Send + Sync + 'static,
@@ -69,7 +69,7 @@ where
     }
 }
 
-impl<S, B> Call for Inner<S>
+impl<S, B> Call for InnerService<S>
 where
     S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
     S: Clone + Send + Sync + 'static,
@@ -106,7 +106,7 @@ impl Endpoint {
         S: Clone + Send + Sync + 'static,
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        Self::of(Inner { service, options })
+        Self::of(InnerService { service, options })
     }
 
     pub(super) fn of(call: impl Call + 'static) -> Self {

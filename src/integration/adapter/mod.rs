@@ -58,7 +58,7 @@ pub(super) use top::Top;
 #[cfg(feature = "reqwest")]
 pub(super) use unconverted::Unconverted;
 
-use self::endpoint::{Direct, Inner};
+use self::endpoint::{Direct, InnerService};
 use super::{body::Body, sending::Sending};
 use crate::{
     call::Dispatch,
@@ -154,7 +154,7 @@ impl Adapter {
         let inner = Sending::new(inner, self.options.throttling_is_refusal);
         let direct = self.sole_command.clone().map(|command| {
             let (service, options) = (inner.clone(), self.options.clone());
-            (command, Box::new(Inner { service, options }) as _)
+            (command, Box::new(InnerService { service, options }) as _)
         });
         self.on_top_of(Endpoint::new(self.options.clone(), inner), direct)
     }

@@ -17,9 +17,11 @@ use crate::{
     },
 };
 
+type StartCall<R> = Box<dyn Fn(&Command, &mut Option<R>) -> BoxedCall + Send + Sync>;
+
 pub(crate) struct Unconverted<R> {
     command: Command,
-    start: Box<dyn Fn(&Command, &mut Option<R>) -> BoxedCall + Send + Sync>,
+    start: StartCall<R>,
 }
 
 impl<R: Outgoing + Send + 'static> Unconverted<R> {

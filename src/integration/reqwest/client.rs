@@ -144,9 +144,9 @@ fn blame(error: BoxError, asked: &Url) -> BoxError {
 
 /// The client that [`ReqwestLayer`] makes. Clones are cheap and share the stack.
 #[derive(Clone)]
-pub struct ReqwestClient(Arc<Shared>);
+pub struct ReqwestClient(Arc<WaysToSend>);
 
-struct Shared {
+struct WaysToSend {
     top: Top,
     /// Converting a request there and back costs more than all the rest of a call.
     unconverted: Option<Unconverted<reqwest::Request>>,
@@ -156,7 +156,7 @@ debug_fields!(ReqwestClient, |this| { commands: this.0.top.commands(), options: 
 
 impl ReqwestClient {
     fn new(top: Top, unconverted: Option<Unconverted<reqwest::Request>>) -> Self {
-        Self(Arc::new(Shared { top, unconverted }))
+        Self(Arc::new(WaysToSend { top, unconverted }))
     }
 
     /// Sends the request that `builder` holds, in place of `builder.send()`.
