@@ -16,7 +16,7 @@ const SLOW: f64 = 1.8;
 const STILL_RISING: f64 = 1.3;
 
 /// Timeouts can leave too few leaders to make a round. A first-come queue shows as this many in a row,
-const TIMEOUTS_IN_A_ROW: f64 = 6.0;
+const TIMEOUTS_IN_A_ROW: f64 = 5.0;
 /// and shared processors, which still let cheap calls through, as this share of all calls.
 const MOST_TIME_OUT: f64 = 0.8;
 /// Either is a queue, and no hang, only if the last answers took this share of the timeout.
