@@ -98,6 +98,22 @@ async fn after_a_hang_it_takes_far_more_traffic_than_before_within_seconds() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_backend_that_always_takes_most_of_the_timeout_is_soon_back_after_a_hang() {
+    let command = command();
+    let (mut calls, seconds) = (Vec::new(), |count: usize| count * 50);
+    for number in 0..seconds(55) {
+        let hangs = (seconds(20)..seconds(40)).contains(&number);
+        calls.push(tokio::spawn(call(
+            &command,
+            if hangs { HANGS } else { 700 },
+        )));
+        sleep(ms(20)).await;
+    }
+    let served = join_all(calls.split_off(seconds(46))).await;
+    assert!(served.into_iter().all(Result::unwrap));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_backend_that_turns_forty_times_slower_at_once_loses_no_calls() {
     let command = command();
     let _healthy = traffic(&command, 10, 5, 10).await;

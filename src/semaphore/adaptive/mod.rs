@@ -221,7 +221,7 @@ impl Adaptive {
         if is_cut || gauge.is_round_over(trip.ended) {
             self.step(trip.ended, running(), |rule, at| {
                 if is_quick_leader && gauge.is_fresh(trip) {
-                    rule.add_quick_leader(trip);
+                    rule.add_quick_leader(gauge, trip);
                 }
                 let round = gauge.take_round(at.now);
                 round.map(|seen| rule.end_round(at, seen))

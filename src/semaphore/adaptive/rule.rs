@@ -44,6 +44,11 @@ const NO_QUICKER: f64 = 0.75;
 
 /// The most that one round may multiply the limit by.
 const FASTEST_GROWTH: f64 = 2.5;
+/// Timeouts can cut far too deep, and slow calls would take minutes to grow back by their narrow
+/// tolerance. So after such a cut, a round within this many tolerances of the base doubles the limit,
+const NO_QUEUE: f64 = 0.3;
+/// less this many calls. Many clients that each went from two calls to three would bury their backend.
+const CAUTION: f64 = 1.2;
 /// A lasting overload hides the base, so it is tested again after as long as the overload had lasted
 /// at the last test. These are the fewest and the most timeouts between tests.
 const RETESTS: (f64, f64) = (6.0, 30.0);
@@ -107,10 +112,14 @@ impl Cutter {
         }
     }
 
-    pub(super) fn add_quick_leader(&mut self, leader: &Trip) {
-        if let Some(cut) = self.cut.as_mut().filter(|cut| cut.before.is_some()) {
-            cut.limit = cut.limit.max(leader.load as f64) + STEP;
-        }
+    pub(super) fn add_quick_leader(&mut self, gauge: &Gauge, leader: &Trip) {
+        let Some(cut) = self.cut.as_mut().filter(|cut| cut.before.is_some()) else {
+            return;
+        };
+        // Timeouts go on cutting for as long as a hang lasts, far below what is known to be safe.
+        let base = gauge.base().filter(|_| cut.cause == LimitCause::Timeouts);
+        let safe = base.map_or(0.0, |base| base.load).max(leader.load as f64);
+        cut.limit = cut.limit.max(safe) + STEP;
     }
 
     pub(super) fn add_timeout(&mut self, at: Moment) -> Option<LimitCause> {
@@ -149,8 +158,11 @@ impl Cutter {
             }
         } else if seen.latency <= quick {
             self.first_slow = None;
-            if let Some(Cut { limit, .. }) = &mut self.cut {
-                let room = (quick / seen.latency).min(FASTEST_GROWTH);
+            if let Some(Cut { limit, cause, .. }) = &mut self.cut {
+                let mut room = (quick / seen.latency).min(FASTEST_GROWTH);
+                if *cause == LimitCause::Timeouts && seen.latency < at.gauge.base_plus(NO_QUEUE) {
+                    room = room.max(2.0 - CAUTION / seen.load);
+                }
                 // The round's calls may have begun under a lower limit than this.
                 let proven = if was_full {
                     seen.load + limit.fract()
