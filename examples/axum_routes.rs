@@ -2,10 +2,16 @@
 //!
 //! `cargo run --features full --example axum_routes`
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::{
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    time::Duration,
+};
 
 use axum::{Router, extract::Path, http::StatusCode, routing::get};
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    time::{Instant, sleep},
+};
 use tower::{BoxError, Layer};
 use tower_hystrix::{
     Error, Event, HttpCacheLayer, HttpServerLayer, Registry, RequestScopeLayer, ReqwestLayer,
@@ -44,13 +50,16 @@ async fn main() -> Result<(), BoxError> {
         .layer(RequestScopeLayer::new());
     let app = serve(app).await?;
 
-    for call in 1..=100 {
-        let status = client.get(format!("{app}/report")).send().await?.status();
-        if status == StatusCode::SERVICE_UNAVAILABLE {
-            println!("/report failed {} times, and now gives {status}", call - 1);
-            break;
-        }
+    // A new command's circuit opens when its calls have done nothing but fail for three timeouts.
+    let (began, mut failures) = (Instant::now(), 0);
+    let report = || client.get(format!("{app}/report")).send();
+    while report().await?.status() != StatusCode::SERVICE_UNAVAILABLE {
+        failures += 1;
+        sleep(Duration::from_millis(50)).await;
     }
+    let waited = began.elapsed();
+    println!("/report failed {failures} times in {waited:.1?}, and now gives 503");
+
     for id in [7, 7] {
         let text = client
             .get(format!("{app}/page/{id}"))
