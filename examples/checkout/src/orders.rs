@@ -7,10 +7,11 @@ use axum::{
     extract::{Path, State},
     http::StatusCode,
 };
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{Row, postgres::PgRow};
-use tower_hystrix::Priority;
+use tower_hystrix::CallContext;
 
 use crate::{
     Shop,
@@ -97,7 +98,10 @@ async fn settle(shop: &Shop, order: &mut Order) -> Result<(), ApiError> {
     let charge = (shop.http.post(shop.charges_url.clone()))
         .header("idempotency-key", &order.id)
         .json(&json!({ "order": order.id, "cents": order.cents, "card": order.card }));
-    let status = match shop.payments.send(charge).await?.status() {
+    // When charges must wait, one customer's flood of orders gets only its share.
+    let for_customer = CallContext::current().with_tenant(&order.customer);
+    let response = for_customer.run(async { shop.payments.send(charge).await });
+    let status = match response.await?.status() {
         StatusCode::OK => "paid",
         StatusCode::PAYMENT_REQUIRED => "declined",
         other => return Err(ApiError::Provider(other)),
@@ -112,22 +116,23 @@ async fn settle(shop: &Shop, order: &mut Order) -> Result<(), ApiError> {
 
 /// Settles, for ever, the orders that an outage left pending and that no client has sent again.
 pub async fn settle_forgotten_orders(shop: Arc<Shop>) {
+    // Patient calls wait for room, behind those of buyers.
+    let patiently = CallContext::default().with_patience(Duration::from_secs(60));
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         // The commands log what went wrong, and the next round tries again.
-        let _ = Priority::Sheddable.run(settle_some(&shop)).await;
+        let _ = patiently.clone().run(settle_some(&shop)).await;
     }
 }
 
 async fn settle_some(shop: &Shop) -> Result<(), ApiError> {
-    // In any order, so that one that always fails cannot hold up the rest.
+    // In any order, so that those that always fail cannot hold up the rest.
     let query = sqlx::query(
         "SELECT * FROM orders WHERE status = 'pending' AND placed_at < now() - interval '10s'
          ORDER BY random() LIMIT 100",
     );
     let rows = query.try_map(Order::from_row).fetch_all(&shop.pool);
-    for mut order in shop.postgres.run_borrowed(rows).await? {
-        settle(shop, &mut order).await?;
-    }
-    Ok(())
+    let mut orders = shop.postgres.run_borrowed(rows).await?;
+    let results = join_all(orders.iter_mut().map(|order| settle(shop, order))).await;
+    results.into_iter().collect()
 }

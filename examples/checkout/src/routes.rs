@@ -14,14 +14,15 @@ use tower_http::{
     request_id::MakeRequestUuid,
     trace::{DefaultOnFailure, TraceLayer},
 };
-use tower_hystrix::{HttpServerLayer, Priority, Registry, by_route};
+use tower_hystrix::{HttpServerLayer, Priority, Registry, by_method_and_route};
 use tracing::{Level, Span};
 
 use crate::{Shop, customers, orders, products};
 
-/// Each route has a command of its own, such as `api#/orders/{id}`.
+/// Each method of a route has a command of its own, such as `api#PUT/orders/{id}`. So buyers can
+/// still look at their orders while none can be paid for.
 pub fn routes(registry: &Registry, shop: Arc<Shop>) -> Router {
-    let guard = HttpServerLayer::new(registry.keyed("api", by_route))
+    let guard = HttpServerLayer::new(registry.keyed("api", by_method_and_route))
         .priority(priority)
         .exempt("/ready");
 

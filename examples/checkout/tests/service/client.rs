@@ -16,7 +16,7 @@ pub struct Client {
 
 impl Client {
     pub fn guest(site: &Site) -> Self {
-        let http = reqwest::Client::builder().timeout(Duration::from_secs(10));
+        let http = reqwest::Client::builder().timeout(Duration::from_secs(90));
         Self {
             http: http.no_proxy().build().unwrap(),
             port: site.port,

@@ -1,4 +1,4 @@
-//! Requests at a steady rate, however slowly they are answered.
+//! A steady stream of requests, which slows down on a busy machine but never stops for a hang.
 
 use std::{
     ops::Range,
@@ -8,18 +8,25 @@ use std::{
 
 use tokio::{
     task::JoinHandle,
-    time::{MissedTickBehavior, interval, sleep},
+    time::{MissedTickBehavior, interval, sleep, timeout},
 };
 
 use crate::{client::Client, site::eventually};
 
-pub const PER_SECOND: usize = 100;
+/// The time from one request to the next: the least, and the most if the first has no answer yet.
+const GAP: Range<Duration> = Duration::from_millis(10)..Duration::from_millis(50);
+
+/// This many requests in a row show that the service is well.
+const STREAK: usize = 100;
+
+const OLD_ORDER: &str = "old";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Product,
     MissingProduct,
     Suggestions,
+    OldOrder,
     Order,
 }
 
@@ -44,7 +51,7 @@ pub fn order_id(number: usize) -> String {
     format!("order-{number}")
 }
 
-/// There are few, so that the first second puts them all in the cache.
+/// There are few, so that the first streak puts them all in the cache.
 pub fn product_of(number: usize) -> u64 {
     1 + (number as u64 / 10) % 5
 }
@@ -58,7 +65,8 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn start(client: Client) -> Self {
+    pub async fn start(client: Client) -> Self {
+        assert_eq!(client.order(OLD_ORDER, 1, "visa").await, 200);
         let answers = Answers::default();
         let sender = tokio::spawn(send_for_ever(client, answers.clone()));
         Self { answers, sender }
@@ -80,10 +88,10 @@ impl Load {
         found.unwrap()
     }
 
-    /// Waits until a second's requests in a row are served. Gives the number of the first.
+    /// Waits until a streak of requests is served. Gives the number of the first.
     pub async fn all_served_from(&self, mut first: usize) -> usize {
         eventually("every request is served", async || {
-            let answers = self.answers(first..first + PER_SECOND).await;
+            let answers = self.answers(first..first + STREAK).await;
             let last_error = answers.iter().rfind(|answer| !answer.is_served());
             last_error.inspect(|it| first = it.number + 1).is_none()
         })
@@ -99,16 +107,17 @@ impl Load {
 }
 
 async fn send_for_ever(client: Client, answers: Answers) {
-    let mut ticks = interval(Duration::from_secs(1) / PER_SECOND as u32);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Burst);
+    let mut ticks = interval(GAP.start);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for number in 0.. {
         ticks.tick().await;
         answers.lock().unwrap().push(None);
         let (client, answers) = (client.clone(), answers.clone());
-        tokio::spawn(async move {
+        let request = tokio::spawn(async move {
             let answer = send(&client, number).await;
             answers.lock().unwrap()[number] = Some(answer);
         });
+        let _ = timeout(GAP.end, request).await;
     }
 }
 
@@ -117,7 +126,8 @@ async fn send(client: &Client, number: usize) -> Answer {
     let get = async |path: String| client.get(&path).await.0;
     let (kind, status) = match number % 10 {
         0..5 => (Kind::Product, get(format!("/products/{product}")).await),
-        5..7 => (Kind::MissingProduct, get("/products/0".into()).await),
+        5 => (Kind::MissingProduct, get("/products/0".into()).await),
+        6 => (Kind::OldOrder, get(format!("/orders/{OLD_ORDER}")).await),
         7 => (Kind::Suggestions, get("/suggestions".into()).await),
         _ => (Kind::Order, order(client, number).await),
     };

@@ -6,11 +6,12 @@ use redis::AsyncTypedCommands;
 
 use crate::{
     client::Client,
-    load::{Answer, Kind, Load, PER_SECOND, order_id, product_of},
-    site::{Part, Site, eventually},
+    load::{Answer, Kind, Load, order_id, product_of},
+    site::{Part, Site, eventually, timeout_line},
 };
 
-const OUTAGE: usize = 3 * PER_SECOND;
+/// An outage lasts until this many requests have been sent and answered.
+const OUTAGE: usize = 300;
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -18,16 +19,63 @@ enum Fault {
     Killed,
 }
 
+/// What the outage of one part is about. Only the calls that it hits keep their usual timeouts.
+struct Plan {
+    command: &'static str,
+    timed_routes: &'static [&'static str],
+    /// All other requests must be served.
+    lost: &'static [Kind],
+}
+
+impl Plan {
+    fn of(part: Part) -> Self {
+        match part {
+            Part::Postgres => Self {
+                command: "postgres",
+                timed_routes: &["api#PUT/orders/{id}", "api#GET/suggestions"],
+                lost: &[Kind::Order, Kind::OldOrder, Kind::MissingProduct],
+            },
+            Part::Provider => Self {
+                command: "payments",
+                timed_routes: &["api#PUT/orders/{id}"],
+                lost: &[Kind::Order],
+            },
+            _ => Self {
+                command: "redis",
+                timed_routes: &[],
+                lost: &[],
+            },
+        }
+    }
+}
+
 #[tokio::test]
 async fn no_order_is_lost_or_charged_twice_and_what_can_be_served_is() {
     let mut site = Site::whole().await;
-    let load = Load::start(Client::customer(&site, "ada").await);
+    let load = Load::start(Client::customer(&site, "ada").await).await;
     load.all_served_from(0).await;
 
+    // However long this takes, the products must not expire while the database is down.
+    let mut redis = site.redis().await;
+    for product in 1..=5 {
+        let key = format!("product:{product}:name");
+        assert!(redis.persist(key).await.unwrap());
+    }
+
     for part in [Part::Postgres, Part::Provider, Part::Redis] {
+        let plan = Plan::of(part);
+        let lines = plan.timed_routes.iter().map(|it| timeout_line(it, 1000));
+        (site.configure(&[plan.command], &lines.collect::<String>())).await;
+        load.all_served_from(load.sent()).await;
         for fault in [Fault::Frozen, Fault::Killed] {
             outage(&mut site, &load, part, fault).await;
         }
+        let summary = format!("calls went wrong command=\"{}\"", plan.command);
+        let has_cause = |line: &str| line.contains(&summary) && line.contains("cause=");
+        eventually("the log names a cause", async || {
+            site.log(Part::Checkout).lines().any(has_cause)
+        })
+        .await;
     }
 
     // Redis came back empty, and the answers alone would not show whether it is in use again.
@@ -51,7 +99,8 @@ async fn outage(site: &mut Site, load: &Load, part: Part, fault: Fault) {
         Fault::Frozen => site.freeze(part),
         Fault::Killed => site.kill(part),
     }
-    eventually("it is time", async || load.sent() >= began + OUTAGE).await;
+    // They are answered while the part is still down, so none of them has waited for it.
+    let while_down = load.answers(began..began + OUTAGE).await;
     match fault {
         Fault::Frozen => site.thaw(part),
         Fault::Killed => site.start(part).await,
@@ -59,46 +108,27 @@ async fn outage(site: &mut Site, load: &Load, part: Part, fault: Fault) {
     let ended = load.sent();
     let recovered = load.all_served_from(ended).await;
 
-    let answers = load.answers(began..ended).await;
     let log = site.log(Part::Checkout).split_off(logged);
     let is_ours = |line: &&str| line.contains(" WARN ") && line.contains("tower_hystrix");
-    let warnings: Vec<_> = log.lines().filter(is_ours).collect();
-    let served = |is_counted: fn(Kind) -> bool| {
-        let counted = || answers.iter().filter(|answer| is_counted(answer.kind));
-        100.0 * counted().filter(|it| it.is_served()).count() as f64 / counted().count() as f64
-    };
+    let warnings = log.lines().filter(is_ours).count();
     let mut errors = BTreeMap::new();
-    for answer in answers.iter().filter(|answer| !answer.is_served()) {
+    for answer in while_down.iter().filter(|answer| !answer.is_served()) {
         let what = format!("{:?} {}", answer.kind, answer.status);
         *errors.entry(what).or_insert(0) += 1;
     }
     println!(
-        "{part:?} {fault:?}: {:.1}% of {} served, all again after {:.1} s, {} warnings, {errors:?}",
-        served(|_| true),
-        answers.len(),
-        (recovered - ended) as f64 / PER_SECOND as f64,
-        warnings.len(),
+        "{part:?} {fault:?}: {} of {OUTAGE} served, all again after {} more, {warnings} warnings, {errors:?}",
+        while_down.iter().filter(|it| it.is_served()).count(),
+        recovered - ended,
     );
 
-    let (command, spared): (_, fn(Kind) -> bool) = match part {
-        Part::Postgres => ("postgres", |kind| {
-            matches!(kind, Kind::Product | Kind::Suggestions)
-        }),
-        Part::Provider => ("payments", |kind| kind != Kind::Order),
-        _ => ("redis", |_| true),
-    };
-    assert!(served(spared) >= 99.0);
-    if part != Part::Postgres {
-        assert!(served(|kind| kind == Kind::MissingProduct) == 100.0);
+    let lost = Plan::of(part).lost;
+    for answer in load.answers(began..ended).await {
+        let may_fail = lost.contains(&answer.kind);
+        assert!(answer.is_served() || may_fail, "{answer:?}");
     }
-    assert!(warnings.len() <= 30, "an outage is a few lines");
-    // Only after both: the freeze is shorter than a charge's timeout, and a second outage that
-    // follows closely may still be waiting for its summary.
-    if let Fault::Killed = fault {
-        let summary = format!("calls went wrong command=\"{command}\"");
-        let has_cause = |line: &str| line.contains(&summary) && line.contains("cause=");
-        assert!(site.log(Part::Checkout).lines().any(has_cause));
-    }
+    assert_eq!(errors.is_empty(), lost.is_empty());
+    assert!(warnings <= 30, "an outage is a few lines");
 }
 
 /// The provider's ledger, the database and what the buyers were told must all agree.
@@ -125,7 +155,8 @@ async fn check_the_books(site: &Site, answers: &[Answer]) {
         let cents = 100 * product_of(answer.number) as i64;
         assert_eq!(paid.get(&order_id(answer.number)), Some(&cents));
     }
-    let finished = paid.len() - confirmed.len();
+    let was_paid = |answer: &&&Answer| paid.contains_key(&order_id(answer.number));
+    let finished = in_doubt.iter().filter(was_paid).count();
     assert!(finished > 0, "no outage caught an order halfway");
     println!(
         "{} orders were confirmed. Of {} that got an error, {finished} were finished later.",

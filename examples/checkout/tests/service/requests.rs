@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener};
 
 use crate::{
     client::Client,
-    site::{Part, Site, eventually},
+    site::{Part, Site, eventually, timeout_line},
 };
 
 #[tokio::test]
@@ -39,6 +39,7 @@ async fn a_clients_mistakes_get_their_own_answers_and_open_no_circuit() {
 async fn a_slow_charge_gets_a_504_and_its_order_is_finished_before_the_service_stops() {
     let mut site = Site::whole().await;
     let ada = Client::customer(&site, "ada").await;
+    (site.configure(&[], &timeout_line("api#PUT/orders/{id}", 1000))).await;
 
     assert_eq!(ada.order("first", 1, "slow").await, 504);
     assert!(site.terminate(Part::Checkout).await.success());
@@ -50,12 +51,33 @@ async fn a_slow_charge_gets_a_504_and_its_order_is_finished_before_the_service_s
 }
 
 #[tokio::test]
+async fn a_charge_beyond_the_providers_rate_is_held_back_and_made_later() {
+    let site = Site::whole().await;
+    let ada = Client::customer(&site, "ada").await;
+    let one_an_hour = "hystrix.command.payments.rateLimit.calls=1
+        hystrix.command.payments.rateLimit.periodInMilliseconds=3600000";
+    site.configure(&[], one_an_hour).await;
+
+    assert_eq!(ada.order("first", 1, "visa").await, 200);
+    assert!(ada.order("second", 2, "visa").await >= 500);
+    assert_eq!(site.charges(), [("first".into(), 100)]);
+
+    site.configure(&[], "").await;
+    eventually("it is paid", async || {
+        ada.get("/orders/second").await.1.contains("paid")
+    })
+    .await;
+    let both = [("first".into(), 100), ("second".into(), 200)];
+    assert_eq!(site.charges(), both);
+}
+
+#[tokio::test]
 async fn a_line_in_the_file_takes_the_database_down_until_it_is_changed() {
     let site = Site::whole().await;
     let guest = Client::guest(&site);
     for (percentage, is_down) in [(100, true), (0, false)] {
         let line = format!("hystrix.command.postgres.experiment.errorPercentage={percentage}");
-        fs::write(site.path("hystrix.properties"), line).unwrap();
+        site.configure(&[], &line).await;
         eventually("the file applies", async || {
             let (status, suggestions) = guest.get("/suggestions").await;
             assert_eq!(status, 200);

@@ -21,6 +21,14 @@ use tokio::{
 
 const READY: &str = "ready to accept connections";
 
+/// A busy machine can make any call slow. So these get a minute, unless a test is about their timeout.
+const COMMANDS: [&str; 5] = ["api", "postgres", "redis", "payments", "passwords"];
+
+/// A line for [`Site::configure`].
+pub fn timeout_line(command: &str, millis: u32) -> String {
+    format!("hystrix.command.{command}.execution.isolation.thread.timeoutInMilliseconds={millis}\n")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Part {
     Postgres,
@@ -56,7 +64,7 @@ impl Site {
             folder: TempDir::new().unwrap(),
             running: HashMap::new(),
         };
-        fs::copy("hystrix.properties", site.path("hystrix.properties")).unwrap();
+        site.write_properties(&[], "");
         for &part in parts {
             site.start(part).await;
         }
@@ -65,6 +73,26 @@ impl Site {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    /// Leaves the commands in `timed` their own timeouts, adds `lines`, and waits until that applies.
+    pub async fn configure(&self, timed: &[&str], lines: &str) {
+        let loads = || (self.log(Part::Checkout).matches("configuration loaded")).count();
+        let before = loads();
+        self.write_properties(timed, lines);
+        eventually("the file is reloaded", async || loads() > before).await;
+    }
+
+    fn write_properties(&self, timed: &[&str], lines: &str) {
+        let mut text = fs::read_to_string("hystrix.properties").unwrap();
+        // A key may stand only once.
+        for (key, _) in lines.lines().filter_map(|line| line.split_once('=')) {
+            text = text.replace(key, &format!("#{key}"));
+        }
+        let untimed = COMMANDS.iter().filter(|command| !timed.contains(command));
+        text.extend(untimed.map(|command| timeout_line(command, 60_000)));
+        fs::write(self.path("draft"), text + lines).unwrap();
+        fs::rename(self.path("draft"), self.path("hystrix.properties")).unwrap();
     }
 
     /// `./run PORT`, which writes to the log of `part`.
@@ -210,9 +238,9 @@ fn five_free_ports() -> u16 {
 }
 
 pub async fn eventually(what: &str, mut is_so: impl AsyncFnMut() -> bool) {
-    let limit = Instant::now() + Duration::from_secs(40);
+    let limit = Instant::now() + Duration::from_secs(120);
     while !is_so().await {
         assert!(Instant::now() < limit, "waited in vain until {what}");
-        sleep(Duration::from_millis(20)).await;
+        sleep(Duration::from_millis(50)).await;
     }
 }

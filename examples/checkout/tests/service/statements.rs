@@ -2,6 +2,8 @@
 //!
 //! The statements wait for a lock that the test holds, so the test decides when they end.
 
+use std::{pin::Pin, time::Duration};
+
 use sqlx::{Connection, PgConnection, PgPool, postgres::PgPoolOptions};
 use tower_hystrix::{Command, ErrorKind, Registry};
 
@@ -19,8 +21,10 @@ struct Rig {
 impl Rig {
     async fn new(site: &Site) -> Self {
         let url = site.database_url();
+        let timeout = Duration::from_millis(50);
+        let postgres = Registry::adaptive().command_with("postgres", |it| it.timeout(timeout));
         let mut rig = Self {
-            postgres: Registry::adaptive().command("postgres"),
+            postgres: postgres.unwrap(),
             pool: (PgPoolOptions::new().max_connections(1).connect(&url).await).unwrap(),
             other: PgConnection::connect(&url).await.unwrap(),
         };
@@ -38,6 +42,16 @@ impl Rig {
         query.fetch_one(&mut self.other).await.unwrap()
     }
 
+    /// Drives `work` until it waits for the lock, so that no timeout can come before that.
+    async fn blocked<F: Future>(&mut self, work: F) -> Pin<Box<F>> {
+        let mut work = Box::pin(work);
+        tokio::select! {
+            _ = &mut work => panic!("it did not wait for the lock"),
+            _ = eventually("it waits", async || self.is_still_running().await) => {}
+        }
+        work
+    }
+
     async fn rows_in_the_end(mut self) -> i64 {
         self.execute("SELECT pg_advisory_unlock(1)").await;
         let query = sqlx::query_scalar("SELECT count(*) FROM rows");
@@ -45,7 +59,7 @@ impl Rig {
     }
 
     /// Times out in an insert, and would then commit.
-    async fn time_out_in_a_transaction(&self) {
+    async fn time_out_in_a_transaction(&mut self) {
         let pool = self.pool.clone();
         let transaction = async move {
             let mut transaction = pool.begin().await?;
@@ -53,12 +67,15 @@ impl Rig {
             insert.execute(&mut *transaction).await?;
             transaction.commit().await
         };
+        let transaction = self.blocked(transaction).await;
         let error = self.postgres.run(transaction).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Timeout);
     }
 
-    async fn time_out_in_a_statement(&self) {
-        let insert = sqlx::query(BLOCKED_INSERT).execute(&self.pool);
+    async fn time_out_in_a_statement(&mut self) {
+        let pool = self.pool.clone();
+        let insert = sqlx::query(BLOCKED_INSERT).execute(&pool);
+        let insert = self.blocked(insert).await;
         let error = self.postgres.run_borrowed(insert).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Timeout);
     }
@@ -79,7 +96,7 @@ async fn a_statement_runs_on_keeps_its_connection_and_takes_effect() {
 async fn the_servers_own_limit_ends_it() {
     let site = Site::of(&[Part::Postgres]).await;
     let mut rig = Rig::new(&site).await;
-    let limit = sqlx::query("SET statement_timeout = '2s'");
+    let limit = sqlx::query("SET statement_timeout = '5s'");
     limit.execute(&rig.pool).await.unwrap();
     rig.time_out_in_a_statement().await;
     eventually("it has ended", async || !rig.is_still_running().await).await;
@@ -98,7 +115,7 @@ async fn a_transaction_is_rolled_back_once_its_statement_ends() {
 #[tokio::test]
 async fn a_transaction_that_is_left_to_finish_commits() {
     let site = Site::of(&[Part::Postgres]).await;
-    let rig = Rig::new(&site).await;
+    let mut rig = Rig::new(&site).await;
     (rig.postgres.update(|it| it.interrupt_on_timeout(false))).unwrap();
     rig.time_out_in_a_transaction().await;
     assert_eq!(rig.postgres.snapshot().permits_in_use, 1);
@@ -120,7 +137,8 @@ async fn a_commit_that_was_sent_takes_effect() {
     let insert = sqlx::query("INSERT INTO rows VALUES (1)");
     insert.execute(&mut *transaction).await.unwrap();
 
-    let error = rig.postgres.run(transaction.commit()).await.unwrap_err();
+    let commit = rig.blocked(transaction.commit()).await;
+    let error = rig.postgres.run(commit).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Timeout);
     assert_eq!(rig.rows_in_the_end().await, 1);
 }
