@@ -29,7 +29,6 @@ fn list(is_listed: fn(&Verdict) -> bool) -> String {
 }
 
 #[test]
-#[ignore = "the adaptive policy misses this target"]
 fn the_adaptive_policy_does_no_harm() {
     let Summary {
         harmed,
