@@ -56,7 +56,7 @@ pub(super) struct Inner {
     pub(super) recorder: Arc<Recorder>,
     pub(super) breaker: CircuitBreaker,
     pub(super) permits: Arc<Permits>,
-    pub(super) limiter: Limiter,
+    pub(super) limiter: Arc<Limiter>,
     pub(super) waits: Waits,
     /// Its calls that are running on a pool.
     pub(super) on_threads: Places,
@@ -163,7 +163,7 @@ impl Command {
         let command = Self(Arc::new(Inner {
             breaker: CircuitBreaker::new(key, &current.settings, Arc::downgrade(&catalog.changes)),
             permits: Arc::new(Permits::of_command()),
-            limiter: Limiter::of_command(),
+            limiter: Arc::new(Limiter::of_command()),
             waits: Waits::default(),
             on_threads: Places::default(),
             fallback: Limits::of_command(recorder.clone()),

@@ -17,7 +17,12 @@ impl CommandSettings {
     ///
     /// In a configuration file: `<key>.ribbon.listOfServers`, or `replicas.listOfServers`.
     pub fn replicas(mut self, addresses: impl IntoIterator<Item: ToString>) -> Self {
-        let addresses = Vec::from_iter(addresses.into_iter().map(|it| it.to_string()));
+        // An address with an `@` is refused, in words that quote the list. They must show no password.
+        let spell = |text: String| match text.rsplit_once('@') {
+            Some((_, host)) => format!("..@{host}"),
+            None => text,
+        };
+        let addresses = Vec::from_iter(addresses.into_iter().map(|it| spell(it.to_string())));
         let list = Some(addresses.join(",").into());
         self.assignments.set(&table::REPLICA_ADDRESSES, list);
         self
@@ -81,7 +86,12 @@ impl Command {
     }
 
     fn replica_set(&self) -> &Arc<ReplicaSet> {
-        let make = || Arc::new(ReplicaSet::new(self.0.recorder.clone()));
+        let make = || {
+            Arc::new(ReplicaSet::new(
+                self.0.recorder.clone(),
+                self.0.limiter.clone(),
+            ))
+        };
         let set = self.0.replicas.get_or_init(make);
         self.configure_replicas();
         set

@@ -92,6 +92,19 @@ impl Allowance {
         self.unsent += 1;
     }
 
+    /// Counts a further attempt of a call against the stated rate, if that has room now.
+    pub(super) fn send_again(&mut self, now: Timestamp) -> bool {
+        let Some(window) = &mut self.window else {
+            return true;
+        };
+        let has_room = window.opens_at(now, self.unsent, Appetite::All) <= now;
+        if has_room {
+            window.admit(now, self.unsent);
+            window.record_sent(now);
+        }
+        has_room
+    }
+
     pub(super) fn give_back(&mut self, claim: Claim) {
         self.unsent -= 1;
         if claim.is_patient {

@@ -207,6 +207,11 @@ impl Limiter {
         self.change(|state, now| state.allowance.send(now, claim))
     }
 
+    /// Whether a call may make a further attempt, which then counts as sent. It never waits.
+    pub(crate) fn send_again(&self) -> bool {
+        !self.is_active() || self.change(|state, now| state.allowance.send_again(now))
+    }
+
     pub(super) fn record(&self, call: Departure, fate: Fate) {
         self.change(|state, now| state.allowance.record(now, call, fate));
     }

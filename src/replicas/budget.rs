@@ -30,6 +30,10 @@ impl Budget {
         }
     }
 
+    pub(super) fn holds(&self, attempts: i64) -> bool {
+        self.saved.load(Relaxed) >= attempts * ATTEMPT
+    }
+
     /// Pays for an attempt, if enough is saved.
     pub(super) fn spend(&self) -> bool {
         let pay = |saved: i64| (saved >= ATTEMPT).then_some(saved - ATTEMPT);

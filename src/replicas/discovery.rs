@@ -93,6 +93,7 @@ mod tests {
     use super::*;
     use crate::{
         metrics::Recorder,
+        rate_limit::Limiter,
         settings::{Resolved, Section},
     };
 
@@ -110,7 +111,10 @@ mod tests {
             Ok(found.iter().map(|it| it.parse().unwrap()).collect())
         };
         let recorder = Recorder::new("stock".into(), &Resolved::new(Section::Command, []));
-        let set = Arc::new(ReplicaSet::new(recorder.into()));
+        let set = Arc::new(ReplicaSet::new(
+            recorder.into(),
+            Limiter::of_command().into(),
+        ));
         let name = Address::parse("https://stock.test:8443").unwrap();
         set.listen(lookups(name, resolve));
 

@@ -59,6 +59,7 @@ struct Journey<S: Service<Req>, Req> {
     retries: u32,
     /// When it began, if it may be hedged.
     timed_since: Option<Timestamp>,
+    hedged_at: Timestamp,
     /// The last error of an attempt that was sent, or else the last error.
     error: Option<Error>,
 }
@@ -84,6 +85,7 @@ where
                 tried: Tried::NONE,
                 retries: 0,
                 timed_since: None,
+                hedged_at: Timestamp::NEVER,
                 error: None,
             },
         }
@@ -132,7 +134,8 @@ where
         if let Some(since) = this.journey.timed_since
             && let Some(hedging) = this.journey.balancer.set.hedging()
         {
-            hedging.record_answer(at - since, is_hedges);
+            let hedge_took = is_hedges.then(|| at - this.journey.hedged_at);
+            hedging.record_answer(at - since, hedge_took);
         }
     }
 }
@@ -196,6 +199,8 @@ enum Sequel {
     /// No replica has had any work from it, so the next attempt is free.
     Resend,
     Retry,
+    /// It was throttled, which may be this replica's own limit or a quota that all share.
+    RetryAtWellOne,
     Stop,
 }
 
@@ -243,6 +248,9 @@ where
         let is_unsent = !error.was_sent()
             || (self.is_idempotent && error.find_source().is_some_and(is_refused));
         let sequel = match error.ending() {
+            Ending::Pushback { .. } if self.is_idempotent && error.retry_after().is_none() => {
+                Sequel::RetryAtWellOne
+            }
             // Another replica would say the same, or there is no time left to ask it.
             Ending::BadRequest
             | Ending::UploadFailed
@@ -264,7 +272,7 @@ where
         let (members, set) = (self.balancer.members(), &self.balancer.set);
         let is_allowed = match sequel {
             Sequel::Resend => true,
-            Sequel::Retry => self.retries < set.max_retries.load(Relaxed),
+            Sequel::Retry | Sequel::RetryAtWellOne => self.retries < set.max_retries.load(Relaxed),
             Sequel::Stop => false,
         };
         if !is_allowed || self.request.is_none() || check_deadline().is_err() {
@@ -274,7 +282,10 @@ where
             pick::elsewhere(&members.all, &self.tried)?,
             Timestamp::now(),
         );
-        if sequel == Sequel::Retry {
+        if sequel == Sequel::RetryAtWellOne && !member.as_ref().is_well() {
+            return None;
+        }
+        if sequel != Sequel::Resend {
             if !set.spend(now) {
                 set.recorder.count(now, Event::RetryDenied, 1);
                 return None;
@@ -309,6 +320,7 @@ where
             return None;
         }
         replica.counts.add(now, HEDGES, 1);
+        self.hedged_at = now;
         self.send(member, None, true)
     }
 }

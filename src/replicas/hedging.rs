@@ -18,6 +18,8 @@ const ONE_IN: usize = 50;
 const EARNED_BY_A_CALL: i64 = ATTEMPT / 100;
 const EARNED_BY_A_WIN: i64 = 3 * ATTEMPT;
 const MOST_SAVED: i64 = 20;
+/// The last few hedges are kept for calls that are twice as late, which are the likeliest to win.
+const RESERVED: i64 = 5;
 
 pub(super) struct Hedging {
     /// In microseconds.
@@ -34,20 +36,25 @@ impl Hedging {
             recent: [const { AtomicU32::new(0) }; RECENT],
             calls: AtomicUsize::new(0),
             delay: AtomicNanos::default(),
-            allowance: Budget::new(MOST_SAVED / 4),
+            allowance: Budget::new(MOST_SAVED / 2),
         }
     }
 
     pub(super) fn delay(&self) -> Option<Nanos> {
-        Some(self.delay.get()).filter(|&delay| delay > Nanos::ZERO)
+        let delay = Some(self.delay.get()).filter(|&delay| delay > Nanos::ZERO)?;
+        Some(match self.allowance.holds(RESERVED) {
+            true => delay,
+            false => delay + delay,
+        })
     }
 
     pub(super) fn pay_for_hedge(&self) -> bool {
         self.allowance.spend()
     }
 
-    pub(super) fn record_answer(&self, took: Nanos, has_hedge_won: bool) {
-        let has_helped = has_hedge_won && took / 2 <= self.delay.get();
+    /// `hedge_took` is the hedge's own time, if the answer is the hedge's.
+    pub(super) fn record_answer(&self, took: Nanos, hedge_took: Option<Nanos>) {
+        let has_helped = hedge_took.is_some_and(|took| took <= self.delay.get());
         let prize = if has_helped { EARNED_BY_A_WIN } else { 0 };
         self.allowance.earn(EARNED_BY_A_CALL + prize, MOST_SAVED);
         let calls = self.calls.fetch_add(1, Relaxed).wrapping_add(1);
@@ -62,7 +69,7 @@ impl Hedging {
     fn reckon(&self, count: usize) {
         let mut times: [u32; RECENT] = array::from_fn(|index| self.recent[index].load(Relaxed));
         let (_, &mut micros, _) = times[..count].select_nth_unstable(count - 1 - count / ONE_IN);
-        self.delay
-            .set(Nanos(i64::from(micros.max(1)) * 1000).into());
+        // Just beyond it, so that calls which take exactly that long are not late.
+        self.delay.set(Nanos((i64::from(micros) + 1) * 1000).into());
     }
 }

@@ -116,6 +116,11 @@ impl Replica {
         self.breaker.state() != CircuitState::Closed && !self.has_passed_trial.load(Relaxed)
     }
 
+    /// Whether all of its last dozen attempts or so had good answers.
+    pub(super) fn is_well(&self) -> bool {
+        self.failures.get() < FAILURE_WEIGHT / 2.0
+    }
+
     #[inline]
     pub(super) fn standing(&self) -> Standing {
         Standing {

@@ -19,6 +19,7 @@ use crate::{
     error::Error,
     judge::Ending,
     metrics::{Event, Recorder},
+    rate_limit::Limiter,
     settings::{Address, Assignments, Resolved, Section, Source, table},
     support::{Timestamp, sync::lock},
 };
@@ -29,7 +30,8 @@ const SAVED_ATTEMPTS: i64 = 100;
 
 pub(crate) struct ReplicaSet {
     pub(super) recorder: Arc<Recorder>,
-    state: Mutex<State>,
+    limiter: Arc<Limiter>,
+    state: Mutex<Membership>,
     /// Rises with each change of the list.
     pub(super) version: AtomicU64,
     pub(super) turn: AtomicUsize,
@@ -42,7 +44,7 @@ pub(crate) struct ReplicaSet {
     hedging: OnceLock<Box<Hedging>>,
 }
 
-struct State {
+struct Membership {
     replicas: Vec<Arc<Replica>>,
     /// What each replica's breaker and limit are configured with.
     settings: Resolved,
@@ -54,7 +56,7 @@ struct State {
     discovery: Option<AbortHandle>,
 }
 
-impl Drop for State {
+impl Drop for Membership {
     fn drop(&mut self) {
         self.discovery.take().inspect(AbortHandle::abort);
     }
@@ -62,10 +64,11 @@ impl Drop for State {
 
 impl ReplicaSet {
     /// It is empty until it is configured.
-    pub(crate) fn new(recorder: Arc<Recorder>) -> Self {
+    pub(crate) fn new(recorder: Arc<Recorder>, limiter: Arc<Limiter>) -> Self {
         Self {
             recorder,
-            state: Mutex::new(State {
+            limiter,
+            state: Mutex::new(Membership {
                 replicas: Vec::new(),
                 settings: Resolved::new(Section::Command, []),
                 listed: None,
@@ -129,7 +132,7 @@ impl ReplicaSet {
     }
 
     /// A file outranks discovery, which outranks code. Replicas that stay keep what is known of them.
-    fn update(&self, state: &mut State) {
+    fn update(&self, state: &mut Membership) {
         let listed = state.listed.as_ref();
         let from_file = listed.filter(|(_, is_from_code)| !is_from_code);
         let ranked = [from_file.map(|it| &it.0), state.discovered.as_ref()];
@@ -189,10 +192,11 @@ impl ReplicaSet {
         (self.budget).earn(percentage, SAVED_ATTEMPTS + running as i64);
     }
 
-    /// Pays for a retry or a hedge.
+    /// Pays for a retry or a hedge, from the budget and from any rate that the user has stated.
     pub(super) fn spend(&self, now: Timestamp) -> bool {
         let has_share = self.budget_percentage.load(Relaxed) > 0;
-        (has_share && self.budget.spend()) || self.budget.spend_free(now)
+        ((has_share && self.budget.spend()) || self.budget.spend_free(now))
+            && self.limiter.send_again()
     }
 
     /// `None` while hedging is off.

@@ -129,7 +129,7 @@ async fn a_write_that_was_not_sent_goes_elsewhere() {
 async fn errors_that_another_replica_would_repeat_are_not_retried() {
     let errors = [
         Error::bad_request("no such item"),
-        Error::throttled("slow down"),
+        Error::throttled("slow down").with_retry_after(ms(100)),
     ];
     for (error, kind) in errors
         .into_iter()
@@ -162,4 +162,40 @@ async fn one_fallback_answers_for_all_attempts() {
     let snapshot = fleet.command.snapshot();
     assert_eq!(snapshot.total[Event::FallbackSuccess], 1);
     assert!(snapshot.replicas.iter().all(|it| it.failures == 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_read_goes_elsewhere_unless_all_replicas_throttle() {
+    let fleet = Fleet::of(3);
+    fleet.let_first(|| Fate::Throttles);
+    assert_eq!(fleet.offer(Read, 200, 10).await.lost(), 0);
+
+    fleet.let_all(|_| Fate::Throttles);
+    let log = fleet.offer(Read, 200, 5).await;
+    assert!(log.attempts.len() <= log.answers.len() + 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_and_hedges_keep_to_a_stated_rate() {
+    let fleet = Fleet::with(|it| {
+        it.replicas(addresses(0..3))
+            .hedge(true)
+            .rate_limit(100, ms(1000))
+    });
+    let times = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let noted = times.clone();
+    fleet.let_all(move |_| {
+        noted.lock().unwrap().push(tokio::time::Instant::now());
+        match fastrand::u8(..100) {
+            0..20 => Fate::Fails(ms(5)),
+            20 => Fate::Answers(ms(500)),
+            _ => Fate::Answers(about(20)),
+        }
+    });
+    for rate in [90, 200] {
+        fleet.offer(Read, rate, 10).await;
+    }
+    assert!(fleet.command.snapshot().total[Event::Retry] > 0);
+    let times = times.lock().unwrap();
+    assert!(times.windows(101).all(|it| it[100] - it[0] >= ms(1000)));
 }

@@ -93,3 +93,18 @@ async fn nothing_is_hedged_while_calls_are_shed() {
     assert_eq!(fleet.offer(Read, 400, 5).await.extra_load(), 0.0);
     assert!(fleet.offer(Read, 400, 10).await.extra_load() > 0.0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_are_barely_late_do_not_use_up_the_hedges() {
+    for (count, quickest) in [(1, 14), (4, 14), (4, 5), (4, 35)] {
+        let fleet = hedged(count);
+        fleet.let_all(move |_| {
+            let times = if fastrand::u8(..100) == 0 { 25 } else { 1 };
+            Fate::Answers(ms(fastrand::u64(quickest..2 * quickest) * times))
+        });
+        fleet.offer(Read, 150, 2).await;
+        let log = fleet.offer(Read, 150, 50).await;
+        let (median, tail) = (log.percentile(50.0), log.percentile(99.9));
+        assert!(tail <= 4 * median, "{count}: {tail:?} and {median:?}");
+    }
+}

@@ -73,6 +73,7 @@ fn a_bad_list_in_code_is_refused_with_its_cause() {
         let message = refusal(vec!["good:80".into(), address.into()]);
         assert!(message.contains(&format!("number 2 {cause}")), "{message}");
     }
+    assert!(!refusal(vec!["ann:secret@a:80".into()]).contains("secret"));
     assert!(refusal(Vec::new()).contains("must not be empty"));
     assert!(refusal(addresses(0..10_001)).contains("at most 10000"));
 }

@@ -35,6 +35,7 @@ pub enum Fate {
     Answers(Duration),
     Fails(Duration),
     RefusesConnection,
+    Throttles,
     Hangs,
 }
 
@@ -154,14 +155,21 @@ impl Fleet {
     }
 }
 
-async fn meet(fate: Fate, number: usize) -> io::Result<usize> {
+async fn meet(fate: Fate, number: usize) -> Result<usize, Error> {
     match fate {
         Fate::Answers(time) => sleep(time).await,
         Fate::Fails(time) => {
             sleep(time).await;
-            return Err(io::Error::other(format!("r{number} failed")));
+            return Err(Error::failure(io::Error::other(format!(
+                "r{number} failed"
+            ))));
         }
-        Fate::RefusesConnection => return Err(io::ErrorKind::ConnectionRefused.into()),
+        Fate::RefusesConnection => {
+            return Err(Error::failure(io::Error::from(
+                io::ErrorKind::ConnectionRefused,
+            )));
+        }
+        Fate::Throttles => return Err(Error::throttled("slow down")),
         Fate::Hangs => pending().await,
     }
     Ok(number)
