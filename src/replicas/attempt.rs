@@ -21,7 +21,7 @@ use crate::{
 };
 
 pin_project! {
-    pub(super) struct Attempt<S, Req>
+    pub(super) struct ReplicaAttempt<S, Req>
     where
         S: Service<Req>,
         S::Error: Into<BoxError>,
@@ -32,7 +32,7 @@ pin_project! {
     }
 }
 
-impl<S, Req> Attempt<S, Req>
+impl<S, Req> ReplicaAttempt<S, Req>
 where
     S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
 {
@@ -120,7 +120,7 @@ pub(super) struct ReplicaGuard {
 }
 
 #[derive(Default)]
-pub(super) struct Holdings {
+pub(super) struct ReplicaHoldings {
     ticket: Ticket,
     permit: Permit,
     is_excused: bool,
@@ -135,13 +135,13 @@ impl ReplicaGuard {
 }
 
 impl Guard for ReplicaGuard {
-    type Held = Holdings;
+    type Held = ReplicaHoldings;
     type Timer = ();
 
     #[inline]
     fn poll_admit(
         &self,
-        held: &mut Holdings,
+        held: &mut ReplicaHoldings,
         call: &mut Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
@@ -154,7 +154,7 @@ impl Guard for ReplicaGuard {
     }
 
     #[inline]
-    fn on_pending(&self, held: &mut Holdings, call: &mut Call) -> Result<(), Error> {
+    fn on_pending(&self, held: &mut ReplicaHoldings, call: &mut Call) -> Result<(), Error> {
         // The command limits uploads. The permit is told only so that it does not time one.
         let _ = held.permit.on_pending(&self.replica.permits, call);
         self.replica.breaker.on_pending(&mut held.ticket, call)
@@ -165,7 +165,7 @@ impl Guard for ReplicaGuard {
     }
 
     #[inline]
-    fn settle(&self, held: &mut Holdings, call: &mut Call, end: &mut End) {
+    fn settle(&self, held: &mut ReplicaHoldings, call: &mut Call, end: &mut End) {
         let replica = &*self.replica;
         // The breaker writes on its error. The command is to judge one that it has not touched.
         let mut own = End {

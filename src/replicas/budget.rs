@@ -9,12 +9,12 @@ pub(super) const ATTEMPT: i64 = 100;
 /// So that a client with hardly any traffic can retry at all.
 const FREE_ATTEMPT_EVERY: Nanos = Nanos::from_millis(1000);
 
-pub(super) struct Budget {
+pub(super) struct AttemptBudget {
     saved: AtomicI64,
     next_free: AtomicI64,
 }
 
-impl Budget {
+impl AttemptBudget {
     pub(super) fn new(attempts: i64) -> Self {
         Self {
             saved: AtomicI64::new(attempts * ATTEMPT),

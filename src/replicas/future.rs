@@ -15,10 +15,10 @@ use tokio::{
 use tower::{BoxError, Service};
 
 use super::{
-    attempt::Attempt,
+    attempt::ReplicaAttempt,
     pick::{self, Tried},
     replica::{HEDGES, Trial},
-    service::{Balancer, Member},
+    service::{Balancer, ConnectedReplica},
 };
 use crate::{
     call::check_deadline,
@@ -38,8 +38,8 @@ pin_project! {
         S::Error: 'static,
     {
         #[pin]
-        attempt: Option<Attempt<S, Req>>,
-        hedge: Option<Pin<Box<Attempt<S, Req>>>>,
+        attempt: Option<ReplicaAttempt<S, Req>>,
+        hedge: Option<Pin<Box<ReplicaAttempt<S, Req>>>>,
         #[pin]
         hedge_timer: Option<Sleep>,
         first_list: Option<Pin<Box<Timeout<OwnedNotified>>>>,
@@ -211,7 +211,7 @@ where
 {
     /// `None` if there is no replica.
     #[inline]
-    fn first_attempt(&mut self) -> Option<Attempt<S, Req>> {
+    fn first_attempt(&mut self) -> Option<ReplicaAttempt<S, Req>> {
         let (members, set) = (self.balancer.members(), &self.balancer.set);
         let (member, trial) = pick::in_turn(&members.all, set.turn.fetch_add(1, Relaxed))?;
         set.earn(member.as_ref().permits.in_use() * members.all.len());
@@ -230,10 +230,10 @@ where
     #[inline]
     fn send(
         &mut self,
-        to: &Member<S>,
+        to: &ConnectedReplica<S>,
         trial: Option<Trial>,
         keeps_copy: bool,
-    ) -> Option<Attempt<S, Req>> {
+    ) -> Option<ReplicaAttempt<S, Req>> {
         let request = self.request.take()?;
         self.tried.add(to.as_ref());
         if keeps_copy && !self.tried.is_full() {
@@ -268,7 +268,7 @@ where
     }
 
     #[cold]
-    fn retry(&mut self, sequel: Sequel) -> Option<Attempt<S, Req>> {
+    fn retry(&mut self, sequel: Sequel) -> Option<ReplicaAttempt<S, Req>> {
         let (members, set) = (self.balancer.members(), &self.balancer.set);
         let is_allowed = match sequel {
             Sequel::Resend => true,
@@ -302,7 +302,7 @@ where
     }
 
     #[cold]
-    fn hedge(&mut self) -> Option<Attempt<S, Req>> {
+    fn hedge(&mut self) -> Option<ReplicaAttempt<S, Req>> {
         let (members, set) = (self.balancer.members(), &self.balancer.set);
         let member = match &members.all[..] {
             [only] => only,
@@ -312,7 +312,7 @@ where
         let may_hedge = self.request.is_some()
             && check_deadline().is_ok()
             && !replica.is_down()
-            && !replica.standing().is_full
+            && !replica.rating().is_full
             && set.hedging()?.pay_for_hedge()
             && !set.is_shedding(now)
             && set.spend(now);

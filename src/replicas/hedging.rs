@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed},
 };
 
-use super::budget::{ATTEMPT, Budget};
+use super::budget::{ATTEMPT, AttemptBudget};
 use crate::support::{AtomicNanos, Nanos};
 
 /// How many recent calls the delay is taken from, and how often that is done.
@@ -27,7 +27,7 @@ pub(super) struct Hedging {
     calls: AtomicUsize,
     /// Zero until enough calls have ended.
     delay: AtomicNanos,
-    allowance: Budget,
+    allowance: AttemptBudget,
 }
 
 impl Hedging {
@@ -36,7 +36,7 @@ impl Hedging {
             recent: [const { AtomicU32::new(0) }; RECENT],
             calls: AtomicUsize::new(0),
             delay: AtomicNanos::default(),
-            allowance: Budget::new(MOST_SAVED / 2),
+            allowance: AttemptBudget::new(MOST_SAVED / 2),
         }
     }
 

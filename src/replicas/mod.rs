@@ -18,7 +18,7 @@ mod snapshot;
 pub use future::BalancedFuture;
 pub use service::Balanced;
 #[cfg(feature = "http")]
-pub(crate) use service::Rules;
+pub(crate) use service::RequestRules;
 pub(crate) use set::ReplicaSet;
 pub use snapshot::{ReplicaSnapshot, ReplicaState};
 

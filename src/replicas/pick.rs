@@ -81,7 +81,7 @@ fn from_anywhere<M>(members: &[M]) -> impl Iterator<Item = &M> + Clone {
 /// The first, unless a later one is clearly better.
 #[inline]
 fn best_of<'a, M: AsRef<Replica>>(candidates: impl Iterator<Item = &'a M>) -> Option<&'a M> {
-    let judged = candidates.map(|member| (member, member.as_ref().standing()));
+    let judged = candidates.map(|member| (member, member.as_ref().rating()));
     let best = judged.reduce(|best, next| match next.1.is_clearly_better_than(&best.1) {
         true => next,
         false => best,

@@ -122,8 +122,8 @@ impl Replica {
     }
 
     #[inline]
-    pub(super) fn standing(&self) -> Standing {
-        Standing {
+    pub(super) fn rating(&self) -> Rating {
+        Rating {
             running: self.permits.in_use(),
             is_full: self.permits.is_cut_and_full(),
             latency: self.latency.get(),
@@ -218,14 +218,14 @@ impl Replica {
 
 /// A replica's figures at one moment.
 #[derive(Clone, Copy)]
-pub(super) struct Standing {
+pub(super) struct Rating {
     pub(super) running: usize,
     pub(super) is_full: bool,
     pub(super) latency: f32,
     pub(super) failures: f32,
 }
 
-impl Standing {
+impl Rating {
     /// Each is judged only beside the other, so trouble that they share counts against neither.
     #[inline]
     pub(super) fn is_clearly_better_than(&self, other: &Self) -> bool {

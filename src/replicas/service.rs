@@ -8,7 +8,7 @@ use tower::{BoxError, Service};
 
 use super::{
     BalancedFuture, ReplicaSet,
-    attempt::{Attempt, Connection, ReplicaGuard},
+    attempt::{Connection, ReplicaAttempt, ReplicaGuard},
     replica::{Replica, Trial},
 };
 use crate::{
@@ -27,15 +27,15 @@ opaque_debug!(Balanced<S, Req> where S: Service<Req>);
 
 pub(super) struct Balancer<S: Service<Req>, Req> {
     pub(super) set: Arc<ReplicaSet>,
-    pub(super) rules: Rules<Req, S::Response>,
+    pub(super) rules: RequestRules<Req, S::Response>,
     connect: Arc<Connect<S>>,
-    members: ArcSwap<Members<S>>,
+    members: ArcSwap<ConnectedList<S>>,
     /// Held to replace `members`.
     updating: Mutex<()>,
 }
 
 /// What the balancer must be told about requests and responses that it cannot look into.
-pub(crate) struct Rules<Req, Res> {
+pub(crate) struct RequestRules<Req, Res> {
     pub(crate) is_idempotent: Arc<dyn Fn(&Req) -> bool + Send + Sync>,
     /// False for an idempotent request that must still not be hedged.
     pub(crate) may_race: fn(&Req) -> bool,
@@ -47,18 +47,18 @@ pub(crate) struct Rules<Req, Res> {
 }
 
 /// One version of the set's list, with a service for each replica.
-pub(super) struct Members<S> {
+pub(super) struct ConnectedList<S> {
     version: u64,
-    pub(super) all: Vec<Member<S>>,
+    pub(super) all: Vec<ConnectedReplica<S>>,
 }
 
-pub(super) struct Member<S> {
+pub(super) struct ConnectedReplica<S> {
     replica: Arc<Replica>,
     /// Made when the replica gets its first call.
     service: Arc<OnceLock<S>>,
 }
 
-impl<S> AsRef<Replica> for Member<S> {
+impl<S> AsRef<Replica> for ConnectedReplica<S> {
     #[inline]
     fn as_ref(&self) -> &Replica {
         &self.replica
@@ -67,7 +67,7 @@ impl<S> AsRef<Replica> for Member<S> {
 
 impl<S: Service<Req>, Req> Balanced<S, Req> {
     pub(crate) fn new(set: Arc<ReplicaSet>, connect: Arc<Connect<S>>) -> Self {
-        let rules = Rules {
+        let rules = RequestRules {
             is_idempotent: Arc::new(|_| false),
             may_race: |_| true,
             is_good: |_| true,
@@ -76,18 +76,22 @@ impl<S: Service<Req>, Req> Balanced<S, Req> {
         Self::of(set, connect, rules)
     }
 
-    fn of(set: Arc<ReplicaSet>, connect: Arc<Connect<S>>, rules: Rules<Req, S::Response>) -> Self {
+    fn of(
+        set: Arc<ReplicaSet>,
+        connect: Arc<Connect<S>>,
+        rules: RequestRules<Req, S::Response>,
+    ) -> Self {
         let (version, all) = (0, Vec::new());
         Self(Arc::new(Balancer {
             set,
             rules,
             connect,
-            members: ArcSwap::from_pointee(Members { version, all }),
+            members: ArcSwap::from_pointee(ConnectedList { version, all }),
             updating: Mutex::new(()),
         }))
     }
 
-    pub(crate) fn with_rules(self, rules: Rules<Req, S::Response>) -> Self {
+    pub(crate) fn with_rules(self, rules: RequestRules<Req, S::Response>) -> Self {
         Self::of(self.0.set.clone(), self.0.connect.clone(), rules)
     }
 
@@ -98,7 +102,7 @@ impl<S: Service<Req>, Req> Balanced<S, Req> {
     /// [`hedge`](crate::CommandSettings::hedge), leave out writes whose order matters.
     #[must_use]
     pub fn idempotent_if(self, matches: impl Fn(&Req) -> bool + Send + Sync + 'static) -> Self {
-        let rules = Rules {
+        let rules = RequestRules {
             is_idempotent: Arc::new(matches),
             ..self.0.rules
         };
@@ -145,7 +149,7 @@ where
     S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
 {
     #[inline]
-    pub(super) fn members(&self) -> Guard<Arc<Members<S>>> {
+    pub(super) fn members(&self) -> Guard<Arc<ConnectedList<S>>> {
         let members = self.members.load();
         match members.version == self.set.version.load(Relaxed) {
             true => members,
@@ -156,19 +160,19 @@ where
     /// The first call after a change of the list comes here. A running attempt holds its own replica
     /// and future, so it is not disturbed.
     #[cold]
-    fn update(&self) -> Guard<Arc<Members<S>>> {
+    fn update(&self) -> Guard<Arc<ConnectedList<S>>> {
         let _updating = lock(&self.updating);
         let before = self.members.load();
         if before.version != self.set.version.load(Relaxed) {
             let services = before.all.iter().map(|it| (it.replica.id, &it.service));
             let (services, (replicas, version)) =
                 (HashMap::<_, _>::from_iter(services), self.set.list());
-            let mut all = Vec::from_iter(replicas.into_iter().map(|replica| Member {
+            let mut all = Vec::from_iter(replicas.into_iter().map(|replica| ConnectedReplica {
                 service: (services.get(&replica.id)).map_or_else(Arc::default, |&it| it.clone()),
                 replica,
             }));
             fastrand::shuffle(&mut all);
-            self.members.store(Arc::new(Members { version, all }));
+            self.members.store(Arc::new(ConnectedList { version, all }));
         }
         self.members.load()
     }
@@ -176,10 +180,10 @@ where
     #[inline]
     pub(super) fn attempt(
         &self,
-        member: &Member<S>,
+        member: &ConnectedReplica<S>,
         trial: Option<Trial>,
         request: Req,
-    ) -> Attempt<S, Req> {
+    ) -> ReplicaAttempt<S, Req> {
         let connect = || Connection {
             service: match member.service.get() {
                 Some(service) => Ok(service.clone()),
@@ -190,6 +194,6 @@ where
             is_believed: self.rules.knows_what_was_sent,
         };
         let replica = member.replica.clone();
-        Attempt::start(ReplicaGuard { replica, trial }, connect, request)
+        ReplicaAttempt::start(ReplicaGuard { replica, trial }, connect, request)
     }
 }

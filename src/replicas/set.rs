@@ -14,7 +14,7 @@ use tokio::{
     time::{Timeout, timeout},
 };
 
-use super::{budget::Budget, hedging::Hedging, replica::Replica};
+use super::{budget::AttemptBudget, hedging::Hedging, replica::Replica};
 use crate::{
     error::Error,
     judge::Ending,
@@ -39,7 +39,7 @@ pub(crate) struct ReplicaSet {
     discovered: Arc<Notify>,
     pub(super) max_retries: AtomicU32,
     budget_percentage: AtomicU32,
-    budget: Budget,
+    budget: AttemptBudget,
     hedges: AtomicBool,
     hedging: OnceLock<Box<Hedging>>,
 }
@@ -81,7 +81,7 @@ impl ReplicaSet {
             discovered: Arc::default(),
             max_retries: AtomicU32::new(0),
             budget_percentage: AtomicU32::new(0),
-            budget: Budget::new(SAVED_ATTEMPTS),
+            budget: AttemptBudget::new(SAVED_ATTEMPTS),
             hedges: AtomicBool::new(false),
             hedging: OnceLock::new(),
         }

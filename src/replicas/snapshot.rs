@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use super::{
     ReplicaSet,
-    replica::{ATTEMPTS, FAILURES, HEDGES, Standing},
+    replica::{ATTEMPTS, FAILURES, HEDGES, Rating},
 };
 use crate::{settings::Address, support::Timestamp};
 
@@ -82,22 +82,21 @@ impl ReplicaSet {
     pub(crate) fn snapshot(&self, now: Timestamp) -> Vec<ReplicaSnapshot> {
         let (replicas, _) = self.list();
         let up = replicas.iter().filter(|replica| !replica.is_down());
-        let typical = typical(up.map(|replica| replica.standing()).collect());
+        let typical = typical(up.map(|replica| replica.rating()).collect());
         let counts = Vec::from_iter(replicas.iter().map(|replica| replica.counts.read(now)));
         let all_attempts: u64 = counts.iter().map(|it| it.rolling[ATTEMPTS]).sum();
         let snapshots = replicas.iter().zip(counts).map(|(replica, counts)| {
-            let standing = replica.standing();
+            let rating = replica.rating();
             let state = match typical {
-                Some(it) if !replica.is_down() => state_beside(&standing, &it),
+                Some(it) if !replica.is_down() => state_beside(&rating, &it),
                 _ => ReplicaState::Down,
             };
             ReplicaSnapshot {
                 address: replica.address.clone(),
                 state,
                 share: counts.rolling[ATTEMPTS] as f64 / all_attempts.max(1) as f64,
-                latency: (standing.latency > 0.0)
-                    .then(|| Duration::from_secs_f32(standing.latency)),
-                running: standing.running,
+                latency: (rating.latency > 0.0).then(|| Duration::from_secs_f32(rating.latency)),
+                running: rating.running,
                 attempts: counts.total[ATTEMPTS],
                 failures: counts.total[FAILURES],
                 hedges: counts.total[HEDGES],
@@ -108,20 +107,20 @@ impl ReplicaSet {
 }
 
 /// What the best of three is likely to be: each figure as a quarter of the replicas have it.
-fn typical(standings: Vec<Standing>) -> Option<Standing> {
+fn typical(ratings: Vec<Rating>) -> Option<Rating> {
     let quartile = |mut values: Vec<f32>| {
         values.sort_by(f32::total_cmp);
         values.get(values.len() / 4).copied().unwrap_or_default()
     };
-    let latencies = standings.iter().map(|it| it.latency);
-    Some(Standing {
+    let latencies = ratings.iter().map(|it| it.latency);
+    Some(Rating {
         latency: quartile(latencies.filter(|&latency| latency > 0.0).collect()),
-        failures: quartile(standings.iter().map(|it| it.failures).collect()),
-        ..*standings.first()?
+        failures: quartile(ratings.iter().map(|it| it.failures).collect()),
+        ..*ratings.first()?
     })
 }
 
-fn state_beside(own: &Standing, typical: &Standing) -> ReplicaState {
+fn state_beside(own: &Rating, typical: &Rating) -> ReplicaState {
     if own.unreliability_beside(typical) >= LEFT_OUT {
         ReplicaState::Failing
     } else if own.slowness_beside(typical) >= LEFT_OUT {

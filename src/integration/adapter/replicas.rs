@@ -24,7 +24,7 @@ use crate::{
     context::Delivery,
     error::Error,
     integration::{body::Body, sending::Sending},
-    replicas::{Address, Balanced, Rules},
+    replicas::{Address, Balanced, RequestRules},
     support::always_ready,
 };
 
@@ -52,7 +52,7 @@ impl Adapter {
                 route: route.map(Arc::new),
             })
         });
-        let replicas = replicas.with_rules(Rules {
+        let replicas = replicas.with_rules(RequestRules {
             is_idempotent: self.options.is_idempotent.clone(),
             // The loser could be carried out after a later write, and undo it.
             may_race: |request| !matches!(*request.method(), Method::PUT | Method::DELETE),
