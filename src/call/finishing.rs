@@ -20,7 +20,7 @@ use crate::{
     support::Timestamp,
 };
 
-pub(crate) struct Finishing<T>(Option<Pin<Box<dyn Work<Output = T>>>>);
+pub(crate) struct Finishing<T>(Option<Pin<Box<dyn Finishable<Output = T>>>>);
 
 /// When and for how long a call may outlive its caller, and what to name in the warning if it takes
 /// longer.
@@ -45,7 +45,7 @@ impl<T> Finishing<T> {
         F: Future<Output = T> + Send + 'static,
     {
         let _reprieve = terms.reprieve.enter();
-        Self(Some(Box::pin(Watched {
+        Self(Some(Box::pin(Supervised {
             future: start(),
             terms,
             why_failed,
@@ -77,12 +77,12 @@ impl<T> Drop for Finishing<T> {
     }
 }
 
-trait Work: Future + Send {
+trait Finishable: Future + Send {
     fn go_on_alone(self: Pin<Box<Self>>);
 }
 
 pin_project! {
-    struct Watched<F: Future> {
+    struct Supervised<F: Future> {
         #[pin]
         future: F,
         terms: Terms,
@@ -94,7 +94,7 @@ pin_project! {
     }
 }
 
-impl<F: Future> Future for Watched<F> {
+impl<F: Future> Future for Supervised<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
@@ -115,7 +115,7 @@ impl<F: Future> Future for Watched<F> {
     }
 }
 
-impl<F: Future + Send + 'static> Work for Watched<F> {
+impl<F: Future + Send + 'static> Finishable for Supervised<F> {
     #[cold]
     fn go_on_alone(self: Pin<Box<Self>>) {
         let Some((context, span)) = self.caller.clone() else {

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 
 use super::{Call, Timer};
 use crate::{
-    context::Counting,
+    context::Mark,
     error::{Error, Knob},
     judge::{History, Lesson, Verdict},
     support::Nanos,
@@ -23,9 +23,9 @@ pub(crate) trait Guard {
         None
     }
 
-    /// Runs as the call begins and before each poll. Gives the mark that a command's layers further
-    /// in are to find.
-    fn mark(&self, _held: &mut Self::Held, _call: &mut Call) -> Option<Counting> {
+    /// Lets the guard look around, as the call begins and before each poll. A command gives the
+    /// mark that tells its layers further in that it counts this call.
+    fn mark(&self, _held: &mut Self::Held, _call: &mut Call) -> Option<Mark> {
         None
     }
 

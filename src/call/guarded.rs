@@ -11,14 +11,15 @@ use tokio::task::coop;
 
 use super::{Call, End, Guard, Timer};
 use crate::{
-    context::{Counting, Report, Stacked},
+    context::{Mark, Report, Stacked},
     error::Error,
     judge::{Ending, Timing, Verdict, judge},
 };
 
-/// When an admitted call's work may begin.
+/// When the work of a call that was not refused may begin.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum When {
+    /// The call has been admitted.
     Now,
     /// A guard has the call wait, so the work must do nothing before its first poll.
     Later,
@@ -62,7 +63,7 @@ impl<G: Guard, F> Guarded<G, F> {
             call: Call::begin(timeout),
             stage: Stage::Waiting,
         };
-        let work = account.watch_for_panic(|account| account.begin(begin));
+        let work = account.failing_on_panic(|account| account.begin(begin));
         Self {
             work,
             timer: G::Timer::new(knob),
@@ -89,7 +90,7 @@ impl<G: Guard, F> Guarded<G, F> {
         let mut guarded = Box::into_pin(Box::write(place, guarded));
         let mut this = guarded.as_mut().project();
         let begin = |when| this.work.set(Some(begin(when)));
-        (this.account).watch_for_panic(|account| account.begin(begin));
+        (this.account).failing_on_panic(|account| account.begin(begin));
         guarded
     }
 
@@ -129,7 +130,7 @@ where
             // so does the fallback of an inner timeout that has the same deadline.
             let is_due = ready!(timer.as_mut().poll_is_due(&account.call, cx));
             let deadline = timer.deadline(&account.call).map(|it| it.set());
-            let progress = account.watch_for_panic(|account| account.step(work.as_mut(), cx));
+            let progress = account.failing_on_panic(|account| account.step(work.as_mut(), cx));
             drop(deadline);
             match progress {
                 Poll::Ready(Ok(_)) => {
@@ -155,8 +156,10 @@ impl<G: Guard> Account<G> {
             guard, held, call, ..
         } = self;
         let deadline = guard.timeout().map(|_| call.first_deadline());
+        // Layers further in share this deadline, and this reading of the clock.
         let _timed = deadline.map(|it| (it.set(), Stacked::tell_inward(call.timed_from())));
-        let _mark = guard.mark(held, call).map(Counting::set);
+        let _mark = guard.mark(held, call).map(Mark::set);
+        // A timeout further in will write here, so what earlier calls wrote must go.
         Stacked::NONE.tell_outward();
 
         let when = match guard.poll_admit(held, call, &mut Context::from_waker(Waker::noop())) {
@@ -172,6 +175,7 @@ impl<G: Guard> Account<G> {
         };
         let work = when.map(begin);
 
+        // Separate layers of one stack agree on the timeout: it is ours, or one further in.
         if deadline.is_some() {
             let (started, timeout) = (self.call.timed_from(), self.call.timeout);
             Stacked { started, timeout }.tell_outward();
@@ -187,7 +191,8 @@ impl<G: Guard> Account<G> {
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let _mark = (self.guard.mark(&mut self.held, &mut self.call)).map(Counting::set);
+        let _mark = (self.guard.mark(&mut self.held, &mut self.call)).map(Mark::set);
+        // Inner layers leave a report of waits and bodies in the thread. Only this poll's counts.
         Report::clear();
         let mut waited = None;
         if !matches!(self.stage, Stage::Running) {
@@ -286,7 +291,7 @@ impl<G: Guard> Account<G> {
     /// Asking `thread::panicking()` in the destructor would miss a panic that is caught before the
     /// future is dropped, and would blame the call for its caller's panic.
     #[inline]
-    fn watch_for_panic<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+    fn failing_on_panic<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         struct Unwinding<'a, G: Guard>(&'a mut Account<G>);
 
         impl<G: Guard> Drop for Unwinding<'_, G> {

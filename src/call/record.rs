@@ -16,7 +16,7 @@ pub(crate) struct Call {
     /// The caller's deadline at the last poll. It is saved because the call may be dropped outside
     /// the caller's context.
     pub(crate) callers: Deadline,
-    /// How much earlier fallbacks have made that deadline.
+    /// The time that fallbacks have taken off that deadline, for their own use.
     reserved: Nanos,
     pub(crate) report: Report,
     /// Whether the timeout is this layer's or one further in. Otherwise it is around this layer.
@@ -63,7 +63,7 @@ impl Call {
         (self.callers, self.reserved) = (Deadline::current(), Deadline::reserved());
     }
 
-    /// When the call began, or now if nothing has asked before.
+    /// When the call began. The first to ask reads the clock.
     #[inline]
     pub(crate) fn started(&mut self) -> Timestamp {
         if self.started == Timestamp::NEVER {
@@ -102,7 +102,7 @@ impl Call {
         self.started
     }
 
-    /// When the call ended. Only for use while it is settled.
+    /// When the call ended. The first to ask reads the clock, so ask only while settling it.
     #[inline]
     pub(crate) fn ended(&mut self) -> Timestamp {
         if self.ended == Timestamp::NEVER {

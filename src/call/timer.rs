@@ -65,11 +65,11 @@ pin_project! {
         // Made at the first `Pending`: a call that is ready at once never needs it.
         #[pin]
         sleep: Option<Sleep>,
-        allowance: Option<Allowance>,
+        allowance: Option<TimeAllowed>,
     }
 }
 
-struct Allowance {
+struct TimeAllowed {
     knob: &'static Knob,
     /// The moment that the sleep is set for.
     wakes_at: Timestamp,
@@ -91,7 +91,7 @@ impl Timer for Alarm {
     fn new(knob: Option<&'static Knob>) -> Self {
         Self {
             sleep: None,
-            allowance: knob.map(Allowance::new),
+            allowance: knob.map(TimeAllowed::new),
         }
     }
 
@@ -158,11 +158,11 @@ pub(crate) fn check_time_to_start(call: &Call, knob: &'static Knob) -> Result<()
     let started = call.timed_from();
     match call.timeout > Nanos::ZERO && call.callers.at > started {
         true => Ok(()),
-        false => Err(Allowance::new(knob).error(call, started).sent(false)),
+        false => Err(TimeAllowed::new(knob).error(call, started).sent(false)),
     }
 }
 
-impl Allowance {
+impl TimeAllowed {
     #[inline]
     fn new(knob: &'static Knob) -> Self {
         Self {

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll};
 
-use super::{CircuitBreaker, health::Outcome, machine::Generation};
+use super::{CircuitBreaker, health::EndedCall, machine::Generation};
 use crate::{
     call::{Call, End, Guard},
     context::{Unfinished, is_cancelled},
@@ -103,9 +103,9 @@ impl CircuitBreaker {
         let started = call.started();
         let stream = call.report.stream();
         let outcome = if end.is_panic() {
-            Outcome::untimed(verdict.lesson)
+            EndedCall::untimed(verdict.lesson)
         } else {
-            Outcome {
+            EndedCall {
                 lesson: verdict.lesson,
                 started,
                 had: call.dependencys_time(now),

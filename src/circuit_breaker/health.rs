@@ -12,7 +12,7 @@ const BUCKETS: usize = 20;
 
 /// One call that has ended.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Outcome {
+pub(super) struct EndedCall {
     pub(super) lesson: Lesson,
     pub(super) started: Timestamp,
     /// The dependency's time.
@@ -22,7 +22,7 @@ pub(super) struct Outcome {
     pub(super) is_bad_request: bool,
 }
 
-impl Outcome {
+impl EndedCall {
     /// For an ending whose times do not matter.
     pub(super) fn untimed(lesson: Lesson) -> Self {
         Self {
@@ -36,7 +36,7 @@ impl Outcome {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Rules {
+pub(super) struct HealthRules {
     pub(super) window: Nanos,
     pub(super) volume: u32,
     pub(super) error_percentage: u32,
@@ -48,7 +48,7 @@ pub(super) struct Rules {
     pub(super) count_rejections: bool,
 }
 
-impl From<&Resolved> for Rules {
+impl From<&Resolved> for HealthRules {
     fn from(settings: &Resolved) -> Self {
         Self {
             window: settings.get(&table::ROLLING_WINDOW).into(),
@@ -62,7 +62,7 @@ impl From<&Resolved> for Rules {
     }
 }
 
-impl Rules {
+impl HealthRules {
     pub(super) fn is_slow(&self, had: Nanos) -> bool {
         self.slow_call > Nanos::ZERO && had >= self.slow_call
     }
@@ -90,7 +90,7 @@ impl Counts {
 
 #[derive(Debug)]
 pub(super) struct Health {
-    pub(super) rules: Rules,
+    pub(super) rules: HealthRules,
     pub(super) consecutive_failures: u32,
     totals: Counts,
     window: Window<Counts, BUCKETS>,
@@ -105,7 +105,7 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub(super) fn new(now: Timestamp, rules: Rules) -> Self {
+    pub(super) fn new(now: Timestamp, rules: HealthRules) -> Self {
         let totals = Counts::default();
         Self {
             rules,
@@ -119,7 +119,7 @@ impl Health {
         }
     }
 
-    pub(super) fn set_rules(&mut self, now: Timestamp, rules: Rules) {
+    pub(super) fn set_rules(&mut self, now: Timestamp, rules: HealthRules) {
         self.window.set_length(now, rules.window);
         self.rules = rules;
     }
@@ -171,8 +171,13 @@ impl Health {
     }
 
     /// Returns whether the call counted.
-    pub(super) fn add(&mut self, now: Timestamp, outcome: Outcome, running: &RunningCalls) -> bool {
-        let Outcome {
+    pub(super) fn add(
+        &mut self,
+        now: Timestamp,
+        outcome: EndedCall,
+        running: &RunningCalls,
+    ) -> bool {
+        let EndedCall {
             lesson,
             started,
             had,

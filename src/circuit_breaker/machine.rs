@@ -2,7 +2,7 @@
 
 use super::{
     ChangeCause, CircuitState,
-    health::{Health, Outcome, Rules},
+    health::{EndedCall, Health, HealthRules},
     probes::Probes,
     running::RunningCalls,
     silence::{MissingSuccesses, Successes},
@@ -21,12 +21,12 @@ pub(super) enum Force {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Config {
+pub(super) struct BreakerSettings {
     /// The silence and the probes decide, in place of the rules and the sleep window.
     is_adaptive: bool,
     /// What the adaptive breaker measures its times by.
     timeout: Nanos,
-    rules: Rules,
+    rules: HealthRules,
     sleep_window: Nanos,
     max_sleep_window: Nanos,
     probes_to_close: u32,
@@ -34,7 +34,7 @@ pub(super) struct Config {
     force: Option<Force>,
 }
 
-impl From<&Resolved> for Config {
+impl From<&Resolved> for BreakerSettings {
     fn from(settings: &Resolved) -> Self {
         let open = settings.get(&table::FORCE_OPEN).then_some(Force::Open);
         let closed = settings.get(&table::FORCE_CLOSED).then_some(Force::Closed);
@@ -81,7 +81,7 @@ pub(super) struct Machine {
     pub(super) health: Health,
     silence: MissingSuccesses,
     probes: Probes,
-    config: Config,
+    config: BreakerSettings,
     /// Set through the handle. It outranks the settings, so that a reload does not undo it.
     pub(super) forced_by_hand: Option<Force>,
     phase: Phase,
@@ -103,7 +103,7 @@ struct Backoff {
 }
 
 impl Machine {
-    pub(super) fn new(now: Timestamp, config: Config) -> Self {
+    pub(super) fn new(now: Timestamp, config: BreakerSettings) -> Self {
         let mut machine = Self {
             health: Health::new(now, config.rules),
             silence: MissingSuccesses::new(now, config.timeout),
@@ -161,7 +161,7 @@ impl Machine {
         self.transition.take()
     }
 
-    pub(super) fn configure(&mut self, now: Timestamp, config: Config) {
+    pub(super) fn configure(&mut self, now: Timestamp, config: BreakerSettings) {
         let before = self.force();
         (self.config, self.silence.timeout) = (config, config.timeout);
         self.health.set_rules(now, config.rules);
@@ -224,7 +224,7 @@ impl Machine {
     }
 
     fn sleep_window(&self) -> Nanos {
-        let Config {
+        let BreakerSettings {
             sleep_window,
             max_sleep_window,
             ..
@@ -308,11 +308,11 @@ impl Machine {
         &mut self,
         now: Timestamp,
         generation: Generation,
-        outcome: Outcome,
+        outcome: EndedCall,
         running: &RunningCalls,
         jitter: fn() -> f64,
     ) {
-        let Outcome { lesson, had, .. } = outcome;
+        let EndedCall { lesson, had, .. } = outcome;
         let is_success = lesson == Lesson::Success
             && (!outcome.is_stream || !self.is_adaptive() || self.silence.trusts_head(now));
         if is_success && self.is_adaptive() {
@@ -339,7 +339,7 @@ impl Machine {
         }
     }
 
-    fn record_probe(&mut self, now: Timestamp, outcome: Outcome, jitter: fn() -> f64) {
+    fn record_probe(&mut self, now: Timestamp, outcome: EndedCall, jitter: fn() -> f64) {
         let is_slow = !self.is_adaptive() && self.config.rules.is_slow(outcome.had);
         if outcome.is_bad_request && self.is_adaptive() && self.probes.add_bad_request() {
             return self.close(now, ChangeCause::ProbeSucceeded);
@@ -410,7 +410,7 @@ impl Machine {
         if !lesson.is_error() || lesson == Lesson::OverdueEarly || !self.is_valid(generation) {
             return;
         }
-        let outcome = Outcome::untimed(Lesson::Failure);
+        let outcome = EndedCall::untimed(Lesson::Failure);
         self.health.take_back_success();
         if !self.is_adaptive() {
             return self.record(now, generation, outcome, running, fastrand::f64);

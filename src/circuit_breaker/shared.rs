@@ -10,7 +10,7 @@ use tokio::sync::{Notify, broadcast};
 
 use super::{
     ChangeCause, Changes, CircuitSnapshot, CircuitState, StateChange,
-    health::Outcome,
+    health::EndedCall,
     incidents::Incidents,
     machine::{Force, Generation, Machine, Transition},
     running::RunningCalls,
@@ -223,7 +223,7 @@ impl Shared {
         &self,
         now: Timestamp,
         generation: Generation,
-        outcome: Outcome,
+        outcome: EndedCall,
     ) -> Option<Generation> {
         self.step(now, |Locked { machine, .. }| {
             let was_valid = machine.is_valid(generation);

@@ -70,7 +70,7 @@ impl fmt::Display for ChangeCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::ErrorRate => "too many errors",
-            Self::ConsecutiveFailures => "too many errors in a row",
+            Self::ConsecutiveFailures => "calls kept failing",
             Self::SlowCallRate => "too many slow calls",
             Self::Probing => "sleep window over",
             Self::ProbeFailed => "probe failed",

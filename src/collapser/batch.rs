@@ -10,7 +10,7 @@ use std::{
 use tokio::sync::oneshot;
 use tracing::Span;
 
-use super::{BatchResults, CollapserState, MissingResult, state::Place};
+use super::{BatchResults, CollapserState, MissingResult, state::PendingKey};
 use crate::{
     context::{Priority, Sharing},
     error::Error,
@@ -19,25 +19,25 @@ use crate::{
 
 /// `None` tells a caller to look its key up again: the value could not be copied, and went to
 /// another.
-pub(super) type Answer<V> = Option<Result<V, Error>>;
+pub(super) type BatchAnswer<V> = Option<Result<V, Error>>;
 
 /// A caller's place in the order of arrival.
-pub(super) type Turn = u64;
+pub(super) type Seniority = u64;
 
 pub(super) struct Batch<K, V> {
     lookups: HashMap<K, Lookup<V>>,
-    next_turn: Turn,
+    next_turn: Seniority,
 }
 
 struct Lookup<V> {
     // Fields drop in order, so the place is free before any caller is woken.
-    place: Place,
-    arrived: Turn,
-    callers: BTreeMap<Turn, Caller<V>>,
+    place: PendingKey,
+    arrived: Seniority,
+    callers: BTreeMap<Seniority, Asker<V>>,
 }
 
-struct Caller<V> {
-    answer: oneshot::Sender<Answer<V>>,
+struct Asker<V> {
+    answer: oneshot::Sender<BatchAnswer<V>>,
     priority: Priority,
     sharing: Sharing,
     /// Kept only until the batch leaves.
@@ -62,18 +62,18 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
         &mut self,
         key: K,
         state: &Arc<CollapserState>,
-    ) -> Result<(Turn, oneshot::Receiver<Answer<V>>), Error> {
+    ) -> Result<(Seniority, oneshot::Receiver<BatchAnswer<V>>), Error> {
         let turn = self.next_turn;
         let lookup = match self.lookups.entry(key) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(Lookup {
-                place: Place::take(state)?,
+                place: PendingKey::take(state)?,
                 arrived: turn,
                 callers: BTreeMap::new(),
             }),
         };
         let (answer, receiver) = oneshot::channel();
-        let caller = Caller {
+        let caller = Asker {
             answer,
             priority: Priority::current(),
             sharing: Sharing::current(),
@@ -85,7 +85,7 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
     }
 
     /// Takes a caller out, and its key with the last.
-    pub(super) fn leave(&mut self, key: &K, turn: Turn) {
+    pub(super) fn leave(&mut self, key: &K, turn: Seniority) {
         if let Some(lookup) = self.lookups.get_mut(key) {
             lookup.callers.remove(&turn);
             if lookup.callers.is_empty() {
@@ -170,7 +170,7 @@ impl<K: Hash + Eq + Clone, V> Batch<K, V> {
 /// The first caller who still waits gets `result` itself, and the others get copies.
 fn share<V: Clone>(
     result: Result<V, Error>,
-    callers: impl Iterator<Item = oneshot::Sender<Answer<V>>>,
+    callers: impl Iterator<Item = oneshot::Sender<BatchAnswer<V>>>,
 ) {
     let mut callers = callers.filter(|caller| !caller.is_closed());
     let Some(first) = callers.next() else {

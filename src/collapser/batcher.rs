@@ -23,8 +23,8 @@ use tracing::{Instrument, Span};
 
 use super::{
     BatchResults, CollapserState,
-    batch::Answer,
-    queue::{Open, Queue, Ticket},
+    batch::BatchAnswer,
+    queue::{Open, OpenBatches, Share},
 };
 use crate::{
     call::{Guarded, TimeLimit},
@@ -57,7 +57,7 @@ pub(super) struct Batcher<K, V, S, F> {
     pub(super) shard_of: ShardFn<K, S>,
     pub(super) load: Arc<F>,
     /// For the lookups that belong to no request scope.
-    pub(super) unscoped: Arc<Mutex<Queue<K, V, S>>>,
+    pub(super) unscoped: Arc<Mutex<OpenBatches<K, V, S>>>,
 }
 
 impl<K, V, S, F, Fut> LookUp<K, V> for Batcher<K, V, S, F>
@@ -104,7 +104,7 @@ where
         until_sent + self.command.current_timeout() + ANSWER_MARGIN
     }
 
-    async fn wait_for_batch(&self, scope: Option<&RequestScope>, key: &K) -> Answer<V> {
+    async fn wait_for_batch(&self, scope: Option<&RequestScope>, key: &K) -> BatchAnswer<V> {
         let queue = scope.map_or_else(|| self.unscoped.clone(), |scope| scope.slot(self.id));
         let shard = (self.shard_of)(key);
         let now = Timestamp::now();
@@ -118,7 +118,7 @@ where
                 return Some(Err(refusal));
             }
         };
-        let mut caller = Caller {
+        let mut caller = Withdrawal {
             queue: &queue,
             shard: &shard,
             key,
@@ -184,14 +184,14 @@ where
 }
 
 /// Takes its key out of a batch that has not left, when dropped.
-struct Caller<'a, K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> {
-    queue: &'a Mutex<Queue<K, V, S>>,
+struct Withdrawal<'a, K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> {
+    queue: &'a Mutex<OpenBatches<K, V, S>>,
     shard: &'a S,
     key: &'a K,
-    ticket: Ticket<V>,
+    ticket: Share<V>,
 }
 
-impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Drop for Caller<'_, K, V, S> {
+impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Drop for Withdrawal<'_, K, V, S> {
     fn drop(&mut self) {
         lock(self.queue).leave(self.shard, self.key, &self.ticket);
     }

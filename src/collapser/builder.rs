@@ -5,7 +5,7 @@ use tower::BoxError;
 use super::{
     BatchResults, Collapser, Collapsers,
     batcher::{Batcher, ShardFn},
-    handle::Inner,
+    handle::CollapserInner,
 };
 use crate::{
     command::Command,
@@ -109,7 +109,7 @@ impl<K, S> CollapserBuilder<K, S> {
             load: Arc::new(load),
             unscoped: Arc::default(),
         });
-        Ok(Collapser(Arc::new(Inner {
+        Ok(Collapser(Arc::new(CollapserInner {
             state,
             batcher,
             global: self.global,

@@ -16,10 +16,10 @@ const MAX_COLLAPSERS: usize = 10_000;
 
 pub(crate) struct Collapsers {
     catalog: Arc<Catalog>,
-    entries: Mutex<BTreeMap<Arc<str>, Entry>>,
+    entries: Mutex<BTreeMap<Arc<str>, Listing>>,
 }
 
-struct Entry {
+struct Listing {
     code: Assignments,
     state: Arc<CollapserState>,
 }
@@ -51,7 +51,7 @@ impl Collapsers {
         }
         let settings = ranking.checked_collapser(&key, changes)?;
         let state = Arc::new(CollapserState::new(key.clone(), settings));
-        let entry = Entry {
+        let entry = Listing {
             code: changes.clone(),
             state: state.clone(),
         };

@@ -43,9 +43,9 @@ use crate::{
 /// assert_eq!(names.snapshot().total.batches, 1);
 /// # Ok(()) }
 /// ```
-pub struct Collapser<K, V>(pub(super) Arc<Inner<K, V>>);
+pub struct Collapser<K, V>(pub(super) Arc<CollapserInner<K, V>>);
 
-pub(super) struct Inner<K, V> {
+pub(super) struct CollapserInner<K, V> {
     pub(super) state: Arc<CollapserState>,
     pub(super) batcher: Arc<dyn LookUp<K, V>>,
     pub(super) global: bool,
@@ -86,7 +86,7 @@ where
     }
 }
 
-impl<K, V> Inner<K, V>
+impl<K, V> CollapserInner<K, V>
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     V: Clone + Send + 'static,

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::{
     CollapserState,
-    batch::{Answer, Batch, Turn},
+    batch::{Batch, BatchAnswer, Seniority},
 };
 use crate::{
     error::Error,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// At most one open batch for each shard `S`.
-pub(super) struct Queue<K, V, S> {
+pub(super) struct OpenBatches<K, V, S> {
     open: HashMap<S, Open<K, V>>,
     /// When the latest batch was, or is, due.
     tick: Timestamp,
@@ -38,17 +38,17 @@ pub(super) struct Open<K, V> {
 type Interest = oneshot::Sender<()>;
 
 /// One caller's part in a batch.
-pub(super) struct Ticket<V> {
+pub(super) struct Share<V> {
     pub(super) due: Timestamp,
-    pub(super) answer: oneshot::Receiver<Answer<V>>,
-    turn: Turn,
+    pub(super) answer: oneshot::Receiver<BatchAnswer<V>>,
+    turn: Seniority,
     interest: Arc<Interest>,
 }
 
 /// A caller's ticket and, if the caller filled it, the batch to send.
-type Joined<K, V> = (Ticket<V>, Option<Open<K, V>>);
+type Joined<K, V> = (Share<V>, Option<Open<K, V>>);
 
-impl<K, V, S> Default for Queue<K, V, S> {
+impl<K, V, S> Default for OpenBatches<K, V, S> {
     fn default() -> Self {
         Self {
             open: HashMap::new(),
@@ -57,7 +57,7 @@ impl<K, V, S> Default for Queue<K, V, S> {
     }
 }
 
-impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Queue<K, V, S> {
+impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> OpenBatches<K, V, S> {
     /// Adds a caller to its shard's batch.
     pub(super) fn join(
         &mut self,
@@ -94,13 +94,13 @@ impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Queue<K, V, S> {
     }
 
     /// The ticket's batch, unless another caller has taken it.
-    pub(super) fn take(&mut self, shard: &S, ticket: &Ticket<V>) -> Option<Open<K, V>> {
+    pub(super) fn take(&mut self, shard: &S, ticket: &Share<V>) -> Option<Open<K, V>> {
         self.batch_of(shard, ticket)?;
         self.open.remove(shard)
     }
 
     /// Takes a caller out of a batch that has not left.
-    pub(super) fn leave(&mut self, shard: &S, key: &K, ticket: &Ticket<V>) {
+    pub(super) fn leave(&mut self, shard: &S, key: &K, ticket: &Share<V>) {
         if let Some(batch) = self.batch_of(shard, ticket) {
             batch.leave(key, ticket.turn);
             if batch.len() == 0 {
@@ -109,7 +109,7 @@ impl<K: Hash + Eq + Clone, V, S: Hash + Eq + Clone> Queue<K, V, S> {
         }
     }
 
-    fn batch_of(&mut self, shard: &S, ticket: &Ticket<V>) -> Option<&mut Batch<K, V>> {
+    fn batch_of(&mut self, shard: &S, ticket: &Share<V>) -> Option<&mut Batch<K, V>> {
         let open = self.open.get_mut(shard)?;
         (open.interest.as_ptr() == Arc::as_ptr(&ticket.interest)).then_some(&mut open.batch)
     }
@@ -133,9 +133,9 @@ impl<K: Hash + Eq + Clone, V> Open<K, V> {
         key: K,
         interest: Arc<Interest>,
         state: &Arc<CollapserState>,
-    ) -> Result<Ticket<V>, Error> {
+    ) -> Result<Share<V>, Error> {
         let (turn, answer) = self.batch.join(key, state)?;
-        Ok(Ticket {
+        Ok(Share {
             due: self.due,
             answer,
             turn,

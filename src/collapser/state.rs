@@ -161,9 +161,9 @@ impl Monitored for CollapserState {
 }
 
 /// One key's place under the limit on pending keys, returned on drop.
-pub(super) struct Place(Arc<CollapserState>);
+pub(super) struct PendingKey(Arc<CollapserState>);
 
-impl Place {
+impl PendingKey {
     pub(super) fn take(state: &Arc<CollapserState>) -> Result<Self, Error> {
         let limit = state.settings().max_pending;
         let one_more = |pending| (pending < limit).then(|| pending + 1);
@@ -183,7 +183,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for PendingKey {
     fn drop(&mut self) {
         self.0.pending.fetch_sub(1, Relaxed);
     }

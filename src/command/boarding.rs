@@ -19,10 +19,10 @@ pub(super) struct Boarding {
     since: Timestamp,
     /// The timeout that starts on the thread, or `FOREVER`.
     pub(super) timeout: Nanos,
-    state: Mutex<State>,
+    state: Mutex<BoardingState>,
 }
 
-struct State {
+struct BoardingState {
     /// `None` before the call is admitted, and after it has ended.
     pass: Option<Pass>,
     gives_up_at: Timestamp,
@@ -32,7 +32,7 @@ struct State {
 
 impl Boarding {
     pub(super) fn new(command: Command, timeout: Nanos) -> Arc<Self> {
-        let state = Mutex::new(State {
+        let state = Mutex::new(BoardingState {
             pass: None,
             gives_up_at: Timestamp::NEVER,
             sent_at: None,
@@ -47,7 +47,7 @@ impl Boarding {
         })
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, BoardingState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -6,13 +6,13 @@ use std::{
 };
 
 use super::{
-    Command, boarding::Boarding, experiment::PendingFault, meter::Meter, observing::Watch,
+    Command, boarding::Boarding, experiment::PendingFault, meter::Meter, observing::ObservedCall,
     patience::Patience,
 };
 use crate::{
     call::{Alarm, Call, End, Guard, check_time_to_start},
     circuit_breaker::Ticket,
-    context::{Counting, Report, Sharing, Unfinished},
+    context::{Mark, Report, Sharing, Unfinished},
     error::{Error, Knob},
     judge::{ErrorKind, History},
     metrics::Parts,
@@ -39,10 +39,10 @@ pub(super) struct Holdings {
     pass: Pass,
     pub(super) permit: Permit,
     pub(super) patience: Option<Box<Patience>>,
-    /// It has been through every wait but an experiment's.
+    /// The call has its permit or its thread, so only an experiment can still delay it.
     is_sent: bool,
     fault: Option<PendingFault>,
-    watch: Option<Box<Watch>>,
+    watch: Option<Box<ObservedCall>>,
 }
 
 impl CommandGuard {
@@ -69,13 +69,17 @@ impl CommandGuard {
     fn watch(&self, held: &mut Holdings, call: &mut Call) {
         match (&mut held.watch, self.command.0.observer.get()) {
             (Some(watch), _) => watch.note_time(call),
-            (watch, observer) => *watch = observer.map(|it| Watch::begin(it, self.parts)),
+            (watch, observer) => {
+                let is_counted = !held.meter.is_counted_outside;
+                *watch = observer.map(|it| ObservedCall::begin(it, self.parts, is_counted));
+            }
         }
     }
 
-    /// Gives what the pool must tell of the call's start, if that matters.
+    /// Makes a pool the call's bulkhead. A patient or rate-limited call gets a [`Boarding`], through
+    /// which the pool says when the call reaches a thread.
     #[inline]
-    pub(super) fn send_to_pool(&mut self) -> Option<Arc<Boarding>> {
+    pub(super) fn use_pool(&mut self) -> Option<Arc<Boarding>> {
         let timeout = match self.is_patient && self.parts.overlaps(Parts::TIMEOUT) {
             true => self.command.current_timeout(),
             false => Nanos::FOREVER,
@@ -106,7 +110,8 @@ impl CommandGuard {
         Poll::Ready(Ok(()))
     }
 
-    /// For a call that has been admitted.
+    /// The last step of admission: uses up the call's place in the rate, counts it as running, and
+    /// waits out any injected fault.
     #[inline]
     pub(super) fn poll_send(
         &self,
@@ -164,11 +169,12 @@ impl Guard for CommandGuard {
     }
 
     #[inline]
-    fn mark(&self, held: &mut Holdings, call: &mut Call) -> Option<Counting> {
+    fn mark(&self, held: &mut Holdings, call: &mut Call) -> Option<Mark> {
+        let mark = held.meter.mark(&self.command, self.parts, call);
         if self.is_observing {
             self.watch(held, call);
         }
-        Some(held.meter.mark(&self.command, self.parts, call))
+        Some(mark)
     }
 
     #[inline]
@@ -247,7 +253,7 @@ impl Guard for CommandGuard {
             end.edit_error(|error| error.with_timeout_advice(|| self.history()));
         }
         if let Some(watch) = held.watch.take() {
-            watch.settle(call, end, !held.meter.is_counted_outside);
+            watch.settle(call, end);
         }
         held.meter.settle(command, call, end);
     }

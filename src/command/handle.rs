@@ -49,10 +49,10 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Command(pub(super) Arc<Inner>);
+pub struct Command(pub(super) Arc<CommandInner>);
 
 /// Each layer's state holds its own settings in atomics, which is how calls read them with no lock.
-pub(super) struct Inner {
+pub(super) struct CommandInner {
     pub(super) recorder: Arc<Recorder>,
     pub(super) breaker: CircuitBreaker,
     pub(super) permits: Arc<Permits>,
@@ -72,7 +72,7 @@ pub(super) struct Inner {
     pub(super) experiment: Experiment,
     /// Of its single layers, the one under which an experiment's faults are injected.
     pub(super) innermost_part: OnceLock<Parts>,
-    pub(super) current: ArcSwap<Current>,
+    pub(super) current: ArcSwap<Version>,
     /// Held to replace `current` and store it into the layers.
     applying: Mutex<()>,
     #[cfg(feature = "retry")]
@@ -83,7 +83,7 @@ pub(super) struct Inner {
 }
 
 /// One version of a command's settings.
-pub(super) struct Current {
+pub(super) struct Version {
     pub(super) code: Code,
     /// What its layers go by.
     pub(super) settings: Resolved,
@@ -110,7 +110,7 @@ fn reprieve(settings: &Resolved) -> Option<Reprieve> {
     (reprieve.outlives_timeout || reprieve.outlives_caller).then_some(reprieve)
 }
 
-impl Current {
+impl Version {
     fn new(key: &Arc<str>, catalog: &Catalog, code: Code) -> Self {
         let ResolvedCommand {
             settings,
@@ -157,10 +157,10 @@ impl Current {
 impl Command {
     /// `code` has been checked.
     pub(crate) fn new(key: Arc<str>, catalog: Arc<Catalog>, code: Code) -> Self {
-        let current = Arc::new(Current::new(&key, &catalog, code));
+        let current = Arc::new(Version::new(&key, &catalog, code));
         let recorder = Arc::new(Recorder::new(key.clone(), &current.settings));
         let cache_enabled = Arc::<AtomicBool>::default();
-        let command = Self(Arc::new(Inner {
+        let command = Self(Arc::new(CommandInner {
             breaker: CircuitBreaker::new(key, &current.settings, Arc::downgrade(&catalog.changes)),
             permits: Arc::new(Permits::of_command()),
             limiter: Arc::new(Limiter::of_command()),
@@ -278,7 +278,7 @@ impl Command {
     fn apply(&self, change: impl FnOnce(&Code) -> Code) {
         let _applying = lock(&self.0.applying);
         let before = self.0.current.load_full();
-        let current = Arc::new(Current::new(
+        let current = Arc::new(Version::new(
             self.name(),
             &self.0.catalog,
             change(&before.code),
@@ -343,7 +343,7 @@ impl Command {
     }
 
     /// A new experiment runs from `since`.
-    fn configure_layers(&self, current: &Current, since: Timestamp) {
+    fn configure_layers(&self, current: &Version, since: Timestamp) {
         let (inner, settings) = (&*self.0, &current.settings);
         inner.experiment.configure(self.key(), current.plan, since);
         inner

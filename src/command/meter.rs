@@ -3,7 +3,7 @@
 use super::Command;
 use crate::{
     call::{Call, End},
-    context::{Counting, RequestScope, Transfer},
+    context::{Mark, RequestScope, Transfer},
     error::Error,
     metrics::{Event, LogEntry, Marker, Monitored, Parts, Receipt, Why},
     support::Timestamp,
@@ -22,7 +22,7 @@ impl Meter {
     /// Learns what is around the call, and gives the mark for what is inside it. It looks again at
     /// each poll, because behind a `Buffer` the call began on another task.
     #[inline]
-    pub(super) fn mark(&mut self, command: &Command, parts: Parts, call: &mut Call) -> Counting {
+    pub(super) fn mark(&mut self, command: &Command, parts: Parts, call: &mut Call) -> Mark {
         let (recorder, started) = (command.recorder(), call.started());
         let outside = Marker::before(recorder.id, parts);
         self.has_fallback |= outside.has_entered(Parts::FALLBACK);
@@ -33,7 +33,7 @@ impl Meter {
         }
         match parts {
             // Below all of a command's layers, any call to it is a new one.
-            Parts::GUARDS => Counting::NOBODY,
+            Parts::GUARDS => Mark::NOBODY,
             _ => outside.with(parts),
         }
     }

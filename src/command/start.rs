@@ -113,7 +113,7 @@ impl Command {
             command: guard.command.clone(),
             parts,
             is_pooled,
-            boarding: is_pooled.then(|| guard.send_to_pool()).flatten(),
+            boarding: is_pooled.then(|| guard.use_pool()).flatten(),
         });
         Guarded::start(guard, |when| begin(when, apart))
     }

@@ -127,7 +127,7 @@ pin_project! {
     #[project = RunCallProj]
     #[project(!Unpin)]
     pub(super) enum RunCall<W, T, How> {
-        Idle { parts: Option<(Command, W)>, how: PhantomData<How> },
+        Idle { unsent: Option<(Command, W)>, how: PhantomData<How> },
         Running { #[pin] call: CommandCall<W, T> },
     }
 }
@@ -136,14 +136,14 @@ impl<F, E, T, How> RunCall<Work<F, E>, T, How> {
     #[inline]
     pub(super) fn new(command: &Command, future: F) -> Self {
         Self::Idle {
-            parts: Some((command.clone(), Work { future, rule: None })),
+            unsent: Some((command.clone(), Work { future, rule: None })),
             how: PhantomData,
         }
     }
 
     pub(super) fn command(&self) -> Option<&Command> {
         match self {
-            Self::Idle { parts, .. } => parts.as_ref().map(|(command, _)| command),
+            Self::Idle { unsent, .. } => unsent.as_ref().map(|(command, _)| command),
             Self::Running { .. } => None,
         }
     }
@@ -156,7 +156,7 @@ impl<F, E, T, How> Unstarted for RunCall<Work<F, E>, T, How> {
 
     fn set_rule(&mut self, rule: Rule<E>) {
         if let Self::Idle {
-            parts: Some((_, work)),
+            unsent: Some((_, work)),
             ..
         } = self
         {
@@ -174,8 +174,8 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if let RunCallProj::Idle { parts, .. } = self.as_mut().project() {
-            let (command, work) = parts.take().expect("polled after a panic");
+        if let RunCallProj::Idle { unsent, .. } = self.as_mut().project() {
+            let (command, work) = unsent.take().expect("polled after a panic");
             let call = How::start(command, work);
             self.set(Self::Running { call });
         }

@@ -2,7 +2,7 @@
 
 use std::{error, fmt};
 
-use super::entry::{Entry, Place};
+use super::entry::{Entry, Location};
 
 /// How much a [`Diagnostic`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub(super) fn at(severity: Severity, place: &Place, message: impl AsRef<str>) -> Self {
+    pub(super) fn at(severity: Severity, place: &Location, message: impl AsRef<str>) -> Self {
         Self {
             severity,
             key: None,
@@ -57,7 +57,7 @@ impl Diagnostic {
         }
     }
 
-    pub(super) fn error(place: &Place, message: impl AsRef<str>) -> Self {
+    pub(super) fn error(place: &Location, message: impl AsRef<str>) -> Self {
         Self::at(Severity::Error, place, message)
     }
 

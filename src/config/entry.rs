@@ -7,14 +7,14 @@ use crate::settings::Source;
 
 /// A source, or a line of one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct Location {
     /// The source's position in its list.
     pub(super) rank: usize,
     pub(super) source: Arc<str>,
     pub(super) line: Option<usize>,
 }
 
-impl Place {
+impl Location {
     pub(super) fn of(rank: usize, source: impl Into<Arc<str>>) -> Self {
         Self {
             rank,
@@ -36,7 +36,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source)?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
@@ -47,7 +47,7 @@ pub(super) struct Entry {
     pub(super) name: String,
     /// `None` for a YAML null or an empty collection.
     pub(super) value: Option<String>,
-    pub(super) place: Place,
+    pub(super) place: Location,
     /// Whether a message may show the value. One that came through an alias, or runs over several
     /// lines, may hold another key's password.
     pub(super) quotable: bool,
@@ -61,7 +61,7 @@ pub(super) struct Entry {
 pub(super) type Document = Vec<Entry>;
 
 impl Entry {
-    pub(super) fn new(name: impl Into<String>, value: Option<String>, place: Place) -> Self {
+    pub(super) fn new(name: impl Into<String>, value: Option<String>, place: Location) -> Self {
         Self {
             name: name.into(),
             value,

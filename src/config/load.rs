@@ -8,7 +8,7 @@ use std::{
 use super::{
     Config, ConfigError, ConfigFormat, Diagnostic, Severity,
     diagnostic::first_lines,
-    entry::{Document, Entry, Place},
+    entry::{Document, Entry, Location},
     feign, format, gateways,
     given::Given,
     interplay::{self, without_code},
@@ -93,7 +93,7 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
         if matches!(source, Source::File(..) | Source::Text(..))
             && !sources_in_force.contains(&rank)
         {
-            let file = Place::of(rank, source.name());
+            let file = Location::of(rank, source.name());
             found.push(unread::nothing_in_force(&file, &selection));
         }
         found.extend(unread::profile_files(config, rank, &selection.profiles));
@@ -135,7 +135,7 @@ fn has_error(found: &[Diagnostic]) -> bool {
 struct Parsed {
     documents: Vec<Document>,
     /// The files and texts that hold neither a value nor a comment.
-    blank: Vec<Place>,
+    blank: Vec<Location>,
 }
 
 fn parse(
@@ -147,7 +147,7 @@ fn parse(
     let (mut documents, mut blank, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     let mut files = files.iter();
     for (rank, source) in config.sources.iter().enumerate() {
-        let place = Place::of(rank, source.name());
+        let place = Location::of(rank, source.name());
         let mut parse = |format: ConfigFormat, bytes: &[u8]| {
             let text = format::decode(bytes, &place)?;
             let documents = format.parse(&text, &place, found)?;

@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 4096;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
-enum Fault {
+enum BadPlaceholder {
     /// The name, and the place of the value that asked for it, unless that is the first.
     Unset(String, Option<String>),
     Circular,
@@ -28,7 +28,7 @@ pub(super) struct Placeholders<'a> {
     exact: HashMap<&'a str, &'a Entry>,
     relaxed: HashMap<String, &'a Entry>,
     /// Each name that is set is expanded once. `Circular` stands in while that is under way.
-    expanded: HashMap<String, Result<String, Fault>>,
+    expanded: HashMap<String, Result<String, BadPlaceholder>>,
     used_sources: HashSet<String>,
     total_bytes: usize,
 }
@@ -55,18 +55,18 @@ impl<'a> Placeholders<'a> {
     pub(super) fn fill(&mut self, entry: &Entry) -> Result<String, String> {
         let value = entry.quoted();
         self.expand(entry.text(), 0).map_err(|fault| match fault {
-            Fault::Unset(name, None) if value.contains(&format!("${{{name}}}")) => format!(
+            BadPlaceholder::Unset(name, None) if value.contains(&format!("${{{name}}}")) => format!(
                 "`{name}` is neither a key nor an environment variable; set it, or give a default, as in `${{{name}:value}}`"
             ),
-            Fault::Unset(_, place) => format!(
+            BadPlaceholder::Unset(_, place) => format!(
                 "{value} leads to a placeholder{} that is not set; set it, or give it a default",
                 place.map(|place| format!(" at {place}")).unwrap_or_default()
             ),
-            Fault::Circular => format!("{value} is circular: a placeholder leads back to itself"),
-            Fault::Unclosed => format!("{value} leads to a `${{` that has no `}}`"),
-            Fault::TooDeep => format!("{value} leads through more than {MAX_DEPTH} placeholders"),
-            Fault::TooLong => format!("{value} comes to more than {MAX_BYTES} bytes"),
-            Fault::TooMuchInAll => format!(
+            BadPlaceholder::Circular => format!("{value} is circular: a placeholder leads back to itself"),
+            BadPlaceholder::Unclosed => format!("{value} leads to a `${{` that has no `}}`"),
+            BadPlaceholder::TooDeep => format!("{value} leads through more than {MAX_DEPTH} placeholders"),
+            BadPlaceholder::TooLong => format!("{value} comes to more than {MAX_BYTES} bytes"),
+            BadPlaceholder::TooMuchInAll => format!(
                 "takes what placeholders fill in past {} MiB",
                 MAX_TOTAL_BYTES >> 20
             ),
@@ -99,28 +99,28 @@ impl<'a> Placeholders<'a> {
             || entry.translated && self.drew_on(&entry.place.source)
     }
 
-    fn expand(&mut self, mut text: &str, depth: usize) -> Result<String, Fault> {
+    fn expand(&mut self, mut text: &str, depth: usize) -> Result<String, BadPlaceholder> {
         if depth > MAX_DEPTH {
-            return Err(Fault::TooDeep);
+            return Err(BadPlaceholder::TooDeep);
         }
         let mut filled = String::new();
         loop {
             if filled.len() + text.len() > MAX_BYTES {
-                return Err(Fault::TooLong);
+                return Err(BadPlaceholder::TooLong);
             }
             let Some((before, inside)) = text.split_once("${") else {
                 return Ok(filled + text);
             };
-            let (name, default, after) = split(inside).ok_or(Fault::Unclosed)?;
+            let (name, default, after) = split(inside).ok_or(BadPlaceholder::Unclosed)?;
             let name = self.expand(name, depth + 1)?;
             let value = match (self.look_up(name.trim(), depth + 1), default) {
                 (Some(value), _) => value?,
                 (None, Some(default)) => self.expand(default, depth + 1)?,
-                (None, None) => return Err(Fault::Unset(name, None)),
+                (None, None) => return Err(BadPlaceholder::Unset(name, None)),
             };
             self.total_bytes += value.len();
             if self.total_bytes > MAX_TOTAL_BYTES {
-                return Err(Fault::TooMuchInAll);
+                return Err(BadPlaceholder::TooMuchInAll);
             }
             filled.extend([before, &value]);
             text = after;
@@ -128,7 +128,7 @@ impl<'a> Placeholders<'a> {
     }
 
     /// As in Spring, the environment comes before the files.
-    fn look_up(&mut self, name: &str, depth: usize) -> Option<Result<String, Fault>> {
+    fn look_up(&mut self, name: &str, depth: usize) -> Option<Result<String, BadPlaceholder>> {
         let (id, text, source, place) = match self.variable(name) {
             Some((variable, value)) => {
                 let source = environment::source_name(variable);
@@ -144,9 +144,10 @@ impl<'a> Placeholders<'a> {
             return Some(known.clone());
         }
         self.used_sources.insert(source);
-        self.expanded.insert(id.clone(), Err(Fault::Circular));
+        self.expanded
+            .insert(id.clone(), Err(BadPlaceholder::Circular));
         let value = self.expand(text, depth).map_err(|fault| match fault {
-            Fault::Unset(name, None) => Fault::Unset(name, Some(place)),
+            BadPlaceholder::Unset(name, None) => BadPlaceholder::Unset(name, Some(place)),
             other => other,
         });
         self.expanded.insert(id.clone(), value.clone());

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{
     Config, ConfigError, Diagnostic, LOG, Severity,
     diagnostic::first_lines,
-    entry::Place,
+    entry::Location,
     load::{self, MAX_SHOWN},
     report::ConfigReport,
     sources::Files,
@@ -87,7 +87,7 @@ impl Registry {
 
     fn put_in_force(&self, report: ConfigReport) -> Result<ConfigReport, ConfigError> {
         let before = self.properties();
-        let gave_settings = |file: &&Place| before.sources.contains(&file.source);
+        let gave_settings = |file: &&Location| before.sources.contains(&file.source);
         if let Some(emptied) = report.blank.iter().find(gave_settings) {
             let message = "is now empty, as after a failed write; to drop its settings, leave a comment in it";
             return Err(Diagnostic::error(emptied, message).into());
@@ -98,7 +98,7 @@ impl Registry {
                     "conflicts with a setting in code: {}",
                     invalid.without_value()
                 );
-                Diagnostic::error(&Place::of(0, "configuration"), message)
+                Diagnostic::error(&Location::of(0, "configuration"), message)
             })?;
         self.warn_of_renamed_keys(&before);
         Ok(report)

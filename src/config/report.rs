@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Diagnostic, entry::Place, interplay::without_code};
+use super::{Diagnostic, entry::Location, interplay::without_code};
 use crate::settings::{
     Assignment, DEFAULT_KEY, Kind, Properties, Section, Standing, Value, loose_key, table,
 };
@@ -16,7 +16,7 @@ pub struct ConfigReport {
     pub(super) properties: Arc<Properties>,
     pub(super) diagnostics: Vec<Diagnostic>,
     /// The files and texts that hold only white space.
-    pub(super) blank: Vec<Place>,
+    pub(super) blank: Vec<Location>,
 }
 
 /// One property of one key in a [`ConfigReport`].

@@ -2,7 +2,7 @@
 
 use super::{
     Config, ConfigFormat, Diagnostic, Severity,
-    entry::{Document, Entry, Place},
+    entry::{Document, Entry, Location},
     format,
     gateways::is_zuuls,
     names::{
@@ -22,7 +22,7 @@ fn first_setting<'a>(documents: impl Iterator<Item = &'a Document>) -> Option<&'
 }
 
 /// The warning for a file that gave no setting.
-pub(super) fn nothing_in_force(file: &Place, selection: &Selection<'_>) -> Diagnostic {
+pub(super) fn nothing_in_force(file: &Location, selection: &Selection<'_>) -> Diagnostic {
     let is_own = |document: &&Document| document.iter().any(|it| it.place.rank == file.rank);
     match first_setting(selection.dormant.iter().copied().filter(is_own)) {
         Some(entry) => Diagnostic::at(
@@ -72,7 +72,7 @@ pub(super) fn profile_files(
         if config.paths().any(|listed| listed.file_name() == sibling.file_name()) {
             return None;
         }
-        let place = Place::of(rank, name.clone());
+        let place = Location::of(rank, name.clone());
         let text = format::decode(&sources::read(&sibling).ok()?, &place).ok()?;
         let documents = ConfigFormat::of(&sibling)?.parse(&text, &place, &mut Vec::new()).ok()?;
         first_setting(documents.iter()).map(|_| {
@@ -88,7 +88,7 @@ pub(super) fn profile_files(
 pub(super) fn application_json(variables: &Variables, rank: usize) -> Option<Diagnostic> {
     const NAME: &str = "SPRING_APPLICATION_JSON";
     let message = "is not read; give each Hystrix property in it a variable of its own, or add its value with `Config::text` as YAML";
-    let place = Place::of(rank, environment::source_name(NAME));
+    let place = Location::of(rank, environment::source_name(NAME));
     variables
         .contains_key(NAME)
         .then(|| Diagnostic::at(Severity::Note, &place, message))

@@ -31,8 +31,8 @@ impl Registry {
         keys
     }
 
-    fn sort_keys(&self, properties: &Properties, section: Section) -> Keys {
-        let mut keys = Keys::default();
+    fn sort_keys(&self, properties: &Properties, section: Section) -> ConfiguredKeys {
+        let mut keys = ConfiguredKeys::default();
         let named = properties.named_keys(section);
         let loose = Vec::from_iter(properties.loosely_named_keys(section));
         if named.clone().next().is_none() && loose.is_empty() {
@@ -80,7 +80,7 @@ impl Registry {
 
 /// Configured keys, as they are written in a file.
 #[derive(Default)]
-struct Keys {
+struct ConfiguredKeys {
     used: Vec<String>,
     unused: Vec<String>,
 }

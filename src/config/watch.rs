@@ -14,7 +14,7 @@ use std::{
 };
 
 use super::{
-    Config, ConfigError, Diagnostic, LOG, entry::Place, report::ConfigReport, sources::Files,
+    Config, ConfigError, Diagnostic, LOG, entry::Location, report::ConfigReport, sources::Files,
     stillness::Stillness, unused::Reminder,
 };
 use crate::{registry::Registry, support::sync::lock};
@@ -67,7 +67,7 @@ impl Registry {
         let thread = thread::Builder::new().name("hystrix-config".into());
         let thread = thread.spawn(poll).map_err(|error| {
             let message = format!("is loaded, but no thread can be started to watch it: {error}");
-            Diagnostic::error(&Place::of(0, "configuration"), message)
+            Diagnostic::error(&Location::of(0, "configuration"), message)
         })?;
         Ok(ConfigWatcher {
             watch,

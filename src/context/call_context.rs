@@ -10,7 +10,7 @@ use std::{
 use pin_project_lite::pin_project;
 
 use super::{
-    Counting, Deadline, Delivery, HANDLES, Priority, RequestScope, Sharing, Stacked, set_for_now,
+    Deadline, Delivery, HANDLES, Mark, Priority, RequestScope, Sharing, Stacked, set_for_now,
 };
 use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 
@@ -41,7 +41,7 @@ pub struct CallContext {
     priority: Priority,
     sharing: Sharing,
     /// Lets a command's layers count a call once, even with a queue between them.
-    counting: Counting,
+    counting: Mark,
     delivery: Option<Delivery>,
 }
 
@@ -53,7 +53,7 @@ impl CallContext {
             scope: RequestScope::current(),
             deadline: Deadline::current(),
             priority: Priority::current(),
-            counting: Counting::current(),
+            counting: Mark::current(),
             delivery: Delivery::current(),
         }
     }
@@ -152,7 +152,7 @@ impl Default for CallContext {
             deadline: Deadline::NONE,
             priority: Priority::Normal,
             sharing: Sharing::NONE,
-            counting: Counting::NOBODY,
+            counting: Mark::NOBODY,
             delivery: None,
         }
     }

@@ -37,7 +37,9 @@ pub use scope::{RequestScope, Scoped};
 pub use scope_layer::{RequestScopeLayer, RequestScopeService};
 pub(crate) use sharing::Sharing;
 pub(crate) use transfer::Transfer;
-pub(crate) use unfinished::{EndOfReport, Unfinished};
+#[cfg(feature = "http")]
+pub(crate) use unfinished::EndOfReport;
+pub(crate) use unfinished::Unfinished;
 
 use crate::support::{Nanos, OnDrop, Timestamp};
 
@@ -49,7 +51,7 @@ use crate::support::{Nanos, OnDrop, Timestamp};
 #[repr(C)]
 struct Current {
     deadline: Cell<Timestamp>,
-    counting: Cell<Counting>,
+    counting: Cell<Mark>,
     /// The length of the nearest timeout.
     timeout: Cell<Nanos>,
     /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
@@ -86,7 +88,7 @@ thread_local! {
         Current {
             deadline: Cell::new(Timestamp::NEVER),
             timeout: Cell::new(Nanos::FOREVER),
-            counting: Cell::new(Counting::NOBODY),
+            counting: Cell::new(Mark::NOBODY),
             outside: Cell::new(Timestamp::NEVER),
             reserved: Cell::new(Nanos::ZERO),
             has_scope: Cell::new(false),
@@ -117,9 +119,9 @@ fn set_for_now<T: Copy>(cell: impl Fn(&Current) -> &Cell<T>, value: T) -> impl S
 /// Which command's layers the running call has entered, so that it is counted only once. The
 /// metrics define the bits.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Counting(pub(crate) u64);
+pub(crate) struct Mark(pub(crate) u64);
 
-impl Counting {
+impl Mark {
     pub(crate) const NOBODY: Self = Self(0);
 
     #[inline]

@@ -196,6 +196,12 @@ impl Transfer {
         upload.excused + upload.wait(now).max(upload.in_transit)
     }
 
+    /// The time that the upload has really taken, whatever its bytes have earned.
+    pub(crate) fn time_uploading(&self, now: Timestamp) -> Nanos {
+        let upload = lock(&self.upload);
+        upload.excused + upload.wait(now)
+    }
+
     /// How much of the call's time is not the dependency's. Bytes seldom need the time that they
     /// have earned, so that is left out only as far as the call has outlasted its timeout.
     pub(crate) fn excused(&self, now: Timestamp) -> Nanos {

@@ -74,8 +74,10 @@ impl Unfinished {
 
 /// Clears the report when it is dropped. Put it in a field after a call, so that outer layers,
 /// whose permits have nothing to do with that call's work, do not hand them over to it.
+#[cfg(feature = "http")]
 pub(crate) struct EndOfReport;
 
+#[cfg(feature = "http")]
 impl Drop for EndOfReport {
     #[inline]
     fn drop(&mut self) {

@@ -8,13 +8,13 @@ use crate::support::{Nanos, Timestamp, sync::lock};
 const PATIENCE: Nanos = Nanos::from_millis(10_000);
 
 #[derive(Default)]
-pub(super) struct Seats(Mutex<Vec<Weak<Claim>>>);
+pub(super) struct Seats(Mutex<Vec<Weak<Lapse>>>);
 
 /// When a seat lapses, or `None` once it has been taken away.
-type Claim = Mutex<Option<Timestamp>>;
+type Lapse = Mutex<Option<Timestamp>>;
 
 /// One reader's place, which a drop frees.
-pub(super) struct Seat(Arc<Claim>);
+pub(super) struct Seat(Arc<Lapse>);
 
 impl Seats {
     pub(super) fn take(&self, limit: usize) -> Option<Seat> {

@@ -87,25 +87,25 @@ pub(super) async fn answer(State(feed): State<Arc<Feed>>) -> Response {
         return refuse(format!("MaxConcurrentConnections reached: {limit}"));
     };
     let now = Timestamp::now();
-    let reader = Reader {
+    let reader = StreamClient {
         seat,
         ticks: feed.ticks(),
         ping_due: now,
         last_tick: now,
     };
-    let chunks = stream::unfold(reader, Reader::next).take_until(feed.shutdown.clone());
+    let chunks = stream::unfold(reader, StreamClient::next).take_until(feed.shutdown.clone());
     (HEADERS, Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
 }
 
 /// Runs only when its client wants more, so a slow one misses ticks and nothing piles up.
-struct Reader {
+struct StreamClient {
     seat: Seat,
     ticks: Arc<Latest<Bytes>>,
     ping_due: Timestamp,
     last_tick: Timestamp,
 }
 
-impl Reader {
+impl StreamClient {
     async fn next(mut self) -> Option<(Bytes, Self)> {
         loop {
             let tick_due = self.ticks.due_after(self.last_tick);

@@ -41,10 +41,10 @@ const WHILE_PROBING: Duration = Duration::from_secs(1);
 /// assert_eq!(error.kind(), ErrorKind::BadRequest);
 /// ```
 #[derive(Clone)]
-pub struct Error(Arc<Inner>);
+pub struct Error(Arc<ErrorInner>);
 
 #[derive(Clone)]
-struct Inner {
+struct ErrorInner {
     kind: ErrorKind,
     ending: Ending,
     /// Set by the timeout that ended the call.
@@ -227,7 +227,7 @@ impl Error {
     }
 
     pub(crate) fn of(ending: Ending, reason: Reason) -> Self {
-        Self(Arc::new(Inner {
+        Self(Arc::new(ErrorInner {
             kind: kind_of(ending),
             ending,
             timing: None,

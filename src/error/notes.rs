@@ -2,14 +2,14 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::{Error, Inner, Reason, kind_of};
+use super::{Error, ErrorInner, Reason, kind_of};
 use crate::{
     judge::{Ending, Lesson, Recall, Timing, Verdict, judge},
     support::{Id, Timestamp},
 };
 
 impl Error {
-    pub(super) fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Self {
+    pub(super) fn edit(mut self, change: impl FnOnce(&mut ErrorInner)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }

@@ -41,6 +41,7 @@ pub(crate) enum Reason {
     CallersDeadline {
         had: Duration,
     },
+    #[cfg(feature = "http")]
     StalledUpload {
         after: Duration,
         knob: Knob,
@@ -128,6 +129,7 @@ impl fmt::Display for Reason {
                 f,
                 "timed out at its caller's deadline, which left it {had:.1?}",
             ),
+            #[cfg(feature = "http")]
             Self::StalledUpload { after, knob } => write!(
                 f,
                 "timed out: the caller's request body sent nothing for {after:?}; raise {knob} or \

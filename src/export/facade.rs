@@ -6,7 +6,7 @@
 use std::{iter, ptr};
 
 use super::{
-    families::Kind,
+    families::MetricKind,
     series::{Label, Series},
 };
 
@@ -29,8 +29,10 @@ macro_rules! recorder_of {
             fn describe(&self, series: &Series) {
                 let (name, help) = (series.name().into(), series.family.help.into());
                 match series.family.kind {
-                    Kind::Counter => (**self).describe_counter(name, None, help),
-                    Kind::Gauge | Kind::Histogram => (**self).describe_gauge(name, None, help),
+                    MetricKind::Counter => (**self).describe_counter(name, None, help),
+                    MetricKind::Gauge | MetricKind::Histogram => {
+                        (**self).describe_gauge(name, None, help)
+                    }
                 }
             }
 
@@ -43,12 +45,12 @@ macro_rules! recorder_of {
                 let key = Key::from_parts(series.name(), Vec::from_iter(labels));
                 match series.family.kind {
                     // statsd has no way to set a counter.
-                    Kind::Counter => (**self)
+                    MetricKind::Counter => (**self)
                         .register_counter(&key, &METADATA)
                         .increment(series.value as u64),
                     // The facade's histograms take one value for each call, and exporters make
                     // summaries of them by default. So the buckets go as ready-counted series.
-                    Kind::Gauge | Kind::Histogram => {
+                    MetricKind::Gauge | MetricKind::Histogram => {
                         (**self).register_gauge(&key, &METADATA).set(series.value)
                     }
                 }

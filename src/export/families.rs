@@ -1,7 +1,7 @@
 //! The name, type and meaning of everything that is exported.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum MetricKind {
     Counter,
     Gauge,
     Histogram,
@@ -10,7 +10,7 @@ pub(super) enum Kind {
 #[derive(Debug)]
 pub(super) struct Family {
     pub(super) name: &'static str,
-    pub(super) kind: Kind,
+    pub(super) kind: MetricKind,
     pub(super) help: &'static str,
 }
 
@@ -18,7 +18,7 @@ macro_rules! families {
     ($($kind:ident $id:ident = $name:literal, $help:literal;)+) => {$(
         pub(super) static $id: Family = Family {
             name: concat!("hystrix_", $name),
-            kind: Kind::$kind,
+            kind: MetricKind::$kind,
             help: $help,
         };
     )+};

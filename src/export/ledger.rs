@@ -8,7 +8,7 @@ use std::{
 use super::{
     LOG,
     facade::Recorder,
-    families::Kind,
+    families::MetricKind,
     series::{Label, REPLICA, Series, Subject},
 };
 use crate::support::Id;
@@ -47,7 +47,7 @@ impl Ledger {
                     recorder.describe(&series);
                 }
                 recorder.write(&subject.label, &series);
-                if series.family.kind == Kind::Gauge && series.value != 0.0 {
+                if series.family.kind == MetricKind::Gauge && series.value != 0.0 {
                     let id = (
                         series.family.name,
                         subject.label.clone(),
@@ -123,13 +123,13 @@ impl Totals {
         let held = self.last.iter_mut().zip(&mut self.overall);
         for (series, (last, overall)) in subject.series.iter_mut().zip(held) {
             // A counter may later take the place of a gauge.
-            if series.family.kind == Kind::Gauge {
+            if series.family.kind == MetricKind::Gauge {
                 continue;
             }
             let rise = series.value - mem::replace(last, series.value);
             *overall += rise;
             series.value = match series.family.kind {
-                Kind::Histogram => *overall,
+                MetricKind::Histogram => *overall,
                 _ => rise,
             };
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     LOG, facade,
     series::subjects,
-    shared::{Shared, off_the_workers},
+    shared::{Published, off_the_workers},
 };
 use crate::{
     registry::Registry,
@@ -58,7 +58,7 @@ impl MetricsPublisher {
 }
 
 fn publish(registry: &Registry) {
-    let shared = registry.published::<Shared>();
+    let shared = registry.published::<Published>();
     let mut ledgers = lock(&shared.ledgers);
     // Taken under the lock, so that older figures never overwrite newer ones.
     let snapshot = registry.snapshot();

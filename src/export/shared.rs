@@ -9,7 +9,7 @@ use std::{
 use super::ledger::Ledger;
 use crate::registry::Registry;
 
-pub(super) struct Shared {
+pub(super) struct Published {
     /// By the recorder's address.
     pub(super) ledgers: Mutex<HashMap<usize, Ledger>>,
     pub(super) missing_recorder: Once,
@@ -17,7 +17,7 @@ pub(super) struct Shared {
     blocking_work: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl Default for Shared {
+impl Default for Published {
     fn default() -> Self {
         Self {
             ledgers: Mutex::default(),
@@ -32,7 +32,7 @@ pub(super) async fn off_the_workers<T: Send + 'static>(
     registry: Registry,
     work: fn(&Registry) -> T,
 ) -> T {
-    let lock = registry.published::<Shared>().blocking_work.clone();
+    let lock = registry.published::<Published>().blocking_work.clone();
     let guard = lock.lock_owned().await;
     let task = tokio::task::spawn_blocking(move || {
         let _guard = guard;

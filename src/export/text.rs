@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    families::{Family, Kind},
+    families::{Family, MetricKind},
     series::{Label, Series, subjects},
     shared::off_the_workers,
 };
@@ -47,9 +47,9 @@ impl Registry {
 
 fn header(Family { name, kind, help }: &Family) -> String {
     let kind = match kind {
-        Kind::Counter => "counter",
-        Kind::Gauge => "gauge",
-        Kind::Histogram => "histogram",
+        MetricKind::Counter => "counter",
+        MetricKind::Gauge => "gauge",
+        MetricKind::Histogram => "histogram",
     };
     format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")
 }

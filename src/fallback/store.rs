@@ -30,14 +30,14 @@ pub(crate) type Turn = u64;
 
 pub(crate) struct Store<K, Res> {
     next_turn: AtomicU64,
-    entries: Mutex<Entries<K, Res>>,
+    entries: Mutex<StoredResponses<K, Res>>,
 }
 
 impl<K: Hash + Eq, Res> Store<K, Res> {
     pub(super) fn new() -> Self {
         Self {
             next_turn: AtomicU64::new(0),
-            entries: Mutex::new(Entries::new()),
+            entries: Mutex::new(StoredResponses::new()),
         }
     }
 
@@ -91,7 +91,7 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
     }
 }
 
-struct Entries<K, Res> {
+struct StoredResponses<K, Res> {
     /// Reading does not reorder it, so the least recently used entry is the oldest.
     entries: LruCache<K, Stored<Res>>,
     bytes: usize,
@@ -107,7 +107,7 @@ struct Stored<Res> {
     bytes: usize,
 }
 
-impl<K: Hash + Eq, Res> Entries<K, Res> {
+impl<K: Hash + Eq, Res> StoredResponses<K, Res> {
     fn new() -> Self {
         Self {
             entries: LruCache::unbounded(),

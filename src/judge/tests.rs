@@ -62,10 +62,10 @@ const fn once(millis: i64) -> Option<History> {
     })
 }
 
-type Row = (Ending, Timing, Option<History>, Option<Kind>, Lesson);
+type Case = (Ending, Timing, Option<History>, Option<Kind>, Lesson);
 
 #[rustfmt::skip]
-fn table() -> Vec<Row> {
+fn table() -> Vec<Case> {
     let (failure, timeout, bad) = (Some(Kind::Failure), Some(Kind::Timeout), Some(Kind::BadRequest));
     let (open, full) = (Kind::ShortCircuited, Kind::SemaphoreRejected);
     vec![

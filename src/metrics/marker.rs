@@ -3,7 +3,7 @@
 //! A user can stack a command's layers in any order. This lets them agree that the outermost one
 //! counts the call, and tells that one whether a fallback will see its error.
 
-use crate::{context::Counting, support::Id};
+use crate::{context::Mark, support::Id};
 
 /// A set of a command's layers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl Marker {
     /// The layers of `command` that the running call has entered, as it is about to enter `parts`.
     #[inline]
     pub(crate) fn before(command: Id, parts: Parts) -> Self {
-        let current = Self(Counting::current().0);
+        let current = Self(Mark::current().0);
         // To meet a layer twice, the command must have called itself: that is a new call.
         if current.0 >> PART_BITS == command.get() && !current.has_entered(parts) {
             current
@@ -50,8 +50,8 @@ impl Marker {
 
     /// The mark for the code inside `parts`.
     #[inline]
-    pub(crate) fn with(self, parts: Parts) -> Counting {
-        Counting(self.0 | parts.0)
+    pub(crate) fn with(self, parts: Parts) -> Mark {
+        Mark(self.0 | parts.0)
     }
 }
 

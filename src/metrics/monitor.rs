@@ -30,11 +30,11 @@ use crate::{
 #[derive(Debug)]
 pub(crate) struct Monitor {
     slice_end: AtomicI64,
-    state: Mutex<State>,
+    state: Mutex<MonitorState>,
 }
 
 #[derive(Debug)]
-struct State {
+struct MonitorState {
     slices: Slices,
     spell: Spell,
     /// The calls that were throttled or passed a refusal on. Its `failed` and `rejected` are how
@@ -49,7 +49,7 @@ struct State {
     limit_advice: LimitAdvice,
 }
 
-impl State {
+impl MonitorState {
     fn totals(&self, counted: Outcomes) -> Outcomes {
         Outcomes {
             failed: counted.failed.saturating_sub(self.set_apart.failed),
@@ -228,7 +228,7 @@ impl Monitor {
     pub(crate) fn new() -> Self {
         Self {
             slice_end: AtomicI64::new(Timestamp::LONG_AGO.0),
-            state: Mutex::new(State {
+            state: Mutex::new(MonitorState {
                 slices: Slices::new(),
                 spell: Spell::beginning(Timestamp::now(), Outcomes::default()),
                 set_apart: Outcomes::default(),

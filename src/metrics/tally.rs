@@ -18,7 +18,7 @@ pub(crate) struct Tally<const N: usize, const BUCKETS: usize> {
 }
 
 /// A [`Tally`] at one moment.
-pub(crate) struct Reading<const N: usize> {
+pub(crate) struct TallyReading<const N: usize> {
     pub(crate) rolling: [u64; N],
     pub(crate) total: [u64; N],
 }
@@ -53,7 +53,7 @@ impl<const N: usize, const BUCKETS: usize> Tally<N, BUCKETS> {
         );
     }
 
-    pub(crate) fn read(&self, now: Timestamp) -> Reading<N> {
+    pub(crate) fn read(&self, now: Timestamp) -> TallyReading<N> {
         self.window.advance_then(
             now,
             || self.mark(),
@@ -62,7 +62,7 @@ impl<const N: usize, const BUCKETS: usize> Tally<N, BUCKETS> {
                 let rolling = array::from_fn(|index| {
                     (total[index] as u32).wrapping_sub(before[index]).into()
                 });
-                Reading { rolling, total }
+                TallyReading { rolling, total }
             },
         )
     }

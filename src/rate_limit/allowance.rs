@@ -4,7 +4,7 @@
 use super::{
     pacer::{Answer, Pacer},
     patient::PatientCalls,
-    window::{Appetite, Window},
+    window::{Appetite, RateWindow},
 };
 use crate::{
     support::{Nanos, Timestamp},
@@ -43,7 +43,7 @@ pub(super) struct Departure {
 
 #[derive(Debug, Default)]
 pub(super) struct Allowance {
-    pub(super) window: Option<Window>,
+    pub(super) window: Option<RateWindow>,
     pub(super) pacer: Pacer,
     patient: PatientCalls,
     /// Calls that are admitted, and may still wait for a permit or a thread.

@@ -11,7 +11,7 @@ use std::{
 
 use super::{
     allowance::{Allowance, Departure, Fate, Obstacle},
-    window::Window,
+    window::RateWindow,
 };
 use crate::{
     error::{Error, Knob, Reason},
@@ -47,7 +47,7 @@ struct Lobby {
 
 /// A limiter at one moment.
 #[derive(Default)]
-pub(crate) struct Figures {
+pub(crate) struct RateFigures {
     pub(crate) waiting: usize,
     pub(crate) rate: Option<(usize, Duration)>,
     pub(crate) quota: Option<f64>,
@@ -71,7 +71,7 @@ impl Limiter {
             knob: Knob::Code("RateLimitLayer::new"),
             ..Self::of_command()
         };
-        let window = Some(Window::new(calls, period));
+        let window = Some(RateWindow::new(calls, period));
         limiter.change(|state, _| state.allowance.window = window);
         limiter
     }
@@ -86,7 +86,7 @@ impl Limiter {
         self.change(|Lobby { allowance, .. }, _| {
             allowance.window = rate.map(|(calls, period)| match allowance.window.take() {
                 Some(window) => window.resized(calls, period.into()),
-                None => Window::new(calls, period.into()),
+                None => RateWindow::new(calls, period.into()),
             });
             if !finds_quota {
                 allowance.pacer.sleep();
@@ -112,10 +112,10 @@ impl Limiter {
                 .is_some_and(|it| it.allowance.remembers(now))
     }
 
-    pub(crate) fn figures(&self) -> Figures {
+    pub(crate) fn figures(&self) -> RateFigures {
         self.lock()
             .as_ref()
-            .map_or_else(Figures::default, |state| Figures {
+            .map_or_else(RateFigures::default, |state| RateFigures {
                 waiting: state.waiters.room.len(),
                 rate: (state.allowance.window.as_ref()).map(|it| (it.calls, it.period.into())),
                 quota: state.allowance.pacer.quota(),
@@ -281,7 +281,7 @@ impl Lobby {
             _ if obstacle == Obstacle::OtherPatientCalls && claim.is_patient => {
                 return Error::refusal(ErrorKind::SemaphoreRejected, Reason::NoPlaceToWait);
             }
-            Some(Window { calls, period, .. }) if !is_paced => {
+            Some(RateWindow { calls, period, .. }) if !is_paced => {
                 self.refused_by_rate += 1;
                 let (calls, period) = (*calls, (*period).into());
                 Reason::OverRate {

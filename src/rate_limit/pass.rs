@@ -20,10 +20,10 @@ use crate::{
 
 /// The right to be sent, or a place in the line for it.
 #[derive(Default)]
-pub(crate) struct Pass(Stage);
+pub(crate) struct Pass(PassStage);
 
 #[derive(Default)]
-enum Stage {
+enum PassStage {
     #[default]
     Unasked,
     /// The limiter held nothing back as the call came.
@@ -43,8 +43,8 @@ impl Pass {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         match self.0 {
-            Stage::Unasked if !is_patient && !limiter.is_active() => self.0 = Stage::Free,
-            Stage::Unasked | Stage::Waiting(_) => return self.poll_ask(limiter, call, cx),
+            PassStage::Unasked if !is_patient && !limiter.is_active() => self.0 = PassStage::Free,
+            PassStage::Unasked | PassStage::Waiting(_) => return self.poll_ask(limiter, call, cx),
             _ => {}
         }
         Poll::Ready(Ok(()))
@@ -57,16 +57,16 @@ impl Pass {
         call: &mut Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        if let Stage::Unasked = self.0 {
+        if let PassStage::Unasked = self.0 {
             let caller = Caller::current(Timestamp::now());
             self.0 = match limiter.arrive(caller)? {
-                None => Stage::Admitted(caller.claim()),
-                Some(stay) => Stage::Waiting(RateWait::new(stay)),
+                None => PassStage::Admitted(caller.claim()),
+                Some(stay) => PassStage::Waiting(RateWait::new(stay)),
             };
         }
-        if let Stage::Waiting(wait) = &mut self.0 {
+        if let PassStage::Waiting(wait) = &mut self.0 {
             call.has_been_pending = true;
-            self.0 = Stage::Admitted(ready!(wait.poll(limiter, cx))?);
+            self.0 = PassStage::Admitted(ready!(wait.poll(limiter, cx))?);
             check_deadline()?;
         }
         Poll::Ready(Ok(()))
@@ -76,14 +76,14 @@ impl Pass {
     /// had waited for a permit could be sent closer together than the rate allows.
     #[inline]
     pub(crate) fn send(&mut self, limiter: &Limiter) {
-        if let Stage::Admitted(claim) = self.0 {
-            self.0 = Stage::Sent(limiter.send(claim));
+        if let PassStage::Admitted(claim) = self.0 {
+            self.0 = PassStage::Sent(limiter.send(claim));
         }
     }
 
     #[inline]
     pub(crate) fn settle(&mut self, limiter: &Limiter, call: &mut Call, end: &End) {
-        if !(end.is_success() && matches!(self.0, Stage::Free)) {
+        if !(end.is_success() && matches!(self.0, PassStage::Free)) {
             self.settle_slowly(limiter, call, end);
         }
     }
@@ -95,13 +95,13 @@ impl Pass {
             fate => fate,
         };
         match mem::take(&mut self.0) {
-            Stage::Waiting(wait) => limiter.leave(wait.stay.ticket),
-            Stage::Admitted(claim) => limiter.give_back(claim),
-            Stage::Sent(sent) if sent.patient_number.is_some() || sent.number.is_some() => {
+            PassStage::Waiting(wait) => limiter.leave(wait.stay.ticket),
+            PassStage::Admitted(claim) => limiter.give_back(claim),
+            PassStage::Sent(sent) if sent.patient_number.is_some() || sent.number.is_some() => {
                 limiter.record(sent, fate)
             }
             // Only a throttled call wakes the pacer.
-            Stage::Free | Stage::Sent(_) if matches!(fate, Fate::Throttled { .. }) => {
+            PassStage::Free | PassStage::Sent(_) if matches!(fate, Fate::Throttled { .. }) => {
                 let (at, number, patient_number) = (call.started(), None, None);
                 limiter.record(
                     Departure {

@@ -29,7 +29,7 @@ struct Grain {
 }
 
 #[derive(Debug)]
-pub(super) struct Window {
+pub(super) struct RateWindow {
     pub(super) calls: usize,
     pub(super) period: Nanos,
     /// The calls of the last period, oldest first.
@@ -39,7 +39,7 @@ pub(super) struct Window {
     even_pace: Timestamp,
 }
 
-impl Window {
+impl RateWindow {
     pub(super) fn new(calls: usize, period: Nanos) -> Self {
         Self {
             calls: calls.min(i64::MAX as usize),

@@ -20,7 +20,7 @@ pub(super) const MAX_COMMANDS: usize = 10_000;
 /// A command's place in its registry.
 ///
 /// The crate keeps these and no clones of the command, so any clone shows that a user holds it.
-pub(super) struct Entry {
+pub(super) struct Registration {
     pub(super) command: Command,
     counts_toward_limit: bool,
     is_evicted: AtomicBool,
@@ -28,7 +28,7 @@ pub(super) struct Entry {
     pub(super) tables: AtomicUsize,
 }
 
-impl Entry {
+impl Registration {
     #[inline]
     pub(super) fn is_evicted(&self) -> bool {
         self.is_evicted.load(Ordering::Relaxed)
@@ -45,14 +45,14 @@ impl Entry {
 
 /// What to do about a new command when the registry has [`MAX_COMMANDS`].
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Limit {
+pub(super) enum Cap {
     Obey,
     Exempt,
 }
 
 pub(super) struct Commands {
     catalog: Arc<Catalog>,
-    entries: HashMap<Arc<str>, Arc<Entry>>,
+    entries: HashMap<Arc<str>, Arc<Registration>>,
     /// How many count toward the limit. Its lock is held to make or evict one command.
     counted: Mutex<usize>,
     pub(super) leftovers: Leftovers,
@@ -78,18 +78,18 @@ impl Commands {
         &self,
         key: &str,
         code: Code,
-        limit: Limit,
-    ) -> Option<(Arc<Entry>, Command)> {
+        limit: Cap,
+    ) -> Option<(Arc<Registration>, Command)> {
         let mut counted = lock(&self.counted);
         let entries = self.entries.pin();
         let entry = match entries.get(key).cloned() {
             Some(entry) => entry,
-            None if limit == Limit::Obey && *counted >= MAX_COMMANDS => return None,
+            None if limit == Cap::Obey && *counted >= MAX_COMMANDS => return None,
             None => {
                 let key = Arc::<str>::from(key);
-                let entry = Arc::new(Entry {
+                let entry = Arc::new(Registration {
                     command: Command::new(key.clone(), self.catalog.clone(), code),
-                    counts_toward_limit: limit == Limit::Obey,
+                    counts_toward_limit: limit == Cap::Obey,
                     is_evicted: AtomicBool::new(false),
                     tables: AtomicUsize::new(0),
                 });
@@ -109,7 +109,7 @@ impl Commands {
     }
 
     /// Removes the command if no user holds it and it `is_spare`.
-    pub(super) fn evict_if(&self, entry: &Entry, is_spare: impl Fn(&Command) -> bool) {
+    pub(super) fn evict_if(&self, entry: &Registration, is_spare: impl Fn(&Command) -> bool) {
         // In this order, since a user can change the command just before dropping the handle.
         let can_go = || !entry.command.has_clones() && is_spare(&entry.command);
         if !can_go() {
@@ -133,7 +133,7 @@ impl Commands {
     }
 
     /// In order of key.
-    pub(super) fn all(&self) -> Vec<Arc<Entry>> {
+    pub(super) fn all(&self) -> Vec<Arc<Registration>> {
         self.leftovers.sweep(self);
         let mut entries: Vec<_> = self.entries.pin().values().cloned().collect();
         entries.sort_unstable_by(|a, b| a.command.key().cmp(b.command.key()));

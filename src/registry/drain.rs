@@ -19,7 +19,7 @@ const INTERVAL: Nanos = Nanos::from_millis(10);
 const MOST_NAMED: usize = 10;
 
 /// A count of calls for each command and pool, by the words that name it. None is zero.
-type Counts = BTreeMap<String, u64>;
+type CallsByPlace = BTreeMap<String, u64>;
 
 impl Registry {
     /// Waits up to `limit` until none of its commands has a call or fallback running or queued.
@@ -71,7 +71,7 @@ impl Registry {
     }
 
     /// Asks `pick` about each command and pool, with how many calls it has now.
-    fn count(&self, pick: impl Fn(usize, &Admission) -> u64) -> Counts {
+    fn count(&self, pick: impl Fn(usize, &Admission) -> u64) -> CallsByPlace {
         let (commands, pools) = (self.0.commands.all(), self.0.catalog.pools());
         let commands = commands.iter().map(|entry| {
             let command = &entry.command;
@@ -95,8 +95,8 @@ impl Registry {
 /// what was dropped.
 #[derive(Clone, Debug)]
 pub struct DrainError {
-    busy: Counts,
-    cut: Counts,
+    busy: CallsByPlace,
+    cut: CallsByPlace,
 }
 
 impl fmt::Display for DrainError {

@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::broadcast;
 
-use super::commands::{Commands, Limit, MAX_COMMANDS};
+use super::commands::{Cap, Commands, MAX_COMMANDS};
 use crate::{
     circuit_breaker::StateChange,
     collapser::{CollapserBuilder, Collapsers},
@@ -30,11 +30,11 @@ const OVERFLOW_KEY: &str = "overflow";
 /// # Ok::<_, tower_hystrix::InvalidSetting>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct Registry(pub(super) Arc<Inner>);
+pub struct Registry(pub(super) Arc<RegistryInner>);
 
 debug_fields!(Registry, |this| { commands: this.0.commands.all().len() });
 
-pub(super) struct Inner {
+pub(super) struct RegistryInner {
     pub(super) catalog: Arc<Catalog>,
     pub(super) commands: Commands,
     pub(super) collapsers: Arc<Collapsers>,
@@ -47,7 +47,7 @@ pub(super) struct Inner {
     published: std::sync::OnceLock<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
-impl Default for Inner {
+impl Default for RegistryInner {
     fn default() -> Self {
         let catalog = Arc::<Catalog>::default();
         Self {
@@ -141,8 +141,8 @@ impl Registry {
             let make = || Some(commands.find_or_make(key, Code::default(), limit)?.1);
             commands.find(key).or_else(make)
         };
-        get(key.as_ref(), Limit::Obey)
-            .or_else(|| get(OVERFLOW_KEY, Limit::Exempt))
+        get(key.as_ref(), Cap::Obey)
+            .or_else(|| get(OVERFLOW_KEY, Cap::Exempt))
             .expect("no limit applies")
     }
 
@@ -175,7 +175,7 @@ impl Registry {
         let code = Code { own, keyed: None };
         let _change = self.0.catalog.begin_change();
         self.0.catalog.ranking().check_command(&key.into(), &code)?;
-        let made = self.0.commands.find_or_make(key, code, Limit::Obey);
+        let made = self.0.commands.find_or_make(key, code, Cap::Obey);
         made.map(|(_, command)| command).ok_or_else(|| {
             let problem = format!("a registry holds at most {MAX_COMMANDS} commands");
             InvalidSetting::of_key(key, problem)
@@ -280,7 +280,7 @@ impl Registry {
     /// Calls go on making commands meanwhile. Those have no code but a keyed layer's, so checking
     /// the layers covers them.
     fn rerank(&self, change: impl FnOnce(&mut Ranking)) -> Result<(), InvalidSetting> {
-        let Inner {
+        let RegistryInner {
             catalog,
             commands,
             collapsers,

@@ -12,7 +12,7 @@ use papaya::Guard;
 
 use super::{
     Registry,
-    commands::{Entry, Limit},
+    commands::{Cap, Registration},
 };
 use crate::{
     command::{Code, Command, KeyedSettings},
@@ -29,13 +29,13 @@ const MAX_SPELLINGS: usize = 16;
 
 /// What the keys of one layer have in common.
 #[derive(Clone)]
-pub(super) struct Family {
+pub(super) struct KeyFamily {
     pub(super) registry: Registry,
     pub(super) keyed: Arc<KeyedSettings>,
     pub(super) max_keys: usize,
 }
 
-impl Family {
+impl KeyFamily {
     /// Whether the command of `key` only observes. With no key, whether those do that have
     /// no setting of their own.
     pub(super) fn observes(&self, key: Option<String>) -> bool {
@@ -52,8 +52,8 @@ impl Family {
 /// A key's command, and the layers `L` that were bound to it.
 pub(super) struct Member<L> {
     key: Arc<str>,
-    entry: Arc<Entry>,
-    place: Place,
+    entry: Arc<Registration>,
+    place: KeyClass,
     pub(super) layers: L,
 }
 
@@ -66,7 +66,7 @@ impl<L> Member<L> {
 
 /// Which limit a key counts toward.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Place {
+enum KeyClass {
     /// Only requests have named it: `max_keys`.
     Ordinary,
     /// It is one spelling of this loose key: [`MAX_SPELLINGS`].
@@ -76,24 +76,24 @@ enum Place {
 }
 
 pub(super) struct KeyTable<L> {
-    pub(super) family: Family,
+    pub(super) family: KeyFamily,
     members: papaya::HashMap<Arc<str>, Arc<Member<L>>>,
     overflow: OnceLock<Arc<Member<L>>>,
     /// No ordinary key can be added before this moment, so those that overflow need no lock.
     full_until: AtomicI64,
     /// Held to add or remove members.
-    ledger: Mutex<Ledger>,
+    ledger: Mutex<Occupancy>,
 }
 
-struct Ledger {
+struct Occupancy {
     members: usize,
-    taken: HashMap<Place, usize>,
+    taken: HashMap<KeyClass, usize>,
     next_sweep: Timestamp,
 }
 
 impl<L> KeyTable<L> {
-    pub(super) fn new(family: Family) -> Self {
-        let ledger = Ledger {
+    pub(super) fn new(family: KeyFamily) -> Self {
+        let ledger = Occupancy {
             members: 0,
             taken: HashMap::new(),
             next_sweep: Timestamp::LONG_AGO,
@@ -127,7 +127,7 @@ impl<L> KeyTable<L> {
             let warn_and_make = || {
                 let (group, max_keys) = (&*self.family.keyed.group, self.family.max_keys);
                 tracing::warn!(target: "tower_hystrix::command", ?group, max_keys, "keys past the limit share one command");
-                self.make(OVERFLOW_KEY, Place::Reserved, bind)
+                self.make(OVERFLOW_KEY, KeyClass::Reserved, bind)
             };
             self.overflow.get_or_init(warn_and_make).clone()
         })
@@ -139,20 +139,25 @@ impl<L> KeyTable<L> {
         ranking.properties.naming(command_key, group)
     }
 
-    fn place_of(&self, key: &str) -> Place {
+    fn place_of(&self, key: &str) -> KeyClass {
         let command_key = key_in_group(&self.family.keyed.group, key);
         let commands = &self.family.registry.0.commands;
         match self.naming(&command_key) {
-            _ if commands.find(&command_key).is_some() => Place::Reserved,
-            Naming::Exact => Place::Reserved,
-            Naming::Loose => Place::Spelling(loose_key(key)),
-            Naming::None => Place::Ordinary,
+            _ if commands.find(&command_key).is_some() => KeyClass::Reserved,
+            Naming::Exact => KeyClass::Reserved,
+            Naming::Loose => KeyClass::Spelling(loose_key(key)),
+            Naming::None => KeyClass::Ordinary,
         }
     }
 
-    fn add(&self, key: &str, place: Place, bind: &dyn Fn(&Command) -> L) -> Option<Arc<Member<L>>> {
+    fn add(
+        &self,
+        key: &str,
+        place: KeyClass,
+        bind: &dyn Fn(&Command) -> L,
+    ) -> Option<Arc<Member<L>>> {
         let now = Timestamp::now();
-        if place == Place::Ordinary && now.0 < self.full_until.load(Ordering::Acquire) {
+        if place == KeyClass::Ordinary && now.0 < self.full_until.load(Ordering::Acquire) {
             // The last place may just have gone to this very key.
             return self.read(key, Arc::clone);
         }
@@ -168,14 +173,14 @@ impl<L> KeyTable<L> {
         }
         let taken = ledger.taken.get(&place).copied().unwrap_or(0);
         match place {
-            Place::Ordinary if taken >= self.family.max_keys => {
+            KeyClass::Ordinary if taken >= self.family.max_keys => {
                 self.full_until
                     .store(ledger.next_sweep.0, Ordering::Release);
                 None
             }
-            Place::Spelling(shared_key) if taken >= MAX_SPELLINGS => {
+            KeyClass::Spelling(shared_key) if taken >= MAX_SPELLINGS => {
                 drop(ledger);
-                self.add(&shared_key, Place::Reserved, bind)
+                self.add(&shared_key, KeyClass::Reserved, bind)
             }
             place => {
                 let member = self.make(key, place.clone(), bind);
@@ -187,15 +192,15 @@ impl<L> KeyTable<L> {
         }
     }
 
-    fn make(&self, key: &str, place: Place, bind: &dyn Fn(&Command) -> L) -> Arc<Member<L>> {
-        let Family {
+    fn make(&self, key: &str, place: KeyClass, bind: &dyn Fn(&Command) -> L) -> Arc<Member<L>> {
+        let KeyFamily {
             registry, keyed, ..
         } = &self.family;
         let (entry, command) = (registry.0.commands)
             .find_or_make(
                 &key_in_group(&keyed.group, key),
                 Code::of_key(keyed),
-                Limit::Exempt,
+                Cap::Exempt,
             )
             .expect("no limit applies");
         command.join(keyed);
@@ -208,7 +213,7 @@ impl<L> KeyTable<L> {
         })
     }
 
-    fn remove(&self, ledger: &mut Ledger, member: &Member<L>) {
+    fn remove(&self, ledger: &mut Occupancy, member: &Member<L>) {
         let guard = self.members.guard();
         self.members.remove(&member.key, &guard);
         guard.flush();
@@ -221,7 +226,7 @@ impl<L> KeyTable<L> {
     }
 
     /// Evicts the keys that are idle, open or not, and that no user has claimed in any way.
-    fn sweep(&self, ledger: &mut Ledger, now: Timestamp) {
+    fn sweep(&self, ledger: &mut Occupancy, now: Timestamp) {
         ledger.next_sweep = now + SWEEP_INTERVAL;
         let (commands, group) = (&self.family.registry.0.commands, &self.family.keyed.group);
         let is_spare =
@@ -242,7 +247,7 @@ impl<L> Drop for KeyTable<L> {
         let members = self.members.pin();
         let members = members.values().chain(self.overflow.get());
         let entries = members.map(|member| member.entry.clone());
-        let is_last = |entry: &Arc<Entry>| entry.tables.fetch_sub(1, Ordering::Relaxed) == 1;
+        let is_last = |entry: &Arc<Registration>| entry.tables.fetch_sub(1, Ordering::Relaxed) == 1;
         commands
             .leftovers
             .add(commands, group, entries.filter(is_last));

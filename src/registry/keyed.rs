@@ -12,7 +12,7 @@ use tower_layer::{Identity, Layer};
 
 use super::{
     Registry,
-    key_table::{Family, KeyTable, Member},
+    key_table::{KeyFamily, KeyTable, Member},
 };
 use crate::{
     command::{
@@ -79,7 +79,7 @@ impl Registry {
         let settings = CommandSettings::default().group(group.clone());
         let keyed = Arc::new(KeyedSettings { group, settings });
         self.add_keyed(&keyed);
-        let family = Family {
+        let family = KeyFamily {
             registry: self.clone(),
             keyed,
             max_keys: DEFAULT_MAX_KEYS,
@@ -89,7 +89,7 @@ impl Registry {
 }
 
 impl<K, F, C> KeyedLayer<K, F, C> {
-    fn new(key: K, fallback: F, cache: C, family: Family) -> Self {
+    fn new(key: K, fallback: F, cache: C, family: KeyFamily) -> Self {
         Self {
             key,
             fallback,
@@ -138,7 +138,7 @@ impl<K, F, C> KeyedLayer<K, F, C> {
             self.key,
             self.fallback,
             self.cache,
-            Family {
+            KeyFamily {
                 max_keys,
                 ..self.table.family.clone()
             },

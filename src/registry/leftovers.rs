@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    commands::{Commands, Entry},
+    commands::{Commands, Registration},
     key_table::SWEEP_INTERVAL,
 };
 use crate::support::{Timestamp, sync::lock};
@@ -26,7 +26,7 @@ struct List {
 }
 
 struct Leftover {
-    entry: Arc<Entry>,
+    entry: Arc<Registration>,
     group: Arc<str>,
     /// Its place in the order in which they were added.
     number: u64,
@@ -45,7 +45,7 @@ impl Leftovers {
         &self,
         commands: &Commands,
         group: &Arc<str>,
-        entries: impl Iterator<Item = Arc<Entry>>,
+        entries: impl Iterator<Item = Arc<Registration>>,
     ) {
         let mut list = lock(&self.0);
         for entry in entries.filter(|entry| !entry.is_evicted()) {

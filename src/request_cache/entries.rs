@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::FutureExt;
 
-use super::flight::{Flight, Outcome, WeakFlight};
+use super::flight::{Flight, FlightOutcome, WeakFlight};
 use crate::{
     context::RequestScope,
     error::Error,
@@ -39,9 +39,9 @@ impl<K> Shelves<K> {
     }
 }
 
-pub(super) struct Entries<K>(Mutex<HashMap<Arc<K>, Entry>>);
+pub(super) struct Entries<K>(Mutex<HashMap<Arc<K>, CacheEntry>>);
 
-struct Entry {
+struct CacheEntry {
     /// Tells this entry from a later one under the same key.
     id: Id,
     /// Where the request log has the call that filled it.
@@ -53,7 +53,7 @@ struct Entry {
 enum Content<T> {
     /// Weak, so that the execution is dropped when its last caller leaves.
     Running(WeakFlight<T>),
-    Done(Outcome<T>),
+    Done(FlightOutcome<T>),
 }
 
 /// What a caller is to do.
@@ -65,7 +65,7 @@ pub(super) enum Role<T> {
         log_index: usize,
     },
     Copy {
-        outcome: Outcome<T>,
+        outcome: FlightOutcome<T>,
         log_index: usize,
     },
     RunUncached,
@@ -78,7 +78,7 @@ impl<K> Default for Entries<K> {
 }
 
 impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
-    fn lock(&self) -> MutexGuard<'_, HashMap<Arc<K>, Entry>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Arc<K>, CacheEntry>> {
         lock(&self.0)
     }
 
@@ -120,8 +120,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
         }
 
         let id = Id::unique();
-        let outcome = Outcome::of(lead(scope.within(id)));
-        let claim = Claim {
+        let outcome = FlightOutcome::of(lead(scope.within(id)));
+        let claim = Reservation {
             entries: self.clone(),
             key: key.clone(),
             id,
@@ -141,7 +141,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
         ));
         entries.insert(
             key.clone(),
-            Entry {
+            CacheEntry {
                 id,
                 log_index,
                 content,
@@ -164,14 +164,14 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
 
 /// A flight's hold on its entry. When the flight ends or is dropped, it fills the entry or removes
 /// it, unless the entry was invalidated meanwhile.
-struct Claim<K: Hash + Eq + Send + Sync + 'static> {
+struct Reservation<K: Hash + Eq + Send + Sync + 'static> {
     entries: Arc<Entries<K>>,
     key: Arc<K>,
     id: Id,
     kept: Option<Box<dyn Any + Send>>,
 }
 
-impl<K: Hash + Eq + Send + Sync + 'static> Drop for Claim<K> {
+impl<K: Hash + Eq + Send + Sync + 'static> Drop for Reservation<K> {
     fn drop(&mut self) {
         let mut entries = self.entries.lock();
         let Some(entry) = entries

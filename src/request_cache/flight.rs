@@ -17,31 +17,31 @@ use crate::{
     support::{copy::try_copy, sync::lock},
 };
 
-pub(super) type Flight<T> = Shared<BoxFuture<'static, Outcome<T>>>;
-pub(super) type WeakFlight<T> = WeakShared<BoxFuture<'static, Outcome<T>>>;
+pub(super) type Flight<T> = Shared<BoxFuture<'static, FlightOutcome<T>>>;
+pub(super) type WeakFlight<T> = WeakShared<BoxFuture<'static, FlightOutcome<T>>>;
 
 /// How a flight ended.
-pub(super) struct Outcome<T>(Arc<Mutex<Ending<T>>>);
+pub(super) struct FlightOutcome<T>(Arc<Mutex<FlightEnding<T>>>);
 
-enum Ending<T> {
+enum FlightEnding<T> {
     /// The result. One that cannot be copied is here only until the leader takes it.
     Returned(Option<Result<T, Error>>),
     Panicked(Box<dyn Any + Send>),
 }
 
-impl<T> Clone for Outcome<T> {
+impl<T> Clone for FlightOutcome<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T: Clone> Outcome<T> {
+impl<T: Clone> FlightOutcome<T> {
     pub(super) fn of<F>(call: F) -> impl Future<Output = Self>
     where
         F: Future<Output = Option<Result<T, Error>>>,
     {
         AssertUnwindSafe(call).catch_unwind().map(|ending| {
-            let ending = ending.map_or_else(Ending::Panicked, Ending::Returned);
+            let ending = ending.map_or_else(FlightEnding::Panicked, FlightEnding::Returned);
             Self(Arc::new(Mutex::new(ending)))
         })
     }
@@ -51,11 +51,11 @@ impl<T: Clone> Outcome<T> {
     pub(super) fn share(&self, is_leader: bool) -> Option<Result<T, Error>> {
         let mut ending = lock(&self.0);
         match &mut *ending {
-            Ending::Returned(result) => {
+            FlightEnding::Returned(result) => {
                 copy_of(result.as_ref()?).or_else(|| result.take_if(|_| is_leader))
             }
-            Ending::Panicked(panic) => {
-                let failure = Ending::Returned(Some(Err(Error::from_panic(&**panic))));
+            FlightEnding::Panicked(panic) => {
+                let failure = FlightEnding::Returned(Some(Err(Error::from_panic(&**panic))));
                 let panic = std::mem::replace(panic, Box::new(()));
                 *ending = failure;
                 drop(ending);
@@ -67,7 +67,7 @@ impl<T: Clone> Outcome<T> {
     /// Whether it is a response that every later caller can have a copy of.
     pub(super) fn is_worth_keeping(&self) -> bool {
         let ending = lock(&self.0);
-        matches!(&*ending, Ending::Returned(Some(Ok(response))) if try_copy(response).is_some())
+        matches!(&*ending, FlightEnding::Returned(Some(Ok(response))) if try_copy(response).is_some())
     }
 }
 

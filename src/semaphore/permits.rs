@@ -204,7 +204,10 @@ impl Permits {
             },
             _ => Reason::Full {
                 limit,
-                what: "calls are running",
+                what: match self.are_held_by_streams.load(Ordering::Relaxed) {
+                    true => "calls are running or have unread streams",
+                    false => "calls are running",
+                },
                 knob: self.knob(),
             },
         };

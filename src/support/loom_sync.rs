@@ -59,9 +59,9 @@ struct Sleeper {
     timed_out: AtomicBool,
 }
 
-pub(crate) struct Wait(bool);
+pub(crate) struct Woken(bool);
 
-impl Wait {
+impl Woken {
     pub(crate) fn timed_out(&self) -> bool {
         self.0
     }
@@ -82,9 +82,9 @@ impl Condvar {
         &self,
         guard: MutexGuard<'a, T>,
         _: Duration,
-    ) -> LockResult<(MutexGuard<'a, T>, Wait)> {
+    ) -> LockResult<(MutexGuard<'a, T>, Woken)> {
         let guard = self.0.signal.wait(guard).unwrap();
-        Ok((guard, Wait(self.0.timed_out.swap(false, Relaxed))))
+        Ok((guard, Woken(self.0.timed_out.swap(false, Relaxed))))
     }
 }
 

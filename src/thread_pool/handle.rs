@@ -27,7 +27,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct ThreadPool {
-    owner: Arc<Owner>,
+    owner: Arc<PoolOwner>,
     /// The key whose share of the pool this handle's calls are held to.
     key: Option<Id>,
     /// Only on a handle that is made for one call.
@@ -35,12 +35,12 @@ pub struct ThreadPool {
 }
 
 /// Apart from [`Workers`], which the threads themselves keep alive.
-struct Owner {
+struct PoolOwner {
     workers: Arc<Workers>,
     code: Mutex<Assignments>,
 }
 
-impl Drop for Owner {
+impl Drop for PoolOwner {
     fn drop(&mut self) {
         self.workers.close();
     }
@@ -53,7 +53,7 @@ impl ThreadPool {
     }
 
     pub(crate) fn new(name: Arc<str>, code: Assignments, settings: Resolved) -> Self {
-        let owner = Arc::new(Owner {
+        let owner = Arc::new(PoolOwner {
             workers: Arc::new(Workers::new(name, settings)),
             code: Mutex::new(code),
         });

@@ -115,7 +115,7 @@ where
                 context.deadline = Deadline { at, timeout };
             }
         }
-        let run = Run {
+        let run = JobRun {
             late,
             workers,
             runtime: &runtime,
@@ -156,7 +156,7 @@ where
 }
 
 #[derive(Clone, Copy)]
-struct Run<'a> {
+struct JobRun<'a> {
     workers: &'a Workers,
     runtime: &'a Handle,
     queued: &'a Arc<Queued>,
@@ -164,7 +164,7 @@ struct Run<'a> {
     late: Option<TooLate>,
 }
 
-impl Run<'_> {
+impl JobRun<'_> {
     /// `None` if the caller has left.
     fn call<S, Req, Reply>(
         self,

@@ -28,7 +28,7 @@ pub(super) struct Slotted<J> {
 
 /// How a job got in.
 #[derive(Debug)]
-pub(super) enum Entry<J> {
+pub(super) enum Ingress<J> {
     Slot(JobId),
     /// With the job whose place it took, if any.
     Queue(Stay, Option<J>),
@@ -43,7 +43,7 @@ pub(super) struct Sizes {
 }
 
 #[derive(Debug)]
-struct Waiter<J> {
+struct QueuedJob<J> {
     key: Option<Id>,
     /// Patient jobs take no place in the pool's queue.
     is_patient: bool,
@@ -56,7 +56,7 @@ pub(super) struct Slots<J> {
     running: usize,
     /// Jobs that only await their thread.
     ready: VecDeque<Slotted<J>>,
-    waiting: Room<Waiter<J>>,
+    waiting: Room<QueuedJob<J>>,
     /// Of the jobs that run or are ready.
     slot_shares: Shares,
     queue_shares: Shares,
@@ -124,7 +124,7 @@ impl<J> Slots<J> {
         caller: Caller,
         needed: Nanos,
         job: J,
-    ) -> Result<Entry<J>, J> {
+    ) -> Result<Ingress<J>, J> {
         let (key, is_patient) = (caller.key, caller.is_patient());
         self.precedence.note(caller.priority);
         if self.slot_shares.has_room(key, self.sizes.threads) {
@@ -136,9 +136,9 @@ impl<J> Slots<J> {
                 arrival,
                 job,
             });
-            return Ok(Entry::Slot(id));
+            return Ok(Ingress::Slot(id));
         }
-        let waiter = Waiter {
+        let waiter = QueuedJob {
             key,
             is_patient,
             job,
@@ -151,7 +151,7 @@ impl<J> Slots<J> {
             self.queue_shares.take(key);
         }
         let displaced = displaced.map(|(_, waiter)| self.free_place(waiter));
-        Ok(Entry::Queue(stay, displaced))
+        Ok(Ingress::Queue(stay, displaced))
     }
 
     fn terms(&self, caller: Caller, needed: Nanos) -> Terms {
@@ -208,7 +208,7 @@ impl<J> Slots<J> {
         self.free_slot(key);
     }
 
-    fn free_place(&mut self, waiter: Waiter<J>) -> J {
+    fn free_place(&mut self, waiter: QueuedJob<J>) -> J {
         if !waiter.is_patient {
             self.queue_shares.give_back(waiter.key);
         }

@@ -10,7 +10,7 @@ use std::{
 use super::{
     ThreadPoolSnapshot,
     job::{Job, Ran},
-    slots::{Entry, JobId, Sizes, Slots, Slotted},
+    slots::{Ingress, JobId, Sizes, Slots, Slotted},
 };
 use crate::{
     call::Admission,
@@ -32,12 +32,12 @@ const REJECTED: usize = 1;
 pub(super) struct Workers {
     pub(super) name: Arc<str>,
     pub(super) admission: Admission,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     counts: Tally<2, COUNT_BUCKETS>,
     busy: Peak,
 }
 
-struct State {
+struct PoolState {
     settings: Resolved,
     keep_alive: Duration,
     slots: Slots<Box<dyn Job>>,
@@ -53,7 +53,7 @@ struct State {
 impl Workers {
     pub(super) fn new(name: Arc<str>, settings: Resolved) -> Self {
         let (now, window) = (Timestamp::now(), settings.get(&table::POOL_WINDOW));
-        let state = State {
+        let state = PoolState {
             keep_alive: settings.get(&table::KEEP_ALIVE),
             slots: Slots::new(sizes(&settings)),
             settings,
@@ -89,7 +89,7 @@ impl Workers {
     }
 
     /// Wakes or starts a thread for each job that has got a slot.
-    fn find_threads(self: &Arc<Self>, state: &mut State) {
+    fn find_threads(self: &Arc<Self>, state: &mut PoolState) {
         while state.lacks_a_thread() {
             if let Some(sleeper) = state.asleep.pop() {
                 sleeper.notify_one();
@@ -122,8 +122,8 @@ impl Workers {
         let mut state = lock(&self.state);
         let queued_before = state.slots.queued();
         let id = match state.slots.admit(now, caller, needed, job) {
-            Ok(Entry::Slot(id)) => id,
-            Ok(Entry::Queue(stay, displaced)) => {
+            Ok(Ingress::Slot(id)) => id,
+            Ok(Ingress::Queue(stay, displaced)) => {
                 if let Some(other) = displaced {
                     let reason = self.why_refused(&state, None);
                     other.refuse(self.reject(state, None, reason));
@@ -160,7 +160,7 @@ impl Workers {
         Some(self.reject(state, Some(job), reason))
     }
 
-    fn why_refused(&self, state: &State, key: Option<Id>) -> Reason {
+    fn why_refused(&self, state: &PoolState, key: Option<Id>) -> Reason {
         let (pool, threads) = (self.name.clone(), state.slots.max_running());
         let (queue, size) = (state.slots.max_queued(), state.size_setting());
         if state.slots.is_full() {
@@ -187,7 +187,7 @@ impl Workers {
 
     fn reject(
         &self,
-        state: MutexGuard<'_, State>,
+        state: MutexGuard<'_, PoolState>,
         job: Option<Box<dyn Job>>,
         reason: Reason,
     ) -> Error {
@@ -216,7 +216,7 @@ impl Workers {
         job
     }
 
-    fn spawn(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
+    fn spawn(self: &Arc<Self>, state: &mut PoolState) -> io::Result<()> {
         // A thread's name cannot hold a NUL.
         let name = format!(
             "hystrix-{}-{}",
@@ -325,7 +325,7 @@ fn sizes(settings: &Resolved) -> Sizes {
     }
 }
 
-impl State {
+impl PoolState {
     /// The setting that gives the number of threads.
     fn size_setting(&self) -> &'static Property {
         if self.slots.max_running() > self.settings.get(&table::CORE_SIZE) {

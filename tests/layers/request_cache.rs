@@ -250,7 +250,7 @@ async fn a_response_that_cannot_be_copied_goes_to_one_caller() {
         let frames = futures_util::stream::iter([Ok::<_, Error>(frame)]);
         Ok::<_, Error>(Body::new(StreamBody::new(frames)))
     });
-    for (first_leaves, expected) in [(false, &["a", "b", "c"][..]), (true, &["a", "c"])] {
+    for (first_leaves, expected) in [(false, &["a", "b", "c"][..]), (true, &["b", "c"])] {
         let service = RequestCacheLayer::new(|_: &&str| Some(())).layer(streams);
         let bodies = in_scope(async {
             let mut calls =

@@ -24,7 +24,7 @@ use crate::{
     support::sync::lock,
 };
 
-pub(super) use watch::Watch;
+pub(super) use watch::ObservedCall;
 
 /// What a command has learnt by observing. It is made when the command first observes.
 pub(super) struct Observer {

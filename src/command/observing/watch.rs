@@ -21,7 +21,7 @@ use crate::{
 
 type NoWork = Pending<Result<(), Error>>;
 
-pub(in crate::command) struct Watch {
+pub(in crate::command) struct ObservedCall {
     observer: Arc<Observer>,
     parts: Parts,
     /// `None` once it has been refused or has timed out.
@@ -30,9 +30,16 @@ pub(in crate::command) struct Watch {
     needed: Nanos,
 }
 
-impl Watch {
+impl ObservedCall {
+    /// `is_counted` unless another of the command's layers counts the call. It counts from its
+    /// start, since it may be refused or timed out long before it really ends.
     #[cold]
-    pub(in crate::command) fn begin(observer: &Arc<Observer>, parts: Parts) -> Box<Self> {
+    pub(in crate::command) fn begin(
+        observer: &Arc<Observer>,
+        parts: Parts,
+        is_counted: bool,
+    ) -> Box<Self> {
+        observer.calls.fetch_add(is_counted.into(), Relaxed);
         let guard = Rehearsal {
             observer: observer.clone(),
             parts,
@@ -55,8 +62,9 @@ impl Watch {
     #[cold]
     pub(in crate::command) fn note_time(&mut self, call: &mut Call) {
         let now = Timestamp::now();
-        let extension = call.report.transfer().map(|it| it.extension(now));
-        let needed = now - call.started() - extension.unwrap_or_default();
+        // The time that a large body earns is left in: a small one would not earn it.
+        let uploading = call.report.transfer().map(|it| it.time_uploading(now));
+        let needed = now - call.started() - uploading.unwrap_or_default();
         self.needed = self.needed.max(needed);
     }
 
@@ -98,9 +106,8 @@ impl Watch {
         });
     }
 
-    /// `is_counted` unless another of the command's layers counts the call.
     #[cold]
-    pub(in crate::command) fn settle(mut self, call: &mut Call, end: &End, is_counted: bool) {
+    pub(in crate::command) fn settle(mut self, call: &mut Call, end: &End) {
         self.note_time(call);
         self.share_transfer(call);
         let was_in_time = self.rehearsal.is_some();
@@ -108,7 +115,6 @@ impl Watch {
             rehearsal.as_mut().end_like(end);
         }
         let (observer, needed, transfer) = (self.observer, self.needed, call.report.transfer());
-        observer.calls.fetch_add(is_counted.into(), Relaxed);
         let Some(timeout) = observer.understudies.timeout(self.parts) else {
             return;
         };

@@ -2,7 +2,7 @@
 
 use std::{iter::Sum, ops::Add};
 
-use crate::config::{Diagnostic, entry::Place};
+use crate::config::{Diagnostic, entry::Location};
 
 const MAX_ITEMS: usize = 400_000;
 const MAX_BYTES: usize = 16 << 20;
@@ -46,10 +46,10 @@ impl Sum for Size {
 
 /// It is spent as a file is read, so one that is too large is refused before it is all in memory.
 #[derive(Default)]
-pub(super) struct Budget(Size);
+pub(super) struct SizeBudget(Size);
 
-impl Budget {
-    pub(super) fn spend(&mut self, size: Size, place: &Place) -> Result<(), Diagnostic> {
+impl SizeBudget {
+    pub(super) fn spend(&mut self, size: Size, place: &Location) -> Result<(), Diagnostic> {
         self.0 = self.0 + size;
         let limit = match self.0 {
             Size { items, .. } if items > MAX_ITEMS => format!("{MAX_ITEMS} names and values"),

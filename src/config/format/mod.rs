@@ -9,10 +9,10 @@ mod yaml_tree;
 
 use std::path::Path;
 
-use self::budget::{Budget, Size};
+use self::budget::{Size, SizeBudget};
 use super::{
     Diagnostic,
-    entry::{Document, Entry, Place},
+    entry::{Document, Entry, Location},
 };
 
 pub(super) const MAX_FILE_BYTES: usize = 4 << 20;
@@ -48,7 +48,7 @@ impl ConfigFormat {
     pub(super) fn parse(
         self,
         text: &str,
-        file: &Place,
+        file: &Location,
         found: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Document>, Diagnostic> {
         // The YAML parser would take it for the end of the file.
@@ -67,7 +67,7 @@ impl ConfigFormat {
 }
 
 /// Bytes as text whose lines all end in `\n`.
-pub(super) fn decode(bytes: &[u8], file: &Place) -> Result<String, Diagnostic> {
+pub(super) fn decode(bytes: &[u8], file: &Location) -> Result<String, Diagnostic> {
     if bytes.len() > MAX_FILE_BYTES {
         let limit = MAX_FILE_BYTES >> 20;
         let message = format!("is over the limit of {limit} MiB; split it into several files");
@@ -92,7 +92,7 @@ pub(super) const MAVEN_TOKEN: &str = "holds a Maven `@token@` that the build has
 
 /// Names the usual causes, and else gives the parser's `message`. `rest` is the part of `line` from
 /// the error on. Neither is shown, since the line may hold a password.
-fn syntax_error(place: &Place, line: &str, rest: &str, message: &str) -> Diagnostic {
+fn syntax_error(place: &Location, line: &str, rest: &str, message: &str) -> Diagnostic {
     if starts_with_maven_token(rest) {
         Diagnostic::error(place, MAVEN_TOKEN)
     } else if line.starts_with("```") {
@@ -107,7 +107,7 @@ fn syntax_error(place: &Place, line: &str, rest: &str, message: &str) -> Diagnos
 const ODD_SPACES: &str =
     "has no-break or wide spaces, as text from a web page often does; use plain spaces";
 
-fn too_deep(place: &Place) -> Diagnostic {
+fn too_deep(place: &Location) -> Diagnostic {
     Diagnostic::error(place, format!("nests more than {MAX_NESTING} levels deep"))
 }
 
@@ -116,7 +116,7 @@ fn too_deep(place: &Place) -> Diagnostic {
 struct Flattened {
     name: String,
     entries: Document,
-    budget: Budget,
+    budget: SizeBudget,
 }
 
 impl Flattened {
@@ -137,7 +137,7 @@ impl Flattened {
         outcome
     }
 
-    fn leaf(&mut self, value: Option<&str>, place: Place) -> Result<&mut Entry, Diagnostic> {
+    fn leaf(&mut self, value: Option<&str>, place: Location) -> Result<&mut Entry, Diagnostic> {
         self.budget
             .spend(Size::of_entry(&self.name, value), &place)?;
         let entry = Entry::new(&self.name, value.map(String::from), place);

@@ -1,18 +1,18 @@
 //! Java properties, with Spring's `#---` between documents.
 
-use super::{Budget, Size, bare_name, properties_syntax::statements};
+use super::{Size, SizeBudget, bare_name, properties_syntax::statements};
 use crate::config::{
     Diagnostic, Severity,
-    entry::{Document, Entry, Place, relaxed},
+    entry::{Document, Entry, Location, relaxed},
 };
 
 pub(super) fn parse(
     text: &str,
-    file: &Place,
+    file: &Location,
     found: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Document>, Diagnostic> {
     let lines: Vec<_> = text.lines().collect();
-    let (mut documents, mut budget) = (Vec::<Document>::new(), Budget::default());
+    let (mut documents, mut budget) = (Vec::<Document>::new(), SizeBudget::default());
     let (mut only_a_comment, mut previous_end) = (None, 0);
 
     for statement in statements(&lines) {

@@ -8,14 +8,14 @@ use toml::{
 use super::{Flattened, MAX_NESTING, Step, syntax_error, too_deep};
 use crate::config::{
     Diagnostic,
-    entry::{Document, Place},
+    entry::{Document, Location},
 };
 
 /// The parser cannot be stopped part-way, and takes up to a kilobyte for each of [`MARKS`].
 const MAX_MARKS: usize = 150_000;
 const MARKS: [char; 8] = ['\n', '.', ',', '=', '[', ']', '{', '}'];
 
-pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
+pub(super) fn parse(text: &str, file: &Location) -> Result<Vec<Document>, Diagnostic> {
     if text.matches(MARKS).count() > MAX_MARKS {
         let message = format!(
             "is too large for TOML, with over {MAX_MARKS} lines, dots, commas, equals signs and brackets; move Hystrix's keys to a file of their own"
@@ -23,7 +23,7 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnosti
         return Err(Diagnostic::error(file, message));
     }
     let line_ends = text.match_indices('\n').map(|(end, _)| end).collect();
-    let file = File {
+    let file = TomlFile {
         text,
         place: file,
         line_ends,
@@ -36,14 +36,14 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnosti
     Ok(vec![flat.entries])
 }
 
-struct File<'a> {
+struct TomlFile<'a> {
     text: &'a str,
-    place: &'a Place,
+    place: &'a Location,
     line_ends: Vec<usize>,
 }
 
-impl File<'_> {
-    fn place_of(&self, offset: usize) -> Place {
+impl TomlFile<'_> {
+    fn place_of(&self, offset: usize) -> Location {
         let line = self.line_ends.partition_point(|&end| end < offset) + 1;
         self.place.at(line)
     }

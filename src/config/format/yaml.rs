@@ -4,14 +4,14 @@ use std::{collections::HashSet, mem};
 
 use super::{
     Flattened, ODD_SPACES, Step, bare_name,
-    yaml_tree::{Node, Shape, Trees},
+    yaml_tree::{Node, NodeShape, Trees},
 };
 use crate::config::{
     Diagnostic,
-    entry::{Document, Place},
+    entry::{Document, Location},
 };
 
-pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnostic> {
+pub(super) fn parse(text: &str, file: &Location) -> Result<Vec<Document>, Diagnostic> {
     // The parser refuses these even in a comment, where text in another encoding can produce them.
     let is_unprintable = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t') || matches!(c, '\u{fffe}' | '\u{ffff}')
@@ -21,11 +21,11 @@ pub(super) fn parse(text: &str, file: &Place) -> Result<Vec<Document>, Diagnosti
     let mut documents = Vec::new();
     while let Some(root) = trees.next_document()? {
         match &root.shape {
-            Shape::Map(_) => {
-                File(file).flatten(&root, root.line, false, &mut flat)?;
+            NodeShape::Map(_) => {
+                YamlFile(file).flatten(&root, root.line, false, &mut flat)?;
                 documents.push(mem::take(&mut flat.entries));
             }
-            Shape::Scalar { text, .. } if is_null(text) => {}
+            NodeShape::Scalar { text, .. } if is_null(text) => {}
             _ => {
                 return Err(Diagnostic::error(
                     &file.at(root.line),
@@ -46,16 +46,16 @@ fn is_octal(plain: &str) -> bool {
     plain.starts_with('0') && u64::from_str_radix(plain, 8).is_ok_and(|number| number > 7)
 }
 
-struct Member<'a> {
+struct YamlMember<'a> {
     key: &'a str,
     line: usize,
     value: &'a Node,
     aliased: bool,
 }
 
-struct File<'a>(&'a Place);
+struct YamlFile<'a>(&'a Location);
 
-impl File<'_> {
+impl YamlFile<'_> {
     fn flatten(
         &self,
         node: &Node,
@@ -64,8 +64,8 @@ impl File<'_> {
         flat: &mut Flattened,
     ) -> Result<(), Diagnostic> {
         match &node.shape {
-            Shape::Alias(target) => self.flatten(target, line, true, flat),
-            Shape::Scalar {
+            NodeShape::Alias(target) => self.flatten(target, line, true, flat),
+            NodeShape::Scalar {
                 text,
                 plain,
                 one_line,
@@ -76,15 +76,15 @@ impl File<'_> {
                 entry.octal = *plain && is_octal(text);
                 Ok(())
             }
-            Shape::List(children) | Shape::Map(children) if children.is_empty() => {
+            NodeShape::List(children) | NodeShape::Map(children) if children.is_empty() => {
                 flat.leaf(None, self.0.at(line)).map(drop)
             }
-            Shape::List(items) => items.iter().enumerate().try_for_each(|(index, item)| {
+            NodeShape::List(items) => items.iter().enumerate().try_for_each(|(index, item)| {
                 flat.under(Step::Index(index), |flat| {
                     self.flatten(item, item.line, aliased, flat)
                 })
             }),
-            Shape::Map(_) => {
+            NodeShape::Map(_) => {
                 let mut members = Vec::new();
                 self.gather(node, aliased, &mut HashSet::new(), &mut members)?;
                 members.into_iter().try_for_each(|member| {
@@ -102,17 +102,17 @@ impl File<'_> {
         node: &'n Node,
         aliased: bool,
         taken: &mut HashSet<&'n str>,
-        members: &mut Vec<Member<'n>>,
+        members: &mut Vec<YamlMember<'n>>,
     ) -> Result<(), Diagnostic> {
         let children = match &node.shape {
-            Shape::Map(children) => children,
-            Shape::Alias(target) => return self.gather(target, true, taken, members),
-            Shape::List(maps) => {
+            NodeShape::Map(children) => children,
+            NodeShape::Alias(target) => return self.gather(target, true, taken, members),
+            NodeShape::List(maps) => {
                 return maps
                     .iter()
                     .try_for_each(|map| self.gather(map, aliased, taken, members));
             }
-            Shape::Scalar { .. } => {
+            NodeShape::Scalar { .. } => {
                 let message = "is merged with `<<`, but is not a mapping";
                 return Err(Diagnostic::error(&self.0.at(node.line), message));
             }
@@ -122,7 +122,7 @@ impl File<'_> {
             match self.key(key)? {
                 "<<" => merged.push(value),
                 name if taken.contains(name) => {}
-                name => members.push(Member {
+                name => members.push(YamlMember {
                     key: name,
                     line: key.line,
                     value,
@@ -138,12 +138,12 @@ impl File<'_> {
 
     fn key<'n>(&self, key: &'n Node) -> Result<&'n str, Diagnostic> {
         match &key.shape {
-            Shape::Scalar { text, plain, .. }
+            NodeShape::Scalar { text, plain, .. }
                 if *plain && text.starts_with(char::is_whitespace) =>
             {
                 Err(Diagnostic::error(&self.0.at(key.line), ODD_SPACES))
             }
-            Shape::Scalar { text, .. } => Ok(bare_name(text)),
+            NodeShape::Scalar { text, .. } => Ok(bare_name(text)),
             // Names are shown in messages, and an alias could make one of a password.
             _ => Ok("?"),
         }

@@ -7,18 +7,18 @@ use std::{collections::HashMap, rc::Rc};
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 
-use super::{Budget, MAX_NESTING, Size, syntax_error, too_deep};
-use crate::config::{Diagnostic, entry::Place};
+use super::{MAX_NESTING, Size, SizeBudget, syntax_error, too_deep};
+use crate::config::{Diagnostic, entry::Location};
 
 pub(super) struct Node {
-    pub(super) shape: Shape,
+    pub(super) shape: NodeShape,
     pub(super) line: usize,
     /// Its size with its aliases written out.
     size: Size,
     height: usize,
 }
 
-pub(super) enum Shape {
+pub(super) enum NodeShape {
     Scalar {
         text: String,
         plain: bool,
@@ -32,14 +32,14 @@ pub(super) enum Shape {
 
 pub(super) struct Trees<'a> {
     text: &'a str,
-    file: &'a Place,
+    file: &'a Location,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Rc<Node>>,
-    budget: Budget,
+    budget: SizeBudget,
 }
 
 impl<'a> Trees<'a> {
-    pub(super) fn new(text: &'a str, file: &'a Place) -> Self {
+    pub(super) fn new(text: &'a str, file: &'a Location) -> Self {
         Self {
             text,
             file,
@@ -49,7 +49,7 @@ impl<'a> Trees<'a> {
                 granit_parser::options! { bom_inside_document_as_content: true },
             ),
             anchors: HashMap::new(),
-            budget: Budget::default(),
+            budget: SizeBudget::default(),
         }
     }
 
@@ -89,7 +89,7 @@ impl<'a> Trees<'a> {
                     Some(tag) if span.is_empty() && tag.handle() == "!" => tag.original(),
                     _ => text.into_owned(),
                 };
-                let shape = Shape::Scalar {
+                let shape = NodeShape::Scalar {
                     text,
                     plain: matches!(style, ScalarStyle::Plain { .. }),
                     one_line: span.end.line() == line,
@@ -97,18 +97,20 @@ impl<'a> Trees<'a> {
                 (shape, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } => {
-                (Shape::List(self.children(depth)?), anchor_id)
+                (NodeShape::List(self.children(depth)?), anchor_id)
             }
-            Event::MappingStart { anchor_id, .. } => (Shape::Map(self.children(depth)?), anchor_id),
+            Event::MappingStart { anchor_id, .. } => {
+                (NodeShape::Map(self.children(depth)?), anchor_id)
+            }
             Event::Alias { anchor_id, .. } => {
-                (Shape::Alias(self.anchored(anchor_id, depth, line)?), 0)
+                (NodeShape::Alias(self.anchored(anchor_id, depth, line)?), 0)
             }
             _ => return Ok(None),
         };
         let (own, children) = match &shape {
-            Shape::Scalar { text, .. } => (Size::of(text), &[][..]),
-            Shape::List(children) | Shape::Map(children) => (Size::of(""), &children[..]),
-            Shape::Alias(target) => (Size::default(), std::slice::from_ref(target)),
+            NodeShape::Scalar { text, .. } => (Size::of(text), &[][..]),
+            NodeShape::List(children) | NodeShape::Map(children) => (Size::of(""), &children[..]),
+            NodeShape::Alias(target) => (Size::default(), std::slice::from_ref(target)),
         };
         self.budget.spend(own, &self.file.at(line))?;
         let node = Rc::new(Node {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Commands, is_zuuls};
+use super::{GatewayCommands, is_zuuls};
 use crate::{
     config::{Severity, diagnostic::printable, entry::Entry, interplay::without_code},
     settings::{DEFAULT_KEY, Isolation, Section, Value, group_in_key, is_feigns, loose_key, table},
@@ -15,7 +15,7 @@ const CIRCUIT_BREAKER: &str = "CircuitBreaker";
 
 pub(super) fn apply<'a>(
     mut entries: impl Iterator<Item = &'a Entry> + Clone,
-    commands: &mut Commands<'a, '_>,
+    commands: &mut GatewayCommands<'a, '_>,
 ) {
     let own = Vec::from_iter(entries.clone().filter(|it| it.name.starts_with(PREFIX)));
     let (mut named, mut are_all_known) = (HashSet::new(), true);
@@ -41,7 +41,7 @@ fn is_of_a_route(entry: &Entry) -> bool {
     entry.name.contains(".routes[")
 }
 
-fn use_semaphore<'a>(key: &str, filter: &'a Entry, commands: &mut Commands<'a, '_>) {
+fn use_semaphore<'a>(key: &str, filter: &'a Entry, commands: &mut GatewayCommands<'a, '_>) {
     let settings = without_code(commands.properties, Section::Command, key);
     if settings.get(&table::ISOLATION) == Isolation::Thread {
         let semaphore = Value::Isolation(Isolation::Semaphore);
@@ -49,7 +49,7 @@ fn use_semaphore<'a>(key: &str, filter: &'a Entry, commands: &mut Commands<'a, '
     }
 }
 
-fn warn_of_unnamed_keys(named: &HashSet<String>, commands: &mut Commands<'_, '_>) {
+fn warn_of_unnamed_keys(named: &HashSet<String>, commands: &mut GatewayCommands<'_, '_>) {
     let (given, named) = (commands.given, named.iter().map(|key| loose_key(key)));
     let named: HashSet<_> = named.chain([loose_key(DEFAULT_KEY)]).collect();
     for (owner, key) in given.keys(Section::Command) {
@@ -84,7 +84,11 @@ impl<'a> Filter<'a> {
     }
 
     /// `None` if a placeholder in them cannot be filled.
-    fn command_keys(&self, all: &[&Entry], commands: &mut Commands<'_, '_>) -> Option<Vec<String>> {
+    fn command_keys(
+        &self,
+        all: &[&Entry],
+        commands: &mut GatewayCommands<'_, '_>,
+    ) -> Option<Vec<String>> {
         let placeholders = &mut *commands.placeholders;
         let key = match self.entry.name.strip_suffix(".name") {
             Some(filter) => match placeholders.entry(&format!("{filter}.args.name")) {

@@ -29,7 +29,7 @@ pub(super) fn apply<'a>(
     placeholders: &mut Placeholders<'a>,
     found: &mut Vec<Diagnostic>,
 ) -> Vec<&'a Entry> {
-    let mut commands = Commands {
+    let mut commands = GatewayCommands {
         given,
         properties,
         placeholders,
@@ -44,7 +44,7 @@ pub(super) fn apply<'a>(
 }
 
 /// The commands' settings, as a gateway reads and adds to them.
-struct Commands<'a, 'b> {
+struct GatewayCommands<'a, 'b> {
     given: &'b Given<'a>,
     properties: &'b mut Properties,
     placeholders: &'b mut Placeholders<'a>,
@@ -52,7 +52,7 @@ struct Commands<'a, 'b> {
     used: Vec<&'a Entry>,
 }
 
-impl<'a> Commands<'a, '_> {
+impl<'a> GatewayCommands<'a, '_> {
     /// The entry's value, read as `property` would be. A bad one is reported.
     fn read(&mut self, entry: &'a Entry, property: &Property) -> Option<Value> {
         self.used.push(entry);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Commands, spelling};
+use super::{GatewayCommands, spelling};
 use crate::{
     config::{
         Severity,
@@ -26,7 +26,7 @@ struct Attempts([i64; 4]);
 impl Attempts {
     const DEFAULT: Self = Self([1000, 1000, 0, 1]);
 
-    fn with<'a>(mut self, lines: &Lines<'a>, commands: &mut Commands<'a, '_>) -> Self {
+    fn with<'a>(mut self, lines: &RibbonLines<'a>, commands: &mut GatewayCommands<'a, '_>) -> Self {
         let any_count = &table::MAX_RETRIES;
         for (held, line) in self.0.iter_mut().zip(lines) {
             if let Some(Value::Number(number)) = line.and_then(|it| commands.read(it, any_count)) {
@@ -45,18 +45,18 @@ impl Attempts {
 }
 
 /// The last entry for each of [`NAMES`].
-type Lines<'a> = [Option<&'a Entry>; 4];
+type RibbonLines<'a> = [Option<&'a Entry>; 4];
 
 /// `zuul` is the entry that shows the file to be Zuul's.
 pub(super) fn apply<'a>(
     entries: impl Iterator<Item = &'a Entry>,
     zuul: &'a Entry,
-    commands: &mut Commands<'a, '_>,
+    commands: &mut GatewayCommands<'a, '_>,
 ) {
     if commands.value(DEFAULT_KEY, &table::TIMEOUT).is_some() {
         return;
     }
-    let mut services = BTreeMap::<&str, Lines<'a>>::new();
+    let mut services = BTreeMap::<&str, RibbonLines<'a>>::new();
     for entry in entries {
         let (service, name) = match Vec::from_iter(entry.name.splitn(4, '.'))[..] {
             ["ribbon", name] => (DEFAULT_KEY, name),
@@ -94,7 +94,12 @@ pub(super) fn apply<'a>(
 }
 
 /// False if there are no `lines`.
-fn set(key: &str, attempts: Attempts, lines: &Lines<'_>, commands: &mut Commands<'_, '_>) -> bool {
+fn set(
+    key: &str,
+    attempts: Attempts,
+    lines: &RibbonLines<'_>,
+    commands: &mut GatewayCommands<'_, '_>,
+) -> bool {
     let Some(entry) = lines.iter().flatten().min_by_key(|entry| &entry.place) else {
         return false;
     };

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Commands;
+use super::GatewayCommands;
 use crate::{
     config::{
         entry::{Entry, relaxed},
@@ -12,7 +12,10 @@ use crate::{
     settings::{DEFAULT_KEY, table},
 };
 
-pub(super) fn apply<'a>(entries: impl Iterator<Item = &'a Entry>, commands: &mut Commands<'a, '_>) {
+pub(super) fn apply<'a>(
+    entries: impl Iterator<Item = &'a Entry>,
+    commands: &mut GatewayCommands<'a, '_>,
+) {
     let (mut lists, mut retries) = (BTreeMap::new(), BTreeMap::new());
     for entry in entries.filter(|entry| !entry.name.starts_with("hystrix.")) {
         let whole = entry.list_name();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Commands, ribbon};
+use super::{GatewayCommands, ribbon};
 use crate::{
     config::{
         Severity,
@@ -20,7 +20,7 @@ const MISPLACED_LIMIT: &str = "is not one of Zuul's properties, so it has no eff
 
 /// The last entry for each of Zuul's settings.
 #[derive(Default)]
-struct Lines<'a> {
+struct ZuulLines<'a> {
     strategy: Option<&'a Entry>,
     /// By command key.
     limits: BTreeMap<&'a str, &'a Entry>,
@@ -34,20 +34,23 @@ pub(in crate::config) fn is_zuuls(entry: &Entry) -> bool {
 
 pub(super) fn apply<'a>(
     entries: impl Iterator<Item = &'a Entry> + Clone,
-    commands: &mut Commands<'a, '_>,
+    commands: &mut GatewayCommands<'a, '_>,
 ) {
     let own = entries.clone().filter(|it| is_zuuls(it));
     let Some(first) = own.clone().next() else {
         return;
     };
-    let lines = Lines::of(own, commands);
+    let lines = ZuulLines::of(own, commands);
     lines.isolate(first, commands);
     lines.limit(first, commands);
     ribbon::apply(entries, first, commands);
 }
 
-impl<'a> Lines<'a> {
-    fn of(entries: impl Iterator<Item = &'a Entry>, commands: &mut Commands<'a, '_>) -> Self {
+impl<'a> ZuulLines<'a> {
+    fn of(
+        entries: impl Iterator<Item = &'a Entry>,
+        commands: &mut GatewayCommands<'a, '_>,
+    ) -> Self {
         let mut lines = Self::default();
         for entry in entries {
             let name = relaxed(&entry.name);
@@ -69,7 +72,7 @@ impl<'a> Lines<'a> {
         lines
     }
 
-    fn isolate(&self, first: &'a Entry, commands: &mut Commands<'a, '_>) {
+    fn isolate(&self, first: &'a Entry, commands: &mut GatewayCommands<'a, '_>) {
         let Some(entry) = self.strategy else {
             // Unless the file speaks of threads, that is our default too.
             let has_pools = commands.given.keys(Section::ThreadPool).next().is_some();
@@ -87,7 +90,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    fn choose_pools(&self, strategy: &'a Entry, commands: &mut Commands<'a, '_>) {
+    fn choose_pools(&self, strategy: &'a Entry, commands: &mut GatewayCommands<'a, '_>) {
         let (any_flag, pool_key) = (&table::FALLBACK_ENABLED, &table::THREAD_POOL_KEY);
         let separate = self.separate_pools;
         if separate.and_then(|entry| commands.read(entry, any_flag)) != Some(Value::Flag(true)) {
@@ -109,7 +112,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    fn limit(&self, first: &'a Entry, commands: &mut Commands<'a, '_>) {
+    fn limit(&self, first: &'a Entry, commands: &mut GatewayCommands<'a, '_>) {
         for (key, entry) in &self.limits {
             if let Some(limit) = commands.read(entry, &table::MAX_CONCURRENT) {
                 commands.set(key, &table::MAX_CONCURRENT, limit, entry);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, env};
 
 use super::{Name, ROOT, rows::ROWS};
 use crate::{
-    config::entry::{Document, Entry, Place, relaxed},
+    config::entry::{Document, Entry, Location, relaxed},
     settings::{DEFAULT_KEY, Section},
 };
 
@@ -45,7 +45,7 @@ pub(in crate::config) fn document(variables: &Variables, rank: usize) -> Documen
         } else {
             translate(variable)?
         };
-        let place = Place::of(rank, source_name(variable));
+        let place = Location::of(rank, source_name(variable));
         Some(Entry {
             translated: !is_dotted,
             ..Entry::new(name, Some(value.clone()), place)

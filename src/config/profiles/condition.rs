@@ -5,19 +5,19 @@ const MAX_DEPTH: usize = 32;
 
 /// Whether `condition` holds, or `None` if it is not a condition.
 pub(super) fn holds(condition: &str, is_active: &dyn Fn(&str) -> bool) -> Option<bool> {
-    let mut reader = Reader {
+    let mut reader = ConditionParser {
         rest: condition,
         is_active,
     };
     reader.operands(0).filter(|_| reader.rest.is_empty())
 }
 
-struct Reader<'a> {
+struct ConditionParser<'a> {
     rest: &'a str,
     is_active: &'a dyn Fn(&str) -> bool,
 }
 
-impl Reader<'_> {
+impl ConditionParser<'_> {
     /// Takes operands joined by `&`, or by `|`. As in Spring, a mix needs brackets.
     fn operands(&mut self, depth: usize) -> Option<bool> {
         let mut value = self.operand(depth)?;

@@ -32,7 +32,7 @@ pub(super) struct Selection<'a> {
 
 /// How Spring Boot 2.3 ranks the documents of a file, from the weakest to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
+enum DocumentRank {
     Common,
     /// Chosen by a condition such as `!prod`. Of two such documents, the earlier wins.
     Expression(Reverse<usize>),
@@ -151,8 +151,15 @@ impl Profiles<'_> {
     }
 
     /// `None` if the document is not in force.
-    fn rank(&mut self, document: &Switches<'_>, number: usize) -> Result<Option<Rank>, Diagnostic> {
-        let mut rank = document.conditions.is_empty().then_some(Rank::Common);
+    fn rank(
+        &mut self,
+        document: &Switches<'_>,
+        number: usize,
+    ) -> Result<Option<DocumentRank>, Diagnostic> {
+        let mut rank = document
+            .conditions
+            .is_empty()
+            .then_some(DocumentRank::Common);
         for &entry in &document.conditions {
             for condition in self.items_of(entry)? {
                 let holds = condition::holds(&condition, &|name| self.active.contains_key(name));
@@ -160,8 +167,12 @@ impl Profiles<'_> {
                     let message = "is not a condition on profiles, such as `a & (b | !c)`";
                     Diagnostic::about(Severity::Error, entry, message)
                 })?;
-                let by_name = self.active.get(&condition).copied().map(Rank::Profile);
-                let by_expression = holds.then_some(Rank::Expression(Reverse(number)));
+                let by_name = self
+                    .active
+                    .get(&condition)
+                    .copied()
+                    .map(DocumentRank::Profile);
+                let by_expression = holds.then_some(DocumentRank::Expression(Reverse(number)));
                 rank = rank.max(by_name).max(by_expression);
             }
         }

@@ -16,14 +16,14 @@ use crate::{
 const MAX_GRACE: Nanos = Nanos::from_millis(1000);
 
 #[derive(Default)]
-pub(super) struct Alarm {
+pub(super) struct Wakeup {
     /// Made at the first poll, which most calls never get to. So it takes no room in them.
     sleep: Option<Pin<Box<Sleep>>>,
     set_for: Option<Timestamp>,
     has_had_grace: bool,
 }
 
-impl Alarm {
+impl Wakeup {
     /// Ready once it is `at`.
     pub(super) fn poll_until(&mut self, at: Timestamp, cx: &mut Context<'_>) -> Poll<()> {
         if self.set_for.replace(at) != Some(at) {

@@ -12,7 +12,7 @@ use tower::BoxError;
 
 use super::{
     Exchange, Options, Outcome, Side, Treatment,
-    alarm::Alarm,
+    alarm::Wakeup,
     pause::{is_message_stream, poll_stalled_upload},
     stream::Follow,
 };
@@ -120,7 +120,7 @@ impl Attempt {
     #[inline]
     pub(super) fn poll_stalled_upload(
         &self,
-        alarm: &mut Alarm,
+        alarm: &mut Wakeup,
         cx: &mut Context<'_>,
     ) -> Poll<BoxError> {
         if let Some(upload) = self.transfer.get()

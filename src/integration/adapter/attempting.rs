@@ -14,7 +14,7 @@ use tokio::task::yield_now;
 use tower::{BoxError, Service};
 
 use super::{
-    EndpointFuture, Outcome, alarm::Alarm, attempt::Attempt, deadline::KeptToAsked,
+    EndpointFuture, Outcome, alarm::Wakeup, attempt::Attempt, deadline::KeptToAsked,
     read_ahead::ReadAhead,
 };
 use crate::{
@@ -52,7 +52,7 @@ pin_project! {
             call: InnerCall<S::Future, S::Response>,
             // Set at a client's first wait, since only a response that is awaited needs it.
             since: Option<Timestamp>,
-            stalled_upload: Alarm,
+            stalled_upload: Wakeup,
         },
         Reading { reading: ReadAhead },
         Unready { error: Option<BoxError> },
@@ -121,7 +121,7 @@ where
         Self::Sent {
             call,
             since: None,
-            stalled_upload: Alarm::default(),
+            stalled_upload: Wakeup::default(),
         }
     }
 

@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::alarm::Alarm;
+use super::alarm::Wakeup;
 use crate::{
     context::Deadline,
     error::{Error, Reason},
@@ -85,7 +85,7 @@ pin_project! {
         #[pin]
         handler: F,
         asked: Option<Timestamp>,
-        alarm: Alarm,
+        alarm: Wakeup,
     }
 }
 
@@ -99,7 +99,7 @@ impl<F> KeptToAsked<F> {
         Self {
             handler: service.call(request),
             asked,
-            alarm: Alarm::default(),
+            alarm: Wakeup::default(),
         }
     }
 }

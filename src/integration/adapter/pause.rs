@@ -8,7 +8,7 @@ use std::{
 
 use http::{HeaderMap, header::CONTENT_TYPE};
 
-use super::{Options, alarm::Alarm};
+use super::{Options, alarm::Wakeup};
 use crate::{
     context::{Deadline, Transfer},
     error::{Error, Knob, Reason},
@@ -58,7 +58,7 @@ impl Options {
 pub(super) fn poll_stalled_upload(
     upload: &Transfer,
     limit: Nanos,
-    alarm: &mut Alarm,
+    alarm: &mut Wakeup,
     cx: &mut Context<'_>,
 ) -> Poll<Error> {
     let Some(since) = upload.waiting_for_caller_since() else {

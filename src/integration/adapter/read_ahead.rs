@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use super::{
     Shape,
-    alarm::Alarm,
+    alarm::Wakeup,
     attempt::{Attempt, length_of},
     pause::stalled_response,
 };
@@ -79,8 +79,8 @@ pub(super) struct ReadAhead {
     sent: Option<Timestamp>,
     /// Made at the first wait, so that a response which is ready needs no clock.
     arrivals: Option<Arrivals>,
-    hand_on: Alarm,
-    stall: Alarm,
+    hand_on: Wakeup,
+    stall: Wakeup,
 }
 
 impl ReadAhead {
@@ -90,8 +90,8 @@ impl ReadAhead {
             response,
             sent,
             arrivals: None,
-            hand_on: Alarm::default(),
-            stall: Alarm::default(),
+            hand_on: Wakeup::default(),
+            stall: Wakeup::default(),
         }
     }
 

@@ -12,7 +12,7 @@ use http::{HeaderMap, Response};
 use http_body::{Body as HttpBody, SizeHint};
 use tower::BoxError;
 
-use super::{Options, alarm::Alarm, outcome::is_clients_own_timeout, pause::stalled_response};
+use super::{Options, alarm::Wakeup, outcome::is_clients_own_timeout, pause::stalled_response};
 use crate::{
     context::Transfer,
     integration::body::{Body, NextFrame, Stream},
@@ -38,7 +38,7 @@ pub(super) struct Follow {
 pub(super) struct Followed {
     stream: Stream,
     follow: Follow,
-    alarm: Alarm,
+    alarm: Wakeup,
 }
 
 impl Follow {
@@ -46,7 +46,7 @@ impl Follow {
         Followed {
             stream,
             follow: self,
-            alarm: Alarm::default(),
+            alarm: Wakeup::default(),
         }
     }
 

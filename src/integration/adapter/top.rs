@@ -24,11 +24,11 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct Top {
-    shared: Arc<Shared>,
+    shared: Arc<Assembly>,
     sender: Sender,
 }
 
-struct Shared {
+struct Assembly {
     options: Arc<Options>,
     stack: Handler,
     commands: Roster,
@@ -48,7 +48,7 @@ impl Top {
             client: (options.side == Side::Client).then(Id::unique),
             ..Sender::default()
         };
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(Assembly {
             options,
             stack,
             commands,
@@ -195,7 +195,7 @@ impl Top {
     }
 }
 
-impl Shared {
+impl Assembly {
     #[inline(always)]
     fn enter(&self, mut request: Request<Body>, exchange: Option<Exchange>) -> BoxedCall {
         if let Some((command, inner)) = &self.direct

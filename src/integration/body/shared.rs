@@ -23,17 +23,17 @@ const MAX_BACKLOG: usize = 64 << 20;
 /// One clone's place in the stream.
 #[derive(Clone)]
 pub(super) struct Reader {
-    source: Arc<Mutex<Source>>,
-    waiting: Arc<Waiting>,
+    source: Arc<Mutex<Upstream>>,
+    waiting: Arc<Sleepers>,
     /// How many pieces it has read, and their bytes.
     pieces: usize,
     bytes: u64,
     has_ended: bool,
 }
 
-struct Source {
+struct Upstream {
     /// `Err` once it has ended.
-    stream: Result<Stream, End>,
+    stream: Result<Stream, StreamEnd>,
     backlog: VecDeque<Bytes>,
     backlog_size: usize,
     /// How many pieces have left the backlog.
@@ -44,14 +44,14 @@ struct Source {
 }
 
 #[derive(Clone)]
-enum End {
+enum StreamEnd {
     Trailers(Option<Box<HeaderMap>>),
     Error(SharedError),
 }
 
 impl Reader {
     pub(super) fn of(stream: Stream) -> Self {
-        let source = Source {
+        let source = Upstream {
             is_sized: stream.size_hint().exact().is_some(),
             stream: Ok(stream),
             backlog: VecDeque::new(),
@@ -70,11 +70,11 @@ impl Reader {
 
     pub(super) fn is_doomed(&self) -> bool {
         let source = lock(&self.source);
-        self.pieces < source.forgotten || matches!(source.stream, Err(End::Error(_)))
+        self.pieces < source.forgotten || matches!(source.stream, Err(StreamEnd::Error(_)))
     }
 }
 
-impl Source {
+impl Upstream {
     /// Adds a piece to the backlog, or ends.
     fn poll_more(&mut self, waker: &Waker) -> Poll<()> {
         let Ok(stream) = &mut self.stream else {
@@ -88,9 +88,9 @@ impl Source {
                 self.backlog.push_back(data);
                 return Poll::Ready(());
             }
-            Some(Ok(Err(frame))) => End::Trailers(frame.into_trailers().ok().map(Box::new)),
-            Some(Err(error)) => End::Error(SharedError(error.into())),
-            None => End::Trailers(None),
+            Some(Ok(Err(frame))) => StreamEnd::Trailers(frame.into_trailers().ok().map(Box::new)),
+            Some(Err(error)) => StreamEnd::Error(SharedError(error.into())),
+            None => StreamEnd::Trailers(None),
         });
         Poll::Ready(())
     }
@@ -135,8 +135,8 @@ impl HttpBody for Reader {
             .err()
             .filter(|_| !mem::replace(&mut this.has_ended, true));
         Poll::Ready(end.cloned().and_then(|end| match end {
-            End::Trailers(trailers) => trailers.map(|map| Ok(Frame::trailers(*map))),
-            End::Error(error) => Some(Err(error.into())),
+            StreamEnd::Trailers(trailers) => trailers.map(|map| Ok(Frame::trailers(*map))),
+            StreamEnd::Error(error) => Some(Err(error.into())),
         }))
     }
 
@@ -144,7 +144,7 @@ impl HttpBody for Reader {
         let source = lock(&self.source);
         let rest = match &source.stream {
             Ok(stream) => stream.size_hint(),
-            Err(End::Trailers(_)) if source.is_sized => SizeHint::with_exact(0),
+            Err(StreamEnd::Trailers(_)) if source.is_sized => SizeHint::with_exact(0),
             Err(_) => SizeHint::new(),
         };
         plus(rest, source.bytes - self.bytes)
@@ -154,9 +154,9 @@ impl HttpBody for Reader {
 /// Wakes every clone that waits. The stream itself keeps only one waker, whose clone may have been
 /// dropped.
 #[derive(Default)]
-struct Waiting(Mutex<Vec<Waker>>);
+struct Sleepers(Mutex<Vec<Waker>>);
 
-impl Waiting {
+impl Sleepers {
     fn add(&self, waker: &Waker) {
         let mut wakers = lock(&self.0);
         if !wakers.iter().any(|known| known.will_wake(waker)) {
@@ -165,7 +165,7 @@ impl Waiting {
     }
 }
 
-impl Wake for Waiting {
+impl Wake for Sleepers {
     fn wake(self: Arc<Self>) {
         let wakers = mem::take(&mut *lock(&self.0));
         wakers.into_iter().for_each(Waker::wake);

@@ -29,9 +29,9 @@ use crate::{
 pub(super) struct FromHandler;
 
 #[derive(Clone)]
-pub(super) struct Handler<S>(pub(super) S);
+pub(super) struct MarkedHandler<S>(pub(super) S);
 
-impl<S, B> Service<Request<Body>> for Handler<S>
+impl<S, B> Service<Request<Body>> for MarkedHandler<S>
 where
     S: Service<Request<tonic::body::Body>, Response = Response<B>, Error: Into<BoxError>>,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,

@@ -7,7 +7,7 @@ use tower::{BoxError, Service};
 use tower_layer::Layer;
 
 use super::{
-    handler::Handler,
+    handler::MarkedHandler,
     protocol::{grpc_options, options},
     status,
     wire::is_grpc,
@@ -71,7 +71,7 @@ where
     type Service = GrpcServer;
 
     fn layer(&self, inner: S) -> GrpcServer {
-        GrpcServer(self.0.around(Handler(inner)))
+        GrpcServer(self.0.around(MarkedHandler(inner)))
     }
 }
 

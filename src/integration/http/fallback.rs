@@ -17,7 +17,7 @@ use crate::{
     support::{copy::copy, opaque_debug},
 };
 
-pub(super) type Answer = BoxFuture<'static, Result<Response<Body>, BoxError>>;
+pub(super) type Replacement = BoxFuture<'static, Result<Response<Body>, BoxError>>;
 
 impl FallbackLayer<()> {
     /// Answers with a fixed HTTP response. For more headers, build one and use
@@ -85,7 +85,7 @@ where
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     type Kept = (Request<Body>, Option<Delivery>);
-    type Future = Answer;
+    type Future = Replacement;
     const IS_ASYNC: bool = true;
 
     fn keep(&self, request: &Request<Body>) -> Self::Kept {
@@ -97,7 +97,7 @@ where
         delivery.as_ref()
     }
 
-    fn answer(&self, error: Error, (mut request, _): Self::Kept, _: &Limits) -> Answer {
+    fn answer(&self, error: Error, (mut request, _): Self::Kept, _: &Limits) -> Replacement {
         let target = match self.path.query().or(request.uri().query()) {
             Some(query) => format!("{}?{query}", self.path.path()),
             None => self.path.path().to_owned(),

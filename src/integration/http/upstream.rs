@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use super::{
     client::HttpClient,
-    fallback::Answer,
+    fallback::Replacement,
     hop::{drop_hop_by_hop, sending_client, whole_uri},
     protocol::lists,
 };
@@ -74,7 +74,7 @@ impl UpstreamFallback {
 
 impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
     type Kept = Option<SpareRequest<Request<Body>>>;
-    type Future = Answer;
+    type Future = Replacement;
     const IS_ASYNC: bool = true;
 
     fn keep(&self, request: &Request<Body>) -> Self::Kept {
@@ -89,7 +89,7 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
         spare.as_ref()?.delivery()
     }
 
-    fn answer(&self, error: Error, spare: Self::Kept, _: &Limits) -> Answer {
+    fn answer(&self, error: Error, spare: Self::Kept, _: &Limits) -> Replacement {
         let request = spare.and_then(|spare| spare.take(&error));
         let Some(mut request) = request.filter(|it| !could_climb(whole_uri(it).path())) else {
             return Box::pin(ready(Err(error.into())));
