@@ -203,6 +203,36 @@ async fn a_callers_upload_is_not_the_dependencys_time() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_suggestion_from_large_uploads_fits_small_ones() {
+    let command = observing(|it| it);
+    let handler = service_fn(|request: Request<Body>| async move {
+        request.into_body().collect().await?;
+        sleep(ms(1200)).await;
+        Ok::<_, tower::BoxError>(Response::new(Body::empty()))
+    });
+    let server = HttpServerLayer::new(command.clone()).layer(handler);
+    let request = Request::post("/")
+        .body(Body::from(vec![0; 1 << 20]))
+        .unwrap();
+    server.oneshot(request).await.unwrap();
+    assert_eq!(seen(&command).suggested_timeout, Some(ms(3000)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_would_have_timed_out_counts_while_it_still_runs() {
+    let command = observing(|it| it);
+    let call = upload(&command, 5000, &[], 0);
+    tokio::select! {
+        _ = call => panic!("the call ended early"),
+        () = async {
+            sleep(ms(2000)).await;
+            let seen = seen(&command);
+            assert_eq!((seen.calls, seen.would_have[Event::Timeout]), (1, 1));
+        } => {}
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_response_that_would_be_read_ahead_is_the_dependencys_time() {
     assert_agrees(async |it| download(it, &[0, 1300], 0).await, 3000).await;
     assert_agrees(async |it| download(it, &[0, 0], 9000).await, 400).await;
