@@ -131,6 +131,28 @@ fn window(calls_before: u64) -> impl FnMut(u64) -> Duration {
     }
 }
 
+/// The most that a case may cost, as a multiple of another.
+#[rustfmt::skip]
+const TARGETS: [(&str, &str, f64); 17] = [
+    ("four layers", "tower", 1.2),
+    ("four layers, awaited", "tower, awaited", 1.2),
+    ("four layers, cloned", "tower, cloned", 1.2),
+    ("four layers, pending once", "tower, pending once", 1.3),
+    ("four layers, pending once, awaited", "tower, pending once, awaited", 1.3),
+    ("four layers, pending once, cloned", "tower, pending once, cloned", 1.3),
+    ("command.run", "tower, cloned", 1.5),
+    ("adaptive command.run", "tower, cloned", 1.5),
+    ("command, cloned", "tower, cloned", 1.5),
+    ("adaptive command, cloned", "tower, cloned", 1.5),
+    ("command.run, pending once", "tower, pending once, cloned", 1.5),
+    ("adaptive command.run, pending once", "tower, pending once, cloned", 1.5),
+    ("adaptive command, pending once, cloned", "tower, pending once, cloned", 1.5),
+    ("command, pending once, two threads", "tower, pending once, two threads", 1.0),
+    ("adaptive command, pending once, two threads", "tower, pending once, two threads", 1.0),
+    ("open circuit, to the fallback", "four layers", 1.0),
+    ("rejection, to the fallback", "four layers", 1.0),
+];
+
 fn main() {
     let runtime = stacks::runtime(Builder::new_multi_thread());
     let context = runtime.enter();
@@ -205,6 +227,22 @@ fn main() {
         "adaptive command, two threads",
         two_threads(stacks::adaptive_command(READY)),
     );
+    rounds.add(
+        "adaptive command, pending once, cloned",
+        cloned(stacks::adaptive_command(PENDING_ONCE)),
+    );
+    rounds.add(
+        "tower, pending once, two threads",
+        two_threads(stacks::tower(PENDING_ONCE)),
+    );
+    rounds.add(
+        "command, pending once, two threads",
+        two_threads(stacks::command(PENDING_ONCE)),
+    );
+    rounds.add(
+        "adaptive command, pending once, two threads",
+        two_threads(stacks::adaptive_command(PENDING_ONCE)),
+    );
     rounds.add("four layers, empty window", window(0));
     rounds.add("four layers, full window", window(10_000_000));
     rounds.add("open circuit, to the fallback", refused(open_circuit()));
@@ -213,27 +251,9 @@ fn main() {
     rounds.add("cache hit", cache_hits);
     rounds.measure();
 
-    rounds.compare("four layers", "tower", 1.3);
-    rounds.compare("four layers, pending once", "tower, pending once", 1.3);
-    rounds.compare("four layers, awaited", "tower, awaited", 1.3);
-    rounds.compare(
-        "four layers, pending once, awaited",
-        "tower, pending once, awaited",
-        1.3,
-    );
-    rounds.compare("four layers, cloned", "tower, cloned", 1.3);
-    rounds.compare(
-        "four layers, pending once, cloned",
-        "tower, pending once, cloned",
-        1.3,
-    );
-    rounds.compare("command.run", "tower, cloned", 2.5);
-    rounds.compare("adaptive command.run", "tower, cloned", 2.5);
-    rounds.compare(
-        "adaptive command.run, pending once",
-        "tower, pending once, cloned",
-        2.5,
-    );
+    for (ours, towers, target) in TARGETS {
+        rounds.compare(ours, towers, target);
+    }
     rounds.compare("four layers", "seatbelt", 0.55);
     rounds.compare("four layers, two threads", "seatbelt, two threads", 0.55);
     rounds.compare("four layers", "tower-resilience", 0.125);
