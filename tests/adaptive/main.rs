@@ -10,9 +10,9 @@ mod rig;
 mod routes;
 mod settings;
 mod timers;
+#[path = "../support/times.rs"]
+mod times;
 
 use std::time::Duration;
 
-const fn ms(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
+use crate::times::ms;

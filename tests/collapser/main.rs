@@ -6,6 +6,8 @@ mod context;
 mod failures;
 mod leaving;
 mod limits;
+#[path = "../support/times.rs"]
+mod times;
 
 use std::{
     sync::{Arc, Mutex},
@@ -15,9 +17,7 @@ use std::{
 use tokio::time::{Instant, sleep};
 use tower_hystrix::{collapser::CollapserBuilder, *};
 
-const fn ms(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
+use crate::times::ms;
 
 /// When a batch reached the backend, in milliseconds, and its keys.
 type TimedBatch = (u128, Vec<u32>);

@@ -26,5 +26,7 @@ mod support;
 mod surface;
 mod thread_pool;
 mod timeout;
+#[path = "../support/times.rs"]
+mod times;
 mod trip_and_recover;
 mod watching;

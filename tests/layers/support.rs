@@ -14,6 +14,8 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::sync::{oneshot, watch};
 pub(crate) use tokio::time::{Instant, advance, sleep};
 use tower::util::BoxCloneSyncService;
+
+pub(crate) use crate::times::ms;
 pub(crate) use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 pub(crate) use tower_hystrix::{
     circuit_breaker::{ChangeCause, CircuitBreakerBuilder, StateChange},
@@ -29,10 +31,6 @@ pub(crate) type Svc = BoxCloneSyncService<Request, u32, Error>;
 
 /// What fallbacks answer.
 pub(crate) const SPARE: u32 = 0;
-
-pub(crate) const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ending {

@@ -15,4 +15,6 @@ mod request_log;
 #[cfg(feature = "dashboard")]
 mod stream;
 mod support;
+#[path = "../support/times.rs"]
+mod times;
 mod windows;

@@ -2,9 +2,7 @@ use std::time::Duration;
 
 use tower_hystrix::{telemetry::EventCounts, *};
 
-pub(crate) fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
+pub(crate) use crate::times::ms;
 
 pub(crate) fn command(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
     Registry::new().command_with("users", settings).unwrap()

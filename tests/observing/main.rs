@@ -8,6 +8,8 @@ mod gateway;
 mod programs;
 mod routes;
 mod suggestions;
+#[path = "../support/times.rs"]
+mod times;
 mod unchanged;
 mod would_have;
 
@@ -16,9 +18,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tower_hystrix::{command::Observation, *};
 
-fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
+use crate::times::ms;
 
 fn observing(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
     let registry = Registry::new();

@@ -258,8 +258,9 @@ async fn a_stream_whose_reader_leaves_is_cancelled() {
 
 #[tokio::test]
 #[ignore = "needs nginx"]
-async fn twenty_streams_that_are_cut_open_the_circuit() {
-    let mut site = Site::start().await;
+async fn twenty_streams_that_are_cut_open_hystrixs_circuit() {
+    let mut site =
+        Site::with("hystrix.command.default.circuitBreaker.requestVolumeThreshold=20").await;
     let mut streams = Vec::new();
     for _ in 0..4 {
         streams.extend(join_all((0..5).map(|_| site.open_stream())).await);

@@ -22,4 +22,6 @@ mod servers;
 mod shared_bodies;
 mod stacks;
 mod support;
+#[path = "../support/times.rs"]
+mod times;
 mod uploads;

@@ -21,14 +21,12 @@ use tower_hystrix::{integration::http::HttpServer, *};
 
 use crate::support::{count, is_open, name_the_error};
 
+use crate::times::ms;
+
 /// A pause that never ends.
 const STALL: u64 = 1 << 30;
 /// In place of a pause: the body breaks off.
 const CUT: u64 = 1;
-
-fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
 
 fn default_command() -> Command {
     Registry::new().command("test")

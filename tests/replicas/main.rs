@@ -19,5 +19,7 @@ mod programs;
 #[path = "../protocols/support.rs"]
 mod protocols;
 mod support;
+#[path = "../support/times.rs"]
+mod times;
 #[cfg(all(feature = "dashboard", feature = "metrics"))]
 mod watching;

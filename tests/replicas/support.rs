@@ -14,9 +14,7 @@ use tower_hystrix::{
     replicas::{Address, ReplicaState},
 };
 
-pub fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
+pub use crate::times::ms;
 
 /// Half to one and a half times `millis`.
 pub fn about(millis: u64) -> Duration {

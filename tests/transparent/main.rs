@@ -13,6 +13,8 @@ mod plan;
 #[allow(dead_code, reason = "shared with the tests of the protocols")]
 #[path = "../protocols/support.rs"]
 mod support;
+#[path = "../support/times.rs"]
+mod times;
 
 use std::{ops::Range, sync::Arc};
 

@@ -6,9 +6,7 @@ use fastrand::Rng;
 
 use crate::support::{ADAPTERS, Via};
 
-pub fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
+pub use crate::times::ms;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Traffic {

@@ -3,9 +3,10 @@
 use std::{
     future::poll_fn,
     mem,
-    pin::Pin,
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, ready},
 };
+#[cfg(any(feature = "axum", feature = "tonic", feature = "reqwest"))]
+use std::{pin::Pin, task::Waker};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
