@@ -13,6 +13,4 @@ mod timers;
 #[path = "../support/times.rs"]
 mod times;
 
-use std::time::Duration;
-
 use crate::times::ms;

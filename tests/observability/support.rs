@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use tower_hystrix::{telemetry::EventCounts, *};
 
 pub(crate) use crate::times::ms;

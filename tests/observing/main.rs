@@ -13,8 +13,6 @@ mod times;
 mod unchanged;
 mod would_have;
 
-use std::time::Duration;
-
 use tokio::time::sleep;
 use tower_hystrix::{command::Observation, *};
 

@@ -1,7 +1,5 @@
 //! What happens in one exchange.
 
-use std::time::Duration;
-
 use fastrand::Rng;
 
 use crate::support::{ADAPTERS, Via};
