@@ -8,7 +8,7 @@ use crate::{
     context::{Unfinished, is_cancelled},
     error::Error,
     judge::{Ending, ErrorKind, History, Timing, Verdict, judge},
-    support::Nanos,
+    support::{Nanos, Timestamp},
 };
 
 /// A call's right to be counted by the breaker.
@@ -76,6 +76,11 @@ impl Guard for CircuitBreaker {
 }
 
 impl CircuitBreaker {
+    /// Work that began at `started` has succeeded after its call had timed out.
+    pub(crate) fn record_late_success(&self, started: Timestamp) {
+        self.shared().record_late_success(started);
+    }
+
     /// Records a success with no lock, unless it needs [`record`](Self::record).
     #[inline]
     fn record_plain_success(&self, generation: Generation, call: &mut Call) -> bool {

@@ -4,7 +4,7 @@
     allow(dead_code, reason = "only adapters write to it")
 )]
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, atomic::AtomicBool};
 
 use super::{Deadline, Report};
 use crate::{
@@ -31,6 +31,8 @@ pub(crate) struct Transfer {
     pub(crate) advice: OnceLock<&'static str>,
     /// How long an observed call's reader has waited for a body that would have been read ahead.
     pub(crate) body_wait: OnceLock<Arc<AtomicNanos>>,
+    /// An observed call's work would have been left to finish after a timeout.
+    pub(crate) would_finish: AtomicBool,
     upload: Mutex<Upload>,
     /// `Some` while the response is an open stream.
     listeners: Mutex<Option<Vec<Listener>>>,

@@ -233,6 +233,44 @@ async fn a_call_that_would_have_timed_out_counts_while_it_still_runs() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn would_be_timeouts_of_slow_requests_agree_with_an_adaptive_command_that_enforces() {
+    async fn traffic(method: &str, only_observes: bool) -> (Command, usize) {
+        let registry = Registry::adaptive();
+        registry.observe_only(only_observes);
+        let command = registry.command("test");
+        let handler = service_fn(async |_: Request<Body>| {
+            answer_after(1500)
+                .await
+                .map(|()| Response::new(Body::empty()))
+        });
+        let server = HttpServerLayer::new(command.clone()).layer(handler);
+        let mut calls = Vec::new();
+        for _ in 0..51 {
+            let request = Request::builder().method(method).body(Body::empty());
+            calls.push(tokio::spawn(server.clone().oneshot(request.unwrap())));
+            sleep(ms(333)).await;
+        }
+        let mut timeouts = 0;
+        for call in calls {
+            timeouts += usize::from(call.await.unwrap().unwrap().status() == 504);
+        }
+        (command, timeouts)
+    }
+
+    // A write is left to finish, which keeps the circuit closed. A read is dropped.
+    for (method, all_time_out) in [("POST", true), ("GET", false)] {
+        let (_, timeouts) = traffic(method, false).await;
+        assert_eq!(timeouts == 51, all_time_out, "{method}");
+        let (observer, _) = traffic(method, true).await;
+        assert_eq!(
+            seen(&observer).would_have[Event::Timeout],
+            timeouts as u64,
+            "{method}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_response_that_would_be_read_ahead_is_the_dependencys_time() {
     assert_agrees(async |it| download(it, &[0, 1300], 0).await, 3000).await;
     assert_agrees(async |it| download(it, &[0, 0], 9000).await, 400).await;

@@ -19,17 +19,19 @@ use crate::{
     metrics::Parts,
     rate_limit::{Limiter, Pass},
     semaphore::{Permit, Permits},
-    settings::Resolved,
+    settings::{Resolved, table},
     support::{AtomicNanos, Nanos},
 };
 
 /// A second set of a command's guards.
 pub(super) struct Understudies {
-    breaker: CircuitBreaker,
+    pub(super) breaker: CircuitBreaker,
     timeout: AtomicNanos,
     limiter: Limiter,
     permits: Arc<Permits>,
     pub(super) permits_stand_for_pool: AtomicBool,
+    /// The command would leave work to finish after a timeout.
+    pub(super) lets_finish: AtomicBool,
 }
 
 impl Understudies {
@@ -40,6 +42,7 @@ impl Understudies {
             limiter: Limiter::of_command(),
             permits: Arc::new(Permits::of_command()),
             permits_stand_for_pool: AtomicBool::new(false),
+            lets_finish: AtomicBool::new(false),
         }
     }
 
@@ -47,6 +50,7 @@ impl Understudies {
         self.breaker.configure(settings);
         self.limiter.configure(settings);
         self.timeout.set(settings.timeout());
+        (self.lets_finish).store(!settings.get(&table::INTERRUPT_ON_TIMEOUT), Relaxed);
         self.permits_stand_for_pool.store(pool.is_some(), Relaxed);
         let for_pool = pool.map(|pool| settings.with_room_of(&pool));
         (self.permits).configure(for_pool.as_ref().unwrap_or(settings));

@@ -26,6 +26,7 @@ pub(in crate::command) struct ObservedCall {
     parts: Parts,
     /// `None` once it has been refused or has timed out.
     rehearsal: Option<Pin<Box<Guarded<Rehearsal, NoWork>>>>,
+    would_have_timed_out: bool,
     /// The shortest timeout that would have let the call get this far.
     needed: Nanos,
 }
@@ -49,6 +50,7 @@ impl ObservedCall {
             observer: observer.clone(),
             parts,
             rehearsal: Some(Box::pin(Guarded::start(guard, |_| pending()))),
+            would_have_timed_out: false,
             needed: Nanos::ZERO,
         });
         // A refusal counts even if the work is ready at once.
@@ -96,6 +98,7 @@ impl ObservedCall {
             return;
         };
         self.rehearsal = None;
+        self.would_have_timed_out = error.ending() == Ending::TimedOut;
         let is_pooled = (self.observer.understudies.permits_stand_for_pool).load(Relaxed);
         self.observer.count_would_have(match error.ending() {
             Ending::TimedOut => Event::Timeout,
@@ -113,6 +116,9 @@ impl ObservedCall {
         let was_in_time = self.rehearsal.is_some();
         if let Some(mut rehearsal) = self.rehearsal.take() {
             rehearsal.as_mut().end_like(end);
+        }
+        if self.would_have_timed_out && end.is_success() {
+            self.observer.rehearse_late_success(call);
         }
         let (observer, needed, transfer) = (self.observer, self.needed, call.report.transfer());
         let Some(timeout) = observer.understudies.timeout(self.parts) else {
@@ -138,6 +144,17 @@ impl ObservedCall {
 }
 
 impl Observer {
+    /// Work that is left to finish still shows the breaker that the dependency lives.
+    fn rehearse_late_success(&self, call: &mut Call) {
+        let guards = &self.understudies;
+        let transfer = call.report.transfer();
+        if guards.lets_finish.load(Relaxed)
+            || transfer.is_some_and(|it| it.would_finish.load(Relaxed))
+        {
+            guards.breaker.record_late_success(call.started());
+        }
+    }
+
     /// A call that was given up tells nothing of how long its answer would have taken.
     fn time_answer(&self, needed: Nanos, verdict: Verdict) {
         let is_success = verdict == Verdict::SUCCESS;

@@ -1,7 +1,7 @@
 //! One attempt at the inner service: how its request goes out, and how its response comes in.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
     task::{Context, Poll},
 };
 
@@ -69,8 +69,8 @@ impl Attempt {
             attempt.is_observed = exchange.observed_under == Some(Deadline::current());
             quiet_since = exchange.quiet_since;
         }
-        attempt.must_finish = !attempt.is_observed
-            && (attempt.options.must_finish.as_ref()).is_some_and(|picks| picks(request));
+        let is_picked = (attempt.options.must_finish.as_ref()).is_some_and(|picks| picks(request));
+        attempt.must_finish = is_picked && !attempt.is_observed;
         attempt.upload_may_stay_quiet = attempt.treatment == Treatment::ClientStream
             || (request.body().is_live() && is_message_stream(request.headers()));
         if request.body().is_live()
@@ -78,6 +78,10 @@ impl Attempt {
             || attempt.treatment == Treatment::ClientStream
         {
             attempt.watch_upload(request.body_mut(), quiet_since);
+        }
+        if is_picked && attempt.is_observed {
+            let transfer = attempt.transfer.get_or_init(Arc::default);
+            transfer.would_finish.store(true, Relaxed);
         }
         attempt
     }
