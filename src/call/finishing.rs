@@ -25,7 +25,7 @@ pub(crate) struct Finishing<T>(Option<Pin<Box<dyn Finishable<Output = T>>>>);
 /// When and for how long a call may outlive its caller, and what to name in the warning if it takes
 /// longer.
 #[derive(Clone)]
-pub(crate) struct Terms {
+pub(crate) struct FinishTerms {
     pub(crate) reprieve: Reprieve,
     pub(crate) command: Option<Arc<str>>,
     /// The setting or method that allows more time.
@@ -36,7 +36,7 @@ impl<T> Finishing<T> {
     /// `upload` tracks the request's body, if that is known to be still arriving. `why_failed`
     /// words a result that comes too late for its caller, if it is a failure.
     pub(crate) fn start<F>(
-        terms: Terms,
+        terms: FinishTerms,
         upload: Option<Arc<Transfer>>,
         why_failed: fn(T) -> Option<String>,
         start: impl FnOnce() -> F,
@@ -85,7 +85,7 @@ pin_project! {
     struct Supervised<F: Future> {
         #[pin]
         future: F,
-        terms: Terms,
+        terms: FinishTerms,
         why_failed: fn(F::Output) -> Option<String>,
         report: Report,
         // The caller's context and span, saved during a poll because the drop may happen outside

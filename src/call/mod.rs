@@ -12,7 +12,7 @@ mod timer;
 
 pub(crate) use admission::{Admission, check_deadline};
 pub(crate) use dispatch::Dispatch;
-pub(crate) use finishing::{Finishing, Terms};
+pub(crate) use finishing::{FinishTerms, Finishing};
 pub(crate) use guard::{End, Guard};
 pub(crate) use guarded::{Guarded, When};
 pub(crate) use record::Call;

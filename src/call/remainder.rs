@@ -15,7 +15,7 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::{runtime::Handle, time::timeout_at};
 use tracing::Instrument;
 
-use super::Terms;
+use super::FinishTerms;
 use crate::{
     context::{Report, TaskLocals, Unfinished},
     support::{OnDrop, Places, Timestamp},
@@ -41,7 +41,7 @@ pub(super) fn run(
     mut work: BoxFuture<'static, bool>,
     given_up: Timestamp,
     until: Timestamp,
-    terms: Terms,
+    terms: FinishTerms,
 ) {
     static PLACES: LazyLock<Places> = LazyLock::new(Places::default);
     let Ok(runtime) = Handle::try_current() else {
@@ -121,7 +121,7 @@ pub(crate) fn finish_on_this_thread(
     }
 }
 
-fn warn_of_too_many(terms: &Terms) {
+fn warn_of_too_many(terms: &FinishTerms) {
     static DROPPED: AtomicU64 = AtomicU64::new(0);
     let count = DROPPED.fetch_add(1, Relaxed) + 1;
     if count.is_power_of_two() {

@@ -13,7 +13,7 @@ use crate::{
 
 /// A call's right to be counted by the breaker.
 #[derive(Default)]
-pub(crate) struct Ticket {
+pub(crate) struct BreakerTicket {
     /// `None` until the call is admitted.
     generation: Option<Generation>,
     /// The call has been pending, and is among the breaker's running calls.
@@ -21,13 +21,13 @@ pub(crate) struct Ticket {
 }
 
 impl Guard for CircuitBreaker {
-    type Held = Ticket;
+    type Held = BreakerTicket;
     type Timer = ();
 
     #[inline]
     fn poll_admit(
         &self,
-        ticket: &mut Ticket,
+        ticket: &mut BreakerTicket,
         call: &mut Call,
         _: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
@@ -42,7 +42,7 @@ impl Guard for CircuitBreaker {
     }
 
     #[inline]
-    fn on_pending(&self, ticket: &mut Ticket, call: &mut Call) -> Result<(), Error> {
+    fn on_pending(&self, ticket: &mut BreakerTicket, call: &mut Call) -> Result<(), Error> {
         let Some(generation) = ticket.generation else {
             return Ok(());
         };
@@ -61,7 +61,7 @@ impl Guard for CircuitBreaker {
     }
 
     #[inline]
-    fn settle(&self, ticket: &mut Ticket, call: &mut Call, end: &mut End) {
+    fn settle(&self, ticket: &mut BreakerTicket, call: &mut Call, end: &mut End) {
         if ticket.is_running {
             self.shared().running.leave(call.started());
         }

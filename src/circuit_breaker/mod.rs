@@ -24,7 +24,7 @@ mod state;
 pub use builder::CircuitBreakerBuilder;
 pub(crate) use changes::Changes;
 pub use gate::{CircuitGate, CircuitGateLayer};
-pub(crate) use guard::Ticket;
+pub(crate) use guard::BreakerTicket;
 pub use handle::CircuitBreaker;
 pub use incidents::Incident;
 pub use layer::CircuitBreakerLayer;

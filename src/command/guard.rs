@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     call::{Alarm, Call, End, Guard, check_time_to_start},
-    circuit_breaker::Ticket,
+    circuit_breaker::BreakerTicket,
     context::{Mark, Report, Sharing, Unfinished},
     error::{Error, Knob},
     judge::{ErrorKind, History},
@@ -35,7 +35,7 @@ pub(super) struct CommandGuard {
 #[derive(Default)]
 pub(super) struct Holdings {
     pub(super) meter: Meter,
-    pub(super) ticket: Ticket,
+    pub(super) ticket: BreakerTicket,
     pass: Pass,
     pub(super) permit: Permit,
     pub(super) patience: Option<Box<Patience>>,

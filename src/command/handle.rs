@@ -15,7 +15,7 @@ use super::{
     sharing::Waits,
 };
 use crate::{
-    call::Terms,
+    call::FinishTerms,
     circuit_breaker::CircuitBreaker,
     context::{Reprieve, RequestScope},
     error::Knob,
@@ -334,8 +334,8 @@ impl Command {
     }
 
     /// How long a call may go on after its caller has left. `None` if such calls are dropped.
-    pub(super) fn terms(&self) -> Option<Terms> {
-        Some(Terms {
+    pub(super) fn terms(&self) -> Option<FinishTerms> {
+        Some(FinishTerms {
             reprieve: self.0.current.load().reprieve?,
             command: Some(self.name().clone()),
             knob: Knob::Setting(&table::FINISH_TIMEOUT),

@@ -19,7 +19,7 @@ use tower_layer::Layer;
 
 use super::{Command, boarding::Boarding, experiment::PendingFault, guard::CommandGuard};
 use crate::{
-    call::{Dispatch, Finishing, Guarded, Terms, When},
+    call::{Dispatch, FinishTerms, Finishing, Guarded, When},
     context::{CallContext, TaskLocals, Unfinished},
     error::Error,
     metrics::{Parts, why_failed},
@@ -141,7 +141,7 @@ impl Command {
 /// Lets a call finish, as `interruptOnTimeout` and `interruptOnFutureCancel` ask. It goes inside
 /// every queue, so a call that still waits for anything never begins.
 #[derive(Clone)]
-struct Uninterrupted<S>(S, Option<Terms>);
+struct Uninterrupted<S>(S, Option<FinishTerms>);
 
 impl<S, Req> Service<Req> for Uninterrupted<S>
 where

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use super::diagnostic::printable;
-use crate::settings::Source;
+use crate::settings::ValueSource;
 
 /// A source, or a line of one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,8 +31,8 @@ impl Location {
         }
     }
 
-    pub(super) fn source_of_setting(&self) -> Source {
-        Source::Configuration(printable(&self.to_string()).into())
+    pub(super) fn source_of_setting(&self) -> ValueSource {
+        ValueSource::Configuration(printable(&self.to_string()).into())
     }
 }
 

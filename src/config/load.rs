@@ -19,7 +19,7 @@ use super::{
     placeholders::Placeholders,
     profiles,
     report::ConfigReport,
-    sources::{Files, Source},
+    sources::{ConfigInput, Files},
     unread,
 };
 use crate::settings::{DEFAULT_KEY, Section, table};
@@ -90,7 +90,7 @@ pub(super) fn load(config: &Config, files: &Files) -> Result<ConfigReport, Confi
         if placeholders.drew_on(&source.name()) {
             sources_in_force.insert(rank);
         }
-        if matches!(source, Source::File(..) | Source::Text(..))
+        if matches!(source, ConfigInput::File(..) | ConfigInput::Text(..))
             && !sources_in_force.contains(&rank)
         {
             let file = Location::of(rank, source.name());
@@ -165,7 +165,7 @@ fn parse(
             Ok(documents)
         };
         let parsed = match source {
-            Source::File(_, path) => match (files.next(), ConfigFormat::of(path)) {
+            ConfigInput::File(_, path) => match (files.next(), ConfigFormat::of(path)) {
                 (Some(Ok(bytes)), Some(format)) => parse(format, bytes),
                 (Some(Err(error)), _) => Err(Diagnostic::error(
                     &place,
@@ -176,14 +176,14 @@ fn parse(
                     "has an unknown format; its name must end in .yml, .yaml, .properties or .toml",
                 )),
             },
-            Source::Text(_, format, text) => parse(*format, text.as_bytes()),
-            Source::Pairs(pairs) => {
+            ConfigInput::Text(_, format, text) => parse(*format, text.as_bytes()),
+            ConfigInput::Pairs(pairs) => {
                 let entry = |((name, value), number): (&(String, String), _)| {
                     Entry::new(name.trim(), Some(value.clone()), place.at(number))
                 };
                 Ok(vec![pairs.iter().zip(1..).map(entry).collect()])
             }
-            Source::Environment => {
+            ConfigInput::Environment => {
                 found.extend(unread::application_json(variables, rank));
                 Ok(vec![environment::document(variables, rank)])
             }

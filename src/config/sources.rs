@@ -25,13 +25,13 @@ use super::{ConfigError, ConfigFormat, format::MAX_FILE_BYTES, load, report::Con
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Config {
-    pub(super) sources: Vec<Source>,
+    pub(super) sources: Vec<ConfigInput>,
     pub(super) profiles: Vec<String>,
     pub(super) strict: bool,
 }
 
 #[derive(Clone)]
-pub(super) enum Source {
+pub(super) enum ConfigInput {
     /// The path as it was given, and one that survives a change of the working directory.
     File(Arc<str>, PathBuf),
     Text(Arc<str>, ConfigFormat, Arc<str>),
@@ -52,7 +52,7 @@ impl Config {
     pub fn file(self, path: impl AsRef<Path>) -> Self {
         let path = path.as_ref();
         let absolute = path::absolute(path).unwrap_or_else(|_| path.into());
-        self.with(Source::File(path.to_string_lossy().into(), absolute))
+        self.with(ConfigInput::File(path.to_string_lossy().into(), absolute))
     }
 
     /// Adds the text of a file, as a configuration server sends it. Diagnostics call it `name`,
@@ -63,7 +63,7 @@ impl Config {
         format: ConfigFormat,
         text: impl Into<Arc<str>>,
     ) -> Self {
-        self.with(Source::Text(name.into(), format, text.into()))
+        self.with(ConfigInput::Text(name.into(), format, text.into()))
     }
 
     /// Adds properties by their full names, such as `("hystrix.threadpool.default.coreSize", 20)`.
@@ -72,7 +72,7 @@ impl Config {
         pairs: impl IntoIterator<Item = (impl Into<String>, impl ToString)>,
     ) -> Self {
         let pairs = pairs.into_iter().map(|(n, v)| (n.into(), v.to_string()));
-        self.with(Source::Pairs(pairs.collect()))
+        self.with(ConfigInput::Pairs(pairs.collect()))
     }
 
     /// Adds environment variables such as `HYSTRIX_THREADPOOL_DEFAULT_CORESIZE`, and those of
@@ -80,7 +80,7 @@ impl Config {
     ///
     /// Placeholders and `SPRING_PROFILES_ACTIVE` are read from the environment even without this.
     pub fn env(self) -> Self {
-        self.with(Source::Environment)
+        self.with(ConfigInput::Environment)
     }
 
     /// Activates a Spring profile, or several with commas between them, in place of
@@ -105,14 +105,14 @@ impl Config {
         load::load(self, &self.read_files())
     }
 
-    fn with(mut self, source: Source) -> Self {
+    fn with(mut self, source: ConfigInput) -> Self {
         self.sources.push(source);
         self
     }
 
     pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
         self.sources.iter().filter_map(|source| match source {
-            Source::File(_, path) => Some(&**path),
+            ConfigInput::File(_, path) => Some(&**path),
             _ => None,
         })
     }
@@ -135,7 +135,7 @@ pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-impl Source {
+impl ConfigInput {
     pub(super) fn name(&self) -> Arc<str> {
         match self {
             Self::File(name, _) | Self::Text(name, ..) => name.clone(),
@@ -146,7 +146,7 @@ impl Source {
 }
 
 /// Only the name, since the contents may hold passwords.
-impl fmt::Debug for Source {
+impl fmt::Debug for ConfigInput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name().fmt(f)
     }

@@ -10,7 +10,7 @@ use super::{
         environment::{self, Variables},
     },
     profiles::Selection,
-    sources::{self, Source},
+    sources::{self, ConfigInput},
 };
 
 fn first_setting<'a>(documents: impl Iterator<Item = &'a Document>) -> Option<&'a Entry> {
@@ -63,7 +63,7 @@ pub(super) fn profile_files(
         .filter(is_word)
         .flat_map(|profile| format::EXTENSIONS.map(|(extension, _)| (profile, extension)));
     candidates.filter_map(move |(profile, extension)| {
-        let Source::File(name, path) = &config.sources[rank] else {
+        let ConfigInput::File(name, path) = &config.sources[rank] else {
             return None;
         };
         let stem = path.file_stem()?.display();

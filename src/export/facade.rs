@@ -11,7 +11,7 @@ use super::{
 };
 
 /// A recorder of either version.
-pub(super) trait Recorder {
+pub(super) trait AnyRecorder {
     /// Tells it from other recorders.
     fn address(&self) -> usize;
     fn describe(&self, series: &Series);
@@ -21,7 +21,7 @@ pub(super) trait Recorder {
 
 macro_rules! recorder_of {
     ($metrics:ident) => {
-        impl Recorder for &dyn ::$metrics::Recorder {
+        impl AnyRecorder for &dyn ::$metrics::Recorder {
             fn address(&self) -> usize {
                 ptr::from_ref(*self).addr()
             }
@@ -63,14 +63,14 @@ recorder_of!(metrics);
 recorder_of!(metrics_0_24);
 
 /// Lends `visit` each version's recorder, and returns false if neither seems to have one.
-pub(super) fn with_recorders(mut visit: impl FnMut(&dyn Recorder)) -> bool {
+pub(super) fn with_recorders(mut visit: impl FnMut(&dyn AnyRecorder)) -> bool {
     ::metrics::with_recorder(|new| {
         ::metrics_0_24::with_recorder(|old| {
             // The facade cannot be asked whether a recorder is installed, but the no-op recorder
             // that it lends in that case has a size of zero.
             let has = [size_of_val(new) > 0, size_of_val(old) > 0];
             let has_any = has.contains(&true);
-            for (recorder, is_there) in [&new as &dyn Recorder, &old].into_iter().zip(has) {
+            for (recorder, is_there) in [&new as &dyn AnyRecorder, &old].into_iter().zip(has) {
                 if is_there || !has_any {
                     visit(recorder);
                 }

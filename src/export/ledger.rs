@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     LOG,
-    facade::Recorder,
+    facade::AnyRecorder,
     families::MetricKind,
     series::{Label, REPLICA, Series, Subject},
 };
@@ -29,7 +29,7 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn update(
         &mut self,
-        recorder: &dyn Recorder,
+        recorder: &dyn AnyRecorder,
         subjects: impl Iterator<Item = Subject>,
     ) {
         let mut stale = mem::take(&mut self.raised);

@@ -11,7 +11,7 @@ use tower::BoxError;
 
 use super::{
     FallbackLayer, Limits, Strategy,
-    store::{Store, Turn},
+    store::{CallNumber, Store},
 };
 use crate::{
     error::Error,
@@ -124,18 +124,18 @@ where
     K: Hash + Eq,
     Res: Clone,
 {
-    type Kept = Option<(K, Turn)>;
+    type Kept = Option<(K, CallNumber)>;
     type Future = Ready<Result<Res, BoxError>>;
     const IS_ASYNC: bool = false;
 
     fn keep(&self, request: &Req) -> Self::Kept {
-        Some(((self.key)(request)?, self.store.next_turn()))
+        Some(((self.key)(request)?, self.store.next_number()))
     }
 
     fn observe(&self, kept: Self::Kept, response: &Res, limits: &Limits) {
-        let Some((key, turn)) = kept else { return };
+        let Some((key, number)) = kept else { return };
         let copy = try_copy(response).map(|copy| (copy, 0));
-        self.store.update(key, turn, copy, limits);
+        self.store.update(key, number, copy, limits);
     }
 
     fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {

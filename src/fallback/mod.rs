@@ -23,7 +23,7 @@ pub(crate) use limits::Limits;
 pub use service::{Fallback, FallbackFuture};
 pub(crate) use spare::SpareRequest;
 #[cfg(all(feature = "last-good", feature = "http"))]
-pub(crate) use store::Turn;
+pub(crate) use store::CallNumber;
 pub use strategy::{
     AsyncFnFallback, FnFallback, KeepNothing, ServiceFallback, Strategy, ValueFallback,
 };

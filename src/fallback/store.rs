@@ -26,28 +26,34 @@ const MAX_BYTES: usize = 64 << 20;
 const REMEMBERED_REMOVALS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
 /// A call's place in the order in which calls began.
-pub(crate) type Turn = u64;
+pub(crate) type CallNumber = u64;
 
 pub(crate) struct Store<K, Res> {
-    next_turn: AtomicU64,
+    next_number: AtomicU64,
     entries: Mutex<StoredResponses<K, Res>>,
 }
 
 impl<K: Hash + Eq, Res> Store<K, Res> {
     pub(super) fn new() -> Self {
         Self {
-            next_turn: AtomicU64::new(0),
+            next_number: AtomicU64::new(0),
             entries: Mutex::new(StoredResponses::new()),
         }
     }
 
-    pub(crate) fn next_turn(&self) -> Turn {
-        self.next_turn.fetch_add(1, Ordering::Relaxed)
+    pub(crate) fn next_number(&self) -> CallNumber {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Takes a call's response, with its bytes as far as they are known. `None` is one that must
     /// not be served again, and still outdates the one before it.
-    pub(crate) fn update(&self, key: K, turn: Turn, new: Option<(Res, usize)>, limits: &Limits) {
+    pub(crate) fn update(
+        &self,
+        key: K,
+        number: CallNumber,
+        new: Option<(Res, usize)>,
+        limits: &Limits,
+    ) {
         let mut entries = lock(&self.entries);
         let at = Timestamp::now();
         match new {
@@ -56,11 +62,11 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
                 Stored {
                     response,
                     at,
-                    turn,
+                    number,
                     bytes,
                 },
             ),
-            None => entries.remove(&key, turn),
+            None => entries.remove(&key, number),
         }
         entries.trim(at, limits);
     }
@@ -96,14 +102,14 @@ struct StoredResponses<K, Res> {
     entries: LruCache<K, Stored<Res>>,
     bytes: usize,
     /// By the key's hash, so that a slow call cannot bring back what a later one removed.
-    removals: LruCache<u64, Turn>,
+    removals: LruCache<u64, CallNumber>,
     hasher: RandomState,
 }
 
 struct Stored<Res> {
     response: Res,
     at: Timestamp,
-    turn: Turn,
+    number: CallNumber,
     bytes: usize,
 }
 
@@ -124,19 +130,19 @@ impl<K: Hash + Eq, Res> StoredResponses<K, Res> {
     /// Stores `new`, unless a call that began later has spoken for `key`.
     fn insert(&mut self, key: K, new: Stored<Res>) {
         let removed = self.removals.peek(&self.hasher.hash_one(&key)).copied();
-        if self.get(&key).map(|held| held.turn).max(removed) > Some(new.turn) {
+        if self.get(&key).map(|held| held.number).max(removed) > Some(new.number) {
             return;
         }
         self.bytes += new.bytes;
         self.bytes -= self.entries.put(key, new).map_or(0, |old| old.bytes);
     }
 
-    fn remove(&mut self, key: &K, turn: Turn) {
+    fn remove(&mut self, key: &K, number: CallNumber) {
         self.bytes -= self.entries.pop(key).map_or(0, |old| old.bytes);
         let latest = self
             .removals
-            .get_or_insert_mut(self.hasher.hash_one(key), || turn);
-        *latest = turn.max(*latest);
+            .get_or_insert_mut(self.hasher.hash_one(key), || number);
+        *latest = number.max(*latest);
     }
 
     fn trim(&mut self, now: Timestamp, limits: &Limits) {

@@ -13,7 +13,7 @@ use tower::{BoxError, Service};
 use super::replica::{ATTEMPTS, Experience, FAILURES, Replica, Trial};
 use crate::{
     call::{Call, Dispatch, End, Guard, Guarded},
-    circuit_breaker::Ticket,
+    circuit_breaker::BreakerTicket,
     error::Error,
     judge::{Ending, ErrorKind, History, Lesson, Verdict},
     semaphore::Permit,
@@ -121,7 +121,7 @@ pub(super) struct ReplicaGuard {
 
 #[derive(Default)]
 pub(super) struct ReplicaHoldings {
-    ticket: Ticket,
+    ticket: BreakerTicket,
     permit: Permit,
     is_excused: bool,
 }

@@ -20,7 +20,7 @@ use crate::{
     judge::Ending,
     metrics::{Event, Recorder},
     rate_limit::Limiter,
-    settings::{Address, Assignments, Resolved, Section, Source, table},
+    settings::{Address, Assignments, Resolved, Section, ValueSource, table},
     support::{Timestamp, sync::lock},
 };
 
@@ -100,7 +100,8 @@ impl ReplicaSet {
             (state.replicas.iter()).for_each(|replica| replica.configure(&of_replicas));
             state.settings = of_replicas;
         }
-        let is_from_code = settings.assignment(&table::REPLICA_ADDRESSES).source == Source::Code;
+        let is_from_code =
+            settings.assignment(&table::REPLICA_ADDRESSES).source == ValueSource::Code;
         let text = settings.get(&table::REPLICA_ADDRESSES);
         let addresses = text.and_then(|text| Address::parse_all(text.split(',')).ok());
         state.listed = addresses.map(|addresses| (addresses, is_from_code));

@@ -6,14 +6,14 @@ use super::{InvalidSetting, Isolation, Property, Setting, Value, property::Setti
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
+pub(crate) enum ValueSource {
     BuiltIn,
     Code,
     /// An isolation strategy that nobody set, picked because this source configures its bulkhead.
-    Implied(Isolation, Arc<Source>),
+    Implied(Isolation, Arc<ValueSource>),
     /// A switch of the adaptive policy that nobody set. It was turned on or off because of another
     /// setting, which came from this source.
-    Follows(Arc<Source>),
+    Follows(Arc<ValueSource>),
     /// A default that a Spring framework adds, because of the line at this place. It counts as not
     /// set.
     #[allow(dead_code, reason = "only configuration files have these")]
@@ -22,7 +22,7 @@ pub(crate) enum Source {
     Configuration(Arc<str>),
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for ValueSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::BuiltIn => "built-in",
@@ -43,7 +43,7 @@ impl fmt::Display for Source {
 pub(crate) struct Assignment {
     pub(crate) property: &'static Property,
     pub(crate) value: Value,
-    pub(crate) source: Source,
+    pub(crate) source: ValueSource,
 }
 
 /// At most one [`Assignment`] for each property.
@@ -53,10 +53,15 @@ pub(crate) struct Assignments(Vec<Assignment>);
 impl Assignments {
     /// Sets a value from code.
     pub(crate) fn set<T: SettingType>(&mut self, setting: &'static Setting<T>, value: T) {
-        self.assign(setting, value.into_value(), Source::Code);
+        self.assign(setting, value.into_value(), ValueSource::Code);
     }
 
-    pub(crate) fn assign(&mut self, property: &'static Property, value: Value, source: Source) {
+    pub(crate) fn assign(
+        &mut self,
+        property: &'static Property,
+        value: Value,
+        source: ValueSource,
+    ) {
         self.0.retain(|held| held.property != property);
         self.0.push(Assignment {
             property,
@@ -92,7 +97,7 @@ impl Assignments {
         self.get(property).cloned().unwrap_or_else(|| Assignment {
             property,
             value: property.default.clone(),
-            source: Source::BuiltIn,
+            source: ValueSource::BuiltIn,
         })
     }
 

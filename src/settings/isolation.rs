@@ -1,6 +1,6 @@
 //! Picks the bulkhead of a command that sets no strategy: the more specific setting decides.
 
-use super::{Assignments, Isolation, Property, Source, Standing, table};
+use super::{Assignments, Isolation, Property, Standing, ValueSource, table};
 
 /// How many commands a setting is meant for, from the most to the fewest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ pub(super) type Level<'a> = (Reach, Option<&'a Assignments>);
 pub(super) fn most_specific<'a>(
     levels: &[Level<'a>],
     matches: impl Fn(&Property) -> bool,
-) -> Option<(Reach, &'a Source)> {
+) -> Option<(Reach, &'a ValueSource)> {
     levels.iter().rev().find_map(|&(reach, assignments)| {
         let found = assignments?.iter().find(|held| matches(held.property))?;
         Some((reach, &found.source))
@@ -26,7 +26,10 @@ pub(super) fn most_specific<'a>(
 
 /// Returns the isolation that the settings imply, and the setting that decided it. Returns `None`
 /// if no setting asks for a thread pool.
-pub(super) fn implied(command: &[Level<'_>], pool: &[Level<'_>]) -> Option<(Isolation, Source)> {
+pub(super) fn implied(
+    command: &[Level<'_>],
+    pool: &[Level<'_>],
+) -> Option<(Isolation, ValueSource)> {
     let chosen_pool = most_specific(command, |property| property == &*table::THREAD_POOL_KEY);
     let sized_pool = || most_specific(pool, |property| property.standing != Standing::Moot);
     let (threads_reach, threads_cause) = chosen_pool.or_else(sized_pool)?;

@@ -21,7 +21,7 @@ mod resolved;
 pub(crate) mod table;
 
 pub use address::Address;
-pub(crate) use assignments::{Assignment, Assignments, Source};
+pub(crate) use assignments::{Assignment, Assignments, ValueSource};
 pub use invalid::InvalidSetting;
 pub(crate) use keys::{DEFAULT_KEY, group_in_key, is_feigns, key_in_group, loose_key};
 pub(crate) use properties::{CommandCode, Naming, Properties, ResolvedCommand};

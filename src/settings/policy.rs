@@ -1,12 +1,16 @@
 //! Picks a command's policy: what a user sets holds as in Hystrix, and the rest is measured.
 
-use super::{Assignments, Property, Resolved, Source, isolation::Level, table};
+use super::{Assignments, Property, Resolved, ValueSource, isolation::Level, table};
 
 const UNSET_QUEUE: u16 = 1000;
 
 /// Decides whether the limit, the breaker and the rate of `settings` are adaptive. `adaptive` is the setting
 /// that made the registry adaptive, or `None` if it is not.
-pub(super) fn settle(settings: &mut Resolved, levels: &[Level<'_>], adaptive: Option<&Source>) {
+pub(super) fn settle(
+    settings: &mut Resolved,
+    levels: &[Level<'_>],
+    adaptive: Option<&ValueSource>,
+) {
     if let Some(cause) = adaptive {
         settings.mark_registry_adaptive();
         if settings.chosen_limit().is_none() && !settings.is_assigned(&table::ADAPTIVE_ENABLED) {
@@ -42,7 +46,7 @@ pub(super) fn settle_breaker<'a>(
 
 /// Lets a burst wait for a pool's threads, unless the user has set its queue. A long queue is safe,
 /// since the waiting room keeps it short in a lasting overload.
-pub(super) fn settle_queue(settings: &mut Resolved, cause: &Source) {
+pub(super) fn settle_queue(settings: &mut Resolved, cause: &ValueSource) {
     if settings.is_assigned(&table::MAX_QUEUE_SIZE)
         || settings.is_assigned(&table::QUEUE_REJECTION_THRESHOLD)
     {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    Assignments, DEFAULT_KEY, Resolved, Section, Source, Value, group_in_key,
+    Assignments, DEFAULT_KEY, Resolved, Section, Value, ValueSource, group_in_key,
     isolation::{self, Reach},
     key_in_group, loose_key, policy, table,
 };
@@ -90,10 +90,10 @@ impl Properties {
     }
 
     /// What makes the registry adaptive, if anything does. A file outranks the code.
-    fn adaptive_by(&self, is_adaptive_in_code: bool) -> Option<&Source> {
+    fn adaptive_by(&self, is_adaptive_in_code: bool) -> Option<&ValueSource> {
         match self.stream.get(&table::ADAPTIVE) {
             Some(set) => self.stream.value(&table::ADAPTIVE).then_some(&set.source),
-            None => is_adaptive_in_code.then_some(&Source::Code),
+            None => is_adaptive_in_code.then_some(&ValueSource::Code),
         }
     }
 

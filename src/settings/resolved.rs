@@ -3,7 +3,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use super::{
-    Assignments, InvalidSetting, Isolation, Property, Section, Setting, Source,
+    Assignments, InvalidSetting, Isolation, Property, Section, Setting, ValueSource,
     assignments::Assignment,
     policy,
     property::{SettingType, Standing},
@@ -83,8 +83,8 @@ impl Resolved {
         self.assigned.get(property).is_some()
     }
 
-    pub(super) fn imply_isolation(&mut self, isolation: Isolation, cause: Source) {
-        let source = Source::Implied(isolation, cause.into());
+    pub(super) fn imply_isolation(&mut self, isolation: Isolation, cause: ValueSource) {
+        let source = ValueSource::Implied(isolation, cause.into());
         self.assigned
             .assign(&table::ISOLATION, isolation.into_value(), source);
     }
@@ -93,9 +93,9 @@ impl Resolved {
         &mut self,
         setting: &'static Setting<T>,
         value: T,
-        cause: Source,
+        cause: ValueSource,
     ) {
-        let source = Source::Follows(cause.into());
+        let source = ValueSource::Follows(cause.into());
         self.assigned.assign(setting, value.into_value(), source);
     }
 
@@ -106,7 +106,7 @@ impl Resolved {
     /// The semaphore's limit, if a user has set it.
     pub(crate) fn chosen_limit(&self) -> Option<usize> {
         let source = self.assignment(&table::MAX_CONCURRENT).source;
-        let is_chosen = !matches!(source, Source::BuiltIn | Source::Framework(_));
+        let is_chosen = !matches!(source, ValueSource::BuiltIn | ValueSource::Framework(_));
         is_chosen.then(|| self.get(&table::MAX_CONCURRENT))
     }
 
@@ -172,7 +172,7 @@ impl Resolved {
     /// Whether the pool's queue is the adaptive policy's, and not one that the user has set.
     pub(crate) fn is_queue_measured(&self) -> bool {
         let source = self.assignment(&table::MAX_QUEUE_SIZE).source;
-        matches!(source, Source::Follows(_))
+        matches!(source, ValueSource::Follows(_))
     }
 
     /// The calls and the period of a command's rate limit, if it has one.
@@ -200,7 +200,7 @@ impl Resolved {
     }
 
     fn conflict(&self) -> Option<(&'static Property, String)> {
-        let in_code = |property| self.assignment(property).source == Source::Code;
+        let in_code = |property| self.assignment(property).source == ValueSource::Code;
         match self.section {
             Section::ThreadPool if self.threads() == 0 => {
                 Some((&table::CORE_SIZE, "a pool needs at least one thread".into()))
@@ -210,7 +210,7 @@ impl Resolved {
             Section::ThreadPool
                 if matches!(
                     self.assignment(&table::CORE_SIZE).source,
-                    Source::Code | Source::BuiltIn
+                    ValueSource::Code | ValueSource::BuiltIn
                 ) && in_code(&table::MAXIMUM_SIZE)
                     && self.get(&table::MAXIMUM_SIZE) < self.get(&table::CORE_SIZE) =>
             {

@@ -12,7 +12,7 @@ use std::{
 use super::Observer;
 use crate::{
     call::{Alarm, Call, End, Guard},
-    circuit_breaker::{CircuitBreaker, Ticket},
+    circuit_breaker::{BreakerTicket, CircuitBreaker},
     command::Command,
     error::{Error, Knob},
     judge::History,
@@ -69,7 +69,7 @@ pub(super) struct Rehearsal {
 }
 
 impl Guard for Rehearsal {
-    type Held = (Ticket, Pass, Permit);
+    type Held = (BreakerTicket, Pass, Permit);
     type Timer = Alarm;
 
     fn timeout(&self) -> Option<(Nanos, &'static Knob)> {

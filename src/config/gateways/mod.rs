@@ -18,7 +18,7 @@ use super::{
     values,
 };
 use crate::settings::{
-    Assignments, DEFAULT_KEY, Properties, Property, Section, Source, Value, loose_key,
+    Assignments, DEFAULT_KEY, Properties, Property, Section, Value, ValueSource, loose_key,
 };
 
 /// Adds the gateways' values to `properties`, and returns the entries that gave them.
@@ -141,7 +141,13 @@ impl<'a> GatewayCommands<'a, '_> {
         }
     }
 
-    fn assign(&mut self, key: &str, property: &'static Property, value: Value, source: Source) {
+    fn assign(
+        &mut self,
+        key: &str,
+        property: &'static Property,
+        value: Value,
+        source: ValueSource,
+    ) {
         let mut own = self.own(key).cloned().unwrap_or_default();
         own.assign(property, value, source);
         let keys = self.properties.keys.entry(Section::Command).or_default();
@@ -149,9 +155,9 @@ impl<'a> GatewayCommands<'a, '_> {
     }
 }
 
-fn default_of(gateway: &str, entry: &Entry) -> Source {
+fn default_of(gateway: &str, entry: &Entry) -> ValueSource {
     let source = printable(&format!("{gateway}'s default, by {}", entry.place));
-    Source::Framework(source.into())
+    ValueSource::Framework(source.into())
 }
 
 fn spelling(key: &str, property: &'static Property) -> String {

@@ -3,7 +3,7 @@
 use super::View;
 use crate::{
     config::Severity,
-    settings::{Property, Source, table},
+    settings::{Property, ValueSource, table},
 };
 
 impl View<'_> {
@@ -69,7 +69,7 @@ impl View<'_> {
         } else if is(&table::ADAPTIVE_MIN) || is(&table::ADAPTIVE_MAX) {
             return self.why_limit_is_fixed();
         } else if is(&table::ADAPTIVE_BREAKER)
-            && let Source::Follows(rule) = settings.assignment(property).source
+            && let ValueSource::Follows(rule) = settings.assignment(property).source
         {
             return warning(format!(
                 "is cancelled by the rule of Hystrix's breaker at {rule}; remove one of the two"

@@ -9,8 +9,8 @@ use super::{
     given::{Given, Owner},
 };
 use crate::settings::{
-    Assignments, CommandCode, DEFAULT_KEY, Properties, Resolved, Section, Source, group_in_key,
-    table,
+    Assignments, CommandCode, DEFAULT_KEY, Properties, Resolved, Section, ValueSource,
+    group_in_key, table,
 };
 
 pub(super) fn check(given: &Given<'_>, properties: &Properties, found: &mut Vec<Diagnostic>) {
@@ -41,8 +41,9 @@ pub(super) fn check(given: &Given<'_>, properties: &Properties, found: &mut Vec<
             // With no strategy for `default`, a command that the files do not name may use a pool.
             Section::Command => {
                 let strategy = views[0].settings.assignment(&table::ISOLATION).source;
-                pools_are_used = matches!(strategy, Source::BuiltIn | Source::Implied(..))
-                    || views.iter().any(View::uses_pool);
+                pools_are_used =
+                    matches!(strategy, ValueSource::BuiltIn | ValueSource::Implied(..))
+                        || views.iter().any(View::uses_pool);
                 found.extend(views.iter().filter_map(View::experiment));
                 let policy = given.entry(&Owner::Stream, &table::ADAPTIVE);
                 if let Some(entry) = policy.filter(|_| properties.stream.value(&table::ADAPTIVE)) {

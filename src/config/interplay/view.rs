@@ -4,7 +4,9 @@ use crate::{
         entry::Entry,
         given::{Given, Owner},
     },
-    settings::{Isolation, Property, Resolved, Section, Source, group_in_key, loose_key, table},
+    settings::{
+        Isolation, Property, Resolved, Section, ValueSource, group_in_key, loose_key, table,
+    },
 };
 
 /// One key's settings, with the lines behind them.
@@ -66,7 +68,7 @@ impl View<'_> {
             is_fixed.then(|| format!("a fixed limit ({})", source(&table::MAX_CONCURRENT)))
         };
         let breaker = match source(&table::ADAPTIVE_BREAKER) {
-            Source::Follows(rule) if !settings.get(&table::ADAPTIVE_BREAKER) => {
+            ValueSource::Follows(rule) if !settings.get(&table::ADAPTIVE_BREAKER) => {
                 Some(format!("Hystrix's breaker ({rule})"))
             }
             _ => None,

@@ -17,7 +17,7 @@ use super::{
     stream::Follow,
 };
 use crate::{
-    call::Terms,
+    call::FinishTerms,
     context::{Deadline, Report, Transfer},
     integration::body::Body,
     support::{Nanos, Timestamp},
@@ -109,7 +109,7 @@ impl Attempt {
 
     /// How long a server's handler may outlive its caller. `None` if it is simply dropped.
     #[inline]
-    pub(super) fn terms(&self) -> Option<Terms> {
+    pub(super) fn terms(&self) -> Option<FinishTerms> {
         self.must_finish.then(|| self.options.terms())
     }
 

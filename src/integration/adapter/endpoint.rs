@@ -27,12 +27,12 @@ use crate::{
 /// The service at the bottom of an adapter's stack. It calls the real client or handler, reads
 /// ahead, and turns a failing response into an [`Error`].
 #[derive(Clone)]
-pub struct Endpoint(Arc<dyn Call>);
+pub struct Endpoint(Arc<dyn ErasedService>);
 
 opaque_debug!(Endpoint);
 
 /// An inner service, without its type.
-pub(super) trait Call: Send + Sync {
+pub(super) trait ErasedService: Send + Sync {
     fn guarded(&self, request: Request<Body>) -> Either<BoxedCall, Finishing<Outcome>>;
     fn bypass(&self, request: Request<Body>) -> BoxedCall;
 }
@@ -69,7 +69,7 @@ where
     }
 }
 
-impl<S, B> Call for InnerService<S>
+impl<S, B> ErasedService for InnerService<S>
 where
     S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
     S: Clone + Send + Sync + 'static,
@@ -109,7 +109,7 @@ impl Endpoint {
         Self::of(InnerService { service, options })
     }
 
-    pub(super) fn of(call: impl Call + 'static) -> Self {
+    pub(super) fn of(call: impl ErasedService + 'static) -> Self {
         Self(Arc::new(call))
     }
 

@@ -7,7 +7,7 @@ use tower::BoxError;
 
 use super::{DeadlineHeader, Protocol, priority::Priorities, tenant::ChooseTenant};
 use crate::{
-    call::Terms, context::Reprieve, error::Knob, integration::body::Body, settings::table,
+    call::FinishTerms, context::Reprieve, error::Knob, integration::body::Body, settings::table,
     support::debug_fields,
 };
 
@@ -108,8 +108,8 @@ impl Options {
     }
 
     /// How long a handler that must finish may outlive its caller.
-    pub(super) fn terms(&self) -> Terms {
-        Terms {
+    pub(super) fn terms(&self) -> FinishTerms {
+        FinishTerms {
             reprieve: Reprieve {
                 outlives_timeout: true,
                 outlives_caller: true,

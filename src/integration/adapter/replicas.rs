@@ -17,7 +17,7 @@ use http::{Method, Request, Response};
 use http_body::Body as HttpBody;
 use tower::{BoxError, Service};
 
-use super::{Adapter, BoxedCall, Endpoint, Outcome, Route, Top, endpoint::Call};
+use super::{Adapter, BoxedCall, Endpoint, Outcome, Route, Top, endpoint::ErasedService};
 use crate::{
     call::Finishing,
     command::Command,
@@ -67,7 +67,7 @@ impl Adapter {
 #[derive(Clone)]
 struct Bypassing;
 
-impl Call for Balanced<ReplicaEndpoint, Request<Body>> {
+impl ErasedService for Balanced<ReplicaEndpoint, Request<Body>> {
     fn guarded(&self, request: Request<Body>) -> Either<BoxedCall, Finishing<Outcome>> {
         Either::Left(Box::pin(self.start(request)))
     }

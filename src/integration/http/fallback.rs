@@ -7,7 +7,7 @@ use http_body::Body as HttpBody;
 use tower::{BoxError, Service, ServiceExt};
 
 use crate::{
-    call::{Finishing, Terms},
+    call::{FinishTerms, Finishing},
     context::{Delivery, Reprieve},
     error::{Error, Knob},
     fallback::{FallbackLayer, Limits, Strategy, ValueFallback},
@@ -116,7 +116,7 @@ where
             return Box::pin(route);
         }
         // It is a handler like the server's own, and a write is not cut halfway.
-        let terms = Terms {
+        let terms = FinishTerms {
             reprieve: Reprieve {
                 outlives_timeout: true,
                 outlives_caller: true,

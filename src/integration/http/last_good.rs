@@ -20,7 +20,7 @@ use super::{
 use crate::{
     context::Delivery,
     error::Error,
-    fallback::{FallbackLayer, LastGood, Limits, Strategy, Turn},
+    fallback::{CallNumber, FallbackLayer, LastGood, Limits, Strategy},
     integration::{adapter::Exchange, body::Body},
     support::opaque_debug,
 };
@@ -46,7 +46,7 @@ pub struct HttpRules(Arc<Editions>);
 pub struct StoreAccess<K>(Access<K>);
 
 enum Access<K> {
-    Read(K, Turn, Read),
+    Read(K, CallNumber, Read),
     Write(Arc<RunningWrite>, Delivery),
 }
 
@@ -109,7 +109,11 @@ where
             return None;
         }
         let read = Read::begin(request, self.rules.0.current(&Resource::of(request)));
-        Some(StoreAccess(Access::Read(key, self.store.next_turn(), read)))
+        Some(StoreAccess(Access::Read(
+            key,
+            self.store.next_number(),
+            read,
+        )))
     }
 
     fn delivery(kept: &Self::Kept) -> Option<&Delivery> {
@@ -120,7 +124,7 @@ where
     }
 
     fn observe(&self, kept: Self::Kept, response: &Response<Body>, limits: &Limits) {
-        if let Some(StoreAccess(Access::Read(key, turn, read))) = kept
+        if let Some(StoreAccess(Access::Read(key, number, read))) = kept
             && !is_passing_refusal(response)
             && !read.is_outdated()
         {
@@ -131,7 +135,7 @@ where
                 let bytes = key_size + stored.size();
                 (Arc::new(stored), bytes)
             });
-            self.store.update(key, turn, stored, limits);
+            self.store.update(key, number, stored, limits);
         }
     }
 
