@@ -12,7 +12,7 @@ use tokio::task::coop;
 use super::{Call, End, Guard, Timer};
 use crate::{
     context::{Mark, Report, Stacked},
-    error::Error,
+    error::{Error, Knob},
     judge::{Ending, Timing, Verdict, judge},
 };
 
@@ -55,15 +55,13 @@ impl<G: Guard, F> Guarded<G, F> {
     /// Asks `guard` to admit a call, and makes its work with `begin` unless it is refused.
     #[inline]
     pub(crate) fn start(guard: G, begin: impl FnOnce(When) -> F) -> Self {
-        let (timeout, knob) = guard.timeout().unzip();
+        Self::start_with(guard, |_, when| begin(when))
+    }
 
-        let mut account = Account {
-            guard,
-            held: G::Held::default(),
-            call: Call::begin(timeout),
-            stage: Stage::Waiting,
-        };
-        let work = account.failing_on_panic(|account| account.begin(begin));
+    #[inline]
+    pub(crate) fn start_with(guard: G, begin: impl FnOnce(&G, When) -> F) -> Self {
+        let (mut account, knob) = Account::open(guard);
+        let work = account.begin(begin);
         Self {
             work,
             timer: G::Timer::new(knob),
@@ -71,27 +69,22 @@ impl<G: Guard, F> Guarded<G, F> {
         }
     }
 
-    /// Like [`start`](Self::start), but the box comes first, so that large work is moved only once.
-    #[cfg(feature = "http")]
-    #[inline]
-    pub(crate) fn start_boxed(guard: G, begin: impl FnOnce(When) -> F) -> Pin<Box<Self>> {
-        let (place, (timeout, knob)) = (Box::new_uninit(), guard.timeout().unzip());
-        let (timer, call) = (G::Timer::new(knob), Call::begin(timeout));
-        let guarded = Self {
-            account: Account {
-                held: G::Held::default(),
-                guard,
-                call,
-                stage: Stage::Waiting,
-            },
+    /// The first half of [`start`](Self::start), for a future whose place is known. Starting it
+    /// there saves copying it. [`begin`](Self::begin) must follow at once.
+    #[inline(always)]
+    pub(crate) fn unbegun(guard: G) -> Self {
+        let (account, knob) = Account::open(guard);
+        Self {
             work: None,
-            timer,
-        };
-        let mut guarded = Box::into_pin(Box::write(place, guarded));
-        let mut this = guarded.as_mut().project();
-        let begin = |when| this.work.set(Some(begin(when)));
-        (this.account).failing_on_panic(|account| account.begin(begin));
-        guarded
+            timer: G::Timer::new(knob),
+            account,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn begin(self: Pin<&mut Self>, begin: impl FnOnce(&G, When) -> F) {
+        let mut this = self.project();
+        (this.account).begin(|guard, when| this.work.set(Some(begin(guard, when))));
     }
 
     /// The guard, what the call holds of it, and the call's record.
@@ -107,7 +100,7 @@ impl<G: Guard, F> Guarded<G, F> {
 
     /// Settles a call that has only stood in for another, as that one has ended.
     pub(crate) fn end_like(self: Pin<&mut Self>, other: &End) {
-        (self.project().account).settle(other.verdict, other.error.clone());
+        (self.project().account).end(other.verdict, other.error.clone());
     }
 }
 
@@ -130,11 +123,13 @@ where
             // so does the fallback of an inner timeout that has the same deadline.
             let is_due = ready!(timer.as_mut().poll_is_due(&account.call, cx));
             let deadline = timer.deadline(&account.call).map(|it| it.set());
-            let progress = account.failing_on_panic(|account| account.step(work.as_mut(), cx));
+            let unwinding = FailOnPanic(account);
+            let progress = unwinding.0.step(work.as_mut(), cx);
+            mem::forget(unwinding);
             drop(deadline);
             match progress {
                 Poll::Ready(Ok(_)) => {
-                    account.settle(Verdict::SUCCESS, None);
+                    account.succeed();
                     return progress;
                 }
                 Poll::Ready(Err(error)) => break timer.review(&account.call, error),
@@ -150,33 +145,40 @@ where
 }
 
 impl<G: Guard> Account<G> {
-    #[inline]
-    fn begin<F>(&mut self, begin: impl FnOnce(When) -> F) -> Option<F> {
-        let Self {
-            guard, held, call, ..
-        } = self;
-        let deadline = guard.timeout().map(|_| call.first_deadline());
+    /// Also gives the setting that raises the call's timeout, if the call is timed here.
+    #[inline(always)]
+    fn open(guard: G) -> (Self, Option<&'static Knob>) {
+        let (timeout, knob) = guard.timeout().unzip();
+        let account = Self {
+            call: Call::begin(timeout),
+            held: G::Held::default(),
+            guard,
+            stage: Stage::Waiting,
+        };
+        (account, knob)
+    }
+
+    #[inline(always)]
+    fn begin<F>(&mut self, begin: impl FnOnce(&G, When) -> F) -> Option<F> {
+        let is_timed = self.call.holds_timeout;
         // Layers further in share this deadline, and this reading of the clock.
-        let _timed = deadline.map(|it| (it.set(), Stacked::tell_inward(call.timed_from())));
-        let _mark = guard.mark(held, call).map(Mark::set);
+        let _timed = is_timed.then(|| {
+            let deadline = self.call.first_deadline().set();
+            (deadline, Stacked::tell_inward(self.call.timed_from()))
+        });
         // A timeout further in will write here, so what earlier calls wrote must go.
         Stacked::NONE.tell_outward();
 
-        let when = match guard.poll_admit(held, call, &mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Ok(())) => {
-                self.stage = Stage::Running;
-                Some(When::Now)
-            }
-            Poll::Pending => Some(When::Later),
-            Poll::Ready(Err(refusal)) => {
-                self.stage = Stage::Refused(refusal);
-                None
-            }
+        let unwinding = FailOnPanic(self);
+        let (_mark, when) = unwinding.0.ask();
+        let work = match when {
+            Some(when) => Some(begin(&unwinding.0.guard, when)),
+            None => None,
         };
-        let work = when.map(begin);
+        mem::forget(unwinding);
 
         // Separate layers of one stack agree on the timeout: it is ours, or one further in.
-        if deadline.is_some() {
+        if is_timed {
             let (started, timeout) = (self.call.timed_from(), self.call.timeout);
             Stacked { started, timeout }.tell_outward();
         } else if let Some(inside) = Stacked::inside() {
@@ -185,8 +187,23 @@ impl<G: Guard> Account<G> {
         work
     }
 
+    /// Asks the guard for the first time. The guard's mark holds until the result is dropped.
+    #[inline(always)]
+    fn ask(&mut self) -> (impl Sized + use<G>, Option<When>) {
+        let (held, call) = (&mut self.held, &mut self.call);
+        let mark = self.guard.mark(held, call).map(Mark::set);
+        let cx = &mut Context::from_waker(Waker::noop());
+        let (stage, when) = match self.guard.poll_admit(held, call, cx) {
+            Poll::Ready(Ok(())) => (Stage::Running, Some(When::Now)),
+            Poll::Pending => (Stage::Waiting, Some(When::Later)),
+            Poll::Ready(Err(refusal)) => (Stage::Refused(refusal), None),
+        };
+        self.stage = stage;
+        (mark, when)
+    }
+
     /// Polls whatever the call waits for: its guard, and then its work.
-    #[inline]
+    #[inline(always)]
     fn step<F, T>(&mut self, work: Pin<&mut F>, cx: &mut Context<'_>) -> Poll<Result<T, Error>>
     where
         F: Future<Output = Result<T, Error>>,
@@ -259,7 +276,7 @@ impl<G: Guard> Account<G> {
             _ => self.timing(),
         };
         let verdict = error.judge(timing, || self.guard.history());
-        let error = self.settle(verdict, Some(error));
+        let error = self.end(verdict, Some(error));
         error.expect("guards only write on the error")
     }
 
@@ -269,7 +286,7 @@ impl<G: Guard> Account<G> {
             Ending::CallerLeft => self.timing(),
             _ => Timing::UNKNOWN,
         };
-        self.settle(judge(ending, timing, || self.guard.history()), None);
+        self.end(judge(ending, timing, || self.guard.history()), None);
     }
 
     fn timing(&mut self) -> Timing {
@@ -277,35 +294,39 @@ impl<G: Guard> Account<G> {
         self.call.timing(now)
     }
 
-    /// Where every call ends, whether by an answer, a panic or a drop.
     #[inline]
+    fn succeed(&mut self) {
+        self.settle(Verdict::SUCCESS, None);
+    }
+
+    /// Keeps a second copy of [`settle`](Self::settle) for all but a success, so that the compiler
+    /// can drop what a success does not need from the first.
+    #[inline(never)]
+    fn end(&mut self, verdict: Verdict, error: Option<Error>) -> Option<Error> {
+        self.settle(verdict, error)
+    }
+
+    /// Where every call ends, whether by an answer, a panic or a drop.
+    #[inline(always)]
     fn settle(&mut self, verdict: Verdict, error: Option<Error>) -> Option<Error> {
         self.stage = Stage::Settled;
         let mut end = End { verdict, error };
         self.guard.settle(&mut self.held, &mut self.call, &mut end);
         end.error
     }
+}
 
-    /// Settles the call as a failure if `work` panics.
-    ///
-    /// Asking `thread::panicking()` in the destructor would miss a panic that is caught before the
-    /// future is dropped, and would blame the call for its caller's panic.
-    #[inline]
-    fn failing_on_panic<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
-        struct Unwinding<'a, G: Guard>(&'a mut Account<G>);
+/// Settles its call as a failure when it is dropped. It is forgotten unless the work panics.
+///
+/// Asking `thread::panicking()` in the call's own destructor would miss a panic that is caught
+/// before the future is dropped, and would blame the call for its caller's panic.
+struct FailOnPanic<'a, G: Guard>(&'a mut Account<G>);
 
-        impl<G: Guard> Drop for Unwinding<'_, G> {
-            fn drop(&mut self) {
-                if !matches!(self.0.stage, Stage::Settled) {
-                    self.0.abandon(Ending::Failure);
-                }
-            }
+impl<G: Guard> Drop for FailOnPanic<'_, G> {
+    fn drop(&mut self) {
+        if !matches!(self.0.stage, Stage::Settled) {
+            self.0.abandon(Ending::Failure);
         }
-
-        let unwinding = Unwinding(self);
-        let result = work(unwinding.0);
-        mem::forget(unwinding);
-        result
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) struct Call {
     reserved: Nanos,
     pub(crate) report: Report,
     /// Whether the timeout is this layer's or one further in. Otherwise it is around this layer.
-    holds_timeout: bool,
+    pub(super) holds_timeout: bool,
     /// False while the call is still inside `Service::call`.
     pub(crate) is_polled: bool,
     pub(crate) has_been_pending: bool,
@@ -114,7 +114,7 @@ impl Call {
 
     /// Like [`ended`](Self::ended), but takes a call that was never pending to have taken no time,
     /// if that saves reading the clock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ended_roughly(&mut self) -> Timestamp {
         if self.holds_timeout && !self.has_been_pending {
             self.end_at_its_start();

@@ -7,7 +7,7 @@ use crate::{
     call::{Call, End, Guard},
     context::{Unfinished, is_cancelled},
     error::Error,
-    judge::{Ending, ErrorKind, History, Timing, Verdict, judge},
+    judge::{Ending, ErrorKind, History, Lesson, Timing, Verdict, judge},
     support::{Nanos, Timestamp},
 };
 
@@ -24,7 +24,7 @@ impl Guard for CircuitBreaker {
     type Held = BreakerTicket;
     type Timer = ();
 
-    #[inline]
+    #[inline(always)]
     fn poll_admit(
         &self,
         ticket: &mut BreakerTicket,
@@ -60,15 +60,20 @@ impl Guard for CircuitBreaker {
         Some(self.shared().history())
     }
 
-    #[inline]
+    #[inline(always)]
     fn settle(&self, ticket: &mut BreakerTicket, call: &mut Call, end: &mut End) {
         if ticket.is_running {
             self.shared().running.leave(call.started());
         }
-        if let Some(generation) = ticket.generation
-            && !(end.is_success() && self.record_plain_success(generation, call))
-        {
-            self.record(generation, call, end);
+        if let Some(generation) = ticket.generation {
+            let is_done = match end.verdict.lesson {
+                Lesson::Success => self.record_plain_success(generation, call),
+                Lesson::Full => self.shared().ignores_rejection(call.ended_roughly()),
+                _ => false,
+            };
+            if !is_done {
+                self.record(generation, call, end);
+            }
         }
         let lesson = end.verdict.lesson;
         end.edit_error(|error| error.blamed_on(&self.shared().name, lesson));
@@ -82,7 +87,7 @@ impl CircuitBreaker {
     }
 
     /// Records a success with no lock, unless it needs [`record`](Self::record).
-    #[inline]
+    #[inline(always)]
     fn record_plain_success(&self, generation: Generation, call: &mut Call) -> bool {
         let now = match self.shared().times_slow_calls() {
             true => call.ended(),

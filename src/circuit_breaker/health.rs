@@ -231,6 +231,20 @@ impl Health {
             || (counts.successes == 0 && (counts.timeouts > 0 || all_were_overdue()))
     }
 
+    /// Until when [`counts_rejections`](Self::counts_rejections) is sure to be false, unless an
+    /// error is added.
+    pub(super) fn ignores_rejections_until(&self) -> Timestamp {
+        let counts = self.counts();
+        match (
+            self.rules.count_rejections,
+            counts.timeouts + counts.overdue,
+        ) {
+            (false, 0) => Timestamp::NEVER,
+            (false, _) if counts.successes > 0 => self.window.bucket_end(),
+            _ => Timestamp::LONG_AGO,
+        }
+    }
+
     /// The calls that began with the last error, or before it, and still run.
     pub(super) fn undecided(&self, now: Timestamp, running: &RunningCalls) -> u64 {
         running.begun_by(self.last_error_started, now)

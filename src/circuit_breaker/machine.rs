@@ -289,6 +289,15 @@ impl Machine {
         }
     }
 
+    /// Until when a call that a full bulkhead refuses is sure not to count.
+    pub(super) fn ignores_rejections_until(&self) -> Timestamp {
+        match self.phase {
+            Phase::Closed => self.health.ignores_rejections_until(),
+            // It may be a probe, whose place must go to the next call.
+            _ => Timestamp::LONG_AGO,
+        }
+    }
+
     /// Whether a call admitted with `generation` can still decide anything.
     pub(super) fn is_valid(&self, generation: Generation) -> bool {
         generation.0 >= self.oldest_valid_generation

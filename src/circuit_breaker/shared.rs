@@ -24,7 +24,7 @@ use crate::{
     support::{
         AtomicNanos, Nanos, Timestamp,
         sync::{
-            Mutex,
+            Mutex, MutexGuard,
             atomic::{AtomicI64, AtomicU64, Ordering},
             lock,
         },
@@ -49,6 +49,7 @@ pub(super) struct Shared {
     status: AtomicU64,
     /// A success before this moment cannot open the circuit, so it only goes into `uncounted`.
     safe_until: AtomicI64,
+    ignores_rejections_until: AtomicI64,
     /// Successes that the machine has yet to hear of. All belong to its current bucket.
     uncounted: AtomicU64,
     /// The slowest of those.
@@ -108,6 +109,7 @@ impl Shared {
             admits_sooner: Arc::default(),
             status: AtomicU64::new(0),
             safe_until: AtomicI64::new(Timestamp::LONG_AGO.0),
+            ignores_rejections_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             uncounted: AtomicU64::new(0),
             slowest_uncounted: AtomicNanos::default(),
             longest_uncounted_gap: AtomicNanos::default(),
@@ -137,7 +139,7 @@ impl Shared {
         self.status().state()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&self, now: impl FnOnce() -> Timestamp) -> Result<Generation, Error> {
         let status = self.status();
         match status.state() {
@@ -148,19 +150,30 @@ impl Shared {
 
     #[cold]
     fn admit_probe(&self, now: Timestamp) -> Result<Generation, Error> {
-        let admit = |Locked { machine, probe, .. }: &mut Locked| {
-            if let Some((generation, report)) = probe
-                && report
-                    .transfer()
-                    .and_then(|it| it.waiting_for_caller_since())
-                    .is_some()
-            {
-                machine.make_room_beside(*generation);
+        let (mut locked, admitted_from) = self.catch_up(now);
+        let Locked { machine, probe, .. } = &mut *locked;
+        if let Some((generation, report)) = probe
+            && (report.transfer()).is_some_and(|it| it.waiting_for_caller_since().is_some())
+        {
+            machine.make_room_beside(*generation);
+        }
+        match machine.admit(now) {
+            Ok(generation) => {
+                self.publish(now, locked, admitted_from);
+                Ok(generation)
             }
-            machine.admit(now)
-        };
-        let admission = self.step(now, admit);
-        admission.map_err(|reason| Error::refusal(ErrorKind::ShortCircuited, reason))
+            // An outage must be cheap, and a refusal changes nothing that is published.
+            Err(reason) => {
+                drop(locked);
+                Err(Error::refusal(ErrorKind::ShortCircuited, reason))
+            }
+        }
+    }
+
+    /// Whether a call that a full bulkhead refuses `now` would change nothing, and so needs no lock.
+    #[inline]
+    pub(super) fn ignores_rejection(&self, now: Timestamp) -> bool {
+        now.0 < self.ignores_rejections_until.load(Ordering::Relaxed)
     }
 
     /// Keeps what a probe reports, so that one that waits for its caller holds up no other.
@@ -182,7 +195,7 @@ impl Shared {
     }
 
     /// Records a success with no lock. Returns `false` if it must go through [`Self::record`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_quick_success(
         &self,
         now: Timestamp,
@@ -327,6 +340,14 @@ impl Shared {
 
     /// Brings the machine up to date, runs `step` on it, and publishes what came of that.
     fn step<R>(&self, now: Timestamp, step: impl FnOnce(&mut Locked) -> R) -> R {
+        let (mut locked, admitted_from) = self.catch_up(now);
+        let result = step(&mut locked);
+        self.publish(now, locked, admitted_from);
+        result
+    }
+
+    /// Also gives the moment from which the machine would have admitted a call.
+    fn catch_up(&self, now: Timestamp) -> (MutexGuard<'_, Locked>, Timestamp) {
         let mut locked = lock(&self.locked);
         let admitted_from = locked.machine.admits_from();
         if locked.machine.state() == CircuitState::Closed {
@@ -336,9 +357,15 @@ impl Shared {
             locked.machine.add_successes(successes, slowest);
         }
         locked.machine.health.advance(now);
+        (locked, admitted_from)
+    }
 
-        let result = step(&mut locked);
-
+    fn publish(
+        &self,
+        now: Timestamp,
+        mut locked: MutexGuard<'_, Locked>,
+        admitted_from: Timestamp,
+    ) {
         let machine = &mut locked.machine;
         let admits_sooner = machine.admits_from() < admitted_from;
         let transition = machine.take_transition();
@@ -352,6 +379,8 @@ impl Shared {
         );
         (self.counts_running).store(!machine.is_adaptive(), Ordering::Relaxed);
         (self.newest_success_began).fetch_max(machine.newest_success().0, Ordering::Relaxed);
+        (self.ignores_rejections_until)
+            .store(machine.ignores_rejections_until().0, Ordering::Relaxed);
         if machine.state() == CircuitState::Closed {
             self.safe_until.store(
                 machine.health.safe_until(!machine.is_adaptive()).0,
@@ -369,7 +398,6 @@ impl Shared {
             self.admits_sooner.notify_waiters();
         }
         change.filter(|_| !self.is_quiet).inspect(log);
-        result
     }
 
     fn take_uncounted(&self) -> (Successes, Nanos) {

@@ -9,6 +9,7 @@ use std::{
 
 use super::Command;
 use crate::{
+    metrics::Parts,
     rate_limit::Pass,
     support::{Nanos, Timestamp},
     thread_pool::StartHook,
@@ -31,7 +32,20 @@ struct BoardingState {
 }
 
 impl Boarding {
-    pub(super) fn new(command: Command, timeout: Nanos) -> Arc<Self> {
+    /// Only a patient or a rate-limited call needs to know when it reaches a thread.
+    #[cold]
+    pub(super) fn if_needed(
+        command: &Command,
+        parts: Parts,
+        is_patient: bool,
+    ) -> Option<Arc<Self>> {
+        if !is_patient && !command.0.limiter.is_active() {
+            return None;
+        }
+        let timeout = match is_patient && parts.overlaps(Parts::TIMEOUT) {
+            true => command.current_timeout(),
+            false => Nanos::FOREVER,
+        };
         let state = Mutex::new(BoardingState {
             pass: None,
             gives_up_at: Timestamp::NEVER,
@@ -39,12 +53,12 @@ impl Boarding {
             caller: Waker::noop().clone(),
         });
         let since = Timestamp::now();
-        Arc::new(Self {
-            command,
+        Some(Arc::new(Self {
+            command: command.clone(),
             since,
             timeout,
             state,
-        })
+        }))
     }
 
     fn lock(&self) -> MutexGuard<'_, BoardingState> {

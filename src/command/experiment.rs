@@ -93,6 +93,11 @@ struct Fault {
 }
 
 impl Experiment {
+    #[inline]
+    pub(super) fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
     /// Stops what runs and begins `plan` as of `since`, unless that is the plan already.
     pub(super) fn configure(&self, command: &str, plan: Option<Plan>, since: Timestamp) {
         let mut current = lock(&self.current);
@@ -187,7 +192,7 @@ impl Command {
         fault: &mut Option<PendingFault>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        if self.0.experiment.is_on.load(Relaxed) && fault.is_none() {
+        if self.0.experiment.is_on() && fault.is_none() {
             *fault = self.draw_fault(parts);
         }
         match fault {

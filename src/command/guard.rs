@@ -1,13 +1,16 @@
 //! A command's part in one call: its meter, breaker, timeout, rate limit and semaphore, in that order.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::Ordering::{Acquire, Relaxed},
+    },
     task::{Context, Poll, ready},
 };
 
 use super::{
     Command, boarding::Boarding, experiment::PendingFault, meter::Meter, observing::ObservedCall,
-    patience::Patience,
+    patience::Patience, start::Placement,
 };
 use crate::{
     call::{Alarm, Call, End, Guard, check_time_to_start},
@@ -25,6 +28,8 @@ pub(super) struct CommandGuard {
     pub(super) command: Command,
     /// All of the command's layers, or a single one.
     pub(super) parts: Parts,
+    /// The work runs on a pool, or may have to finish after its caller has gone.
+    pub(super) is_apart: bool,
     /// The work goes to a pool, which is then the bulkhead.
     pub(super) is_pooled: bool,
     pub(super) boarding: Option<Arc<Boarding>>,
@@ -38,24 +43,49 @@ pub(super) struct Holdings {
     pub(super) ticket: BreakerTicket,
     pass: Pass,
     pub(super) permit: Permit,
-    pub(super) patience: Option<Box<Patience>>,
     /// The call has its permit or its thread, so only an experiment can still delay it.
     is_sent: bool,
+    extras: Option<Box<Extras>>,
+}
+
+/// What few calls hold. It is boxed, so that the others need not move or drop it.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) patience: Option<Patience>,
     fault: Option<PendingFault>,
     watch: Option<Box<ObservedCall>>,
 }
 
+impl Holdings {
+    pub(super) fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+}
+
 impl CommandGuard {
-    #[inline]
-    pub(super) fn new(command: Command, parts: Parts) -> Self {
-        let is_observing = command.is_observing();
+    #[inline(always)]
+    pub(super) fn new(command: Command, parts: Parts, placement: Placement) -> Self {
+        let (inner, is_observing) = (&*command.0, command.is_observing());
+        let (is_pooled, may_finish) = match placement {
+            Placement::InCallersFuture => (false, false),
+            Placement::OnPool => (!is_observing, false),
+            Placement::AsSettingsSay => (
+                inner.uses_pool.load(Acquire),
+                inner.may_finish.load(Relaxed),
+            ),
+        };
+        let is_patient =
+            Sharing::current().is_patient() && parts != Parts::TIMEOUT && !is_observing;
         Self {
+            boarding: is_pooled
+                .then(|| Boarding::if_needed(&command, parts, is_patient))
+                .flatten(),
             command,
             parts,
-            is_patient: Sharing::current().is_patient() && parts != Parts::TIMEOUT && !is_observing,
+            is_apart: is_pooled || may_finish,
+            is_pooled,
+            is_patient,
             is_observing,
-            is_pooled: false,
-            boarding: None,
         }
     }
 
@@ -67,30 +97,16 @@ impl CommandGuard {
 
     #[cold]
     fn watch(&self, held: &mut Holdings, call: &mut Call) {
-        match (&mut held.watch, self.command.0.observer.get()) {
+        let is_counted = !held.meter.is_counted_outside();
+        match (&mut held.extras().watch, self.command.0.observer.get()) {
             (Some(watch), _) => watch.note_time(call),
             (watch, observer) => {
-                let is_counted = !held.meter.is_counted_outside;
                 *watch = observer.map(|it| ObservedCall::begin(it, self.parts, is_counted));
             }
         }
     }
 
-    /// Makes a pool the call's bulkhead. A patient or rate-limited call gets a [`Boarding`], through
-    /// which the pool says when the call reaches a thread.
-    #[inline]
-    pub(super) fn use_pool(&mut self) -> Option<Arc<Boarding>> {
-        let timeout = match self.is_patient && self.parts.overlaps(Parts::TIMEOUT) {
-            true => self.command.current_timeout(),
-            false => Nanos::FOREVER,
-        };
-        let matters = self.is_patient || self.command.0.limiter.is_active();
-        self.is_pooled = true;
-        self.boarding = matters.then(|| Boarding::new(self.command.clone(), timeout));
-        self.boarding.clone()
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_bulkhead(
         &self,
         held: &mut Holdings,
@@ -112,7 +128,7 @@ impl CommandGuard {
 
     /// The last step of admission: uses up the call's place in the rate, counts it as running, and
     /// waits out any injected fault.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_send(
         &self,
         held: &mut Holdings,
@@ -136,7 +152,15 @@ impl CommandGuard {
                 command.0.waits.record(Timestamp::now() - call.started());
             }
         }
-        command.poll_fault(self.parts, &mut held.fault, cx)
+        match command.0.experiment.is_on() || held.extras.is_some() {
+            true => self.poll_fault(held, cx),
+            false => Poll::Ready(Ok(())),
+        }
+    }
+
+    #[cold]
+    fn poll_fault(&self, held: &mut Holdings, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        (self.command).poll_fault(self.parts, &mut held.extras().fault, cx)
     }
 
     /// Starts a patient call's time once it has its thread. Returns whether the call's time runs.
@@ -168,7 +192,7 @@ impl Guard for CommandGuard {
             .then_some((timeout, Command::TIMEOUT_KNOB))
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&self, held: &mut Holdings, call: &mut Call) -> Option<Mark> {
         let mark = held.meter.mark(&self.command, self.parts, call);
         if self.is_observing {
@@ -177,7 +201,7 @@ impl Guard for CommandGuard {
         Some(mark)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_admit(
         &self,
         held: &mut Holdings,
@@ -212,7 +236,7 @@ impl Guard for CommandGuard {
 
     #[inline]
     fn poll_beside(&self, held: &mut Holdings, call: &Call, cx: &mut Context<'_>) {
-        if let Some(watch) = &mut held.watch {
+        if let Some(watch) = held.extras.as_mut().and_then(|it| it.watch.as_mut()) {
             watch.follow(call, cx);
         }
     }
@@ -225,7 +249,7 @@ impl Guard for CommandGuard {
         self.command.0.breaker.history()
     }
 
-    #[inline]
+    #[inline(always)]
     fn settle(&self, held: &mut Holdings, call: &mut Call, end: &mut End) {
         let (command, inner) = (&self.command, &*self.command.0);
         if let Some(boarding) = &self.boarding {
@@ -252,7 +276,7 @@ impl Guard for CommandGuard {
         if end.verdict.kind == Some(ErrorKind::Timeout) {
             end.edit_error(|error| error.with_timeout_advice(|| self.history()));
         }
-        if let Some(watch) = held.watch.take() {
+        if let Some(watch) = held.extras.as_mut().and_then(|it| it.watch.take()) {
             watch.settle(call, end);
         }
         held.meter.settle(command, call, end);

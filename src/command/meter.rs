@@ -5,52 +5,63 @@ use crate::{
     call::{Call, End},
     context::{Mark, RequestScope, Transfer},
     error::Error,
-    metrics::{Event, LogEntry, Marker, Monitored, Parts, Receipt, Why},
+    metrics::{Event, LogEntry, Monitored, Parts, Receipt, Why},
     support::Timestamp,
 };
 
 #[derive(Default)]
 pub(super) struct Meter {
     log: Option<LogEntry>,
-    /// Another of the command's layers, further out, counts the call.
-    pub(super) is_counted_outside: bool,
-    has_fallback: bool,
+    /// The command's other layers that the call has gone through on its way here.
+    outside: Parts,
     has_seen_scope: bool,
 }
 
 impl Meter {
     /// Learns what is around the call, and gives the mark for what is inside it. It looks again at
     /// each poll, because behind a `Buffer` the call began on another task.
-    #[inline]
+    #[inline(always)]
     pub(super) fn mark(&mut self, command: &Command, parts: Parts, call: &mut Call) -> Mark {
-        let (recorder, started) = (command.recorder(), call.started());
-        let outside = Marker::before(recorder.id, parts);
-        self.has_fallback |= outside.has_entered(Parts::FALLBACK);
-        self.is_counted_outside |= outside.has_entered(Parts::GUARDS);
-        if RequestScope::is_present() && !self.has_seen_scope && !self.is_counted_outside {
-            self.has_seen_scope = true;
-            self.log = recorder.log_call(started);
+        let (id, started) = (command.recorder().id, call.started());
+        let outside = parts.entered_before(id);
+        self.outside = self.outside.and(outside);
+        if RequestScope::is_present() && !self.has_seen_scope {
+            self.open_log(command, started);
         }
         match parts {
             // Below all of a command's layers, any call to it is a new one.
             Parts::GUARDS => Mark::NOBODY,
-            _ => outside.with(parts),
+            _ => outside.and(parts).mark(id),
         }
+    }
+
+    #[inline(never)]
+    fn open_log(&mut self, command: &Command, started: Timestamp) {
+        self.has_seen_scope = true;
+        if !self.is_counted_outside() {
+            self.log = command.recorder().log_call(started);
+        }
+    }
+
+    /// Whether another of the command's layers, further out, counts the call.
+    #[inline]
+    pub(super) fn is_counted_outside(&self) -> bool {
+        self.outside.overlaps(Parts::GUARDS)
     }
 
     /// Nothing tells beforehand whether a call will answer with a stream, and a call that has run
     /// cannot be refused. So all calls are refused while too many streams are open.
     #[inline]
     pub(super) fn check_open_streams(&self, command: &Command) -> Result<(), Error> {
-        match self.is_counted_outside {
+        match self.is_counted_outside() {
             true => Ok(()),
             false => command.recorder().check_open_streams(),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle(&mut self, command: &Command, call: &mut Call, end: &mut End) {
-        if self.is_counted_outside {
+        if self.is_counted_outside() {
             return;
         }
         let (now, started) = (call.ended(), call.started());
@@ -63,7 +74,7 @@ impl Meter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&self, command: &Command, started: Timestamp, now: Timestamp, event: Event) {
         command.before_counting(now);
         command.recorder().record_time(started, now, event);
@@ -88,7 +99,8 @@ impl Meter {
         };
         command.explain(now, event, why);
         let (recorder, log) = (&command.0.recorder, self.log.take());
-        end.edit_error(|error| Receipt::attach(error, recorder, now, log, self.has_fallback));
+        let has_fallback = self.outside.overlaps(Parts::FALLBACK);
+        end.edit_error(|error| Receipt::attach(error, recorder, now, log, has_fallback));
     }
 
     /// A stream's latency ends here, and its outcome is known when the stream ends.

@@ -44,15 +44,15 @@ impl CommandGuard {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let now = Timestamp::now();
-        let mut patience = held.patience.take().unwrap_or_else(|| {
+        let mut patience = held.extras().patience.take().unwrap_or_else(|| {
             let sharing = Sharing::current();
-            Box::new(Patience {
+            Patience {
                 sharing,
                 since: now,
                 ends_at: now + sharing.patience,
                 pause: None,
                 is_admitted: false,
-            })
+            }
         });
         let admission = if patience.is_admitted {
             if self.parts.overlaps(Parts::TIMEOUT) {
@@ -73,7 +73,7 @@ impl CommandGuard {
                 other => other,
             }
         };
-        held.patience = Some(patience);
+        held.extras().patience = Some(patience);
         admission
     }
 

@@ -286,9 +286,11 @@ where
         &self.command.0.fallback
     }
 
-    fn take(&mut self) -> (&Limits, impl FnOnce(Error) -> A) {
+    fn take(&mut self) -> (&Limits, impl FnOnce(&Error) -> A) {
         let answer = self.answer.take().expect("polled after completion");
-        (&self.command.0.fallback, answer)
+        (&self.command.0.fallback, |error: &Error| {
+            answer(error.clone())
+        })
     }
 }
 

@@ -5,10 +5,11 @@ use tower::{BoxError, Service};
 
 use super::{
     Command,
+    guard::CommandGuard,
     start::{CommandCall, Placement},
 };
 use crate::{
-    call::Dispatch,
+    call::{Dispatch, Guarded},
     error::Error,
     metrics::Parts,
     support::{always_ready, debug_fields, opaque_future, wraps_service},
@@ -96,7 +97,8 @@ fn start_here<S, Req>(
 where
     S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
 {
-    command.start(parts, Placement::InCallersFuture, |when, _| {
+    let guard = CommandGuard::new(command, parts, Placement::InCallersFuture);
+    Guarded::start(guard, |when| {
         Either::Left(Dispatch::on(when, service, request))
     })
 }
@@ -112,8 +114,9 @@ where
     S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
     Req: Send + 'static,
 {
-    command.start(parts, Placement::AsSettingsSay, |when, apart| match apart {
-        None => Either::Left(Dispatch::on(when, service, request)),
-        Some(apart) => Either::Right(apart.begin(when, service.clone(), request)),
+    let guard = CommandGuard::new(command, parts, Placement::AsSettingsSay);
+    Guarded::start_with(guard, |guard, when| match guard.is_apart {
+        false => Either::Left(Dispatch::on(when, service, request)),
+        true => Either::Right(guard.begin_apart(when, service.clone(), request)),
     })
 }

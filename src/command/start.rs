@@ -5,7 +5,6 @@
 
 use std::{
     panic::resume_unwind,
-    sync::{Arc, atomic::Ordering},
     task::{Context, Poll, ready},
 };
 
@@ -17,7 +16,7 @@ use tokio::task::spawn_blocking;
 use tower::{BoxError, Service};
 use tower_layer::Layer;
 
-use super::{Command, boarding::Boarding, experiment::PendingFault, guard::CommandGuard};
+use super::{Command, experiment::PendingFault, guard::CommandGuard};
 use crate::{
     call::{Dispatch, FinishTerms, Finishing, Guarded, When},
     context::{CallContext, TaskLocals, Unfinished},
@@ -27,42 +26,9 @@ use crate::{
     thread_pool::ThreadPoolBulkheadLayer,
 };
 
-/// A command's call of the work `F`, which gives a `T`.
-pub(super) type CommandCall<F, T> =
-    Guarded<CommandGuard, Either<F, BoxFuture<'static, Result<T, Error>>>>;
-
-/// All that starts one call's work apart.
-pub(super) struct Apart {
-    command: Command,
-    parts: Parts,
-    is_pooled: bool,
-    boarding: Option<Arc<Boarding>>,
-}
-
-impl Apart {
-    #[cold]
-    pub(super) fn begin<S, Req>(
-        self,
-        when: When,
-        service: S,
-        request: Req,
-    ) -> BoxFuture<'static, Result<S::Response, Error>>
-    where
-        S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send>,
-        S: Clone + Send + 'static,
-        Req: Send + 'static,
-    {
-        let terms = self.command.terms();
-        if !self.is_pooled {
-            return Dispatch::on(when, &mut Uninterrupted(service, terms), request).boxed();
-        }
-        let mut pool = self.command.pool();
-        pool.hook = self.boarding.map(|hook| hook as _);
-        let service = Uninterrupted(OnThread::new(service, self.command, self.parts), terms);
-        let mut pooled = ThreadPoolBulkheadLayer::new(pool).layer(service);
-        Dispatch::on(when, &mut pooled, request).boxed()
-    }
-}
+/// The work `F`, which gives a `T`, or the same work apart.
+pub(super) type Placed<F, T> = Either<F, BoxFuture<'static, Result<T, Error>>>;
+pub(super) type CommandCall<F, T> = Guarded<CommandGuard, Placed<F, T>>;
 
 /// Where a call's work may run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,11 +43,14 @@ impl Command {
     #[cfg(feature = "http")]
     #[inline]
     pub(crate) fn runs_in_callers_future(&self) -> bool {
+        use std::sync::atomic::Ordering;
+
         !self.0.uses_pool.load(Ordering::Acquire) && !self.0.may_finish.load(Ordering::Relaxed)
     }
 
+    /// The box comes first, so that large work is moved only once.
     #[cfg(feature = "http")]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start_boxed<F, T>(
         &self,
         begin: impl FnOnce(When) -> F,
@@ -89,53 +58,53 @@ impl Command {
     where
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        Guarded::start_boxed(CommandGuard::new(self.clone(), Parts::GUARDS), begin)
+        let place = Box::new_uninit();
+        let guard = CommandGuard::new(self.clone(), Parts::GUARDS, Placement::InCallersFuture);
+        let mut call = Box::into_pin(Box::write(place, Guarded::unbegun(guard)));
+        call.as_mut().begin(|_, when| begin(when));
+        call
     }
+}
 
-    /// `begin` makes the work. It is given an [`Apart`] if that is to start it.
-    #[inline]
-    pub(super) fn start<F, T>(
-        self,
-        parts: Parts,
-        placement: Placement,
-        begin: impl FnOnce(When, Option<Apart>) -> Either<F, BoxFuture<'static, Result<T, Error>>>,
-    ) -> CommandCall<F, T> {
-        let (is_pooled, may_finish) = match placement {
-            Placement::InCallersFuture => (false, false),
-            Placement::OnPool => (true, false),
-            Placement::AsSettingsSay => (
-                self.0.uses_pool.load(Ordering::Acquire),
-                self.0.may_finish.load(Ordering::Relaxed),
-            ),
-        };
-        let mut guard = CommandGuard::new(self, parts);
-        let apart = (is_pooled || may_finish).then(|| Apart {
-            command: guard.command.clone(),
-            parts,
-            is_pooled,
-            boarding: is_pooled.then(|| guard.use_pool()).flatten(),
-        });
-        Guarded::start(guard, |when| begin(when, apart))
-    }
-
-    /// Runs `work` as it would run with no guard, on one of tokio's threads for blocking code.
+impl CommandGuard {
+    /// Starts work that [is apart](Self::is_apart).
     #[cold]
-    pub(super) fn start_unpooled<F, T: Send + 'static>(
-        self,
-        work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-    ) -> CommandCall<F, T> {
-        let (context, locals) = (CallContext::current(), TaskLocals::capture());
-        let call = async move {
-            match spawn_blocking(move || locals.enter(|| context.enter(work))).await {
-                Ok(Some(result)) => result,
-                Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
-                _ => Err(Error::failure("the blocking call was never run")),
-            }
-        };
-        self.start(Parts::GUARDS, Placement::InCallersFuture, |_, _| {
-            Either::Right(call.boxed())
-        })
+    pub(super) fn begin_apart<S, Req>(
+        &self,
+        when: When,
+        service: S,
+        request: Req,
+    ) -> BoxFuture<'static, Result<S::Response, Error>>
+    where
+        S: Service<Req, Response: Send, Error: Into<BoxError>, Future: Send>,
+        S: Clone + Send + 'static,
+        Req: Send + 'static,
+    {
+        let terms = self.command.terms();
+        if !self.is_pooled {
+            return Dispatch::on(when, &mut Uninterrupted(service, terms), request).boxed();
+        }
+        let mut pool = self.command.pool();
+        pool.hook = self.boarding.clone().map(|hook| hook as _);
+        let service = OnThread::new(service, self.command.clone(), self.parts);
+        let mut pooled = ThreadPoolBulkheadLayer::new(pool).layer(Uninterrupted(service, terms));
+        Dispatch::on(when, &mut pooled, request).boxed()
     }
+}
+
+/// Runs `work` as it would run with no guard, on one of tokio's threads for blocking code.
+#[cold]
+pub(super) fn begin_unpooled<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> BoxFuture<'static, Result<T, Error>> {
+    let (context, locals) = (CallContext::current(), TaskLocals::capture());
+    Box::pin(async move {
+        match spawn_blocking(move || locals.enter(|| context.enter(work))).await {
+            Ok(Some(result)) => result,
+            Err(error) if error.is_panic() => resume_unwind(error.into_panic()),
+            _ => Err(Error::failure("the blocking call was never run")),
+        }
+    })
 }
 
 /// Lets a call finish, as `interruptOnTimeout` and `interruptOnFutureCancel` ask. It goes inside

@@ -15,9 +15,14 @@ use tower::{BoxError, service_fn};
 
 use super::{
     Borrowed, Command, Owned,
-    start::{CommandCall, Placement},
+    guard::CommandGuard,
+    start::{CommandCall, Placed, Placement, begin_unpooled},
 };
-use crate::{error::Error, metrics::Parts};
+use crate::{
+    call::{Guarded, When},
+    error::Error,
+    metrics::Parts,
+};
 
 /// Makes a bad request of an error, or gives it back.
 type Rule<E> = Box<dyn FnOnce(E) -> Result<Error, E> + Send>;
@@ -67,15 +72,17 @@ where
 
 /// How one of the `run` methods starts the work `W`.
 pub(super) trait Start<W, T> {
-    fn start(command: Command, work: W) -> CommandCall<W, T>;
+    const PLACEMENT: Placement;
+
+    fn begin(work: W, guard: &CommandGuard, when: When) -> Placed<W, T>;
 }
 
 impl<W, T> Start<W, T> for Borrowed {
+    const PLACEMENT: Placement = Placement::InCallersFuture;
+
     #[inline]
-    fn start(command: Command, work: W) -> CommandCall<W, T> {
-        command.start(Parts::GUARDS, Placement::InCallersFuture, |_, _| {
-            Either::Left(work)
-        })
+    fn begin(work: W, _: &CommandGuard, _: When) -> Placed<W, T> {
+        Either::Left(work)
     }
 }
 
@@ -84,16 +91,14 @@ where
     W: Future<Output = Result<T, Error>> + Send + 'static,
     T: Send + 'static,
 {
+    const PLACEMENT: Placement = Placement::AsSettingsSay;
+
     #[inline]
-    fn start(command: Command, work: W) -> CommandCall<W, T> {
-        command.start(
-            Parts::GUARDS,
-            Placement::AsSettingsSay,
-            |when, apart| match apart {
-                None => Either::Left(work),
-                Some(apart) => Either::Right(apart.begin(when, service_fn(identity), work)),
-            },
-        )
+    fn begin(work: W, guard: &CommandGuard, when: When) -> Placed<W, T> {
+        match guard.is_apart {
+            false => Either::Left(work),
+            true => Either::Right(guard.begin_apart(when, service_fn(identity), work)),
+        }
     }
 }
 
@@ -105,19 +110,15 @@ where
     W: Future<Output = Result<T, Error>> + Send + 'static,
     T: Send + 'static,
 {
-    fn start(command: Command, work: W) -> CommandCall<W, T> {
+    const PLACEMENT: Placement = Placement::OnPool;
+
+    fn begin(work: W, guard: &CommandGuard, when: When) -> Placed<W, T> {
         let block = |work: W| work.now_or_never().expect("a closure is never pending");
-        if command.is_observing() {
-            return command.start_unpooled(move || block(work));
-        }
         // A pool runs `Service::call` outside the runtime, where blocking is allowed.
         let service = service_fn(move |work| ready(block(work)));
-        command.start(Parts::GUARDS, Placement::OnPool, |when, apart| {
-            Either::Right(
-                apart
-                    .expect("work on a pool is apart")
-                    .begin(when, service, work),
-            )
+        Either::Right(match guard.is_pooled {
+            true => guard.begin_apart(when, service, work),
+            false => begin_unpooled(move || block(work)),
         })
     }
 }
@@ -174,14 +175,19 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut work = None;
         if let RunCallProj::Idle { unsent, .. } = self.as_mut().project() {
-            let (command, work) = unsent.take().expect("polled after a panic");
-            let call = How::start(command, work);
+            let (command, unbegun) = unsent.take().expect("polled after a panic");
+            work = Some(unbegun);
+            let call = Guarded::unbegun(CommandGuard::new(command, Parts::GUARDS, How::PLACEMENT));
             self.set(Self::Running { call });
         }
-        match self.project() {
-            RunCallProj::Running { call } => call.poll(cx),
-            RunCallProj::Idle { .. } => unreachable!("started above"),
+        let RunCallProj::Running { mut call } = self.project() else {
+            unreachable!("set above")
+        };
+        if let Some(work) = work {
+            (call.as_mut()).begin(|guard, when| How::begin(work, guard, when));
         }
+        call.poll(cx)
     }
 }

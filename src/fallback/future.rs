@@ -44,7 +44,7 @@ pub(crate) trait Standby<T> {
     fn observe(&mut self, _response: &T) {}
 
     /// Gives its limits, and what makes its answer. It is asked at most once.
-    fn take(&mut self) -> (&Limits, impl FnOnce(Error) -> Self::Answer);
+    fn take(&mut self) -> (&Limits, impl FnOnce(&Error) -> Self::Answer);
 }
 
 pin_project! {
@@ -141,8 +141,13 @@ fn stand_by<T, R>(
         deadline.set_less(*reserve.get_or_insert_with(keep_back))
     });
     let _mark = limits.command().map(expect_fallback);
-    let _delivery = standby.delivery().map(Delivery::enter);
-    step()
+    let delivery = standby.delivery().map(Delivery::enter);
+    let result = step();
+    // Spelled out, so that a fallback that has no record needs no call to a destructor.
+    if let Some(delivery) = delivery {
+        drop(delivery);
+    }
+    result
 }
 
 /// An answer at the very deadline would time out a caller that has anything left to await.

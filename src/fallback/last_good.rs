@@ -138,11 +138,11 @@ where
         self.store.update(key, number, copy, limits);
     }
 
-    fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
+    fn answer(&self, error: &Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
         let Some((key, _)) = kept else {
-            return ready(Err(error.into()));
+            return ready(Err(error.clone().into()));
         };
         let mark_stale = |response, age| Some((self.rules)(response, age));
-        ready(self.store.answer(&key, error, limits, mark_stale))
+        ready(self.store.answer(&key, error.clone(), limits, mark_stale))
     }
 }

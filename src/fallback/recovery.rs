@@ -24,14 +24,14 @@ use crate::{
 pub(super) fn recover_at_once<A, T>(
     limits: &Limits,
     original: Error,
-    answer: impl FnOnce(Error) -> A,
+    answer: impl FnOnce(&Error) -> A,
 ) -> Result<T, Error>
 where
     A: Future<Output = Result<T, BoxError>>,
 {
     let original = check_allowed(limits, original)?;
     let answer = watch_for_panic!(
-        fallback_span(&original).in_scope(|| answer(original.clone()).now_or_never()),
+        fallback_span(&original).in_scope(|| answer(&original).now_or_never()),
         limits.record(&original, Event::FallbackFailure)
     );
     let answer = answer.expect("only an async fallback can wait");
@@ -59,7 +59,7 @@ impl<A: Future<Output = Result<T, BoxError>>, T> Recovery<A> {
         limits: &Limits,
         original: Error,
         is_write: bool,
-        answer: impl FnOnce(Error) -> A,
+        answer: impl FnOnce(&Error) -> A,
     ) -> Result<Pin<Box<Self>>, Error> {
         let original = check_allowed(limits, original)?;
         let place = limits.acquire().map_err(|refusal| {
@@ -74,7 +74,7 @@ impl<A: Future<Output = Result<T, BoxError>>, T> Recovery<A> {
         };
         let span = fallback_span(&original);
         let begin = |_| Unjudged {
-            answer: span.in_scope(|| answer(original.clone())),
+            answer: span.in_scope(|| answer(&original)),
         };
         let answer = watch_for_panic!(
             Guarded::start(limit, begin),

@@ -90,10 +90,12 @@ impl<F: Strategy<Req, Res>, Req, Res> Standby<Res> for Prepared<F, Req, Res> {
         }
     }
 
-    fn take(&mut self) -> (&Limits, impl FnOnce(Error) -> F::Future) {
+    fn take(&mut self) -> (&Limits, impl FnOnce(&Error) -> F::Future) {
         let kept = self.kept.take().expect("polled after completion");
         let Bound { strategy, limits } = &*self.bound;
-        (limits, move |error| strategy.answer(error, kept, limits))
+        (limits, move |error: &Error| {
+            strategy.answer(error, kept, limits)
+        })
     }
 }
 

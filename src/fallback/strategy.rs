@@ -57,9 +57,9 @@ pub trait Strategy<Req, Res> {
         None
     }
 
-    /// Giving `error` back declines.
+    /// Giving a clone of `error` back declines.
     #[doc(hidden)]
-    fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future;
+    fn answer(&self, error: &Error, kept: Self::Kept, limits: &Limits) -> Self::Future;
 
     /// Sees each response that needed no fallback.
     #[doc(hidden)]
@@ -79,7 +79,7 @@ impl<Req, Res: Clone> Strategy<Req, Res> for ValueFallback<Res> {
     #[inline]
     fn keep(&self, _: &Req) {}
 
-    fn answer(&self, _: Error, (): (), _: &Limits) -> Self::Future {
+    fn answer(&self, _: &Error, (): (), _: &Limits) -> Self::Future {
         ready(
             try_copy(&self.0)
                 .ok_or_else(|| "a constant response cannot have a streaming body".into()),
@@ -126,8 +126,8 @@ where
     #[inline]
     fn keep(&self, _: &Req) {}
 
-    fn answer(&self, error: Error, (): (), _: &Limits) -> Self::Future {
-        ready((self.answer)(error))
+    fn answer(&self, error: &Error, (): (), _: &Limits) -> Self::Future {
+        ready((self.answer)(error.clone()))
     }
 }
 
@@ -144,8 +144,8 @@ where
         (self.keep)(request)
     }
 
-    fn answer(&self, error: Error, kept: Kept, _: &Limits) -> Self::Future {
-        ready((self.answer)(error, kept))
+    fn answer(&self, error: &Error, kept: Kept, _: &Limits) -> Self::Future {
+        ready((self.answer)(error.clone(), kept))
     }
 }
 
@@ -160,8 +160,8 @@ where
 
     fn keep(&self, _: &Req) {}
 
-    fn answer(&self, error: Error, (): (), _: &Limits) -> Fut {
-        (self.answer)(error)
+    fn answer(&self, error: &Error, (): (), _: &Limits) -> Fut {
+        (self.answer)(error.clone())
     }
 }
 
@@ -179,8 +179,8 @@ where
         (self.keep)(request)
     }
 
-    fn answer(&self, error: Error, kept: Kept, _: &Limits) -> Fut {
-        (self.answer)(error, kept)
+    fn answer(&self, error: &Error, kept: Kept, _: &Limits) -> Fut {
+        (self.answer)(error.clone(), kept)
     }
 }
 
@@ -216,7 +216,7 @@ where
         spare.as_ref()?.delivery()
     }
 
-    fn answer(&self, error: Error, spare: Self::Kept, _: &Limits) -> Self::Future {
+    fn answer(&self, error: &Error, spare: Self::Kept, _: &Limits) -> Self::Future {
         let write = <Self as Strategy<Req, _>>::delivery(&spare).filter(|it| it.is_write());
         let is_idempotent = write.map(Delivery::is_idempotent);
         // The service may have no adapter that would tell the fallbacks further out of the write.
@@ -224,9 +224,9 @@ where
             (Delivery::current().zip(is_idempotent))
                 .is_none_or(|(outer, is_idempotent)| outer.begin_attempt(is_idempotent))
         };
-        match spare.and_then(|spare| spare.take(&error)).filter(may_send) {
+        match spare.and_then(|spare| spare.take(error)).filter(may_send) {
             Some(request) => Either::Left(self.call(request)),
-            None => Either::Right(ready(Err(error.into()))),
+            None => Either::Right(ready(Err(error.clone().into()))),
         }
     }
 }
@@ -244,7 +244,7 @@ where
         (self.keep)(request)
     }
 
-    fn answer(&self, _: Error, kept: Kept, _: &Limits) -> Self::Future {
+    fn answer(&self, _: &Error, kept: Kept, _: &Limits) -> Self::Future {
         self.call(kept)
     }
 }

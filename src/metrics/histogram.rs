@@ -1,12 +1,11 @@
 //! A histogram with 16 bins to each doubling, so that a bin's middle is within 3.2% of its values.
 
-use std::{
-    fmt,
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
-};
+use std::{fmt, time::Duration};
 
-use super::Tally;
+use super::{
+    Tally,
+    counters::{Counters, PerThread},
+};
 use crate::support::{Id, Nanos, Timestamp};
 
 const BINS_PER_DOUBLING: u64 = 16;
@@ -32,21 +31,21 @@ fn middle_of(bin: usize) -> u64 {
 #[derive(Debug)]
 pub(crate) struct Histogram {
     bins: Box<Tally<BINS, WINDOW_BUCKETS>>,
-    sum: AtomicU64,
+    sum: PerThread<1>,
 }
 
 impl Histogram {
     pub(crate) fn new(now: Timestamp, window: Duration) -> Self {
         Self {
             bins: Box::new(Tally::new(now, window)),
-            sum: AtomicU64::new(0),
+            sum: PerThread::zeroed(),
         }
     }
 
     #[inline]
     pub(crate) fn record(&self, now: Timestamp, value: u64) {
         self.bins.add(now, bin_of(value.min(MAX_VALUE)), 1);
-        self.sum.fetch_add(value, Ordering::Relaxed);
+        self.sum.add(0, value);
     }
 
     #[inline]
@@ -68,7 +67,7 @@ impl Histogram {
         Latencies {
             rolling: Distribution::of(reading.rolling),
             total: Distribution::of(reading.total),
-            total_sum: self.sum.load(Ordering::Relaxed),
+            total_sum: self.sum.totals()[0],
             command: Some(command),
         }
     }

@@ -6,8 +6,11 @@
 use crate::{context::Mark, support::Id};
 
 /// A set of a command's layers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Parts(u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Parts(u8);
+
+/// A [`Mark`] holds the [`Parts`] entered in so many low bits, and the command's id in the rest.
+const PART_BITS: u32 = 4;
 
 impl Parts {
     const NONE: Self = Self(0);
@@ -22,49 +25,40 @@ impl Parts {
     pub(crate) fn overlaps(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
-}
 
-/// The low four bits hold the [`Parts`] entered, and the rest the command's id.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Marker(u64);
-
-const PART_BITS: u32 = 4;
-
-impl Marker {
-    /// The layers of `command` that the running call has entered, as it is about to enter `parts`.
     #[inline]
-    pub(crate) fn before(command: Id, parts: Parts) -> Self {
-        let current = Self(Mark::current().0);
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// The layers of `command` that the running call has entered, as it is about to enter these.
+    #[inline]
+    pub(crate) fn entered_before(self, command: Id) -> Self {
+        let Mark(mark) = Mark::current();
+        let entered = Self((mark % (1 << PART_BITS)) as u8);
         // To meet a layer twice, the command must have called itself: that is a new call.
-        if current.0 >> PART_BITS == command.get() && !current.has_entered(parts) {
-            current
-        } else {
-            Self(command.get() << PART_BITS)
+        match mark >> PART_BITS == command.get() && !entered.overlaps(self) {
+            true => entered,
+            false => Self::NONE,
         }
     }
 
+    /// The mark for the code inside these layers of `command`.
     #[inline]
-    pub(crate) fn has_entered(self, parts: Parts) -> bool {
-        Parts(self.0).overlaps(parts)
-    }
-
-    /// The mark for the code inside `parts`.
-    #[inline]
-    pub(crate) fn with(self, parts: Parts) -> Mark {
-        Mark(self.0 | parts.0)
+    pub(crate) fn mark(self, command: Id) -> Mark {
+        Mark(command.get() << PART_BITS | u64::from(self.0))
     }
 }
 
 /// Whether one of `command`'s layers further out will count how the running call ends.
 pub(super) fn is_counted_outside(command: Id) -> bool {
-    Marker::before(command, Parts::NONE).has_entered(Parts::GUARDS)
+    Parts::NONE.entered_before(command).overlaps(Parts::GUARDS)
 }
 
 /// Tells `command`, until the guard is dropped, that a fallback will see the running call's error.
 /// One command's fallbacks may be chained, and still serve one call.
 #[inline]
 pub(crate) fn expect_fallback(command: Id) -> impl Sized {
-    Marker::before(command, Parts::NONE)
-        .with(Parts::FALLBACK)
-        .set()
+    let entered = Parts::NONE.entered_before(command);
+    entered.and(Parts::FALLBACK).mark(command).set()
 }

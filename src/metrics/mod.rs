@@ -1,6 +1,7 @@
 //! Counts, latencies, diagnoses and the request log, in bounded memory.
 
 mod cause;
+mod counters;
 mod diagnosis;
 mod event;
 mod histogram;
@@ -28,7 +29,7 @@ pub use diagnosis::{Condition, Diagnosis, Symptom};
 pub use event::{Event, EventCounts};
 pub use histogram::Latencies;
 pub(crate) use histogram::{Distribution, Histogram};
-pub(crate) use marker::{Marker, Parts, expect_fallback};
+pub(crate) use marker::{Parts, expect_fallback};
 pub(crate) use monitor::{Monitor, Monitored};
 pub(crate) use outcomes::Outcomes;
 pub(crate) use peak::Peak;

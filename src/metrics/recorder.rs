@@ -7,7 +7,8 @@ use std::sync::{
 
 use super::{
     COUNT_BUCKETS, Event, EventCounts, Latencies, LogEntry, Monitor, Outcomes, Peak, Receipt,
-    Tally, event::EVENTS, histogram::Histogram, marker::is_counted_outside, trace_after,
+    Tally, counters::PerThread, event::EVENTS, histogram::Histogram, marker::is_counted_outside,
+    trace_after,
 };
 use crate::{
     context::Priority,
@@ -26,7 +27,7 @@ pub(crate) struct Recorder {
     pub(crate) peak: Peak,
     silent_since: AtomicI64,
     pub(crate) monitor: Monitor,
-    events: Tally<EVENTS, COUNT_BUCKETS>,
+    events: Tally<EVENTS, COUNT_BUCKETS, PerThread<EVENTS>>,
     latency: Histogram,
     rejected_by_priority: [AtomicU64; Priority::ALL.len()],
     writes_log: AtomicBool,
@@ -75,7 +76,7 @@ impl Recorder {
             .then(|| LogEntry::open(&self.name, now))?
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&self, now: Timestamp, event: Event, log: Option<&LogEntry>) {
         self.count(now, event, 1);
         if event.is_thrown() {
@@ -92,7 +93,7 @@ impl Recorder {
     }
 
     /// Records that a call has ended, but does not count it: a stream's outcome is known only later.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record_time(&self, started: Timestamp, now: Timestamp, event: Event) {
         if matches!(event, Event::SemaphoreRejected | Event::ThreadPoolRejected) {
             let rejected = &self.rejected_by_priority[Priority::current() as usize];

@@ -1,18 +1,14 @@
 //! Counters that are read both in total and over a rolling window.
 
-use std::{
-    array,
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
-};
+use std::{array, sync::atomic::AtomicU64, time::Duration};
 
-use super::window::SharedWindow;
+use super::{counters::Counters, window::SharedWindow};
 use crate::support::Timestamp;
 
 /// `N` counters under a window of `BUCKETS`. Adding takes no lock.
 #[derive(Debug)]
-pub(crate) struct Tally<const N: usize, const BUCKETS: usize> {
-    totals: [AtomicU64; N],
+pub(crate) struct Tally<const N: usize, const BUCKETS: usize, C = [AtomicU64; N]> {
+    counters: C,
     /// Only the low 32 bits of each total are kept: enough for four billion events in a window.
     window: SharedWindow<[u32; N], BUCKETS>,
 }
@@ -23,16 +19,16 @@ pub(crate) struct TallyReading<const N: usize> {
     pub(crate) total: [u64; N],
 }
 
-impl<const N: usize, const BUCKETS: usize> Tally<N, BUCKETS> {
+impl<const N: usize, const BUCKETS: usize, C: Counters<N>> Tally<N, BUCKETS, C> {
     pub(crate) fn new(now: Timestamp, window: Duration) -> Self {
         Self {
-            totals: [const { AtomicU64::new(0) }; N],
+            counters: C::zeroed(),
             window: SharedWindow::new(now, window.into(), [0; N]),
         }
     }
 
     pub(crate) fn totals(&self) -> [u64; N] {
-        array::from_fn(|index| self.totals[index].load(Ordering::Relaxed))
+        self.counters.totals()
     }
 
     fn mark(&self) -> [u32; N] {
@@ -42,7 +38,7 @@ impl<const N: usize, const BUCKETS: usize> Tally<N, BUCKETS> {
     #[inline]
     pub(crate) fn add(&self, now: Timestamp, counter: usize, amount: u64) {
         self.window.advance(now, || self.mark());
-        self.totals[counter].fetch_add(amount, Ordering::Relaxed);
+        self.counters.add(counter, amount);
     }
 
     pub(crate) fn set_window(&self, now: Timestamp, length: Duration) {

@@ -3,7 +3,7 @@
 //! Nothing is formatted unless a subscriber wants the event.
 
 use tower::BoxError;
-use tracing::{Span, field::Empty};
+use tracing::{Span, field::Empty, level_filters::LevelFilter};
 
 use super::{Event, cause_of};
 use crate::error::Error;
@@ -40,8 +40,11 @@ pub(crate) fn trace_after(command: Option<&str>, error: &Error, event: Event) {
 
 /// The span that a fallback for `error` runs in.
 pub(crate) fn fallback_span(error: &Error) -> Span {
+    // With tracing's `log` feature, even a span that nobody wants is slow to make and to enter.
+    if LevelFilter::current() < LevelFilter::DEBUG {
+        return Span::none();
+    }
     let command = error.command().unwrap_or_default();
-    // With tracing's `log` feature and no subscriber, even a disabled span works out its fields.
     let span = tracing::debug_span!(target: TARGET, "fallback", command, cause = Empty);
     if !span.is_disabled() {
         span.record("cause", cause_of(error, command));

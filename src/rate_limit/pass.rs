@@ -34,7 +34,7 @@ enum PassStage {
 }
 
 impl Pass {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_take(
         &mut self,
         limiter: &Limiter,
@@ -81,7 +81,7 @@ impl Pass {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self, limiter: &Limiter, call: &mut Call, end: &End) {
         if !(end.is_success() && matches!(self.0, PassStage::Free)) {
             self.settle_slowly(limiter, call, end);

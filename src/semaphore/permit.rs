@@ -21,16 +21,20 @@ use crate::{
 
 /// The right to run, or a place in the queue for it.
 #[derive(Default)]
-pub(crate) enum Permit {
-    #[default]
-    None,
-    /// It has yielded at this time, to see how long the runtime's queue is.
-    Yielded(Timestamp),
-    Waiting(Box<Wait>),
-    Taken(Taken),
+pub(crate) struct Permit {
+    taken: Option<Taken>,
+    delay: Option<Delay>,
 }
 
-pub(crate) struct Taken {
+/// What a call that has no permit yet is waiting for.
+enum Delay {
+    /// It has yielded at this time, to see how long the runtime's queue is.
+    Yielded(Timestamp),
+    Queued(Box<Wait>),
+}
+
+#[derive(Clone, Copy)]
+struct Taken {
     /// `NEVER` unless the call's time matters.
     since: Timestamp,
     /// How many permits were out with it.
@@ -45,7 +49,7 @@ pub(crate) struct Taken {
 }
 
 impl Permit {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_take(
         &mut self,
         permits: &Arc<Permits>,
@@ -54,27 +58,34 @@ impl Permit {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let max_wait = max_wait.unwrap_or_else(|| permits.max_wait.get());
-        if let Some(adaptive) = permits.limit.adaptive() {
-            match self {
-                Self::None if !adaptive.hogging.must_yield(call.started()) => {}
-                Self::Waiting(_) | Self::Taken(_) => {}
-                _ => ready!(self.poll_yield(adaptive, call, cx))?,
-            }
-        }
-        if matches!(self, Self::None | Self::Yielded(_))
-            && let Some(load) = permits.try_take()
-        {
-            permits.precedence.note(Priority::current());
-            *self = Self::Taken(Taken::new(permits, load, max_wait, || call.admitting_at()));
+        if self.taken.is_some() {
             return Poll::Ready(Ok(()));
         }
-        self.poll_wait(permits, max_wait, call, cx)
+        let adaptive = permits.limit.adaptive();
+        let must_yield = adaptive.is_some_and(|it| it.hogging.must_yield(call.started()));
+        if self.delay.is_none() && !must_yield && self.try_take(permits, max_wait, call) {
+            return Poll::Ready(Ok(()));
+        }
+        self.poll_wait(permits, max_wait, must_yield, call, cx)
+    }
+
+    #[inline(always)]
+    fn try_take(&mut self, permits: &Permits, max_wait: Nanos, call: &mut Call) -> bool {
+        let Some(load) = permits.try_take() else {
+            return false;
+        };
+        permits.precedence.note(Priority::current());
+        self.taken = Some(Taken::new(permits, load, max_wait, || call.admitting_at()));
+        true
     }
 
     /// A permit at once, even beyond the limit, which then learns from the call as from any other.
     pub(crate) fn regardless(permits: &Permits, call: &mut Call) -> Self {
         let load = permits.take_regardless();
-        Self::Taken(Taken::new(permits, load, Nanos::ZERO, || call.started()))
+        Self {
+            taken: Some(Taken::new(permits, load, Nanos::ZERO, || call.started())),
+            delay: None,
+        }
     }
 
     #[cold]
@@ -85,7 +96,7 @@ impl Permit {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let now = Timestamp::now();
-        if let Self::Yielded(since) = *self {
+        if let Some(Delay::Yielded(since)) = self.delay {
             limit.note_timeout(call.nearest_timeout());
             if limit.hogging.refuses(now, now - since, limit.timeout()) {
                 let reason = Reason::ThreadsBusy {
@@ -96,7 +107,7 @@ impl Permit {
         } else if !Sharing::current().is_patient() {
             // `Service::call` asks with a waker that does nothing, so that time does not count.
             if call.is_polled {
-                *self = Self::Yielded(now);
+                self.delay = Some(Delay::Yielded(now));
             }
             // Unlike a plain wake, this lets the runtime take in the requests that have arrived.
             ready!(pin!(tokio::task::yield_now()).poll(cx));
@@ -109,18 +120,29 @@ impl Permit {
         &mut self,
         permits: &Arc<Permits>,
         max_wait: Nanos,
+        must_yield: bool,
         call: &mut Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        if matches!(self, Self::None | Self::Yielded(_)) {
-            if let Some(adaptive) = permits.limit.adaptive() {
-                adaptive.note_timeout(call.nearest_timeout());
+        let adaptive = permits.limit.adaptive();
+        if !matches!(self.delay, Some(Delay::Queued(_))) {
+            if must_yield || self.delay.is_some() {
+                if let Some(adaptive) = adaptive {
+                    ready!(self.poll_yield(adaptive, call, cx))?;
+                }
+                self.delay = None;
+                if self.try_take(permits, max_wait, call) {
+                    return Poll::Ready(Ok(()));
+                }
             }
-            *self = Self::Waiting(Wait::begin(permits, max_wait, call.admitting_at())?);
+            adaptive.inspect(|it| it.note_timeout(call.nearest_timeout()));
+            let wait = Wait::begin(permits, max_wait, call.admitting_at())?;
+            self.delay = Some(Delay::Queued(wait));
         }
-        if let Self::Waiting(wait) = self {
+        if let Some(Delay::Queued(wait)) = &mut self.delay {
             let load = ready!(wait.poll(cx))?;
-            *self = Self::Taken(Taken::new(permits, load, max_wait, Timestamp::now));
+            self.taken = Some(Taken::new(permits, load, max_wait, Timestamp::now));
+            self.delay = None;
         }
         Poll::Ready(Ok(()))
     }
@@ -128,7 +150,7 @@ impl Permit {
     /// Refuses a call that has turned out to be an upload, if there are too many.
     #[inline]
     pub(crate) fn on_pending(&mut self, permits: &Permits, call: &Call) -> Result<(), Error> {
-        let Self::Taken(taken) = self else {
+        let Some(taken) = &mut self.taken else {
             return Ok(());
         };
         taken.has_awaited = true;
@@ -142,9 +164,10 @@ impl Permit {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self, permits: &Arc<Permits>, call: &mut Call, end: &End) {
-        let Self::Taken(taken) = std::mem::take(self) else {
+        let Some(taken) = self.taken.take() else {
+            self.delay = None;
             return;
         };
         // Before the release, which then hands a higher limit to those who wait.
@@ -179,7 +202,7 @@ fn release_after_work(permits: &Arc<Permits>) {
 }
 
 impl Taken {
-    #[inline]
+    #[inline(always)]
     fn new(
         permits: &Permits,
         load: usize,
@@ -203,7 +226,7 @@ impl Taken {
         }
     }
 
-    fn tell_queue(&self, permits: &Permits, call: &mut Call, end: &End) {
+    fn tell_queue(self, permits: &Permits, call: &mut Call, end: &End) {
         let (had, timeout) = (call.ended() - self.since, call.nearest_timeout());
         if !end.is_success() && is_unanswered(end) {
             permits.admission.record_unanswered(had.min(timeout));
@@ -212,8 +235,17 @@ impl Taken {
         }
     }
 
-    #[inline]
-    fn tell_limit(&self, limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, end: &End) {
+    #[inline(always)]
+    fn tell_limit(self, limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, end: &End) {
+        let ended = call.ended();
+        match self.has_awaited {
+            true => self.tell_of_trip(limit, permits, call, end),
+            // It has met no queue in the dependency.
+            false => limit.hogging.add(ended, ended - self.since),
+        }
+    }
+
+    fn tell_of_trip(self, limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, end: &End) {
         let ended = call.ended();
         let mut trip = Trip {
             began: self.since,
@@ -221,10 +253,6 @@ impl Taken {
             took: ended - self.since,
             load: self.load as usize,
         };
-        if !self.has_awaited {
-            // It has met no queue in the dependency.
-            return limit.hogging.add(ended, trip.took);
-        }
         if self.is_upload {
             trip.took = trip.took.min(call.dependencys_time(ended));
         }

@@ -79,10 +79,10 @@ impl Strategy<Request<Body>, Response<Body>> for GrpcMessageFallback {
         is_method(&self.method, request.uri().path())
     }
 
-    fn answer(&self, error: Error, is_for_this_method: bool, _: &Limits) -> Self::Future {
+    fn answer(&self, error: &Error, is_for_this_method: bool, _: &Limits) -> Self::Future {
         ready(match is_for_this_method {
             true => Ok(self.response.clone()),
-            false => Err(error.into()),
+            false => Err(error.clone().into()),
         })
     }
 }

@@ -97,7 +97,8 @@ where
         delivery.as_ref()
     }
 
-    fn answer(&self, error: Error, (mut request, _): Self::Kept, _: &Limits) -> Replacement {
+    fn answer(&self, error: &Error, (mut request, _): Self::Kept, _: &Limits) -> Replacement {
+        let error = error.clone();
         let target = match self.path.query().or(request.uri().query()) {
             Some(query) => format!("{}?{query}", self.path.path()),
             None => self.path.path().to_owned(),

@@ -139,19 +139,19 @@ where
         }
     }
 
-    fn answer(&self, error: Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
+    fn answer(&self, error: &Error, kept: Self::Kept, limits: &Limits) -> Self::Future {
         ready(match kept.map(|StoreAccess(access)| access) {
             Some(Access::Read(key, _, read)) => {
                 let prepare = |stored: Arc<StoredResponse>, age| stored.answer(&read, age);
-                self.store.answer(&key, error, limits, prepare)
+                self.store.answer(&key, error.clone(), limits, prepare)
             }
             Some(Access::Write(write, delivery))
                 if delivery.is_unsent(!error.was_sent()) && !delivery.has_outer() =>
             {
                 write.mark_unsent();
-                Err(error.into())
+                Err(error.clone().into())
             }
-            _ => Err(error.into()),
+            _ => Err(error.clone().into()),
         })
     }
 }

@@ -89,10 +89,10 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
         spare.as_ref()?.delivery()
     }
 
-    fn answer(&self, error: Error, spare: Self::Kept, _: &Limits) -> Replacement {
+    fn answer(&self, error: &Error, spare: Self::Kept, _: &Limits) -> Replacement {
         let request = spare.and_then(|spare| spare.take(&error));
         let Some(mut request) = request.filter(|it| !could_climb(whole_uri(it).path())) else {
-            return Box::pin(ready(Err(error.into())));
+            return Box::pin(ready(Err(error.clone().into())));
         };
         match self.rebase(whole_uri(&request)) {
             Ok(uri) => *request.uri_mut() = uri,
