@@ -171,10 +171,7 @@ impl<G: Guard> Account<G> {
 
         let unwinding = FailOnPanic(self);
         let (_mark, when) = unwinding.0.ask();
-        let work = match when {
-            Some(when) => Some(begin(&unwinding.0.guard, when)),
-            None => None,
-        };
+        let work = when.map(|when| begin(&unwinding.0.guard, when));
         mem::forget(unwinding);
 
         // Separate layers of one stack agree on the timeout: it is ours, or one further in.

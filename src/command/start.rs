@@ -51,12 +51,12 @@ impl Command {
     /// The box comes first, so that large work is moved only once.
     #[cfg(feature = "http")]
     #[inline(always)]
-    pub(crate) fn start_boxed<F, T>(
+    pub(crate) fn start_boxed<'a, F, T>(
         &self,
         begin: impl FnOnce(When) -> F,
-    ) -> BoxFuture<'static, Result<T, Error>>
+    ) -> BoxFuture<'a, Result<T, Error>>
     where
-        F: Future<Output = Result<T, Error>> + Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'a,
     {
         let place = Box::new_uninit();
         let guard = CommandGuard::new(self.clone(), Parts::GUARDS, Placement::InCallersFuture);

@@ -50,7 +50,7 @@ impl<const N: usize> Counters<N> for PerThread<N> {
 
     #[inline]
     fn add(&self, counter: usize, amount: u64) {
-        let row = self.0.get().map_or_else(|| self.add_row(), |row| row);
+        let row = self.0.get().map_or_else(|| self.add_row(), Box::as_ref);
         row[counter].store(row[counter].load(Relaxed).wrapping_add(amount), Relaxed);
     }
 

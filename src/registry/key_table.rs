@@ -77,7 +77,8 @@ enum KeyClass {
 
 pub(super) struct KeyTable<L> {
     pub(super) family: KeyFamily,
-    members: papaya::HashMap<Arc<str>, Arc<Member<L>>>,
+    /// A quick hash will do: it is seeded at random, and the number of keys is capped.
+    members: papaya::HashMap<Arc<str>, Arc<Member<L>>, foldhash::fast::RandomState>,
     overflow: OnceLock<Arc<Member<L>>>,
     /// No ordinary key can be added before this moment, so those that overflow need no lock.
     full_until: AtomicI64,
@@ -100,7 +101,7 @@ impl<L> KeyTable<L> {
         };
         Self {
             family,
-            members: papaya::HashMap::new(),
+            members: papaya::HashMap::default(),
             overflow: OnceLock::new(),
             full_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             ledger: Mutex::new(ledger),

@@ -11,7 +11,7 @@ use http_body::Body as HttpBody;
 use tower::BoxError;
 
 use super::{
-    Exchange, Options, Outcome, Side, Treatment,
+    Exchange, Options, Side, Treatment,
     alarm::Wakeup,
     pause::{is_message_stream, poll_stalled_upload},
     stream::Follow,
@@ -20,7 +20,8 @@ use crate::{
     call::FinishTerms,
     context::{Deadline, Report, Transfer},
     integration::body::Body,
-    support::{Nanos, Timestamp},
+    judge::Ending,
+    support::{Nanos, OnDrop, Timestamp},
 };
 
 pub(super) struct Attempt {
@@ -58,11 +59,12 @@ impl Attempt {
     #[inline]
     pub(super) fn new(
         options: Arc<Options>,
-        exchange: Option<Exchange>,
+        exchange: Option<&Exchange>,
         request: &mut Request<Body>,
     ) -> Self {
         let (mut attempt, mut quiet_since) = (Self::plain(options, request.method()), None);
-        if let Some(exchange) = exchange.or(request.extensions_mut().remove()) {
+        let attached = request.extensions_mut().remove();
+        if let Some(exchange) = exchange.or(attached.as_ref()) {
             attempt.treatment = exchange.treatment;
             (attempt.asked, attempt.inherited) = (exchange.asked, exchange.inherited);
             // Any layer that times the call may cut it, so it then needs all the usual care.
@@ -147,21 +149,21 @@ impl Attempt {
         self.transfer.get().is_some_and(|it| it.is_uploading())
     }
 
-    /// Runs one poll of the attempt.
+    /// Must be held during each poll of the attempt.
     #[inline]
-    pub(super) fn enter<R>(&self, poll: impl FnOnce() -> R) -> R {
+    pub(super) fn enter(&self) -> impl Sized {
         let is_untimed = self.treatment == Treatment::ClientStream && !self.is_observed;
         let deadline =
             (is_untimed && self.options.side == Side::Server).then(|| Deadline::NONE.set());
-        let progress = poll();
-        drop(deadline);
-        // The waits of a handler's own calls are part of the handler's time, so their reports stop
-        // here.
-        Report::clear();
-        if let Some(transfer) = self.transfer.get() {
-            transfer.report();
-        }
-        progress
+        let report = OnDrop(|| {
+            // The waits of a handler's own calls are part of the handler's time, so their reports
+            // stop here.
+            Report::clear();
+            if let Some(transfer) = self.transfer.get() {
+                transfer.report();
+            }
+        });
+        (deadline, report)
     }
 
     /// Adds a client's headers. Gives the time, if the request has a deadline.
@@ -189,21 +191,23 @@ impl Attempt {
             || self.options.protocol.is_stream(response)
     }
 
-    /// Gives a response our kind of body. It also says whether that is to be read ahead, and has
-    /// then read what is ready.
-    #[inline]
-    pub(super) fn receive<B>(&self, response: Response<B>) -> (Response<Body>, bool)
+    /// Gives a response our kind of body. If that is to be read ahead, it reads what is ready.
+    #[inline(always)]
+    pub(super) fn receive<B>(&self, response: Response<B>) -> Response<Body>
     where
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
+        if !self.is_clients() {
+            return response.map(Body::of_response);
+        }
         let (head, body) = response.into_parts();
         let mut response = Response::from_parts(head, Body::empty());
-        let is_read_ahead = self.reads_ahead(&response, &body);
-        *response.body_mut() = match is_read_ahead {
+
+        *response.body_mut() = match self.reads_ahead(&response, &body) {
             true => Body::read_ready(body, self.options.read_ahead_limit),
             false => Body::of_response(body),
         };
-        (response, is_read_ahead)
+        response
     }
 
     #[inline]
@@ -220,16 +224,13 @@ impl Attempt {
             && length_of(head.headers(), body).is_none_or(fits)
     }
 
+    /// Follows the response if it is a stream. Gives how the call has ended, unless it succeeded.
     #[inline]
     pub(super) fn conclude(
         &self,
-        answer: Result<Response<Body>, BoxError>,
+        response: &mut Response<Body>,
         sent_at: Option<Timestamp>,
-    ) -> Outcome {
-        let mut response = match answer {
-            Ok(response) => response,
-            Err(error) => return Err(self.classify_error(error, sent_at)),
-        };
+    ) -> Option<Ending> {
         if response.body().is_live()
             && self.options.side == Side::Server
             && !self.is_observed
@@ -239,16 +240,13 @@ impl Attempt {
             let _deadline = Deadline::NONE.set();
             response.body_mut().settle();
         }
-        let ending = self.classify_response(&response, sent_at);
+        let ending = self.classify_response(response, sent_at);
         // hyper never reads the body of these.
         let is_bodiless = self.is_head || matches!(response.status().as_u16(), 204 | 304);
         if response.body().is_live() && !is_bodiless {
-            self.follow(&mut response, ending.is_none(), sent_at.is_some());
+            self.follow(response, ending.is_none(), sent_at.is_some());
         }
-        match ending {
-            None => Ok(response),
-            Some(ending) => Err(self.failed(ending, response)),
-        }
+        ending
     }
 
     /// Limits the pauses of a response whose body is still arriving. If `is_counted`, it also

@@ -7,44 +7,82 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::Either;
-use http::Response;
+use http::{Request, Response};
 use http_body::Body as HttpBody;
 use tower::{BoxError, Service};
 
-use super::{BoxedCall, EndpointFuture, Options, attempt::Attempt, attempting::Attempting};
+use super::{
+    BoxedCall, EndpointFuture, Exchange, LENT, Options, attempt::Attempt, endpoint::InnerService,
+    handling,
+};
 use crate::{
     call::{When, check_deadline},
     command::Command,
-    integration::sending::Outgoing,
+    integration::body::Body,
 };
 
-/// Has `command` guard the one attempt that `plan` makes. The request is lent and then taken, since
-/// each function and closure on the way would copy it.
-#[inline]
-pub(super) fn guard<S, R, B>(
-    command: &Command,
-    (service, options): (&S, &Arc<Options>),
-    request: &mut Option<R>,
-    plan: impl FnOnce(Arc<Options>, &mut R) -> Attempt + Send + 'static,
-) -> BoxedCall
+/// An inner service, without its type, under a stack that is just `command`.
+pub(super) trait Direct: Send + Sync {
+    fn call(
+        &self,
+        command: &Command,
+        request: &mut Option<Request<Body>>,
+        exchange: Option<&Exchange>,
+    ) -> BoxedCall;
+}
+
+impl<S, B> Direct for InnerService<S>
 where
-    S: Service<R, Response = Response<B>, Error = BoxError, Future: Send> + Clone + Send + 'static,
-    R: Outgoing + Send + 'static,
+    S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
+    S: Clone + Send + Sync + 'static,
     B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    const LENT: &str = "the caller lends a request";
-    command.start_boxed(|when| {
-        let (service, options) = (service.clone(), options.clone());
-        if when == When::Now {
-            let attempt = plan(options, request.as_mut().expect(LENT));
-            return Attempting::start(attempt, service, request.take().expect(LENT));
-        }
-        let mut request = request.take().expect(LENT);
-        Either::Right(EndpointFuture::boxed(async move {
-            // A timeout polls once more as it expires, and the call's turn may have come just then.
-            check_deadline()?;
-            let attempt = plan(options, &mut request);
-            Attempting::start(attempt, service, request).await
-        }))
+    fn call(
+        &self,
+        command: &Command,
+        request: &mut Option<Request<Body>>,
+        exchange: Option<&Exchange>,
+    ) -> BoxedCall {
+        command.start_boxed(|when| {
+            let (service, options) = (self.service.clone(), self.options.clone());
+            if when == When::Later {
+                return Either::Right(later(service, options, request.take(), exchange.cloned()));
+            }
+            match handling::start(plan(options, exchange, request), service, request) {
+                Either::Left(attempting) => Either::Left(attempting),
+                Either::Right(finishing) => Either::Right(EndpointFuture::finishing(finishing)),
+            }
+        })
+    }
+}
+
+#[inline]
+fn plan(
+    options: Arc<Options>,
+    exchange: Option<&Exchange>,
+    request: &mut Option<Request<Body>>,
+) -> Attempt {
+    let request = request.as_mut().expect(LENT);
+    Attempt::new(options, exchange, request)
+}
+
+/// The attempt of a call that waits for its turn.
+#[cold]
+fn later<S, B>(
+    service: S,
+    options: Arc<Options>,
+    mut request: Option<Request<Body>>,
+    exchange: Option<Exchange>,
+) -> EndpointFuture
+where
+    S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
+    S: Send + 'static,
+    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    EndpointFuture::boxed(async move {
+        // A timeout polls once more as it expires, and the call's turn may have come just then.
+        check_deadline()?;
+        let attempt = plan(options, exchange.as_ref(), &mut request);
+        handling::start(attempt, service, &mut request).await
     })
 }

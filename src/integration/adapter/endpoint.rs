@@ -13,12 +13,9 @@ use http::{Request, Response};
 use http_body::Body as HttpBody;
 use tower::{BoxError, Service, ServiceExt};
 
-use super::{
-    BoxedCall, Exchange, Options, Outcome, attempt::Attempt, attempting::Attempting, boxed, direct,
-};
+use super::{BoxedCall, Options, Outcome, attempt::Attempt, boxed, handling};
 use crate::{
     call::Finishing,
-    command::Command,
     error::Error,
     integration::body::Body,
     support::{always_ready, opaque_debug},
@@ -37,36 +34,9 @@ pub(super) trait ErasedService: Send + Sync {
     fn bypass(&self, request: Request<Body>) -> BoxedCall;
 }
 
-/// An inner service under a stack that is just `command`. It takes the request that it is lent.
-pub(super) trait Direct: Send + Sync {
-    fn call(
-        &self,
-        command: &Command,
-        request: &mut Option<Request<Body>>,
-        exchange: Option<Exchange>,
-    ) -> BoxedCall;
-}
-
 pub(super) struct InnerService<S> {
     pub(super) service: S,
     pub(super) options: Arc<Options>,
-}
-
-impl<S, B> Direct for InnerService<S>
-where
-    S: Service<Request<Body>, Response = Response<B>, Error = BoxError, Future: Send>,
-    S: Clone + Send + Sync + 'static,
-    B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    fn call(
-        &self,
-        command: &Command,
-        request: &mut Option<Request<Body>>,
-        exchange: Option<Exchange>,
-    ) -> BoxedCall {
-        let plan = |options, request: &mut _| Attempt::new(options, exchange, request);
-        direct::guard(command, (&self.service, &self.options), request, plan)
-    }
 }
 
 impl<S, B> ErasedService for InnerService<S>
@@ -81,12 +51,16 @@ where
         if attempt.is_observed {
             return Either::Left(Box::pin(async move {
                 let mut work = pin!(attempt.observe(service, request));
-                poll_fn(|cx| attempt.enter(|| work.as_mut().poll(cx))).await
+                poll_fn(|cx| {
+                    let _entered = attempt.enter();
+                    work.as_mut().poll(cx)
+                })
+                .await
             }));
         }
-        match Attempting::start(attempt, service, request) {
+        match handling::start(attempt, service, &mut Some(request)) {
             Either::Left(call) => Either::Left(boxed(|| call)),
-            Either::Right(call) => call.0,
+            Either::Right(call) => Either::Right(call),
         }
     }
 

@@ -17,6 +17,8 @@ mod endpoint;
 mod exchange;
 mod failed;
 mod finishing;
+mod future;
+mod handling;
 mod intake;
 mod observed;
 mod options;
@@ -45,6 +47,8 @@ pub use endpoint::{Endpoint, EndpointFuture};
 pub(super) use exchange::Exchange;
 pub use failed::FailedResponse;
 pub(super) use finishing::server_finishing;
+pub use future::AdapterFuture;
+pub(super) use future::{Finish, StackCall, finish};
 pub(super) use options::{Options, Side, Treatment, client_options, common_options};
 pub(super) use pause::is_message_stream;
 #[cfg(feature = "tonic")]
@@ -53,12 +57,11 @@ pub(super) use priority::server_priority;
 pub(super) use protocol::{Protocol, Shape};
 pub(super) use route::Route;
 pub(super) use tenant::server_tenant;
-pub use top::AdapterFuture;
 pub(super) use top::Top;
 #[cfg(feature = "reqwest")]
 pub(super) use unconverted::Unconverted;
 
-use self::endpoint::{Direct, InnerService};
+use self::{direct::Direct, endpoint::InnerService};
 use super::{body::Body, sending::Sending};
 use crate::{
     call::Dispatch,
@@ -69,6 +72,10 @@ use crate::{
 pub(super) type Outcome = Result<Response<Body>, Error>;
 pub(super) type BoxedCall = BoxFuture<'static, Outcome>;
 type Handler = Box<dyn Fn(Request<Body>) -> BoxedCall + Send + Sync>;
+
+/// Why a request that is passed as `&mut Option` is there. Each function on its way would copy a
+/// request that was passed by value.
+const LENT: &str = "the caller lends a request";
 
 /// Boxes the future that `make` returns. The box comes first, so that the future, which is several
 /// hundred bytes, can be built in it.

@@ -19,19 +19,17 @@ use crate::{
 };
 
 impl Attempt {
-    /// Must be polled through [`enter`](Self::enter).
+    /// Must be polled under [`enter`](Self::enter).
     pub(super) async fn observe<S, B>(&self, service: S, request: Request<Body>) -> Outcome
     where
         S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>>,
         B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        let answer = service.oneshot(request).await.map_err(Into::into);
-        let mut answer = answer.map(|response| response.map(Body::new));
+        let answer = service.oneshot(request).await;
+        let response = answer.map_err(|error| self.classify_error(error.into(), None))?;
+        let mut response = response.map(Body::new);
         // A pause between messages would have ended the reading ahead, and not the call.
-        if let Ok(response) = &mut answer
-            && self.must_read_ahead(response)
-            && self.options.protocol.shape(response).is_none()
-        {
+        if self.must_read_ahead(&response) && self.options.protocol.shape(&response).is_none() {
             let transfer = self.transfer.get_or_init(Arc::default);
             response.body_mut().map_stream(|stream| Timed {
                 stream,
@@ -41,7 +39,10 @@ impl Attempt {
                 room: Some(self.options.read_ahead_limit),
             });
         }
-        self.conclude(answer, None)
+        match self.conclude(&mut response, None) {
+            None => Ok(response),
+            Some(ending) => Err(self.failed(ending, response)),
+        }
     }
 }
 

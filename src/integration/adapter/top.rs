@@ -1,25 +1,18 @@
-//! Where a call enters the user's stack, and where its error turns back into a response.
+//! Where a call enters the user's stack.
 
-use std::{
-    future::poll_fn,
-    num::NonZeroU64,
-    pin::{Pin, pin},
-    sync::Arc,
-    task::{Context, Poll, ready},
-};
+use std::{future::poll_fn, pin::pin, sync::Arc};
 
 use http::Request;
 
 use super::{
-    BoxedCall, Direct, Endpoint, Exchange, FailedResponse, Handler, Options, Outcome, Side,
-    Treatment, deadline, exchange::Sender, intake,
+    BoxedCall, Direct, Endpoint, Exchange, Handler, LENT, Options, Outcome, Side, StackCall,
+    Treatment, deadline, exchange::Sender, future::Standing, intake,
 };
 use crate::{
     command::{Command, Roster},
-    context::{Deadline, EndOfReport, Priority, Report, Sharing},
-    error::Error,
+    context::Deadline,
     integration::body::Body,
-    support::{Id, Timestamp, opaque_debug},
+    support::{Id, Timestamp},
 };
 
 #[derive(Clone)]
@@ -82,53 +75,39 @@ impl Top {
         top
     }
 
-    /// Calls the stack, and passes the outcome to `finish`. A failing response that no fallback
-    /// replaced is a response again by then.
     #[inline(always)]
-    pub(crate) fn call<T, E>(
-        &self,
-        mut request: Request<Body>,
-        finish: fn(Outcome) -> Result<T, E>,
-    ) -> AdapterFuture<T, E> {
-        let options = &self.shared.options;
-        let is_observed = self.shared.commands.only_observes(&mut request);
-        let priority = match options.side {
-            Side::Server if !is_observed => options.priorities.adopt(&mut request),
-            _ => None,
-        };
-        let _priority = priority.map(Priority::set);
-        let tenant = options.tenant.as_ref().filter(|_| !is_observed);
-        let tenant = tenant.and_then(|choose| choose(&request));
-        let _tenant = tenant.map(set_tenant);
-        let call = match is_observed {
-            true => self.observe(request),
-            false => self.begin(request),
-        };
-        AdapterFuture {
-            priority,
-            tenant,
-            ..AdapterFuture::new(call, finish)
+    pub(crate) fn call(&self, request: Request<Body>) -> StackCall<'static> {
+        self.call_lent(&mut Some(request))
+    }
+
+    fn call_lent(&self, lent: &mut Option<Request<Body>>) -> StackCall<'static> {
+        let (options, request) = (&*self.shared.options, lent.as_mut().expect(LENT));
+        if self.shared.commands.only_observes(request) {
+            return StackCall::new(self.observe(lent.take().expect(LENT)), Standing::default());
         }
-    }
-
-    /// Like [`call`](Self::call), but a failing response stays an error.
-    pub(crate) fn attempt(&self, request: Request<Body>) -> impl Future<Output = Outcome> + use<> {
-        let mut call = self.call(request, |outcome| outcome);
-        poll_fn(move |cx| call.poll_stack(cx))
-    }
-
-    #[inline(always)]
-    fn begin(&self, request: Request<Body>) -> BoxedCall {
-        let options = &self.shared.options;
-        let treatment = options.treatment(&request);
+        let mut standing = Standing::default();
+        if options.side == Side::Server {
+            standing.priority = options.priorities.adopt(request);
+            let _priority = standing.set();
+            standing.tenant = options.tenant.as_ref().and_then(|choose| choose(request));
+        }
+        let _standing = standing.set();
+        let treatment = options.treatment(request);
         let is_plain = options.side == Side::Server
             && treatment == Treatment::Plain
             && options.deadline_header.is_none()
             && !request.body().is_live();
-        match is_plain {
-            true => self.shared.enter(request, None),
-            false => self.prepare(request, treatment),
-        }
+        let call = match is_plain {
+            true => self.shared.enter(lent, None),
+            false => self.prepare(lent, treatment),
+        };
+        StackCall::new(call, standing)
+    }
+
+    /// Like [`call`](Self::call), but a failing response stays an error.
+    pub(crate) fn attempt(&self, request: Request<Body>) -> impl Future<Output = Outcome> + use<> {
+        let mut call = self.call(request);
+        poll_fn(move |cx| call.poll_attempt(cx))
     }
 
     #[cold]
@@ -146,14 +125,14 @@ impl Top {
         (self.shared.stack)(request)
     }
 
-    fn prepare(&self, mut request: Request<Body>, treatment: Treatment) -> BoxedCall {
-        let options = &self.shared.options;
+    fn prepare(&self, lent: &mut Option<Request<Body>>, treatment: Treatment) -> BoxedCall {
         if treatment == Treatment::Exempt {
-            return self.shared.endpoint.bypass(request);
+            return self.shared.endpoint.bypass(lent.take().expect(LENT));
         }
+        let (options, request) = (&self.shared.options, lent.as_mut().expect(LENT));
         let may_read = request.body().is_live()
             && treatment != Treatment::ClientStream
-            && !intake::awaits_invitation(&request);
+            && !intake::awaits_invitation(request);
         let is_small = may_read && intake::is_worth_waiting(request.body(), options.side);
         if is_small
             || (may_read
@@ -177,36 +156,38 @@ impl Top {
         };
         if !must_wait {
             let _deadline = asked.map(|at| Deadline::current().by(at).set());
-            let call = self.shared.enter(request, Some(exchange));
+            let call = self.shared.enter(lent, Some(&exchange));
             return match asked {
                 Some(_) => Box::pin(keeping_to(asked, call)),
                 None => call,
             };
         }
-        let shared = self.shared.clone();
+        let (shared, mut request) = (self.shared.clone(), lent.take().expect(LENT));
         Box::pin(keeping_to(asked, async move {
             let quiet_since = intake::read(request.body_mut(), shared.options.idle_timeout).await;
             let exchange = Exchange {
                 quiet_since,
                 ..exchange
             };
-            shared.enter(request, Some(exchange)).await
+            let call = shared.enter(&mut Some(request), Some(&exchange));
+            call.await
         }))
     }
 }
 
 impl Assembly {
     #[inline(always)]
-    fn enter(&self, mut request: Request<Body>, exchange: Option<Exchange>) -> BoxedCall {
+    fn enter(&self, lent: &mut Option<Request<Body>>, exchange: Option<&Exchange>) -> BoxedCall {
         if let Some((command, inner)) = &self.direct
             && command.runs_in_callers_future()
         {
-            return inner.call(command, &mut Some(request), exchange);
+            return inner.call(command, lent, exchange);
         }
-        if let Some(exchange) = exchange.filter(|it| self.needs(it, &request)) {
-            request.extensions_mut().insert(exchange);
+        let request = lent.as_mut().expect(LENT);
+        if let Some(exchange) = exchange.filter(|it| self.needs(it, request)) {
+            request.extensions_mut().insert(exchange.clone());
         }
-        (self.stack)(request)
+        (self.stack)(lent.take().expect(LENT))
     }
 
     fn needs(&self, exchange: &Exchange, request: &Request<Body>) -> bool {
@@ -219,15 +200,6 @@ impl Assembly {
     }
 }
 
-fn set_tenant(tenant: NonZeroU64) -> impl Sized {
-    let tenant = tenant.get();
-    Sharing {
-        tenant,
-        ..Sharing::current()
-    }
-    .set()
-}
-
 async fn keeping_to(asked: Option<Timestamp>, call: impl Future<Output = Outcome>) -> Outcome {
     let mut call = pin!(call);
     poll_fn(|cx| {
@@ -235,60 +207,4 @@ async fn keeping_to(asked: Option<Timestamp>, call: impl Future<Output = Outcome
         call.as_mut().poll(cx)
     })
     .await
-}
-
-/// The future of an adapter's service.
-#[must_use = "a future does nothing until it is awaited"]
-pub struct AdapterFuture<T, E = Error> {
-    call: BoxedCall,
-    _end: EndOfReport,
-    finish: fn(Outcome) -> Result<T, E>,
-    priority: Option<Priority>,
-    tenant: Option<NonZeroU64>,
-}
-
-opaque_debug!(AdapterFuture<T, E>);
-
-impl<T, E> AdapterFuture<T, E> {
-    /// For a `call` that has just been started.
-    #[inline]
-    pub(super) fn new(call: BoxedCall, finish: fn(Outcome) -> Result<T, E>) -> Self {
-        // Reports about this adapter's bodies are not for the layers outside it.
-        Report::clear();
-        Self {
-            call,
-            _end: EndOfReport,
-            finish,
-            priority: None,
-            tenant: None,
-        }
-    }
-
-    #[inline]
-    fn poll_stack(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        let _priority = self.priority.map(Priority::set);
-        let _tenant = self.tenant.map(set_tenant);
-        let progress = self.call.as_mut().poll(cx);
-        Report::clear();
-        progress
-    }
-}
-
-impl<T, E> Future for AdapterFuture<T, E> {
-    type Output = Result<T, E>;
-
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut outcome = ready!(self.poll_stack(cx));
-        match outcome {
-            Ok(ref response) if response.body().is_doomed() => {
-                outcome = Err(Error::failure(
-                    "a layer answered with a clone of a stream that can no longer be read whole",
-                ));
-            }
-            Ok(_) => {}
-            Err(error) => outcome = FailedResponse::recover(error),
-        }
-        Poll::Ready((self.finish)(outcome))
-    }
 }

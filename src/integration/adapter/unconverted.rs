@@ -1,57 +1,69 @@
-//! Sends a request that is not of `http`'s type as it is, where nothing would look at it.
+//! Sends a client's request that is not of `http`'s type as it is, where nothing would look at it.
 
-use std::{convert::identity, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::{FutureExt, future::Either};
 use http::Response;
 use http_body::Body as HttpBody;
 use tower::{BoxError, Service};
 
-use super::{Adapter, AdapterFuture, BoxedCall, attempt::Attempt, direct};
+use super::{
+    Adapter, Options, StackCall, attempt::Attempt, attempting::Attempting, future::Standing,
+};
 use crate::{
+    call::{When, check_deadline},
     command::Command,
     context::Transfer,
-    integration::{
-        body::Body,
-        sending::{Outgoing, Sending},
-    },
+    integration::sending::{Outgoing, Sending},
 };
 
-type StartCall<R> = Box<dyn Fn(&Command, &mut Option<R>) -> BoxedCall + Send + Sync>;
-
-pub(crate) struct Unconverted<R> {
+pub(crate) struct Unconverted {
     command: Command,
-    start: StartCall<R>,
+    options: Arc<Options>,
 }
 
-impl<R: Outgoing + Send + 'static> Unconverted<R> {
+impl Unconverted {
     /// `None` if the stack or an option of the client `adapter` may look at a request.
-    pub(in crate::integration) fn of<S, B>(adapter: &Adapter, inner: S) -> Option<Self>
-    where
-        S: Service<R, Response = Response<B>, Error: Into<BoxError>, Future: Send>,
-        S: Clone + Send + Sync + 'static,
-        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-    {
+    pub(in crate::integration) fn of(adapter: &Adapter) -> Option<Self> {
         let options = Arc::clone(&adapter.options);
         let command = (adapter.sole_command.clone()).filter(|_| !options.looks_at_requests())?;
-        let service = Sending::new(inner, options.throttling_is_refusal);
-        let start = Box::new(move |command: &_, request: &mut _| {
-            let plan = |options, request: &mut R| Attempt::plain(options, request.method());
-            direct::guard(command, (&service, &options), request, plan)
-        });
-        Some(Self { command, start })
+        Some(Self { command, options })
     }
 
-    /// Whether it can send a request whose body is `length` bytes in memory.
+    /// Whether it can send `request` under the command's present settings.
     #[inline]
-    pub(crate) fn takes(&self, length: usize) -> bool {
-        !Transfer::earns_time(length)
+    pub(crate) fn takes(&self, request: &reqwest::Request) -> bool {
+        let bytes = request.body().map_or(Some(&[][..]), |it| it.as_bytes());
+        bytes.is_some_and(|bytes| !Transfer::earns_time(bytes.len()))
             && self.command.runs_in_callers_future()
             && !self.command.is_observing()
     }
 
+    /// The service and the request may borrow from the caller.
     #[inline]
-    pub(crate) fn call(&self, request: R) -> AdapterFuture<Response<Body>> {
-        AdapterFuture::new((self.start)(&self.command, &mut Some(request)), identity)
+    pub(crate) fn call<'a, S, R, B>(&self, service: S, request: R) -> StackCall<'a>
+    where
+        S: Service<R, Response = Response<B>, Error: Into<BoxError>, Future: Send + 'a> + Send + 'a,
+        R: Outgoing + Send + 'a,
+        B: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let call = self.command.start_boxed(|when| {
+            let service = Sending::new(service, self.options.throttling_is_refusal);
+            let attempt = Attempt::plain(self.options.clone(), request.method());
+            let attempting = Attempting::unsent(attempt, service, request);
+            match when {
+                When::Now => Either::Left(attempting),
+                // A timeout polls once more as it expires, and the turn may have come just then.
+                When::Later => Either::Right(
+                    async {
+                        check_deadline()?;
+                        attempting.await
+                    }
+                    .boxed(),
+                ),
+            }
+        });
+        StackCall::new(call, Standing::default())
     }
 }

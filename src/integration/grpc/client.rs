@@ -11,7 +11,7 @@ use super::{
 use crate::{
     command::Command,
     integration::{
-        adapter::{Adapter, HttpStack, Side, Top, client_options},
+        adapter::{Adapter, HttpStack, Side, Top, client_options, finish},
         body::Body,
         http::HttpClient,
     },
@@ -93,7 +93,7 @@ fn to_tonic(request: Request<Body>) -> Request<tonic::body::Body> {
 }
 
 fn client_on(top: Top) -> GrpcClient {
-    HttpClient(top, |outcome| outcome.map_err(status::for_client))
+    HttpClient(top, finish!(|outcome| outcome.map_err(status::for_client)))
 }
 
 /// The channel that [`GrpcClientLayer`] makes.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     integration::{
-        adapter::{Adapter, AdapterFuture, HttpStack, Outcome, Side, Top},
+        adapter::{Adapter, AdapterFuture, HttpStack, Side, Top, finish},
         body::Body,
         http::{response_of, response_to_write, without_body},
     },
@@ -92,16 +92,19 @@ where
     always_ready!();
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let finish: fn(Outcome) -> _ = if is_grpc(request.headers()) {
-            |outcome| to_tonic(outcome.unwrap_or_else(|error| status::for_peer(error).into_http()))
+        let finish = if is_grpc(request.headers()) {
+            finish!(|outcome| to_tonic(
+                outcome.unwrap_or_else(|it| status::for_peer(it).into_http())
+            ))
         } else if request.method() == Method::HEAD {
-            |outcome| to_tonic(without_body(response_of(outcome)))
+            finish!(|outcome| to_tonic(without_body(response_of(outcome))))
         } else if request.method().is_idempotent() {
-            |outcome| to_tonic(response_of(outcome))
+            finish!(|outcome| to_tonic(response_of(outcome)))
         } else {
-            |outcome| to_tonic(response_to_write(outcome))
+            finish!(|outcome| to_tonic(response_to_write(outcome)))
         };
-        self.0.call(request.map(Body::new), finish)
+        let call = self.0.call(request.map(Body::new));
+        AdapterFuture { call, finish }
     }
 }
 

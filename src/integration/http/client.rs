@@ -1,5 +1,3 @@
-use std::convert::identity;
-
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body as HttpBody;
@@ -12,8 +10,8 @@ use crate::{
     error::Error,
     integration::{
         adapter::{
-            Adapter, AdapterFuture, Exchange, HttpStack, Options, Outcome, Route, Side, Top,
-            client_options,
+            Adapter, AdapterFuture, Exchange, Finish, HttpStack, Options, Route, Side, StackCall,
+            Top, client_options,
         },
         body::Body,
     },
@@ -73,7 +71,7 @@ impl HttpClientLayer {
         let top = self.0.balance(command, move |address| {
             Ok((connect(address)?, Some(Route::direct(&key, address)?)))
         });
-        HttpClient(top, identity)
+        HttpClient(top, StackCall::poll_answer)
     }
 }
 
@@ -87,13 +85,13 @@ where
     type Service = HttpClient;
 
     fn layer(&self, inner: S) -> HttpClient {
-        HttpClient(self.0.around(inner), identity)
+        HttpClient(self.0.around(inner), StackCall::poll_answer)
     }
 }
 
 /// The client that [`HttpClientLayer`] makes. Clones are cheap and share the stack.
 #[derive(Clone)]
-pub struct HttpClient(pub(crate) Top, pub(crate) fn(Outcome) -> Outcome);
+pub struct HttpClient(pub(crate) Top, pub(crate) Finish<Response<Body>, Error>);
 
 debug_fields!(HttpClient, |this| { commands: this.0.commands(), options: this.0.options() });
 
@@ -112,9 +110,13 @@ where
         let extensions = request.extensions();
         // Only reads are cached, and inside another adapter's stack a request has one of ours.
         let ours = || usize::from(extensions.get::<Exchange>().is_some());
-        match request.method().is_safe() && extensions.len() > ours() {
-            true => self.0.with_extensions().call(request, self.1),
-            false => self.0.call(request, self.1),
+        let call = match request.method().is_safe() && extensions.len() > ours() {
+            true => self.0.with_extensions().call(request),
+            false => self.0.call(request),
+        };
+        AdapterFuture {
+            call,
+            finish: self.1,
         }
     }
 }

@@ -14,8 +14,8 @@ use crate::{
     error::Error,
     integration::{
         adapter::{
-            Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, server_finishing,
-            server_priority, server_tenant,
+            Adapter, AdapterFuture, HttpStack, Options, Outcome, Side, Top, finish,
+            server_finishing, server_priority, server_tenant,
         },
         body::Body,
         refusal::Refusal,
@@ -103,11 +103,12 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let finish = match request.method() {
-            &Method::HEAD => |outcome| Ok(without_body(response_of(outcome))),
-            method if method.is_idempotent() => |outcome| Ok(response_of(outcome)),
-            _ => |outcome| Ok(response_to_write(outcome)),
+            &Method::HEAD => finish!(|outcome| Ok(without_body(response_of(outcome)))),
+            method if method.is_idempotent() => finish!(|outcome| Ok(response_of(outcome))),
+            _ => finish!(|outcome| Ok(response_to_write(outcome))),
         };
-        self.0.call(request.map(Body::new), finish)
+        let call = self.0.call(request.map(Body::new));
+        AdapterFuture { call, finish }
     }
 }
 

@@ -90,7 +90,7 @@ impl Strategy<Request<Body>, Response<Body>> for UpstreamFallback {
     }
 
     fn answer(&self, error: &Error, spare: Self::Kept, _: &Limits) -> Replacement {
-        let request = spare.and_then(|spare| spare.take(&error));
+        let request = spare.and_then(|spare| spare.take(error));
         let Some(mut request) = request.filter(|it| !could_climb(whole_uri(it).path())) else {
             return Box::pin(ready(Err(error.clone().into())));
         };

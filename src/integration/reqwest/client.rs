@@ -14,7 +14,7 @@ use crate::{
     command::Command,
     error::Error,
     integration::{
-        adapter::{Adapter, HttpStack, Options, Side, Top, Unconverted, client_options},
+        adapter::{Adapter, HttpStack, Options, Side, StackCall, Top, Unconverted, client_options},
         body::Body,
         http::{Http, HttpClient, http_options},
     },
@@ -75,7 +75,12 @@ where
     type Service = ReqwestClient;
 
     fn layer(&self, inner: S) -> ReqwestClient {
-        let unconverted = Unconverted::of(&self.0, asking(inner.clone()));
+        let unconverted = Unconverted::of(&self.0).map(|guard| {
+            let service = asking(inner.clone());
+            let send: SendUnconverted =
+                Box::new(move |guard, request| guard.call(service.clone(), request));
+            (guard, send)
+        });
         ReqwestClient::new(self.0.around(sending_by(inner)), unconverted)
     }
 }
@@ -149,13 +154,16 @@ pub struct ReqwestClient(Arc<WaysToSend>);
 struct WaysToSend {
     top: Top,
     /// Converting a request there and back costs more than all the rest of a call.
-    unconverted: Option<Unconverted<reqwest::Request>>,
+    unconverted: Option<(Unconverted, SendUnconverted)>,
 }
+
+type SendUnconverted =
+    Box<dyn Fn(&Unconverted, reqwest::Request) -> StackCall<'static> + Send + Sync>;
 
 debug_fields!(ReqwestClient, |this| { commands: this.0.top.commands(), options: this.0.top.options() });
 
 impl ReqwestClient {
-    fn new(top: Top, unconverted: Option<Unconverted<reqwest::Request>>) -> Self {
+    fn new(top: Top, unconverted: Option<(Unconverted, SendUnconverted)>) -> Self {
         Self(Arc::new(WaysToSend { top, unconverted }))
     }
 
@@ -188,11 +196,8 @@ impl Service<reqwest::Request> for ReqwestClient {
     always_ready!();
 
     fn call(&mut self, request: reqwest::Request) -> Self::Future {
-        let bytes = request.body().map_or(Some(&[][..]), |it| it.as_bytes());
-        match (&self.0.unconverted, bytes) {
-            (Some(unconverted), Some(bytes)) if unconverted.takes(bytes.len()) => {
-                ReqwestFuture::of(unconverted.call(request))
-            }
+        match &self.0.unconverted {
+            Some((guard, send)) if guard.takes(&request) => ReqwestFuture::of(send(guard, request)),
             _ => ReqwestFuture::start(&self.0.top, request, |_| {}),
         }
     }
@@ -201,6 +206,6 @@ impl Service<reqwest::Request> for ReqwestClient {
 /// The same client and stack, for requests and responses of `http` types.
 impl From<ReqwestClient> for HttpClient {
     fn from(client: ReqwestClient) -> Self {
-        Self(client.0.top.clone(), std::convert::identity)
+        Self(client.0.top.clone(), StackCall::poll_answer)
     }
 }

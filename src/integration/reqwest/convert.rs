@@ -1,7 +1,6 @@
 //! Between reqwest's types and the ones that a stack sees, losing nothing.
 
 use std::{
-    convert::identity,
     mem,
     pin::Pin,
     task::{Context, Poll, Waker, ready},
@@ -14,7 +13,7 @@ use reqwest::{ResponseBuilderExt, Url};
 use crate::{
     error::Error,
     integration::{
-        adapter::{AdapterFuture, Top},
+        adapter::{StackCall, Top},
         body::Body,
         http::{HasUrl, OwnTimeout, Redirected},
         sending::Outgoing,
@@ -30,7 +29,7 @@ struct Streamed;
 /// The future of a [`ReqwestClient`](crate::ReqwestClient).
 #[must_use = "a future does nothing until it is awaited"]
 pub struct ReqwestFuture {
-    call: Result<AdapterFuture<Response<Body>>, Error>,
+    call: Result<StackCall<'static>, Error>,
     /// The request's URL, for a fallback's answer that has none.
     url: Option<Url>,
 }
@@ -52,7 +51,7 @@ impl Outgoing for reqwest::Request {
 impl ReqwestFuture {
     /// For a call that no fallback can answer.
     #[inline]
-    pub(super) fn of(call: AdapterFuture<Response<Body>>) -> Self {
+    pub(super) fn of(call: StackCall<'static>) -> Self {
         Self {
             call: Ok(call),
             url: None,
@@ -75,7 +74,7 @@ impl ReqwestFuture {
                 request.extensions_mut().insert(OwnTimeout(timeout));
             }
             prepare(&mut request);
-            top.call(request, identity)
+            top.call(request)
         });
         let call = call.map_err(Error::bad_request);
         Self { call, url }
@@ -87,7 +86,7 @@ impl Future for ReqwestFuture {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let call = self.call.as_mut().map_err(|error| error.clone())?;
-        let mut response = ready!(Pin::new(call).poll(cx))?;
+        let mut response = ready!(call.poll_answer(cx))?;
         if let Some(url) = self.url.take()
             && response.extensions().get::<HasUrl>().is_none()
         {
@@ -95,13 +94,18 @@ impl Future for ReqwestFuture {
             let own = mem::replace(response.extensions_mut(), url_extension(url));
             response.extensions_mut().extend(own);
         }
-        let response = response.map(|body| match body.is_charged() {
-            // Its bytes count as read ahead for as long as our body holds them.
-            true => reqwest::Body::wrap(body),
-            false => body_to_reqwest(body),
-        });
-        Poll::Ready(Ok(response.into()))
+        Poll::Ready(Ok(response_to_reqwest(response)))
     }
+}
+
+#[inline]
+pub(super) fn response_to_reqwest(response: Response<Body>) -> reqwest::Response {
+    let response = response.map(|body| match body.is_charged() {
+        // Its bytes count as read ahead for as long as our body holds them.
+        true => reqwest::Body::wrap(body),
+        false => body_to_reqwest(body),
+    });
+    response.into()
 }
 
 pub(super) fn request_to_reqwest(mut request: Request<Body>) -> Result<reqwest::Request, Error> {

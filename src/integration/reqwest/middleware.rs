@@ -1,27 +1,29 @@
 use std::{
     error::Error as StdError,
     fmt,
+    future::poll_fn,
     pin::pin,
     sync::{Arc, OnceLock},
 };
 
 use futures_util::future::{Either, select};
-use http::Extensions;
+use http::{Extensions, HeaderMap, Method, Response};
 use reqwest::{ClientBuilder, Url};
 use reqwest_middleware::{Middleware, Next};
 use tower::service_fn;
 
 use super::{
     bridge,
-    convert::{ReqwestFuture, is_unsendable},
+    convert::{ReqwestFuture, is_unsendable, response_from_reqwest, response_to_reqwest},
     replicas,
 };
 use crate::{
     command::Command,
     error::Error,
     integration::{
-        adapter::{Adapter, HttpStack, Options, Side, Top, client_options},
+        adapter::{Adapter, HttpStack, Options, Side, Top, Unconverted, client_options},
         http::{Http, http_options},
+        sending::Outgoing,
     },
     support::debug_fields,
 };
@@ -45,7 +47,7 @@ use crate::{
 /// ```
 // The stack is built once, at the first call, since some of tower's layers create their state in
 // `Layer::layer`.
-pub struct ReqwestMiddleware(Adapter, OnceLock<Top>);
+pub struct ReqwestMiddleware(Adapter, OnceLock<(Top, Option<Unconverted>)>);
 
 debug_fields!(ReqwestMiddleware, |this| { options: this.0 });
 
@@ -106,9 +108,25 @@ impl Middleware for ReqwestMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let top = self
-            .1
-            .get_or_init(|| self.0.around(service_fn(bridge::send)));
+        let build = || {
+            (
+                self.0.around(service_fn(bridge::send)),
+                Unconverted::of(&self.0),
+            )
+        };
+        let (top, unconverted) = self.1.get_or_init(build);
+        if let Some(guard) = unconverted.as_ref().filter(|it| it.takes(&request)) {
+            let rest = RestOfChain {
+                request,
+                extensions,
+                next,
+            };
+            let mut call = guard.call(service_fn(RestOfChain::run), rest);
+            let outcome = poll_fn(|cx| call.poll_answer(cx)).await;
+            return outcome
+                .map(response_to_reqwest)
+                .map_err(ChainError::restore);
+        }
         // Later middleware can make credentials out of extensions, which no key can compare.
         let top = top.borrowed(!extensions.is_empty());
         let (bridge, chain) = bridge::to(next, extensions);
@@ -120,6 +138,34 @@ impl Middleware for ReqwestMiddleware {
             Either::Right(((), call)) => call.await,
         };
         result.map_err(ChainError::restore)
+    }
+}
+
+/// A request with all that sends it. A stack that is just a command can take it though it borrows,
+/// and so needs no [`bridge`].
+struct RestOfChain<'a, 'n> {
+    request: reqwest::Request,
+    extensions: &'a mut Extensions,
+    next: Next<'n>,
+}
+
+impl RestOfChain<'_, '_> {
+    async fn run(self) -> Result<Response<reqwest::Body>, Error> {
+        let asked = self.request.url().clone();
+        match self.next.run(self.request, self.extensions).await {
+            Ok(response) => Ok(response_from_reqwest(response, asked)),
+            Err(error) => Err(ChainError::carry(error, &asked)),
+        }
+    }
+}
+
+impl Outgoing for RestOfChain<'_, '_> {
+    fn method(&self) -> &Method {
+        self.request.method()
+    }
+
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.request.headers_mut()
     }
 }
 
