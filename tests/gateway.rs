@@ -3,11 +3,9 @@
 
 #[path = "../examples/gateway/forwarding.rs"]
 mod forwarding;
-#[allow(dead_code, reason = "only the program's path is needed")]
-#[path = "support/programs.rs"]
-mod programs;
 #[path = "../examples/gateway/proxy.rs"]
 mod proxy;
+mod support;
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -17,6 +15,8 @@ use tokio::{
     task::JoinHandle,
 };
 use tower_hystrix::{Command, Event, Registry};
+
+use crate::support::programs;
 
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\nconnection: close\r\n\r\nhi";
 

@@ -9,8 +9,8 @@ mod rig;
 #[cfg(feature = "axum")]
 mod routes;
 mod settings;
+#[path = "../support/mod.rs"]
+mod support;
 mod timers;
-#[path = "../support/times.rs"]
-mod times;
 
-use crate::times::ms;
+use crate::support::times::ms;

@@ -1,12 +1,13 @@
 //! Serves dashboards on loopback, and has Node drive browsers against them. `./check` runs it.
 #![cfg(all(feature = "dashboard", feature = "config"))]
 
-#[allow(dead_code, reason = "Node starts the gateway")]
-#[path = "../support/programs.rs"]
-mod programs;
 mod site;
+#[path = "../support/mod.rs"]
+mod support;
 
 use tokio::{net::TcpListener, process::Command};
+
+use crate::support::programs;
 
 /// `ONLY=phone` picks the tests whose names match.
 async fn run_node(browser: &str, arguments: &[&str]) {

@@ -6,8 +6,8 @@ mod context;
 mod failures;
 mod leaving;
 mod limits;
-#[path = "../support/times.rs"]
-mod times;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::{
     sync::{Arc, Mutex},
@@ -17,7 +17,7 @@ use std::{
 use tokio::time::{Instant, sleep};
 use tower_hystrix::{collapser::CollapserBuilder, *};
 
-use crate::times::ms;
+use crate::support::times::ms;
 
 /// When a batch reached the backend, in milliseconds, and its keys.
 type TimedBatch = (u128, Vec<u32>);

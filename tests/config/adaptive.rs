@@ -5,7 +5,7 @@ use tower_hystrix::{
     Severity::{Note, Warning},
 };
 
-use crate::support::*;
+use crate::reports::*;
 
 const ADAPTIVE: &str = "execution.isolation.semaphore.adaptive";
 const VOLUME: &str = "circuitBreaker.requestVolumeThreshold";

@@ -6,7 +6,7 @@ use tower_hystrix::{
     configuration::Section,
 };
 
-use crate::support::*;
+use crate::reports::*;
 
 /// Lines that each begin with `hystrix.`.
 fn lines(lines: &str) -> Config {

@@ -8,7 +8,7 @@ use tower_hystrix::{
     configuration::Section,
 };
 
-use crate::support::*;
+use crate::reports::*;
 
 const SAMPLES: [(&str, &str); 3] = [
     ("shop.yml", include_str!("samples/shop.yml")),

@@ -6,7 +6,7 @@ use tower_hystrix::{
     configuration::Section,
 };
 
-use crate::support::*;
+use crate::reports::*;
 
 const POOL: &str = "threadPoolKeyOverride";
 

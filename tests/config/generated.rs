@@ -8,7 +8,7 @@ use proptest::{
 };
 use tower_hystrix::{Config, Severity, configuration::Section};
 
-use crate::support::*;
+use crate::reports::*;
 
 fn joined(parts: &'static [&str], separator: &'static str) -> impl Strategy<Value = String> {
     vec(select(parts), 0..10).prop_map(move |parts| parts.join(separator))

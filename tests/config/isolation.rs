@@ -6,7 +6,7 @@ use tower_hystrix::{
     Isolation::{self, Semaphore, Thread},
 };
 
-use crate::support::*;
+use crate::reports::*;
 
 type Code = fn(CommandSettings) -> CommandSettings;
 

@@ -6,7 +6,7 @@ use tokio::time::advance;
 use tower::{Layer, Service, service_fn, util::BoxCloneService};
 use tower_hystrix::{CommandSettings, Error, ErrorKind, Registry, Severity};
 
-use crate::support::*;
+use crate::reports::*;
 
 const FORCE_OPEN: &str = "circuitBreaker.forceOpen";
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use tower_hystrix::{Config, Severity::Error, configuration::Section};
 
-use crate::support::*;
+use crate::reports::*;
 
 const TOO_MANY: &str = "400000 names and values";
 

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tower_hystrix::{CircuitState, Command, Config, Error, ErrorKind, Event, Isolation, Severity};
 
-use crate::support::*;
+use crate::reports::*;
 
 type Call = Pin<Box<dyn Future<Output = Result<(), Error>>>>;
 

@@ -12,8 +12,8 @@ mod limits;
 mod live;
 mod placeholders;
 mod profiles;
+mod reports;
 mod secrets;
-mod support;
 #[cfg(feature = "cli")]
 mod tool;
 mod unused;

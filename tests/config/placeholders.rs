@@ -2,7 +2,7 @@
 
 use tower_hystrix::{Config, Severity::Error};
 
-use crate::support::*;
+use crate::reports::*;
 
 fn with(others: &str, value: &str) -> Config {
     properties(&format!("{SIZE}={value}\n{others}"))

@@ -5,7 +5,7 @@ use tower_hystrix::{
     Severity::{Error, Note, Warning},
 };
 
-use crate::support::*;
+use crate::reports::*;
 
 /// The size is 2 if the second document, which begins with `condition`, is in force.
 fn documents(head: &str, condition: &str) -> Config {

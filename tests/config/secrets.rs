@@ -1,6 +1,6 @@
 //! These files hold passwords, and diagnostics go to logs and dashboards.
 
-use crate::support::*;
+use crate::reports::*;
 
 #[test]
 fn no_diagnostic_shows_another_keys_value() {

@@ -4,7 +4,7 @@ use std::{fs, process};
 
 use serde_json::{Value, json};
 
-use crate::support::{LIMIT, SIZE, TIMEOUT};
+use crate::reports::{LIMIT, SIZE, TIMEOUT};
 
 /// Runs the tool beside `files`, in an environment of only `variables`.
 fn run(arguments: &str, files: &[(&str, &str)], variables: &[(&str, &str)]) -> (i32, String) {

@@ -1,6 +1,6 @@
 //! Keys that are configured, and that the code never asks for.
 
-use crate::support::*;
+use crate::reports::*;
 
 #[test]
 fn keys_that_nothing_uses_are_listed() {

@@ -14,7 +14,7 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::{Config, Error, RequestCacheLayer};
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-use crate::support::*;
+use crate::reports::*;
 
 fn block_on<F: Future>(future: F) -> F::Output {
     let mut builder = tokio::runtime::Builder::new_current_thread();

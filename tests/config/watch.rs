@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use tempfile::TempDir;
 use tower_hystrix::{Command, Config, ConfigWatcher, Registry};
 
-use crate::support::*;
+use crate::reports::*;
 
 fn text(limit: usize) -> String {
     format!("hystrix.command.users.{LIMIT}: {limit}")

@@ -2,20 +2,21 @@
 #![cfg(feature = "full")]
 
 mod global_recorder;
-#[path = "../support/programs.rs"]
-mod programs;
 mod prometheus;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::time::Duration;
 
 use axum::{Router, http::StatusCode, routing::get};
 use futures_util::FutureExt;
 use metrics_exporter_prometheus::PrometheusBuilder;
-use programs::{Gateway, client};
 use prometheus::{Prometheus, promtool};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::sleep};
 use tower_hystrix::{Error, Registry};
+
+use crate::support::programs::{Gateway, client};
 
 const GRAFANA: &str = include_str!("../../docs/prometheus/grafana.json");
 

@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::programs::{ROOT, addresses, client, start};
+use crate::support::programs::{ROOT, addresses, client, start};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 

@@ -2,7 +2,7 @@ use CircuitState::{Closed, HalfOpen, Open};
 use ErrorKind::{SemaphoreRejected, ShortCircuited, Timeout};
 use futures_util::future::join_all;
 
-use crate::support::*;
+use crate::backend::*;
 
 const SLEEP: u64 = 5000;
 

@@ -2,7 +2,7 @@ use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 use tower::{balance::p2c::Balance, discover::ServiceList, load::Constant};
 
-use crate::support::*;
+use crate::backend::*;
 
 fn gated() -> (Svc, CircuitBreaker, Backend) {
     let (breaker, backend) = (

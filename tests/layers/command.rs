@@ -1,7 +1,7 @@
 use ErrorKind::{Failure, SemaphoreRejected, ShortCircuited, ThreadPoolRejected, Timeout};
 use futures_util::future::join_all;
 
-use crate::support::*;
+use crate::backend::*;
 
 fn setting(command: &Command, property: &str) -> (String, String) {
     let mut settings = command.snapshot().settings().into_iter();

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, future::pending, time::Duration};
 
-use crate::support::*;
+use crate::backend::*;
 
 fn seen() -> (bool, Option<Duration>) {
     (RequestScope::current().is_some(), time_left())

@@ -4,7 +4,7 @@ use std::task::Context;
 
 use futures_util::{FutureExt, task::noop_waker_ref};
 
-use crate::support::*;
+use crate::backend::*;
 
 /// One layer value, with room for one call if it has a limit.
 struct Subject {

@@ -5,7 +5,7 @@ use std::{future::ready, time::Duration};
 use ErrorKind::{Failure, Timeout};
 use futures_util::future::join;
 
-use crate::support::*;
+use crate::backend::*;
 
 fn within(millis: u64, inner: Svc) -> Svc {
     Svc::new(TimeoutLayer::new(ms(millis)).layer(inner))

@@ -4,7 +4,7 @@ use std::{pin::pin, sync::mpsc, time::Duration};
 
 use futures_util::FutureExt;
 
-use crate::support::*;
+use crate::backend::*;
 
 #[tokio::test(start_paused = true)]
 async fn an_idle_registry_is_drained_at_once() {

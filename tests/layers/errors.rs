@@ -2,7 +2,7 @@ use std::{error::Error as _, future::pending};
 
 use futures_util::{FutureExt, TryFutureExt, future::join};
 
-use crate::support::*;
+use crate::backend::*;
 
 #[test]
 fn it_can_be_cloned_and_sent() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ErrorKind::{Failure, SemaphoreRejected, ShortCircuited, Timeout};
 
-use crate::support::*;
+use crate::backend::*;
 
 const FIVE_MINUTES: Duration = ms(300_000);
 

@@ -7,7 +7,7 @@ use ErrorKind::{Failure, FallbackRejected, Timeout};
 use futures_util::future::join_all;
 use tracing::Instrument;
 
-use crate::support::*;
+use crate::backend::*;
 
 fn key_of(request: &Request) -> u32 {
     request.key.unwrap()

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use tokio::{sync::oneshot, time::timeout};
 use tracing::Instrument;
 
-use crate::support::*;
+use crate::backend::*;
 
 fn uninterrupted(settings: CommandSettings) -> CommandSettings {
     settings.interrupt_on_timeout(false)

@@ -4,7 +4,7 @@ use CircuitState::{Closed, HalfOpen, Open};
 use ErrorKind::{Failure, SemaphoreRejected, ShortCircuited, ThreadPoolRejected, Timeout};
 use futures_util::future::join_all;
 
-use crate::support::*;
+use crate::backend::*;
 
 /// One command with a request cache, called in one scope.
 struct Case {

@@ -1,5 +1,6 @@
 //! The layers, commands and the retry policy, through the public API.
 
+mod backend;
 mod circuit_breaker;
 mod circuit_gate;
 mod command;
@@ -22,11 +23,10 @@ mod request_cache;
 mod retry;
 mod run;
 mod semaphore;
+#[path = "../support/mod.rs"]
 mod support;
 mod surface;
 mod thread_pool;
 mod timeout;
-#[path = "../support/times.rs"]
-mod times;
 mod trip_and_recover;
 mod watching;

@@ -12,7 +12,7 @@ use CircuitState::{Closed, Open};
 use futures_util::{FutureExt, future::join_all};
 use tokio::{task::JoinSet, time::timeout};
 
-use crate::support::*;
+use crate::backend::*;
 
 /// Starts `calls` calls, one each `every` ms, and gives their results.
 async fn traffic<F>(calls: u32, every: u64, mut call: impl FnMut(u32) -> F) -> Vec<F::Output>

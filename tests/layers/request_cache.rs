@@ -1,6 +1,6 @@
 use futures_util::future::{join, join_all};
 
-use crate::support::*;
+use crate::backend::*;
 
 fn cached() -> (Svc, Backend) {
     let backend = Backend::default();

@@ -4,7 +4,7 @@ use std::{cell::Cell, future::pending, rc::Rc, sync::mpsc, thread};
 
 use futures_util::{FutureExt, future::join};
 
-use crate::support::*;
+use crate::backend::*;
 
 fn is_on_a_pool() -> Result<bool, Error> {
     Ok(thread::current()

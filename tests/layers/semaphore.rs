@@ -1,7 +1,7 @@
 use ErrorKind::SemaphoreRejected;
 use futures_util::future::join_all;
 
-use crate::support::*;
+use crate::backend::*;
 
 #[tokio::test(start_paused = true)]
 async fn admission_is_exact_and_happens_in_call() {

@@ -9,7 +9,7 @@ use tower_hystrix::{
     timeout::ChooseTimeout,
 };
 
-use crate::support::*;
+use crate::backend::*;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Loaded(u32);

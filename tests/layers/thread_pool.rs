@@ -4,7 +4,7 @@ use ErrorKind::{ThreadPoolRejected, Timeout};
 use futures_util::future::join_all;
 use tracing::{Instrument, Span};
 
-use crate::support::*;
+use crate::backend::*;
 
 fn on(pool: &ThreadPool) -> (Svc, Backend) {
     let backend = Backend::default();

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use ErrorKind::Timeout;
 
-use crate::support::*;
+use crate::backend::*;
 
 #[tokio::test(start_paused = true)]
 async fn expiry_drops_the_inner_future() {

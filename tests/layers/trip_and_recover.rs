@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use CircuitState::{Closed, HalfOpen, Open};
 
-use crate::{circuit_breaker::guarded, support::*};
+use crate::{backend::*, circuit_breaker::guarded};
 
 fn last_cause(breaker: &CircuitBreaker) -> ChangeCause {
     breaker.snapshot().recent_changes.pop().unwrap().cause

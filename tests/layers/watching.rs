@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use crate::support::*;
+use crate::backend::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_circuit_that_gets_no_calls_stays_open_but_would_admit_one() {

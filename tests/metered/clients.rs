@@ -13,7 +13,13 @@ use tonic::Status;
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    adapters::{Client, every_client},
+    grpc::{Caller, grpc_upstream},
+    patient::command,
+    times::DAY,
+    upstream::upstream,
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 const BATCH: usize = 100;

@@ -8,7 +8,13 @@ use tonic::Code;
 use tower::Layer;
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    clients::plain,
+    grpc::{Caller, channel, grpc_upstream, serve_grpc, unary_route},
+    patient::command,
+    servers::{Server, serve},
+    upstream::{Script, upstream},
+};
 
 fn with_key(name: &'static str, key: &str) -> reqwest::Client {
     let headers = HeaderMap::from_iter([(name.parse().unwrap(), key.parse().unwrap())]);

@@ -4,10 +4,6 @@
 mod clients;
 mod failover;
 mod figures;
-#[allow(dead_code, reason = "shared with the tests of the protocols")]
-#[path = "../protocols/grpc_support.rs"]
-mod grpc_support;
 mod servers;
-#[allow(dead_code, reason = "shared with the tests of the protocols")]
-#[path = "../protocols/support.rs"]
+#[path = "../support/mod.rs"]
 mod support;

@@ -10,7 +10,11 @@ use tonic::Code;
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    grpc::{Caller, grpc_upstream},
+    patient::{TIMEOUT, command},
+    times::DAY,
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 

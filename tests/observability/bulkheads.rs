@@ -11,7 +11,7 @@ use std::{
 
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::calls::*;
 
 #[tokio::test(start_paused = true)]
 async fn an_adaptive_limit_shows_once_it_can_hold_calls_back() {

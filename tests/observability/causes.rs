@@ -3,7 +3,7 @@
 use tower::BoxError;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::calls::*;
 
 async fn fail_with(command: &Command, error: impl Into<BoxError>) {
     let error = error.into();

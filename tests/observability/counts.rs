@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::{Event::*, *};
 
-use crate::support::*;
+use crate::calls::*;
 
 #[track_caller]
 fn assert_counted(command: &Command, expected: &[(Event, u64)]) {

@@ -9,7 +9,7 @@ use tower_hystrix::{
     *,
 };
 
-use crate::support::*;
+use crate::calls::*;
 
 fn state(command: &Command) -> (Condition, Option<Symptom>) {
     let diagnosis = command.snapshot().diagnosis;

@@ -10,7 +10,7 @@ use tokio::{sync::Semaphore, time::advance};
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::calls::*;
 
 type Samples = BTreeMap<String, f64>;
 

@@ -6,7 +6,7 @@ use tower_hystrix::{
     *,
 };
 
-use crate::support::*;
+use crate::calls::*;
 
 #[tokio::test(start_paused = true)]
 async fn each_outage_is_one_entry_however_many_probes_fail() {

@@ -5,7 +5,7 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use tokio::{runtime::Builder, sync::oneshot, time::advance};
 use tower_hystrix::telemetry::Latencies;
 
-use crate::support::*;
+use crate::calls::*;
 
 /// The latencies of calls that took exactly `times`.
 fn measure(times: &[Duration]) -> Latencies {

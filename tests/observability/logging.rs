@@ -10,7 +10,7 @@ use tower_hystrix::*;
 use tracing::{Instrument, Level, Subscriber, info_span, span::Id, subscriber::DefaultGuard};
 use tracing_subscriber::{layer::Context, prelude::*, registry::LookupSpan};
 
-use crate::support::*;
+use crate::calls::*;
 
 /// What this thread logs while it lives.
 struct Log {

@@ -1,6 +1,7 @@
 //! Metrics, the request log, the exports and the dashboard's endpoints.
 
 mod bulkheads;
+mod calls;
 mod causes;
 mod counts;
 mod diagnosis;
@@ -14,7 +15,6 @@ mod page;
 mod request_log;
 #[cfg(feature = "dashboard")]
 mod stream;
+#[path = "../support/mod.rs"]
 mod support;
-#[path = "../support/times.rs"]
-mod times;
 mod windows;

@@ -9,7 +9,7 @@ use tokio::time::advance;
 use tower::ServiceExt;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::calls::*;
 
 async fn fetch(router: &Router, uri: &str) -> Response<Bytes> {
     let request = Request::get(uri).body(Body::empty()).unwrap();

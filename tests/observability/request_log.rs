@@ -1,7 +1,7 @@
 use futures_util::{FutureExt, future::join};
 use tower_hystrix::{telemetry::RequestLog, *};
 
-use crate::support::*;
+use crate::calls::*;
 
 async fn log_of(request: impl Future) -> RequestLog {
     let scope = RequestScope::new();

@@ -13,7 +13,7 @@ use tokio::{
 use tower::ServiceExt;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::calls::*;
 
 const PING: &str = "ping: \n\n";
 

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use tokio::time::advance;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::calls::*;
 
 fn rolling_calls(command: &Command) -> u64 {
     command.snapshot().rolling.calls()

@@ -7,6 +7,7 @@ use http::StatusCode;
 use tokio::net::TcpListener;
 
 use super::*;
+use crate::support::programs;
 
 #[tokio::test]
 async fn the_gateway_passes_on_what_it_would_have_cut_or_replaced() {

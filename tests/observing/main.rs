@@ -3,20 +3,17 @@
 
 mod adapters;
 mod gateway;
-#[allow(dead_code, reason = "it starts the gateway with its own options")]
-#[path = "../support/programs.rs"]
-mod programs;
 mod routes;
 mod suggestions;
-#[path = "../support/times.rs"]
-mod times;
+#[path = "../support/mod.rs"]
+mod support;
 mod unchanged;
 mod would_have;
 
 use tokio::time::sleep;
 use tower_hystrix::{command::Observation, *};
 
-use crate::times::ms;
+use crate::support::times::ms;
 
 fn observing(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
     let registry = Registry::new();

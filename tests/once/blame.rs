@@ -14,7 +14,14 @@ use tonic::{Code, Status};
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, Via},
+    clients::plain,
+    commands::count,
+    patient::command,
+    servers::listen,
+    upstream::upstream,
+};
 
 #[tokio::test]
 async fn a_location_that_cannot_be_followed_is_the_dependencys_failure() {

@@ -7,11 +7,12 @@ use http_body_util::BodyExt;
 use tower::{Layer, ServiceExt};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{clients::plain, patient::command, servers::Server, upstream::upstream};
 
 /// A server whose handler fails, and which then turns to `second`.
 fn failing_over_to(second: &Server, command: Command) -> Router {
-    let client = ReqwestLayer::new(crate::support::command(Isolation::Semaphore)).layer(plain());
+    let client =
+        ReqwestLayer::new(crate::support::patient::command(Isolation::Semaphore)).layer(plain());
     let fallback = FallbackLayer::upstream(second.base.parse().unwrap(), client);
     let guard = HttpServerLayer::new(command.layer().fallback(fallback));
     let app = Router::new().fallback(any(StatusCode::BAD_GATEWAY));

@@ -7,7 +7,6 @@ mod keyed;
 mod property;
 mod redirects;
 mod stored;
-#[allow(dead_code, reason = "shared with the tests of the protocols")]
-#[path = "../protocols/support.rs"]
+#[path = "../support/mod.rs"]
 mod support;
 mod writes;

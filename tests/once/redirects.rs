@@ -4,7 +4,7 @@ use reqwest_retry::{RetryTransientMiddleware, policies::ExponentialBackoff};
 use tower::Layer;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{clients::plain, patient::command, upstream::upstream};
 
 /// Headers that each keep the adapter from reading the body ahead.
 const CASES: [(&str, &str); 3] = [

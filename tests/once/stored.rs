@@ -13,7 +13,13 @@ use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_http::follow_redirect::FollowRedirect;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, Via},
+    clients::plain,
+    patient::{ISOLATIONS, command},
+    upstream::{Script, upstream},
+    waiting::until,
+};
 
 fn last_good(command: &Command) -> impl HttpStack + use<> {
     let fallback = FallbackLayer::last_good_response(HttpCacheKey::of);

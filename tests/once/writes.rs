@@ -17,7 +17,16 @@ use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, retry::Policy,
 use tower_http::follow_redirect::FollowRedirect;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    clients::{plain, request},
+    clock::jump,
+    commands::count,
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    servers::{dead_port, serve},
+    times::DAY,
+    upstream::upstream,
+    waiting::Signal,
+};
 
 /// Counts the requests that its services get.
 #[derive(Clone, Default)]

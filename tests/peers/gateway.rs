@@ -9,8 +9,8 @@ use tokio::{process::Command, time::sleep};
 
 use crate::{
     nginx::Nginx,
-    programs::{Gateway, client},
-    support::{PAUSE, PIECES, in_time, meanwhile, wait_for},
+    patience::{PAUSE, PIECES, in_time, meanwhile, wait_for},
+    support::programs::{Gateway, client},
 };
 
 const UPLOAD: usize = 5_000_000;

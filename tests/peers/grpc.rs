@@ -13,8 +13,8 @@ use tower_hystrix::{
 
 use crate::{
     grpcio,
+    patience::{PIECES, in_time, meanwhile, wait_for},
     script::*,
-    support::{PIECES, in_time, meanwhile, wait_for},
     tonic_peer,
 };
 

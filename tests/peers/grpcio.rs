@@ -13,9 +13,9 @@ use tokio::{
 };
 
 use crate::{
-    programs::{ROOT, addresses, start},
+    patience::in_time,
     script::{Call, Outcome},
-    support::in_time,
+    support::programs::{ROOT, addresses, start},
 };
 
 fn python(program: &str, arguments: &[&str]) -> Child {

@@ -6,8 +6,8 @@ mod gateway;
 mod grpc;
 mod grpcio;
 mod nginx;
-#[path = "../support/programs.rs"]
-mod programs;
+mod patience;
 mod script;
+#[path = "../support/mod.rs"]
 mod support;
 mod tonic_peer;

@@ -9,8 +9,8 @@ use tokio::{
 };
 
 use crate::{
-    programs::{client, start},
-    support::wait_for,
+    patience::wait_for,
+    support::programs::{client, start},
 };
 
 pub struct Nginx {

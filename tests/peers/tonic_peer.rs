@@ -17,8 +17,8 @@ use tower::service_fn;
 use tower_hystrix::{GrpcClient, GrpcServerLayer};
 
 use crate::{
+    patience::PAUSE,
     script::{BIDIRECTIONAL, CLIENT_STREAM, Call, Metadata, Outcome, SERVER_STREAM, UNARY, WORDS},
-    support::PAUSE,
 };
 
 type Codec = ProstCodec<String, String>;

@@ -16,7 +16,18 @@ use http_body_util::{BodyExt, StreamBody};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{ADAPTERS, Client, Via, every_client, name_the_error},
+    bodies::pattern,
+    clients::plain,
+    clock::jump,
+    commands::count,
+    patient::{TIMEOUT, command},
+    servers::serve,
+    times::DAY,
+    upstream::upstream,
+    waiting::until,
+};
 
 const MIB: usize = 1 << 20;
 

@@ -5,7 +5,16 @@ use futures_util::future::join_all;
 use tower::{Layer, ServiceExt};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, Via, every_client},
+    bodies::pattern,
+    clients::{plain, request},
+    commands::count,
+    patient::{ISOLATIONS, command},
+    servers::serve,
+    times::DAY,
+    upstream::upstream,
+};
 
 fn cached(via: Via, command: &Command) -> Client {
     Client::new(via, command.layer().cache(HttpCacheLayer::new()))

@@ -6,7 +6,15 @@ use http::StatusCode;
 use tower::{Layer, ServiceExt};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{ADAPTERS, Client, Via, every_client},
+    clients::{plain, request},
+    clock::jump,
+    commands::count,
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    servers::dead_port,
+    upstream::upstream,
+};
 
 #[tokio::test]
 async fn a_5xx_is_a_failure_that_reaches_the_caller_as_it_came() {

@@ -9,7 +9,17 @@ use tonic::{Code, Request, Status};
 use tower::{Layer, ServiceExt};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    clients::plain,
+    clock::jump,
+    commands::{count, is_open},
+    grpc::{Caller, UNARY, grpc_upstream, serve_grpc, unary_route},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    servers::{Server, serve},
+    times::DAY,
+    upstream::{Script, upstream},
+    waiting::until,
+};
 
 const HEADER: HeaderName = HeaderName::from_static("x-timeout-ms");
 

@@ -7,7 +7,15 @@ use http::StatusCode;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, Via, every_client},
+    clients::{plain, request, upload},
+    clock::jump,
+    commands::count,
+    patient::{TIMEOUT, VOLUME, command},
+    servers::{dead_port, serve},
+    upstream::{Script, upstream},
+};
 
 #[tokio::test]
 async fn a_fixed_response_answers_each_failure_with_the_requests_url() {

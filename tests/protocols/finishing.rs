@@ -17,7 +17,18 @@ use tokio::{
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    bodies::pattern,
+    clients::{plain, request, upload},
+    clock::jump,
+    commands::count,
+    grpc::{Caller, STREAM, UNARY, serve_grpc, unary_route},
+    patient::{ISOLATIONS, TIMEOUT, command, patient},
+    servers::{Server, serve},
+    times::DAY,
+    upstream::Script,
+    waiting::{Signal, until},
+};
 
 /// A handler that charges a card through a command of its own, and then saves the order.
 #[derive(Clone, Default)]

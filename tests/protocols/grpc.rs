@@ -15,7 +15,18 @@ use tonic_health::{
 use tower::{Layer, ServiceBuilder, service_fn};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    clock::jump,
+    commands::{count, is_open},
+    grpc::{
+        CHAT, COLLECT, Caller, UNARY, channel, grpc_upstream, messages, serve_grpc, serve_raw,
+        unary_route,
+    },
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    servers::{Server, dead_port},
+    upstream::Script,
+    waiting::until,
+};
 
 const FAILURES: [Code; 6] = [
     Code::Unknown,

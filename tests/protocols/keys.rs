@@ -3,7 +3,14 @@
 use tonic::{Code, Request};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    adapters::{ADAPTERS, Client},
+    clients::{plain, request},
+    grpc::{Caller, grpc_upstream},
+    patient::{ISOLATIONS, VOLUME, patient},
+    servers::{dead_port, serve},
+    upstream::{Script, upstream},
+};
 
 fn keys(registry: &Registry) -> Vec<String> {
     let mut keys: Vec<_> = registry

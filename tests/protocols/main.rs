@@ -8,7 +8,6 @@ mod deadlines;
 mod fallbacks;
 mod finishing;
 mod grpc;
-mod grpc_support;
 mod keys;
 mod last_good;
 mod last_good_rules;
@@ -21,7 +20,6 @@ mod scripted;
 mod servers;
 mod shared_bodies;
 mod stacks;
+#[path = "../support/mod.rs"]
 mod support;
-#[path = "../support/times.rs"]
-mod times;
 mod uploads;

@@ -8,7 +8,15 @@ use reqwest_retry::{RetryTransientMiddleware, policies::ExponentialBackoff};
 use tower::Layer;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, Via},
+    clients::{plain, request},
+    clock::jump,
+    commands::count,
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    servers::dead_port,
+    upstream::upstream,
+};
 
 fn two_retries() -> impl Middleware {
     let policy = ExponentialBackoff::builder().retry_bounds(Duration::ZERO, Duration::ZERO);

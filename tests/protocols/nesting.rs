@@ -6,7 +6,16 @@ use axum::{Router, routing::get};
 use tonic::{Code, transport::server::TcpIncoming};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    adapters::{Client, Via, name_the_error},
+    clients::{plain, request},
+    clock::jump,
+    commands::{count, is_open},
+    grpc::{Caller, grpc_upstream, serve_grpc, unary_route},
+    patient::{TIMEOUT, VOLUME, command},
+    servers::{Server, listen, serve},
+    upstream::{Script, upstream},
+};
 
 fn refusing_commands() -> [Command; 2] {
     let [open, full] = [(); 2].map(|()| command(Isolation::Semaphore));

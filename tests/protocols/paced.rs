@@ -19,9 +19,11 @@ use tokio::time::{Instant, sleep};
 use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, filter::AsyncFilterLayer, service_fn};
 use tower_hystrix::{integration::http::HttpServer, *};
 
-use crate::support::{count, is_open, name_the_error};
-
-use crate::times::ms;
+use crate::support::{
+    adapters::name_the_error,
+    commands::{count, is_open},
+    times::ms,
+};
 
 /// A pause that never ends.
 const STALL: u64 = 1 << 30;

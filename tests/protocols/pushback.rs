@@ -13,7 +13,7 @@ use tonic::Status;
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::grpc_support::Caller;
+use crate::support::grpc::Caller;
 
 /// Gives `answers` in turn.
 fn scripted<B>(

@@ -7,7 +7,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tower::{Layer, ServiceBuilder, service_fn};
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, every_client},
+    clients::plain,
+    clock::jump,
+    commands::{count, is_open},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    servers::{Server, listen, serve},
+    times::DAY,
+    upstream::Script,
+};
 
 async fn guarded(stack: impl HttpStack) -> (Server, Script) {
     let script = Script::default();

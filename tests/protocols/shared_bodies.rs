@@ -12,7 +12,11 @@ use http_body_util::{BodyExt, StreamBody};
 use tower::{Layer, ServiceExt, layer::layer_fn, service_fn};
 use tower_hystrix::{integration::Endpoint, *};
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, Via},
+    bodies::pattern,
+    upstream::upstream,
+};
 
 /// Answers every call with a clone of the first response.
 fn keeps_the_first() -> impl HttpStack {

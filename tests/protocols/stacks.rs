@@ -7,7 +7,15 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower::{Layer, ServiceBuilder, ServiceExt, retry::Policy};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    adapters::{Client, every_client},
+    clients::plain,
+    grpc::{Caller, channel, grpc_upstream, serve_grpc},
+    patient::{TIMEOUT, command, patient},
+    servers::serve,
+    times::DAY,
+    upstream::{Script, upstream},
+};
 
 /// Retries once, as a user's own policy for tower's layer would.
 #[derive(Clone)]

@@ -9,7 +9,15 @@ use http_body_util::BodyExt;
 use tower::Layer;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::support::{
+    adapters::{Client, every_client, name_the_error},
+    clients::{plain, upload},
+    clock::jump,
+    commands::count,
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    servers::{dead_port, serve},
+    upstream::{Script, upstream},
+};
 
 /// Its handlers read one chunk and raise `arrived`.
 fn readers(script: &Script) -> Router {

@@ -23,7 +23,11 @@ use tower_hystrix::{
     RequestScope, ReqwestLayer, ReqwestMiddleware,
 };
 
-use crate::protocols::{DAY, Server, dead_port, listen, plain, serve};
+use crate::support::{
+    clients::plain,
+    servers::{Server, dead_port, listen, serve},
+    times::DAY,
+};
 
 /// A server, and the method, host and target of each request that it got.
 struct Replica {

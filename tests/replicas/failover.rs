@@ -13,7 +13,7 @@ use futures_util::future::{Ready, ready};
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::{Error, ErrorKind, Event, FallbackLayer, Registry};
 
-use crate::support::{Request::*, *};
+use crate::fleet::{Request::*, *};
 
 #[tokio::test(start_paused = true)]
 async fn a_read_is_tried_on_other_replicas_and_a_write_on_none() {

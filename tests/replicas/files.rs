@@ -2,7 +2,7 @@
 
 use tower_hystrix::{Config, ConfigFormat, Severity};
 
-use crate::support::{Request::*, *};
+use crate::fleet::{Request::*, *};
 
 fn file(text: &str) -> Config {
     Config::new().text("app.properties", ConfigFormat::Properties, text)

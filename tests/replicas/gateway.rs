@@ -6,9 +6,9 @@ use axum::Router;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::{
+use crate::support::{
     programs::{Gateway, addresses, client, start},
-    protocols::{dead_port, serve},
+    servers::{dead_port, serve},
 };
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use tower_hystrix::{ErrorKind, replicas::ReplicaState::InUse};
 
-use crate::support::{Request::*, *};
+use crate::fleet::{Request::*, *};
 
 fn hedged(count: usize) -> Fleet {
     Fleet::with(|it| it.replicas(addresses(0..count)).hedge(true))

@@ -10,7 +10,7 @@ use tokio::{
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::{CircuitState, Error, Registry};
 
-use crate::support::{Request::*, *};
+use crate::fleet::{Request::*, *};
 
 type Lists = mpsc::UnboundedSender<Vec<String>>;
 

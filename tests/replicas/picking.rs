@@ -2,7 +2,7 @@
 
 use tower_hystrix::replicas::ReplicaState::{Down, Failing, InUse, Slow};
 
-use crate::support::{Request::*, *};
+use crate::fleet::{Request::*, *};
 
 #[tokio::test(start_paused = true)]
 async fn healthy_replicas_take_turns() {

@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use crate::support::{Request::*, *};
+use crate::fleet::{Request::*, *};
 
 async fn with_a_slow_replica() -> Fleet {
     let fleet = Fleet::of(2);

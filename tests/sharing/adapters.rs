@@ -10,7 +10,7 @@ use http_body_util::{BodyExt, StreamBody};
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::{Body, HttpClientLayer};
 
-use crate::{quotas::token_bucket, support::*};
+use crate::{quotas::token_bucket, simulation::*};
 
 /// It lasts for 3 s.
 fn slow_body() -> Body {

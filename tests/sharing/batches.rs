@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::support::*;
+use crate::simulation::*;
 
 const CALLS: u32 = 50_000;
 const LEAST_TIME: f64 = CALLS as f64 / 300.0;

@@ -5,5 +5,5 @@ mod batches;
 mod pools;
 mod quotas;
 mod rates;
-mod support;
+mod simulation;
 mod tenants;

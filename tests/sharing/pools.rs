@@ -6,7 +6,7 @@ use futures_util::poll;
 use tokio::{sync::mpsc::unbounded_channel, time::advance};
 use tower_hystrix::{Isolation, time_left};
 
-use crate::support::*;
+use crate::simulation::*;
 
 /// tokio moves a paused clock only while no blocking task runs.
 fn hold_clock() -> mpsc::Sender<()> {

@@ -1,4 +1,4 @@
-use crate::support::*;
+use crate::simulation::*;
 
 fn throttled() -> Error {
     Error::throttled("HTTP 429")

@@ -3,7 +3,7 @@ use std::future::ready;
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::RateLimitLayer;
 
-use crate::support::*;
+use crate::simulation::*;
 
 fn limited(calls: usize, period: f64) -> Site {
     Site(

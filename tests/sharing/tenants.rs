@@ -1,4 +1,4 @@
-use crate::support::*;
+use crate::simulation::*;
 
 /// Nine tenants send 15 calls a second each, and from 10 s on one more sends 600.
 async fn beside_a_noisy_tenant(command: Command, capacity: f64) {

@@ -10,19 +10,19 @@ use tokio::{
     sync::OnceCell,
 };
 
-pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-pub(crate) fn client() -> reqwest::Client {
+pub fn client() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().build().unwrap()
 }
 
-pub(crate) fn start(command: &mut Command) -> Child {
+pub fn start(command: &mut Command) -> Child {
     let child = command.kill_on_drop(true).spawn();
     child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))
 }
 
 /// The first address on each of the first `N` lines that `announces` one. The rest is read and dropped.
-pub(crate) async fn addresses<const N: usize>(
+pub async fn addresses<const N: usize>(
     output: impl AsyncRead + Send + Unpin + 'static,
     announces: fn(&str) -> bool,
 ) -> [String; N] {
@@ -42,16 +42,15 @@ pub(crate) async fn addresses<const N: usize>(
     found.try_into().unwrap()
 }
 
-pub(crate) struct Gateway {
-    pub(crate) proxy: String,
-    pub(crate) admin: String,
-    #[allow(dead_code, reason = "some targets only hold it")]
-    pub(crate) process: Child,
+pub struct Gateway {
+    pub proxy: String,
+    pub admin: String,
+    pub process: Child,
     _folder: TempDir,
 }
 
 impl Gateway {
-    pub(crate) async fn build() -> PathBuf {
+    pub async fn build() -> PathBuf {
         let arguments = "build --all-features --example gateway --message-format json";
         let mut cargo = Command::new(env!("CARGO"));
         let output = cargo
@@ -68,7 +67,7 @@ impl Gateway {
             .unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
-    pub(crate) async fn start(upstream: &str, properties: &str) -> Self {
+    pub async fn start(upstream: &str, properties: &str) -> Self {
         static PROGRAM: OnceCell<PathBuf> = OnceCell::const_new();
         let folder = TempDir::new().unwrap();
         let config = folder.path().join("gateway.properties");

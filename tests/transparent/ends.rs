@@ -24,10 +24,12 @@ use tower::{ServiceExt, service_fn};
 use tower_hystrix::Error;
 
 use crate::{
-    grpc_support::{CHAT, Caller},
     hops::Client,
     plan::{Fault, Flow, Framing, Order, Plan, Wire, ms},
-    support::pattern,
+    support::{
+        bodies::pattern,
+        grpc::{CHAT, Caller},
+    },
 };
 
 /// What one end saw of a request or a response.

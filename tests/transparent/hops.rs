@@ -29,7 +29,7 @@ use tower_hystrix::{
 use crate::{
     Guard,
     plan::{Plan, Wire},
-    support::Via,
+    support::adapters::Via,
 };
 
 /// It takes a request whose URI is only a path. One whose body is in memory has its `Bytes` as an

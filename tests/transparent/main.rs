@@ -5,16 +5,10 @@
 #![cfg(all(unix, feature = "full"))]
 
 mod ends;
-#[allow(dead_code, reason = "shared with the tests of the protocols")]
-#[path = "../protocols/grpc_support.rs"]
-mod grpc_support;
 mod hops;
 mod plan;
-#[allow(dead_code, reason = "shared with the tests of the protocols")]
-#[path = "../protocols/support.rs"]
+#[path = "../support/mod.rs"]
 mod support;
-#[path = "../support/times.rs"]
-mod times;
 
 use std::{ops::Range, sync::Arc};
 

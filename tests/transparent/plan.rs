@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 
-use crate::support::{ADAPTERS, Via};
+use crate::support::adapters::{ADAPTERS, Via};
 
-pub use crate::times::ms;
+pub use crate::support::times::ms;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Traffic {

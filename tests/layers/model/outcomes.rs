@@ -7,7 +7,7 @@ use fastrand::Rng;
 use futures_util::FutureExt;
 use tokio::{task::JoinSet, time::timeout};
 
-use crate::support::*;
+use crate::backend::*;
 
 const SEEDS: u64 = 60;
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, task::Poll};
 use tower_hystrix::{ErrorKind, Event};
 
 use super::circuit::{Circuit, Counted, Limit, Times};
-use crate::support::{Ending, Part, SPARE};
+use crate::backend::{Ending, Part, SPARE};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {

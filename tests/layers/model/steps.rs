@@ -19,7 +19,7 @@ use proptest::{
 };
 
 use super::reference::{Answer, Model, Settings};
-use crate::support::*;
+use crate::backend::*;
 
 #[derive(Clone, Copy, Debug)]
 enum Step {

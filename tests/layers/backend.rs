@@ -15,7 +15,7 @@ use tokio::sync::{oneshot, watch};
 pub(crate) use tokio::time::{Instant, advance, sleep};
 use tower::util::BoxCloneSyncService;
 
-pub(crate) use crate::times::ms;
+pub(crate) use crate::support::times::ms;
 pub(crate) use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 pub(crate) use tower_hystrix::{
     circuit_breaker::{ChangeCause, CircuitBreakerBuilder, StateChange},

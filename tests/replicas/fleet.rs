@@ -14,7 +14,7 @@ use tower_hystrix::{
     replicas::{Address, ReplicaState},
 };
 
-pub use crate::times::ms;
+pub use crate::support::times::ms;
 
 /// Half to one and a half times `millis`.
 pub fn about(millis: u64) -> Duration {

@@ -14,7 +14,10 @@ use tonic_prost::ProstCodec;
 use tower::{Layer, service_fn};
 use tower_hystrix::*;
 
-use crate::support::*;
+use super::{
+    servers::{Server, listen, serve},
+    upstream::Script,
+};
 
 pub const UNARY: &str = "/test.Script/Unary";
 pub const STREAM: &str = "/test.Script/Stream";

@@ -1,6 +1,6 @@
 use tower_hystrix::{telemetry::EventCounts, *};
 
-pub(crate) use crate::times::ms;
+pub(crate) use crate::support::times::ms;
 
 pub(crate) fn command(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
     Registry::new().command_with("users", settings).unwrap()
