@@ -14,6 +14,8 @@ mod placeholders;
 mod profiles;
 mod reports;
 mod secrets;
+#[path = "../support/mod.rs"]
+mod support;
 #[cfg(feature = "cli")]
 mod tool;
 mod unused;

@@ -1,6 +1,5 @@
 use std::{
-    io,
-    sync::{Mutex, Once},
+    sync::LazyLock,
     thread,
     time::{Duration, Instant},
 };
@@ -9,6 +8,8 @@ use tower_hystrix::{
     Config, ConfigFormat, Registry, Severity,
     configuration::{ConfigReport, Diagnostic, Section, SettingValue},
 };
+
+use crate::support::logs::Log;
 
 pub(crate) const TIMEOUT: &str = "execution.isolation.thread.timeoutInMilliseconds";
 pub(crate) const STRATEGY: &str = "execution.isolation.strategy";
@@ -91,36 +92,18 @@ pub(crate) fn assert_clean(config: &Config) {
     config.clone().strict(true).check().unwrap();
 }
 
-static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-
-struct Log;
-
-impl io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        LOG.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
+static LOG: LazyLock<Log> = LazyLock::new(Log::global);
 
 /// Every test gets its registry here, so that nothing is logged before the subscriber is set.
 pub(crate) fn registry() -> Registry {
-    static SUBSCRIBER: Once = Once::new();
-    SUBSCRIBER.call_once(|| {
-        tracing_subscriber::fmt()
-            .with_ansi(false)
-            .with_writer(|| Log)
-            .init()
-    });
+    LazyLock::force(&LOG);
     Registry::new()
 }
 
 /// Whether any test has logged a line with all of `parts`.
 pub(crate) fn is_logged(parts: &[&str]) -> bool {
-    let log = String::from_utf8(LOG.lock().unwrap().clone()).unwrap();
-    log.lines()
+    LOG.text()
+        .lines()
         .any(|line| parts.iter().all(|part| line.contains(part)))
 }
 

@@ -1,15 +1,15 @@
 //! A process has one global recorder, so this is its only test that installs one.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tower_hystrix::{Error, Registry};
 
+use crate::support::logs::Log;
+
 #[tokio::test(start_paused = true)]
 async fn a_missing_recorder_is_logged_once_and_a_late_one_misses_nothing() {
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_writer(Arc::new(log.reopen().unwrap()));
-    subscriber.init();
+    let log = Log::global();
     let registry = Registry::new();
     tokio::spawn(
         registry
@@ -24,7 +24,7 @@ async fn a_missing_recorder_is_logged_once_and_a_late_one_misses_nothing() {
     };
 
     call_and_wait().await;
-    let log = fs::read_to_string(log.path()).unwrap();
+    let log = log.text();
     assert_eq!(log.matches("no recorder of `metrics`").count(), 1);
 
     let recorder = PrometheusBuilder::new().install_recorder().unwrap();

@@ -366,35 +366,6 @@ pub(crate) fn logged(scope: &RequestScope) -> Vec<String> {
     scope.log().calls.into_iter().map(names).collect()
 }
 
-/// What is logged on this thread at WARN, until it is dropped.
-pub(crate) struct Warnings {
-    file: tempfile::NamedTempFile,
-    // With a single subscriber, tracing would cache the lack of one on another test's thread.
-    _second: tracing::Dispatch,
-    _guard: tracing::subscriber::DefaultGuard,
-}
-
-impl Warnings {
-    pub(crate) fn collect() -> Self {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = tracing_subscriber::fmt()
-            .with_max_level(tracing::Level::WARN)
-            .with_ansi(false)
-            .with_writer(file.reopen().unwrap());
-        Self {
-            file,
-            _second: tracing::Dispatch::new(tracing_subscriber::registry()),
-            _guard: tracing::subscriber::set_default(subscriber.finish()),
-        }
-    }
-
-    pub(crate) fn with(&self, words: &str) -> Vec<String> {
-        let text = std::fs::read_to_string(&self.file).unwrap();
-        let lines = text.lines().filter(|line| line.contains(words));
-        lines.map(str::to_owned).collect()
-    }
-}
-
 /// Every order of `items`.
 pub(crate) fn orders<T: Copy>(items: &[T]) -> Vec<Vec<T>> {
     let Some((first, rest)) = items.split_first() else {

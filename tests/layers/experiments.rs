@@ -139,6 +139,7 @@ fn shares_that_cannot_be_are_refused() {
 #[cfg(feature = "config")]
 mod from_a_file {
     use super::*;
+    use crate::support::logs::Log;
 
     fn load(registry: &Registry, text: &str) {
         let config = Config::new().text("app.properties", ConfigFormat::Properties, text);
@@ -147,7 +148,7 @@ mod from_a_file {
 
     #[tokio::test(start_paused = true)]
     async fn it_reaches_only_commands_whose_code_allows_it() {
-        let (registry, warnings) = (Registry::new(), Warnings::collect());
+        let (registry, warnings) = (Registry::new(), Log::at(tracing::Level::WARN));
         let allowed = registry.command_with("db", |it| it.allow_experiments(true));
         let ((db, _), (card, _)) = (
             guarded(&allowed.unwrap()),

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use tokio::{sync::oneshot, time::timeout};
 use tracing::Instrument;
 
-use crate::backend::*;
+use crate::{backend::*, support::logs::Log};
 
 fn uninterrupted(settings: CommandSettings) -> CommandSettings {
     settings.interrupt_on_timeout(false)
@@ -84,7 +84,7 @@ async fn the_caller_gets_its_fallback_on_time_and_the_work_keeps_its_permit() {
 
 #[tokio::test(start_paused = true)]
 async fn work_that_never_ends_is_dropped_at_the_limit_with_a_warning() {
-    let warnings = Warnings::collect();
+    let warnings = Log::at(tracing::Level::WARN);
     let patient = command(uninterrupted);
     assert_eq!(lifetime(&patient, hangs(), 5000).await, 601_000);
     let strict = command(|it| uninterrupted(it).finish_timeout(ms(500)));

@@ -1,24 +1,13 @@
 //! An outage is a few lines in the log, and each call's part in it is in its caller's trace.
 
-use std::{
-    io::{Read, Seek},
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 use tower_hystrix::*;
-use tracing::{Instrument, Level, Subscriber, info_span, span::Id, subscriber::DefaultGuard};
-use tracing_subscriber::{layer::Context, prelude::*, registry::LookupSpan};
+use tracing::{Instrument, Level, Subscriber, info_span, span::Id};
+use tracing_subscriber::{layer::Context, registry::LookupSpan};
 
-use crate::calls::*;
-
-/// What this thread logs while it lives.
-struct Log {
-    file: Arc<std::fs::File>,
-    links: Links,
-    _guard: DefaultGuard,
-    _second: tracing::Dispatch,
-}
+use crate::{calls::*, support::logs::Log};
 
 /// The names of each span and of one that it follows from.
 #[derive(Clone, Default)]
@@ -28,30 +17,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Li
     fn on_follows_from(&self, span: &Id, follows: &Id, context: Context<'_, S>) {
         let names = [span, follows].map(|id| context.span(id).unwrap().name());
         self.0.lock().unwrap().push(names);
-    }
-}
-
-impl Log {
-    fn at(level: Level) -> Self {
-        let (file, links) = (Arc::new(tempfile::tempfile().unwrap()), Links::default());
-        let subscriber = tracing_subscriber::fmt().with_ansi(false).without_time();
-        let subscriber = subscriber.with_max_level(level).with_writer(file.clone());
-        Self {
-            // With a single subscriber, tracing would cache the lack of one on another test's thread.
-            _second: tracing::Dispatch::new(tracing_subscriber::registry()),
-            _guard: tracing::subscriber::set_default(subscriber.finish().with(links.clone())),
-            file,
-            links,
-        }
-    }
-
-    /// The lines under `tower_hystrix::{target}`, without it.
-    fn lines(&self, target: &str) -> Vec<String> {
-        let (mut text, target) = (String::new(), format!("tower_hystrix::{target}: "));
-        (&*self.file).rewind().unwrap();
-        (&*self.file).read_to_string(&mut text).unwrap();
-        let lines = text.lines().filter(|line| line.contains(&target));
-        lines.map(|it| it.trim().replace(&target, "")).collect()
     }
 }
 
@@ -486,7 +451,8 @@ async fn a_server_does_not_warn_of_each_error_that_it_answers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_is_linked_to_the_span_of_each_of_its_callers() {
-    let (log, registry) = (Log::at(Level::DEBUG), Registry::new());
+    let links = Links::default();
+    let (log, registry) = (Log::beside(links.clone(), Level::DEBUG), Registry::new());
     let load = |_: Vec<u32>| async { Err::<BatchResults<u32, ()>, _>("down".into()) };
     let names = registry.collapser("names");
     let names = names.build(&registry.command("users"), load).unwrap();
@@ -494,7 +460,7 @@ async fn a_batch_is_linked_to_the_span_of_each_of_its_callers() {
     let lookups = [(1, first.clone()), (2, first), (2, second)];
     join_all(lookups.map(|(id, span)| names.get(id).instrument(span))).await;
 
-    let mut links = log.links.0.lock().unwrap();
+    let mut links = links.0.lock().unwrap();
     links.sort();
     assert_eq!(*links, [["batch", "first"], ["batch", "second"]]);
     let failure = &log.lines("call")[0];

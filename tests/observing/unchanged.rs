@@ -1,6 +1,6 @@
 use std::{
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tower::{ServiceBuilder, ServiceExt};
 
 use super::*;
+use crate::support::logs::Log;
 
 /// Each alone would change a call.
 const STRICT: [fn(CommandSettings) -> CommandSettings; 9] = [
@@ -155,27 +156,10 @@ async fn a_file_switches_one_command_at_a_time() {
     assert_eq!(passes().await, [true, false]);
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl std::io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn nothing_is_logged_or_exported_as_a_refusal() {
-    let (log, registry) = (Log::default(), Registry::new());
-    let writer = log.clone();
     // The only global subscriber of this target, since a local one can miss another test's events.
-    tracing_subscriber::fmt()
-        .with_writer(move || writer.clone())
-        .init();
+    let (log, registry) = (Log::global(), Registry::new());
     registry.observe_only(true);
     let mut changes = registry.subscribe();
     let command = registry.command("unlogged");
@@ -211,11 +195,7 @@ async fn nothing_is_logged_or_exported_as_a_refusal() {
     assert!(has(r#"circuit_forced{command="unlogged"} 0"#));
     assert_eq!(command.snapshot().diagnosis.condition, Condition::Healthy);
     assert!(changes.try_recv().is_err());
-    let logged = || {
-        String::from_utf8(log.0.lock().unwrap().clone())
-            .unwrap()
-            .contains("unlogged")
-    };
+    let logged = || log.text().contains("unlogged");
     assert!(!logged());
 
     registry.observe_only(false);

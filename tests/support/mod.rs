@@ -9,6 +9,7 @@ pub mod clock;
 pub mod commands;
 #[cfg(feature = "full")]
 pub mod grpc;
+pub mod logs;
 pub mod patient;
 pub mod programs;
 pub mod servers;
