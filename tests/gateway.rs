@@ -16,7 +16,7 @@ use tokio::{
 };
 use tower_hystrix::{Command, Event, Registry};
 
-use crate::support::programs;
+use crate::support::{clients::http2, programs, servers::listen};
 
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\nconnection: close\r\n\r\nhi";
 
@@ -32,11 +32,11 @@ impl Gateway {
         let command = Registry::new()
             .command_with("upstream", |c| c.timeout(Duration::from_secs(3600)))
             .unwrap();
-        let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}/base", upstream.local_addr().unwrap());
+        let (upstream, origin) = listen().await;
+        let url = format!("{origin}/base");
         let (addresses, url) = forwarding::parse_upstreams(&[url]).unwrap();
         command.update(|it| it.replicas(addresses)).unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (listener, _) = listen().await;
         let address = listener.local_addr().unwrap();
         let router = proxy::router(&command, url, Some("x-tenant".parse().unwrap()));
         let service = router.into_make_service_with_connect_info::<SocketAddr>();
@@ -85,11 +85,6 @@ impl Gateway {
 fn header<'a>(message: &'a str, name: &str) -> Vec<&'a str> {
     let value = |line: &'a str| line.strip_prefix(name)?.strip_prefix(": ");
     message.lines().filter_map(value).collect()
-}
-
-fn http2() -> reqwest::Client {
-    let builder = reqwest::Client::builder().http2_prior_knowledge();
-    builder.no_proxy().build().unwrap()
 }
 
 #[track_caller]
@@ -169,7 +164,7 @@ async fn hop_by_hop_headers_are_dropped_both_ways() {
 #[tokio::test]
 async fn no_request_chooses_the_host_or_leaves_the_base_path() {
     let gateway = Gateway::start().await;
-    let decoy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (decoy, _) = listen().await;
     let (other, own) = (
         decoy.local_addr().unwrap(),
         gateway.upstream.local_addr().unwrap(),

@@ -5,15 +5,13 @@ mod site;
 #[path = "../support/mod.rs"]
 mod support;
 
-use tokio::{net::TcpListener, process::Command};
+use tokio::process::Command;
 
-use crate::support::programs;
+use crate::support::{programs, servers::serve};
 
 /// `ONLY=phone` picks the tests whose names match.
 async fn run_node(browser: &str, arguments: &[&str]) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(axum::serve(listener, site::router()).into_future());
+    let server = serve(site::router()).await;
     let gateway = match arguments[0] {
         "page.test.js" | "observing.test.js" => Default::default(),
         _ => programs::Gateway::build().await,
@@ -24,7 +22,7 @@ async fn run_node(browser: &str, arguments: &[&str]) {
         .args(arguments)
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser"))
         .env("BROWSER", browser)
-        .env("SITE", format!("http://{address}"))
+        .env("SITE", &server.base)
         .env("GATEWAY", gateway)
         .kill_on_drop(true)
         .status();

@@ -13,10 +13,10 @@ use futures_util::FutureExt;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use prometheus::{Prometheus, promtool};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, time::sleep};
+use tokio::time::sleep;
 use tower_hystrix::{Error, Registry};
 
-use crate::support::programs::{Gateway, client};
+use crate::support::{clients::plain, programs::Gateway, servers::serve};
 
 const GRAFANA: &str = include_str!("../../docs/prometheus/grafana.json");
 
@@ -27,15 +27,8 @@ hystrix.command.default.metrics.rollingStats.timeInMilliseconds=3600000
 hystrix.command.default.circuitBreaker.sleepWindowInMilliseconds=3600000
 ";
 
-async fn serve(router: Router) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(axum::serve(listener, router).into_future());
-    address
-}
-
 async fn send(gateway: &Gateway, path: &str, times: usize) {
-    let (client, url) = (client(), format!("http://{}{path}", gateway.proxy));
+    let (client, url) = (plain(), format!("http://{}{path}", gateway.proxy));
     for _ in 0..times {
         client
             .get(&url)
@@ -84,8 +77,8 @@ async fn two_gateways_add_up_to_one_fleet() {
         .route("/broken", get(async || StatusCode::INTERNAL_SERVER_ERROR));
     let upstream = serve(upstream).await;
     let on_threads = format!("{PATIENT}hystrix.threadpool.upstream.coreSize=4");
-    let busy = Gateway::start(&upstream, PATIENT).await;
-    let ailing = Gateway::start(&upstream, &on_threads).await;
+    let busy = Gateway::start(upstream.address(), PATIENT).await;
+    let ailing = Gateway::start(upstream.address(), &on_threads).await;
     let prometheus = Prometheus::start(&[&busy.admin, &ailing.admin]).await;
     // Every series is there before the first call, so a rate misses none.
     prometheus
@@ -140,7 +133,7 @@ async fn two_gateways_add_up_to_one_fleet() {
     assert!(panel(&prometheus, "99th percentile latency").await > 1.0);
 
     for Gateway { admin, .. } in [&busy, &ailing] {
-        let scrape = client().get(format!("http://{admin}/metrics")).send();
+        let scrape = plain().get(format!("http://{admin}/metrics")).send();
         promtool(
             &["check", "metrics"],
             &scrape.await.unwrap().text().await.unwrap(),
@@ -165,7 +158,7 @@ async fn percentiles_work_through_the_facade_too() {
     metrics::with_local_recorder(&recorder, || publisher.publish());
 
     let target = serve(Router::new().route("/metrics", get(async move || handle.render()))).await;
-    let prometheus = Prometheus::start(&[&target]).await;
+    let prometheus = Prometheus::start(&[target.address()]).await;
     let median = r#"histogram_quantile(0.5, hystrix_latency_seconds_bucket{command="a \"b\"\n"})"#;
     prometheus
         .wait_for(&format!("{median} > bool 0.25"), 1.0)

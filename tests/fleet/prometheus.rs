@@ -9,7 +9,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::support::programs::{ROOT, addresses, client, start};
+use crate::support::{
+    clients::plain,
+    programs::{ROOT, addresses, start},
+};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -63,7 +66,7 @@ impl Prometheus {
     pub(crate) async fn query(&self, query: &str) -> Vec<f64> {
         let url = format!("http://{}/api/v1/query", self.address);
         let url = reqwest::Url::parse_with_params(&url, [("query", query)]).unwrap();
-        let response = client().get(url).send().await.unwrap();
+        let response = plain().get(url).send().await.unwrap();
         if response.status() == 503 {
             return Vec::new();
         }

@@ -251,11 +251,12 @@ async fn an_outline_has_types_and_kinds_and_none_of_an_errors_text() {
 #[cfg(feature = "reqwest")]
 #[tokio::test]
 async fn an_outline_of_a_request_has_its_host_or_its_status() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://S3:S3@{}/S3?S3", listener.local_addr().unwrap());
+    use crate::support::{clients::plain, servers::serve};
+
     let broken = axum::Router::new().fallback(async || (http::StatusCode::BAD_GATEWAY, "S3"));
-    tokio::spawn(axum::serve(listener, broken).into_future());
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let server = serve(broken).await;
+    let url = format!("http://S3:S3@{}/S3?S3", server.address());
+    let client = plain();
     let response = client.get(&url).send().await.unwrap();
     let words = outline(response.error_for_status().unwrap_err()).await;
     assert!(

@@ -6,14 +6,19 @@ use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use tokio::{
-    net::TcpListener,
     sync::oneshot,
     time::{Instant, advance},
 };
 use tower::ServiceExt;
 use tower_hystrix::*;
 
-use crate::calls::*;
+use crate::{
+    calls::*,
+    support::{
+        clients::plain,
+        servers::{listen, serve},
+    },
+};
 
 const PING: &str = "ping: \n\n";
 
@@ -311,17 +316,10 @@ async fn no_task_runs_for_it() {
     );
 }
 
-async fn listen() -> (TcpListener, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/hystrix.stream", listener.local_addr().unwrap());
-    (listener, url)
-}
-
 #[tokio::test]
 async fn a_client_that_hangs_up_frees_its_seat() {
-    let ((listener, url), router) = (listen().await, Registry::new().dashboard());
-    tokio::spawn(axum::serve(listener, router.clone()).into_future());
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let server = serve(Registry::new().dashboard()).await;
+    let (client, url) = (plain(), server.url("/hystrix.stream"));
     let readers = (0..5).map(|_| client.get(&url).send());
     let readers = futures_util::future::try_join_all(readers).await.unwrap();
     assert_eq!(client.get(&url).send().await.unwrap().status(), 503);
@@ -334,13 +332,13 @@ async fn a_client_that_hangs_up_frees_its_seat() {
 
 #[tokio::test]
 async fn a_graceful_shutdown_ends_open_streams_and_refuses_new_ones() {
-    let ((listener, url), (stop, stopped)) = (listen().await, oneshot::channel::<()>());
+    let ((listener, base), (stop, stopped)) = (listen().await, oneshot::channel::<()>());
     let shutdown = stopped.map(drop).shared();
     let router = Registry::new().dashboard_until(shutdown.clone());
     let server = axum::serve(listener, router.clone()).with_graceful_shutdown(shutdown);
     let server = tokio::spawn(server.into_future());
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let reader = client.get(url).send().await.unwrap();
+    let url = format!("{base}/hystrix.stream");
+    let reader = plain().get(url).send().await.unwrap();
 
     drop(stop);
     server.await.unwrap().unwrap();

@@ -4,15 +4,12 @@ use std::process::Stdio;
 
 use axum::{Router, routing::get};
 use http::StatusCode;
-use tokio::net::TcpListener;
 
 use super::*;
-use crate::support::programs;
+use crate::support::{clients::plain, programs, servers::serve};
 
 #[tokio::test]
 async fn the_gateway_passes_on_what_it_would_have_cut_or_replaced() {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let upstream = format!("http://{}", listener.local_addr().unwrap());
     let routes = Router::new()
         .route("/slow", get(|| answer_after(3000)))
         .route(
@@ -23,16 +20,16 @@ async fn the_gateway_passes_on_what_it_would_have_cut_or_replaced() {
         "/broken",
         get(async || -> () { panic!("it drops the connection") }),
     );
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    let upstream = serve(routes).await;
 
     let mut program = tokio::process::Command::new(programs::Gateway::build().await);
     program
-        .args(["--observe", "--upstream", &upstream])
+        .args(["--observe", "--upstream", &upstream.base])
         .stdout(Stdio::piped());
     let mut gateway = programs::start(&mut program);
     let [proxy, admin] = programs::addresses(gateway.stdout.take().unwrap(), |_| true).await;
     let get = async |address: &str, path: &str| {
-        let response = programs::client()
+        let response = plain()
             .get(format!("http://{address}{path}"))
             .send()
             .await

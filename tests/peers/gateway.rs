@@ -10,7 +10,10 @@ use tokio::{process::Command, time::sleep};
 use crate::{
     nginx::Nginx,
     patience::{PAUSE, PIECES, in_time, meanwhile, wait_for},
-    support::programs::{Gateway, client},
+    support::{
+        clients::{http2, plain},
+        programs::Gateway,
+    },
 };
 
 const UPLOAD: usize = 5_000_000;
@@ -33,7 +36,7 @@ impl Site {
         Self {
             gateway: Gateway::start(&nginx.address, properties).await,
             nginx,
-            client: client(),
+            client: plain(),
         }
     }
 
@@ -150,8 +153,7 @@ async fn nginx_learns_who_called_and_its_redirects_lead_back() {
 async fn a_head_has_a_length_only_if_nginx_gave_one() {
     let site = Site::start().await;
     fs::write(site.nginx.file("file"), pattern(100_000)).unwrap();
-    let http2 = Client::builder().no_proxy().http2_prior_knowledge();
-    for client in [client(), http2.build().unwrap()] {
+    for client in [plain(), http2()] {
         let head = || client.head(site.url("/file"));
         let plain = head().send().await.unwrap();
         assert_eq!(plain.headers()["content-length"], "100000");

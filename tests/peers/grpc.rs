@@ -15,6 +15,7 @@ use crate::{
     grpcio,
     patience::{PIECES, in_time, meanwhile, wait_for},
     script::*,
+    support::{grpc::serve_grpc, servers::Server},
     tonic_peer,
 };
 
@@ -28,8 +29,14 @@ enum Guarded {
 }
 
 enum Caller {
-    Tonic { client: GrpcClient, _server: Child },
-    Grpcio(grpcio::Caller),
+    Tonic {
+        client: GrpcClient,
+        _server: Child,
+    },
+    Grpcio {
+        caller: grpcio::Caller,
+        _server: Server,
+    },
 }
 
 struct Pair {
@@ -47,7 +54,7 @@ impl Pair {
         let stack = stack(command.clone());
         let caller = match guarded {
             Guarded::Client => {
-                let (_server, address) = grpcio::serve().await;
+                let (_server, address) = grpcio::start_server().await;
                 let channel = Channel::from_shared(format!("http://{address}")).unwrap();
                 let guard = GrpcClientLayer::new(stack).idle_timeout(LIMIT);
                 let client = guard.layer(channel.connect().await.unwrap());
@@ -55,8 +62,10 @@ impl Pair {
             }
             Guarded::Server => {
                 let guard = GrpcServerLayer::new(stack).idle_timeout(LIMIT);
-                let address = tonic_peer::serve(guard.finish_timeout(LIMIT)).await;
-                Caller::Grpcio(grpcio::Caller::start(&address))
+                let guard = Some(guard.finish_timeout(LIMIT));
+                let _server = serve_grpc(tonic_peer::routes(), guard).await;
+                let caller = grpcio::Caller::start(_server.address());
+                Caller::Grpcio { caller, _server }
             }
         };
         Self { command, caller }
@@ -65,7 +74,7 @@ impl Pair {
     async fn make(&self, call: Call) -> Outcome {
         match &self.caller {
             Caller::Tonic { client, .. } => in_time(tonic_peer::call(client.clone(), call)).await,
-            Caller::Grpcio(caller) => in_time(caller.call(call)).await,
+            Caller::Grpcio { caller, .. } => in_time(caller.call(call)).await,
         }
     }
 

@@ -29,7 +29,7 @@ fn python(program: &str, arguments: &[&str]) -> Child {
 }
 
 /// The server's process and its address.
-pub async fn serve() -> (Child, String) {
+pub async fn start_server() -> (Child, String) {
     let mut process = python("grpcio_server.py", &[]);
     let [address] = in_time(addresses(process.stdout.take().unwrap(), |_| true)).await;
     (process, address)

@@ -10,7 +10,7 @@ use tokio::{
 
 use crate::{
     patience::wait_for,
-    support::programs::{client, start},
+    support::{clients::plain, programs::start},
 };
 
 pub struct Nginx {
@@ -39,7 +39,7 @@ impl Nginx {
                 .arg(folder.path()),
         );
         let url = format!("http://{address}/caller");
-        wait_for(true, async || client().get(&url).send().await.is_ok()).await;
+        wait_for(true, async || plain().get(&url).send().await.is_ok()).await;
         Self {
             address,
             process,

@@ -4,17 +4,16 @@ use std::future::{pending, ready};
 
 use axum::{Router, routing::post};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
-use tokio::{net::TcpListener, time::sleep};
+use tokio::time::sleep;
 use tonic::{
     Code, Request, Response, Status, Streaming,
     metadata::{KeyAndValueRef, MetadataKey, MetadataMap, MetadataValue},
     server::Grpc,
     service::Routes,
-    transport::{Server, server::TcpIncoming},
 };
 use tonic_prost::ProstCodec;
 use tower::service_fn;
-use tower_hystrix::{GrpcClient, GrpcServerLayer};
+use tower_hystrix::GrpcClient;
 
 use crate::{
     patience::PAUSE,
@@ -99,7 +98,7 @@ async fn join_replies(
     Ok(Response::from_parts(metadata, words.join(" "), extensions))
 }
 
-fn routes() -> Routes {
+pub fn routes() -> Routes {
     type Http = axum::extract::Request;
     let grpc = || Grpc::new(Codec::default());
     let as_stream = |request: Request<String>| request.map(|it| stream::once(ready(Ok(it))));
@@ -125,16 +124,6 @@ fn routes() -> Routes {
         .route(CLIENT_STREAM, post(client_stream))
         .route(BIDIRECTIONAL, post(bidirectional));
     Routes::from(router).add_service(tonic_health::server::health_reporter().1)
-}
-
-/// Serves until the test ends, and says where.
-pub async fn serve(guard: GrpcServerLayer) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let server = Server::builder().layer(guard).add_routes(routes());
-    tokio::spawn(server.serve_with_incoming(incoming));
-    address
 }
 
 pub async fn call(client: GrpcClient, call: Call) -> Outcome {

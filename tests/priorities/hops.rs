@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use axum::{Router, routing::get};
 use http::HeaderName;
-use tokio::net::TcpListener;
 use tower::{ServiceBuilder, ServiceExt};
 use tower_hystrix::{Command, HttpServerLayer, Priority, Registry, ReqwestLayer};
+
+use crate::support::{clients::plain, servers::serve};
 
 const HEADER: HeaderName = HeaderName::from_static("x-priority");
 
@@ -16,23 +17,12 @@ fn command() -> Command {
     command.unwrap()
 }
 
-fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
-}
-
-async fn serve(app: Router) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, app).into_future());
-    url
-}
-
 fn telling() -> Router {
     Router::new().fallback(get(async || Priority::current().as_str()))
 }
 
 async fn ask(url: String, header: &str) -> String {
-    let response = client().get(url).header(HEADER, header).send();
+    let response = plain().get(url).header(HEADER, header).send();
     response.await.unwrap().text().await.unwrap()
 }
 
@@ -47,8 +37,8 @@ async fn a_server_reads_only_the_header_that_it_was_told_of() {
         ("urgent", "normal"),
         ("", "normal"),
     ] {
-        assert_eq!(ask(public.clone(), sent).await, "normal");
-        assert_eq!(ask(inner.clone(), sent).await, read);
+        assert_eq!(ask(public.url("/"), sent).await, "normal");
+        assert_eq!(ask(inner.url("/"), sent).await, read);
     }
 }
 
@@ -58,10 +48,11 @@ async fn the_edges_choice_crosses_a_hop_and_an_outsiders_does_not() {
     let backend = serve(telling().layer(inner)).await;
     let guarded = ServiceBuilder::new()
         .layer(ReqwestLayer::new(command()).priority_header(HEADER))
-        .service(client());
+        .service(plain());
+    let url = backend.url("/");
     // It passes every header on, as a proxy does.
     let forward = async move |headers| {
-        let request = client().get(backend).headers(headers).build().unwrap();
+        let request = plain().get(url).headers(headers).build().unwrap();
         guarded
             .oneshot(request)
             .await
@@ -77,6 +68,6 @@ async fn the_edges_choice_crosses_a_hop_and_an_outsiders_does_not() {
     });
     let edge = serve(Router::new().fallback(get(forward)).layer(choose)).await;
     for (path, priority) in [("/pay", "critical"), ("/ads", "sheddable"), ("/", "normal")] {
-        assert_eq!(ask(format!("{edge}{path}"), "critical").await, priority);
+        assert_eq!(ask(edge.url(path), "critical").await, priority);
     }
 }

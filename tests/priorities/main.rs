@@ -3,3 +3,5 @@
 mod bulkheads;
 #[cfg(all(feature = "axum", feature = "reqwest"))]
 mod hops;
+#[path = "../support/mod.rs"]
+mod support;

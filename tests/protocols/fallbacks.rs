@@ -9,7 +9,7 @@ use tower_hystrix::*;
 
 use crate::support::{
     adapters::{Client, Via, every_client},
-    clients::{plain, request, upload},
+    clients::{http2, plain, request, upload},
     clock::jump,
     commands::count,
     patient::{TIMEOUT, VOLUME, command},
@@ -223,11 +223,7 @@ async fn a_server_sends_a_second_upstream_the_whole_path_and_nothing_of_the_firs
     let server =
         serve(Router::new().nest("/status", app.layer(HttpServerLayer::new(fallback)))).await;
 
-    let http2 = reqwest::Client::builder()
-        .no_proxy()
-        .http2_prior_knowledge()
-        .build()
-        .unwrap();
+    let http2 = http2();
     let hop = plain()
         .get(server.url("/status/202"))
         .header("connection", "x-hop")

@@ -16,6 +16,7 @@ use tower::{Layer, ServiceBuilder, service_fn};
 use tower_hystrix::*;
 
 use crate::support::{
+    clients::http2,
     clock::jump,
     commands::{count, is_open},
     grpc::{
@@ -383,11 +384,7 @@ async fn a_server_passes_on_a_middlewares_status_but_no_other_errors_text() {
 async fn requests_that_tonic_cannot_decode_do_not_count_against_a_server() {
     let command = command(Isolation::Semaphore);
     let (server, _) = grpc_upstream(Some(GrpcServerLayer::new(command.clone()))).await;
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .http2_prior_knowledge()
-        .build()
-        .unwrap();
+    let client = http2();
     let malformed: [&[u8]; 6] = [
         b"",
         b"\0\0\0\0\x01\xff",
@@ -545,11 +542,7 @@ async fn what_is_not_grpc_is_judged_and_refused_as_http() {
         Some(GrpcServerLayer::new(command.clone())),
     )
     .await;
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .http2_prior_knowledge()
-        .build()
-        .unwrap();
+    let client = http2();
     let status = async |path| client.get(server.url(path)).send().await.unwrap().status();
     for _ in 0..VOLUME {
         assert_eq!(status("/status/200").await, 200);

@@ -8,9 +8,13 @@ use std::{
 use axum::Router;
 use http::{HeaderMap, Method, Response, header::AUTHORIZATION};
 use reqwest::Client;
-use tokio::net::TcpListener;
 use tower::Layer;
 use tower_hystrix::{Command, HttpStack, Registry, ReqwestClient, ReqwestLayer};
+
+use crate::support::{
+    clients::plain,
+    servers::{Server, serve},
+};
 
 /// A status and at most one header.
 pub type Answer = (u16, Option<(&'static str, &'static str)>);
@@ -21,6 +25,7 @@ pub struct Rig {
     script: Arc<Mutex<VecDeque<Answer>>>,
     client: Client,
     guarded: ReqwestClient,
+    _server: Server,
 }
 
 impl Rig {
@@ -46,19 +51,18 @@ impl Rig {
                 ))
                 .unwrap()
         });
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, router).into_future());
 
         let command = Registry::new()
             .command_with("backend", |c| c.timeout_enabled(false))
             .unwrap();
-        let client = Client::builder().no_proxy().build().unwrap();
+        let client = plain();
+        let server = serve(router).await;
         Self {
-            url,
+            url: server.url("/"),
             script,
             guarded: ReqwestLayer::new(stack(command)).layer(client.clone()),
             client,
+            _server: server,
         }
     }
 

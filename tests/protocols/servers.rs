@@ -9,7 +9,7 @@ use tower_hystrix::*;
 
 use crate::support::{
     adapters::{Client, every_client},
-    clients::plain,
+    clients::{http2, plain},
     clock::jump,
     commands::{count, is_open},
     patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
@@ -220,11 +220,7 @@ async fn an_answer_to_head_has_no_body_over_http2() {
     let command = command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let fixed = FallbackLayer::response(StatusCode::OK, "text/plain", "sorry");
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .http2_prior_knowledge()
-        .build()
-        .unwrap();
+    let client = http2();
     for ((server, _), status, length) in [
         (guarded(command.clone()).await, 503, "19"),
         (guarded(command.layer().fallback(fixed)).await, 200, "5"),

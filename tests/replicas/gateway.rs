@@ -7,7 +7,8 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::support::{
-    programs::{Gateway, addresses, client, start},
+    clients::plain,
+    programs::{Gateway, addresses, start},
     servers::{dead_port, serve},
 };
 
@@ -32,7 +33,7 @@ async fn upstreams_come_from_options_and_live_from_the_file() {
     let mut gateway = start(gateway.stdout(Stdio::piped()).stderr(Stdio::null()));
     let [proxy, _] = addresses(gateway.stdout.take().unwrap(), |_| true).await;
 
-    let client = client();
+    let client = plain();
     let post = async || {
         let response = client.post(format!("http://{proxy}/")).body("pay").send();
         response.await.unwrap().text().await.unwrap()

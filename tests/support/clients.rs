@@ -9,6 +9,12 @@ pub fn plain() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().build().unwrap()
 }
 
+/// It speaks only HTTP/2.
+pub fn http2() -> reqwest::Client {
+    let builder = reqwest::Client::builder().http2_prior_knowledge();
+    builder.no_proxy().build().unwrap()
+}
+
 pub fn request(method: &str, url: String) -> reqwest::Request {
     reqwest::Request::new(method.parse().unwrap(), url.parse().unwrap())
 }

@@ -12,10 +12,6 @@ use tokio::{
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-pub fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
-}
-
 pub fn start(command: &mut Command) -> Child {
     let child = command.kill_on_drop(true).spawn();
     child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))

@@ -13,6 +13,11 @@ pub struct Server {
 }
 
 impl Server {
+    /// Its host and port.
+    pub fn address(&self) -> &str {
+        self.base.strip_prefix("http://").unwrap()
+    }
+
     pub fn url(&self, path: &str) -> String {
         format!("{}{path}", self.base)
     }
