@@ -1,13 +1,14 @@
 //! Alone in its process, since it reads the allocator's totals.
 
-use std::{alloc::System, time::Duration};
+#[path = "support/heap.rs"]
+mod heap;
 
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
+use std::time::Duration;
+
 use tower::{Layer, Service, service_fn};
 use tower_hystrix::{Error, Registry};
 
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+use crate::heap::bytes_in_use;
 
 #[tokio::test(start_paused = true)]
 async fn a_million_distinct_keys_leave_memory_flat() {
@@ -22,8 +23,7 @@ async fn a_million_distinct_keys_leave_memory_flat() {
         }
         // The next round finds these keys idle, and evicts them.
         tokio::time::advance(Duration::from_secs(10)).await;
-        let stats = ALLOCATOR.stats();
-        in_use.push(stats.bytes_allocated - stats.bytes_deallocated);
+        in_use.push(bytes_in_use());
     }
 
     assert!(in_use[9] <= in_use[0] + in_use[0] / 100, "{in_use:?}");

@@ -1,28 +1,23 @@
 //! The bound on memory that is read ahead. It holds for a whole process, so this test has its own.
 #![cfg(feature = "reqwest")]
 
+#[path = "support/heap.rs"]
+mod heap;
+
 use std::{
-    alloc::System,
     future::ready,
     io,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use futures_util::{StreamExt, stream};
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::{Registry, ReqwestLayer};
 
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+use crate::heap::bytes_in_use;
 
 const PIECE: usize = 20_000;
 const PIECES: usize = 50;
-
-fn bytes_in_use() -> usize {
-    let stats = ALLOCATOR.stats();
-    stats.bytes_allocated - stats.bytes_deallocated
-}
 
 #[tokio::test(start_paused = true)]
 async fn past_the_bound_responses_pass_as_streams_until_others_are_read() {

@@ -1,26 +1,21 @@
 //! What waiting calls and their tenants cost. Alone in its process, since it reads the allocator's
 //! totals.
 
+#[path = "support/heap.rs"]
+mod heap;
+
 use std::{
-    alloc::System,
     future::pending,
     task::{Context, Waker},
     time::Duration,
 };
 
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tower::{Layer, Service, service_fn};
 use tower_hystrix::{CallContext, Error, Registry};
 
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+use crate::heap::bytes_in_use;
 
 const MINUTE: Duration = Duration::from_secs(60);
-
-fn in_use() -> usize {
-    let stats = ALLOCATOR.stats();
-    stats.bytes_allocated - stats.bytes_deallocated
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_waiter_takes_under_a_kibibyte_and_a_tenant_nothing_once_it_has_left() {
@@ -34,7 +29,7 @@ async fn a_waiter_takes_under_a_kibibyte_and_a_tenant_nothing_once_it_has_left()
         context.enter(|| service.call(()))
     };
     let _sent = call_for(0);
-    let at_first = in_use();
+    let at_first = bytes_in_use();
 
     // Their futures are not counted: they are the caller's, and hold its request.
     const POLLED: usize = 10_000;
@@ -47,7 +42,7 @@ async fn a_waiter_takes_under_a_kibibyte_and_a_tenant_nothing_once_it_has_left()
             .iter_mut()
             .all(|call| call.as_mut().poll(cx).is_pending())
     );
-    let each = (in_use() - at_first) / POLLED - size_of_val(&*calls[0]);
+    let each = (bytes_in_use() - at_first) / POLLED - size_of_val(&*calls[0]);
     println!(
         "{each} bytes a waiter, and {} in its future",
         size_of_val(&*calls[0])
@@ -57,8 +52,8 @@ async fn a_waiter_takes_under_a_kibibyte_and_a_tenant_nothing_once_it_has_left()
     drop(calls);
     (0..50_000).for_each(|tenant| drop(call_for(tenant)));
     assert!(
-        in_use() - at_first < 64 * 1024,
+        bytes_in_use() - at_first < 64 * 1024,
         "{} bytes",
-        in_use() - at_first
+        bytes_in_use() - at_first
     );
 }

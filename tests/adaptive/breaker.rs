@@ -15,11 +15,10 @@ use tower_hystrix::{
     CircuitState, Command, Error, ErrorKind, Registry, circuit_breaker::ChangeCause,
 };
 
-use crate::ms;
-
-fn command() -> Command {
-    Registry::adaptive().command("backend")
-}
+use crate::{
+    ms,
+    support::commands::{adaptive_command, is_open},
+};
 
 /// Whether the call reached the backend.
 async fn call(command: &Command, fails: bool) -> bool {
@@ -28,10 +27,6 @@ async fn call(command: &Command, fails: bool) -> bool {
         if fails { Err("down") } else { Ok(()) }
     });
     (answer.await.err()).is_none_or(|error| error.kind() != ErrorKind::ShortCircuited)
-}
-
-fn is_open(command: &Command) -> bool {
-    command.circuit_breaker().state() == CircuitState::Open
 }
 
 async fn errors_to_open(command: &Command) -> usize {
@@ -46,7 +41,7 @@ async fn errors_to_open(command: &Command) -> usize {
 
 #[tokio::test(start_paused = true)]
 async fn four_errors_in_a_row_open_it_however_quiet_the_traffic() {
-    let command = command();
+    let command = adaptive_command();
     for _ in 0..4 {
         assert!(!is_open(&command));
         sleep(Duration::from_secs(60)).await;
@@ -59,7 +54,7 @@ async fn four_errors_in_a_row_open_it_however_quiet_the_traffic() {
 #[tokio::test(start_paused = true)]
 async fn it_stays_closed_in_a_partial_failure_and_soon_opens_when_that_becomes_whole() {
     for share in [0.3, 0.6, 0.95] {
-        let (command, mut random) = (command(), Rng::with_seed(1));
+        let (command, mut random) = (adaptive_command(), Rng::with_seed(1));
         for _ in 0..20_000 {
             assert!(call(&command, random.f64() < share).await, "{share}");
         }
@@ -71,7 +66,7 @@ async fn it_stays_closed_in_a_partial_failure_and_soon_opens_when_that_becomes_w
 
 #[tokio::test(start_paused = true)]
 async fn a_dependency_that_flaps_opens_it_only_once() {
-    let command = command();
+    let command = adaptive_command();
     for _ in 0..20_000 {
         call(&command, false).await;
     }
@@ -102,7 +97,7 @@ async fn a_reset_closes_it_under_either_policy_but_leaves_a_force() {
 
 #[tokio::test(start_paused = true)]
 async fn quick_failures_do_not_open_it_while_slow_successes_are_on_their_way() {
-    let command = command();
+    let command = adaptive_command();
     let calls = (0..100).map(|number| {
         command.run(async move {
             if number % 2 == 0 {
@@ -118,7 +113,7 @@ async fn quick_failures_do_not_open_it_while_slow_successes_are_on_their_way() {
 
 #[tokio::test(start_paused = true)]
 async fn busy_traffic_probes_with_few_calls_and_is_soon_back() {
-    let command = command();
+    let command = adaptive_command();
     errors_to_open(&command).await;
     let (mut probes, mut late_probes) = (0, 0);
     for number in 0..30_000 {
@@ -142,7 +137,7 @@ async fn busy_traffic_probes_with_few_calls_and_is_soon_back() {
 
 #[tokio::test(start_paused = true)]
 async fn a_probe_that_hangs_does_not_hold_up_the_next() {
-    let command = command();
+    let command = adaptive_command();
     errors_to_open(&command).await;
     while command.snapshot().running == 0 {
         tokio::spawn(command.run(pending::<Result<(), Error>>()));
@@ -195,7 +190,7 @@ async fn missing(command: Command, millis: u64) {
 #[tokio::test(start_paused = true)]
 async fn a_dependency_that_answers_only_with_bad_requests_closes_it() {
     for (gap, latency) in [(50, 5), (1, 5), (1, 350)] {
-        let command = command();
+        let command = adaptive_command();
         errors_to_open(&command).await;
         for _ in 0..1500 / gap {
             tokio::spawn(missing(command.clone(), latency));
@@ -207,7 +202,7 @@ async fn a_dependency_that_answers_only_with_bad_requests_closes_it() {
 
 #[tokio::test(start_paused = true)]
 async fn bad_requests_among_probes_that_hang_do_not_close_it() {
-    let command = command();
+    let command = adaptive_command();
     errors_to_open(&command).await;
     let probes = Arc::new(AtomicU32::new(0));
     for _ in 0..90 {

@@ -4,15 +4,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::{task::JoinSet, time::sleep};
-use tower_hystrix::{Command, Error, Registry};
+use tower_hystrix::{Command, Error};
 
-use crate::ms;
+use crate::{ms, support::commands::adaptive_command};
 
 const HANGS: u64 = 3_600_000;
-
-fn command() -> Command {
-    Registry::adaptive().command("backend")
-}
 
 /// Whether a call that takes so long is served.
 fn call(command: &Command, millis: u64) -> impl Future<Output = bool> + use<> {
@@ -50,7 +46,7 @@ async fn lost(calls: JoinSet<bool>) -> usize {
 #[tokio::test(start_paused = true)]
 async fn a_few_timeouts_in_quiet_traffic_do_not_lower_the_limit() {
     for (successes_before, timeouts) in [(0, 1), (50, 1), (50, 3)] {
-        let command = command();
+        let command = adaptive_command();
         assert_eq!(
             lost(traffic(&command, successes_before, 1000, 50).await).await,
             0
@@ -66,7 +62,7 @@ async fn a_few_timeouts_in_quiet_traffic_do_not_lower_the_limit() {
 #[tokio::test(start_paused = true)]
 async fn an_outage_is_forgotten_when_no_calls_have_come_for_a_while() {
     for successes_before in [0, 5] {
-        let command = command();
+        let command = adaptive_command();
         lost(traffic(&command, successes_before, 100, 50).await).await;
         lost(traffic(&command, 5, 100, HANGS).await).await;
         assert!(command.snapshot().circuit.outage.is_some());
@@ -77,7 +73,7 @@ async fn an_outage_is_forgotten_when_no_calls_have_come_for_a_while() {
 
 #[tokio::test(start_paused = true)]
 async fn a_forgotten_outage_is_back_with_the_first_failure() {
-    let command = command();
+    let command = adaptive_command();
     lost(traffic(&command, 5, 100, HANGS).await).await;
     sleep(Duration::from_secs(60)).await;
     assert!(command.circuit_breaker().would_admit());
@@ -90,7 +86,7 @@ async fn a_forgotten_outage_is_back_with_the_first_failure() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_hang_it_takes_far_more_traffic_than_before_within_seconds() {
-    let command = command();
+    let command = adaptive_command();
     let _healthy = traffic(&command, 20, 200, 200).await;
     let _hung = traffic(&command, 20, 200, HANGS).await;
     let _first_seconds = traffic(&command, 3, 4, 200).await;
@@ -99,7 +95,7 @@ async fn after_a_hang_it_takes_far_more_traffic_than_before_within_seconds() {
 
 #[tokio::test(start_paused = true)]
 async fn a_backend_that_always_takes_most_of_the_timeout_is_soon_back_after_a_hang() {
-    let command = command();
+    let command = adaptive_command();
     let (mut calls, seconds) = (Vec::new(), |count: usize| count * 50);
     for number in 0..seconds(55) {
         let hangs = (seconds(20)..seconds(40)).contains(&number);
@@ -115,14 +111,14 @@ async fn a_backend_that_always_takes_most_of_the_timeout_is_soon_back_after_a_ha
 
 #[tokio::test(start_paused = true)]
 async fn a_backend_that_turns_forty_times_slower_at_once_loses_no_calls() {
-    let command = command();
+    let command = adaptive_command();
     let _healthy = traffic(&command, 10, 5, 10).await;
     assert_eq!(lost(traffic(&command, 10, 5, 400).await).await, 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hang_is_forgotten_in_a_quiet_spell_even_if_a_success_ends_that() {
-    let command = command();
+    let command = adaptive_command();
     let _healthy = traffic(&command, 5, 100, 50).await;
     lost(traffic(&command, 5, 100, HANGS).await).await;
     sleep(Duration::from_secs(60)).await;

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::ms;
+use crate::{ms, support::random::exponential};
 
 /// How the time that a call needs varies around its mean.
 #[derive(Clone, Copy, Debug)]
@@ -33,17 +33,13 @@ impl Noise {
             Self::None => 1.0,
             Self::Uniform => 0.5 + rng.f64(),
             Self::LogNormal => {
-                let normal = (2.0 * exponential(rng)).sqrt() * (TAU * rng.f64()).cos();
+                let normal = (2.0 * exponential(rng.f64())).sqrt() * (TAU * rng.f64()).cos();
                 (0.5 * normal - 0.125).exp()
             }
-            Self::Exponential => exponential(rng),
+            Self::Exponential => exponential(rng.f64()),
             Self::Bimodal => (0.9 + 0.2 * rng.f64()) * if rng.f64() < 0.2 { 4.6 } else { 0.1 },
         }
     }
-}
-
-fn exponential(rng: &mut Rng) -> f64 {
-    -(1.0 - rng.f64()).ln()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -168,7 +164,7 @@ impl Rig {
         let (mut lowest_limit, mut highest_limit) = (usize::MAX, 0);
         while now < end {
             now +=
-                latency.mul_f64(exponential(&mut self.rng) / (conditions.load * capacity as f64));
+                latency.mul_f64(exponential(self.rng.f64()) / (conditions.load * capacity as f64));
             if now > Instant::now() {
                 sleep_until(now).await;
                 lowest_limit = lowest_limit.min(self.layer.limit());

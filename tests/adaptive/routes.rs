@@ -26,7 +26,7 @@ use tokio::{
 use tower::ServiceExt;
 use tower_hystrix::*;
 
-use crate::ms;
+use crate::{ms, support::random::exponential};
 
 /// One route, under one command. The handler gets the request's last segment, and the seconds since
 /// the server began. It runs once the request's body has arrived.
@@ -76,7 +76,7 @@ impl Server {
                 calls.push(tokio::spawn(async move {
                     (at, answer.await.unwrap().status().is_success())
                 }));
-                at -= (1.0 - rng.f64()).ln() / rate;
+                at += exponential(rng.f64()) / rate;
             }
             Log(join_all(calls)
                 .await

@@ -19,6 +19,8 @@ use tokio::{
 };
 use tower_hystrix::{telemetry::ShowErrorText, *};
 
+use crate::support::random::exponential;
+
 #[derive(Default)]
 struct Site {
     registry: Registry,
@@ -101,7 +103,7 @@ struct Calls {
 
 impl Calls {
     async fn answer(self) -> Result<(), Error> {
-        let long_tail = 0.6 + 0.5 * -(1.0 - fastrand::f64()).ln();
+        let long_tail = 0.6 + 0.5 * exponential(fastrand::f64());
         sleep(Duration::from_secs_f64(self.millis * long_tail / 1000.0)).await;
         let is_up = fastrand::f64() >= self.failing;
         let text = self.error.as_deref().unwrap_or("down");
@@ -192,7 +194,7 @@ async fn traffic(
             let mut due = tokio::time::Instant::now();
             loop {
                 due +=
-                    Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / f64::from(calls.count));
+                    Duration::from_secs_f64(exponential(fastrand::f64()) / f64::from(calls.count));
                 tokio::time::sleep_until(due).await;
                 tokio::spawn(calls.clone().make(registry.clone(), collapser.clone()));
             }

@@ -3,7 +3,7 @@ use std::future::{Ready, pending};
 use tokio::join;
 use tower::BoxError;
 
-use crate::*;
+use crate::{support::clock::paused_runtime, *};
 
 fn collapser<Fut>(
     load: impl Fn(Vec<u32>) -> Fut + Send + Sync + 'static,
@@ -117,11 +117,7 @@ async fn to_an_outer_command_every_error_but_a_bad_request_is_a_failure() {
 
 #[test]
 fn a_batch_whose_runtime_shuts_down_fails_its_callers_on_another() {
-    let runtime = || {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        builder.enable_time().start_paused(true).build().unwrap()
-    };
-    let (stays, goes) = (runtime(), runtime());
+    let (stays, goes) = (paused_runtime(), paused_runtime());
     let f = stays.block_on(async { Fixture::new(|c| c.max_requests_in_batch(2)) });
     let mut waits = f.collapser.get(1);
     assert!(stays.block_on(async { futures_util::poll!(&mut waits).is_pending() }));

@@ -6,7 +6,7 @@ use tokio::time::advance;
 use tower::{Layer, Service, service_fn, util::BoxCloneService};
 use tower_hystrix::{CommandSettings, Error, ErrorKind, Registry, Severity};
 
-use crate::reports::*;
+use crate::{reports::*, support::commands::keys};
 
 const FORCE_OPEN: &str = "circuitBreaker.forceOpen";
 
@@ -24,11 +24,6 @@ async fn refuser(api: &mut Api, key: &str) -> Option<String> {
     let error = api.call(key.into()).await.err()?;
     assert_eq!(error.kind(), ErrorKind::ShortCircuited);
     error.command().map(str::to_owned)
-}
-
-fn keys(registry: &Registry) -> Vec<String> {
-    let commands = registry.snapshot().commands;
-    commands.iter().map(|it| it.key.to_string()).collect()
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,28 +5,17 @@ use std::{
 };
 
 use tower_hystrix::{
-    Config, ConfigFormat, Registry, Severity,
+    Config, Registry, Severity,
     configuration::{ConfigReport, Diagnostic, Section, SettingValue},
 };
 
+pub(crate) use crate::support::configs::{properties, toml, yaml};
 use crate::support::logs::Log;
 
 pub(crate) const TIMEOUT: &str = "execution.isolation.thread.timeoutInMilliseconds";
 pub(crate) const STRATEGY: &str = "execution.isolation.strategy";
 pub(crate) const LIMIT: &str = "execution.isolation.semaphore.maxConcurrentRequests";
 pub(crate) const SIZE: &str = "hystrix.threadpool.default.coreSize";
-
-pub(crate) fn yaml(text: &str) -> Config {
-    Config::new().text("app.yml", ConfigFormat::Yaml, text)
-}
-
-pub(crate) fn properties(text: &str) -> Config {
-    Config::new().text("app.properties", ConfigFormat::Properties, text)
-}
-
-pub(crate) fn toml(text: &str) -> Config {
-    Config::new().text("app.toml", ConfigFormat::Toml, text)
-}
 
 /// A value and its source.
 pub(crate) fn setting(

@@ -14,18 +14,13 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_hystrix::{Config, Error, RequestCacheLayer};
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-use crate::reports::*;
-
-fn block_on<F: Future>(future: F) -> F::Output {
-    let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder.enable_time().build().unwrap().block_on(future)
-}
+use crate::{reports::*, support::clock::runtime};
 
 /// Runs `calls` on another thread, and fails where they would wait for this one for ever.
 fn meanwhile(calls: impl Future + Send + 'static) {
     let (done, is_done) = mpsc::channel();
     thread::spawn(move || {
-        block_on(calls);
+        runtime().block_on(calls);
         done.send(())
     });
     is_done.recv_timeout(Duration::from_secs(60)).unwrap();
@@ -49,7 +44,7 @@ fn no_call_waits_for_a_reload_and_a_key_made_during_one_has_its_settings() {
     let registry = registry();
     let backend = service_fn(async |_| Ok::<_, Error>(()));
     let keyed = registry.keyed("api", u32::clone).layer(backend);
-    block_on(keyed.clone().oneshot(1)).unwrap();
+    runtime().block_on(keyed.clone().oneshot(1)).unwrap();
     registry.command("opened");
     let patient = |it: tower_hystrix::CommandSettings| it.timeout_enabled(false);
     registry.command_with("disk", patient).unwrap();
@@ -109,7 +104,7 @@ fn no_call_waits_for_another_key_to_be_made() {
         .keyed("api", u32::clone)
         .cache(cache)
         .layer(backend);
-    block_on(keyed.clone().oneshot(1)).unwrap();
+    runtime().block_on(keyed.clone().oneshot(1)).unwrap();
 
     let (old_key, new_key) = (keyed.clone().oneshot(1), keyed.oneshot(2));
     let has_run = Arc::new(AtomicBool::new(false));
@@ -120,6 +115,6 @@ fn no_call_waits_for_another_key_to_be_made() {
         has_run_there.store(true, Ordering::Relaxed);
     };
     hand_over.send(Box::pin(calls)).unwrap();
-    block_on(new_key).unwrap();
+    runtime().block_on(new_key).unwrap();
     assert!(has_run.load(Ordering::Relaxed));
 }

@@ -5,7 +5,7 @@ use std::{
     future::{pending, ready},
     marker::PhantomData,
     panic::{AssertUnwindSafe, resume_unwind},
-    sync::{Arc, Weak, mpsc},
+    sync::{Arc, Weak},
     task::{Context, Poll},
     time::Duration,
 };
@@ -15,7 +15,7 @@ use tokio::sync::{oneshot, watch};
 pub(crate) use tokio::time::{Instant, advance, sleep};
 use tower::util::BoxCloneSyncService;
 
-pub(crate) use crate::support::times::ms;
+pub(crate) use crate::support::{clock::hold_clock, commands::command, times::ms};
 pub(crate) use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 pub(crate) use tower_hystrix::{
     circuit_breaker::{ChangeCause, CircuitBreakerBuilder, StateChange},
@@ -322,15 +322,6 @@ pub(crate) async fn eventually(mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Until this is dropped, only [`advance`] moves the paused clock: tokio does not skip ahead while
-/// a blocking task runs. Tests of pools need that.
-#[must_use]
-pub(crate) fn hold_clock() -> impl Sized {
-    let (guard, dropped) = mpsc::channel::<()>();
-    tokio::task::spawn_blocking(move || dropped.recv());
-    guard
-}
-
 pub(crate) type Cache = RequestCacheLayer<fn(&Request) -> Option<u32>, u32>;
 
 pub(crate) fn by_key() -> Cache {
@@ -345,10 +336,6 @@ pub(crate) fn breaker(
 
 pub(crate) fn pool(settings: impl FnOnce(ThreadPoolBuilder) -> ThreadPoolBuilder) -> ThreadPool {
     settings(ThreadPool::builder("users")).build().unwrap()
-}
-
-pub(crate) fn command(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
-    Registry::new().command_with("users", settings).unwrap()
 }
 
 /// The calls and the errors in a breaker's window.

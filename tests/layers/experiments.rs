@@ -139,12 +139,7 @@ fn shares_that_cannot_be_are_refused() {
 #[cfg(feature = "config")]
 mod from_a_file {
     use super::*;
-    use crate::support::logs::Log;
-
-    fn load(registry: &Registry, text: &str) {
-        let config = Config::new().text("app.properties", ConfigFormat::Properties, text);
-        registry.load(&config).unwrap();
-    }
+    use crate::support::{configs::load, logs::Log};
 
     #[tokio::test(start_paused = true)]
     async fn it_reaches_only_commands_whose_code_allows_it() {

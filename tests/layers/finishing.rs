@@ -7,7 +7,10 @@ use futures_util::FutureExt;
 use tokio::{sync::oneshot, time::timeout};
 use tracing::Instrument;
 
-use crate::{backend::*, support::logs::Log};
+use crate::{
+    backend::*,
+    support::{clock::runtime, logs::Log},
+};
 
 fn uninterrupted(settings: CommandSettings) -> CommandSettings {
     settings.interrupt_on_timeout(false)
@@ -257,10 +260,7 @@ async fn blocking_work_is_told_to_stop_only_at_the_limit() {
 
 #[test]
 fn a_call_can_be_dropped_with_its_runtime() {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .build()
-        .unwrap();
+    let runtime = runtime();
     let (command, backend) = (command(uninterrupted), Backend::default());
     let service = backend.behind(command.layer());
     runtime.spawn(call(&service, hangs()));

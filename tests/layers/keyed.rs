@@ -7,6 +7,8 @@ use tower_hystrix::{
     CircuitState, Error, ErrorKind, Event, FallbackLayer, Isolation, KeyedLayer, Registry,
 };
 
+use crate::support::{clock::paused_runtime, commands::keys};
+
 #[derive(Clone, Copy)]
 enum Reply {
     Ok,
@@ -36,15 +38,6 @@ fn capped(registry: &Registry, max_keys: usize) -> Guarded {
         .max_keys(max_keys)
         .settings(|s| s.timeout_enabled(false));
     BoxCloneService::new(layer.unwrap().layer(backend()))
-}
-
-fn keys(registry: &Registry) -> Vec<String> {
-    registry
-        .snapshot()
-        .commands
-        .iter()
-        .map(|command| command.key.to_string())
-        .collect()
 }
 
 async fn trip(service: &mut Guarded, key: u32) {
@@ -249,10 +242,6 @@ async fn keys_that_a_user_made_take_no_place_from_the_others() {
 
 #[test]
 fn a_handle_taken_while_its_key_is_evicted_still_controls_the_key() {
-    let runtime = || {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        builder.enable_time().start_paused(true).build().unwrap()
-    };
     let registry = Registry::new();
     let mut service = capped(&registry, 1);
     std::thread::scope(|threads| {
@@ -266,7 +255,7 @@ fn a_handle_taken_while_its_key_is_evicted_still_controls_the_key() {
                 ));
             }
         });
-        runtime().block_on(async {
+        paused_runtime().block_on(async {
             while !user.is_finished() {
                 for key in [0, 1, 2] {
                     service.call((key, Reply::Ok)).await.unwrap();

@@ -4,6 +4,8 @@ use tokio::time::advance;
 use tower::{Layer, Service, service_fn, util::BoxCloneService};
 use tower_hystrix::{Error, ErrorKind, Event, FallbackLayer, Registry};
 
+use crate::support::times::MINUTE;
+
 /// A key, and the value that the backend is to give for it, or `None` to fail.
 type Request = (u32, Option<u32>);
 /// A value, and its age if it is stale.
@@ -24,8 +26,6 @@ fn key(request: &Request) -> Option<u32> {
 fn mark((value, _): Response, age: Duration) -> Response {
     (value, Some(age))
 }
-
-const MINUTE: Duration = Duration::from_secs(60);
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_gets_the_newest_value_of_its_own_key_marked_with_its_age() {

@@ -12,7 +12,7 @@ use CircuitState::{Closed, Open};
 use futures_util::{FutureExt, future::join_all};
 use tokio::{task::JoinSet, time::timeout};
 
-use crate::backend::*;
+use crate::{backend::*, support::clock::paused_runtime};
 
 /// Starts `calls` calls, one each `every` ms, and gives their results.
 async fn traffic<F>(calls: u32, every: u64, mut call: impl FnMut(u32) -> F) -> Vec<F::Output>
@@ -487,11 +487,7 @@ async fn each_nested_command_adds_less_than_a_kibibyte_to_a_future() {
 
 #[test]
 fn a_batch_sent_from_an_idle_runtime_does_not_hang_callers_on_another() {
-    let runtime = || {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        builder.enable_time().start_paused(true).build().unwrap()
-    };
-    let (busy, idle, registry) = (runtime(), runtime(), Registry::new());
+    let (busy, idle, registry) = (paused_runtime(), paused_runtime(), Registry::new());
     let load = async |ids: Vec<u32>| Ok(ids.into_iter().map(|id| (id, id)).collect());
     let names = registry
         .collapser("names")

@@ -1,14 +1,10 @@
 use futures_util::future::{join, join_all};
 
-use crate::backend::*;
+use crate::{backend::*, support::work::in_scope};
 
 fn cached() -> (Svc, Backend) {
     let backend = Backend::default();
     (backend.behind(by_key()), backend)
-}
-
-async fn in_scope<F: Future>(future: F) -> F::Output {
-    RequestScope::new().run(future).await
 }
 
 fn read(service: &Svc, key: u32) -> u32 {

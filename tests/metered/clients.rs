@@ -3,7 +3,6 @@
 use std::{
     future::ready,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use futures_util::future::join_all;
@@ -16,12 +15,11 @@ use tower_hystrix::*;
 use crate::support::{
     adapters::{Client, every_client},
     grpc::{Caller, grpc_upstream},
-    patient::command,
-    times::DAY,
+    patient::patient_command,
+    times::{DAY, SECOND},
     upstream::upstream,
 };
 
-const SECOND: Duration = Duration::from_secs(1);
 const BATCH: usize = 100;
 
 fn patiently<F: Future>(batch: F) -> impl Future<Output = F::Output> {
@@ -48,7 +46,10 @@ async fn a_patient_batch_of_writes_runs_once_each_through_every_client() {
         assert!(command.snapshot().sharing.waited_calls > 0);
     }
 
-    let ((server, script), command) = (grpc_upstream(None).await, command(Isolation::Semaphore));
+    let ((server, script), command) = (
+        grpc_upstream(None).await,
+        patient_command(Isolation::Semaphore),
+    );
     command.update(narrow).unwrap();
     let caller = Caller::guarded(GrpcClientLayer::new(command), &server);
     for answer in patiently(join_all((0..BATCH).map(|_| caller.unary("pay")))).await {

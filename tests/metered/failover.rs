@@ -11,7 +11,7 @@ use tower_hystrix::*;
 use crate::support::{
     clients::plain,
     grpc::{Caller, channel, grpc_upstream, serve_grpc, unary_route},
-    patient::command,
+    patient::patient_command,
     servers::{Server, serve},
     upstream::{Script, upstream},
 };
@@ -34,7 +34,7 @@ impl Providers {
         let second = Script::default();
         Self {
             first: upstream().await.0,
-            command: command(Isolation::Semaphore),
+            command: patient_command(Isolation::Semaphore),
             second_server: serve(Router::new().nest("/v1", second.router())).await,
             second,
         }
@@ -42,7 +42,7 @@ impl Providers {
 
     /// The status that a POST to `path` ends in, and the server that gave it.
     async fn post(&self, path: &str, declare: fn(ReqwestLayer) -> ReqwestLayer) -> (u16, &str) {
-        let second = ReqwestLayer::new(command(Isolation::Semaphore));
+        let second = ReqwestLayer::new(patient_command(Isolation::Semaphore));
         let second = second.layer(with_key("x-api-key", "second's"));
         let fallback =
             FallbackLayer::upstream(self.second_server.url("/v1").parse().unwrap(), second);
@@ -113,7 +113,8 @@ async fn a_post_over_the_stated_rate_goes_to_the_second_provider() {
 async fn a_declared_resource_exhausted_goes_to_a_second_channel() {
     let exhausted = unary_route(async || Err(tonic::Status::resource_exhausted("slow down")));
     let (first, (second, _)) = (serve_grpc(exhausted, None).await, grpc_upstream(None).await);
-    let second = GrpcClientLayer::new(command(Isolation::Semaphore)).layer(channel(&second.base));
+    let second =
+        GrpcClientLayer::new(patient_command(Isolation::Semaphore)).layer(channel(&second.base));
     let adapter = GrpcClientLayer::new(FallbackLayer::service(second));
 
     let undeclared = Caller::guarded(adapter.clone(), &first).unary("pay").await;

@@ -1,7 +1,5 @@
 //! Waits, rates and refusals, in Prometheus and on the page.
 
-use std::time::Duration;
-
 use futures_util::{FutureExt, future::join_all};
 use http::Request;
 use http_body_util::BodyExt;
@@ -10,7 +8,7 @@ use tokio::time::sleep;
 use tower::ServiceExt;
 use tower_hystrix::*;
 
-const SECOND: Duration = Duration::from_secs(1);
+use crate::support::times::SECOND;
 
 async fn tile(registry: &Registry) -> Value {
     let request = Request::get("/?part=figures").body(Body::empty()).unwrap();

@@ -12,11 +12,9 @@ use tower_hystrix::*;
 
 use crate::support::{
     grpc::{Caller, grpc_upstream},
-    patient::{TIMEOUT, command},
-    times::DAY,
+    patient::{TIMEOUT, patient_command},
+    times::{DAY, SECOND},
 };
-
-const SECOND: Duration = Duration::from_secs(1);
 
 fn from(customer: &str) -> Request<Body> {
     let request = Request::get("/").header("x-customer", customer);
@@ -124,7 +122,7 @@ async fn a_dependencys_rate_limit_is_not_laid_at_the_callers_door() {
     let dependency = metered(1, DAY);
     let call = move || dependency.run(async { Ok::<_, Error>(Response::new(Body::empty())) });
     call().await.unwrap();
-    let guard = || HttpServerLayer::new(command(Isolation::Semaphore));
+    let guard = || HttpServerLayer::new(patient_command(Isolation::Semaphore));
 
     let handle = call.clone();
     let answers = Router::new().route("/", get(async move || handle().await));

@@ -1,22 +1,10 @@
 use tower_hystrix::{telemetry::EventCounts, *};
 
-pub(crate) use crate::support::times::ms;
-
-pub(crate) fn command(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
-    Registry::new().command_with("users", settings).unwrap()
-}
-
-/// Sleeps no time at all for zero, which tokio would round up.
-pub(crate) async fn answer_after(millis: u64) -> Result<(), Error> {
-    if millis > 0 {
-        tokio::time::sleep(ms(millis)).await;
-    }
-    Ok(())
-}
-
-pub(crate) async fn broken() -> Result<(), Error> {
-    Err(Error::failure("down"))
-}
+pub(crate) use crate::support::{
+    commands::command,
+    times::ms,
+    work::{answer_after, broken},
+};
 
 pub(crate) async fn succeed(command: &Command, times: usize) {
     for _ in 0..times {

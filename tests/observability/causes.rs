@@ -3,7 +3,7 @@
 use tower::BoxError;
 use tower_hystrix::*;
 
-use crate::calls::*;
+use crate::{calls::*, support::clock::runtime};
 
 async fn fail_with(command: &Command, error: impl Into<BoxError>) {
     let error = error.into();
@@ -275,8 +275,7 @@ async fn an_outline_of_a_request_has_its_host_or_its_status() {
 proptest::proptest! {
     #[test]
     fn any_text_gives_one_short_line(text in "(://|key|[@?/#;=: '\"\\\\\n)é…a1]){0,400}") {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let cause = runtime.block_on(shown(text));
+        let cause = runtime().block_on(shown(text));
         proptest::prop_assert!(cause.len() <= 300 && !cause.contains('\n'));
     }
 }

@@ -2,16 +2,14 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, future::join_all};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-use tokio::{runtime::Builder, sync::oneshot, time::advance};
+use tokio::{sync::oneshot, time::advance};
 use tower_hystrix::telemetry::Latencies;
 
-use crate::calls::*;
+use crate::{calls::*, support::clock::paused_runtime};
 
 /// The latencies of calls that took exactly `times`.
 fn measure(times: &[Duration]) -> Latencies {
-    let mut runtime = Builder::new_current_thread();
-    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async {
+    paused_runtime().block_on(async {
         let users = command(|it| it.timeout_enabled(false).latency_window(ms(2_000_000_000)));
         for &time in times {
             let (end, ended) = oneshot::channel::<()>();

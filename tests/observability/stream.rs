@@ -380,8 +380,7 @@ async fn a_shorter_tick_reaches_a_reader_that_waits_for_a_long_one() {
     registry.command("users");
     let set_tick = |millis| {
         let text = format!("hystrix.stream.dashboard.intervalInMilliseconds={millis}");
-        let config = Config::new().text("tick", ConfigFormat::Properties, text);
-        registry.load(&config).unwrap();
+        crate::support::configs::load(&registry, &text);
     };
     set_tick(30_000);
     let mut body = connect(&registry.dashboard()).await;

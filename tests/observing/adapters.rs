@@ -3,23 +3,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use bytes::Bytes;
-use futures_util::{StreamExt, stream};
 use http::{HeaderName, Request, Response};
-use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout};
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 
 use super::*;
-
-/// A body with a piece after each pause.
-fn paced(pauses: &'static [u64]) -> Body {
-    Body::new(StreamBody::new(stream::iter(pauses).then(async |&pause| {
-        sleep(ms(pause)).await;
-        Ok::<_, Infallible>(Frame::data(Bytes::from_static(b"x")))
-    })))
-}
+use crate::support::paced::paced;
 
 fn by_path(request: &Request<Body>) -> String {
     request.uri().path().into()
@@ -72,7 +62,9 @@ impl Signs {
                 .header("deadline", "900");
             let had_deadline = signs.lock().unwrap().has_deadline;
             let began_late = signs.lock().unwrap().began_late;
-            let call = server.clone().oneshot(request.body(paced(&[10])).unwrap());
+            let call = server
+                .clone()
+                .oneshot(request.body(paced(1, [10])).unwrap());
             timeout(ms(100), call).await.unwrap_err();
             sleep(ms(1000)).await;
             // Only a read sees its deadline, and only a write is left to finish.
@@ -154,7 +146,7 @@ async fn upload(command: &Command, before: u64, pauses: &'static [u64], after: u
         Ok::<_, tower::BoxError>(Response::new(Body::empty()))
     });
     let server = HttpServerLayer::new(command.clone()).layer(handler);
-    let request = Request::post("/").body(paced(pauses)).unwrap();
+    let request = Request::post("/").body(paced(1, pauses.to_vec())).unwrap();
     server.oneshot(request).await.unwrap().status() == 200
 }
 
@@ -163,7 +155,7 @@ async fn download(command: &Command, pauses: &'static [u64], delay: u64) -> bool
     let upstream = service_fn(async move |_| {
         answer_after(200)
             .await
-            .map(|()| Response::new(paced(pauses)))
+            .map(|()| Response::new(paced(1, pauses.to_vec())))
     });
     let client = HttpClientLayer::new(command.clone()).layer(upstream);
     let Ok(response) = client.oneshot(Request::new(Body::empty())).await else {

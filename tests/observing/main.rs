@@ -13,7 +13,11 @@ mod would_have;
 use tokio::time::sleep;
 use tower_hystrix::{command::Observation, *};
 
-use crate::support::times::ms;
+use crate::support::{
+    configs::load,
+    times::ms,
+    work::{answer_after, broken},
+};
 
 fn observing(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
     let registry = Registry::new();
@@ -23,18 +27,4 @@ fn observing(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Comma
 
 fn seen(command: &Command) -> Observation {
     command.snapshot().observation.expect("it has observed")
-}
-
-async fn answer_after(millis: u64) -> Result<(), Error> {
-    sleep(ms(millis)).await;
-    Ok(())
-}
-
-async fn fail() -> Result<(), Error> {
-    Err(Error::failure("down"))
-}
-
-fn load(registry: &Registry, properties: &str) {
-    let config = Config::new().text("test.properties", ConfigFormat::Properties, properties);
-    registry.load(&config).unwrap();
 }

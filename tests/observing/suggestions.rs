@@ -40,7 +40,7 @@ async fn quick_errors_and_abandoned_calls_do_not_move_it() {
     let command = observing(|it| it);
     command.run(answer_after(4000)).await.unwrap();
     for _ in 0..5000 {
-        command.run(fail()).await.unwrap_err();
+        command.run(broken()).await.unwrap_err();
     }
     let hang = command.run(answer_after(900_000));
     tokio::time::timeout(ms(60_000), hang).await.unwrap_err();

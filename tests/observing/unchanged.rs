@@ -72,7 +72,7 @@ async fn fallbacks_caches_and_retries_begin_only_with_enforcing() {
         .layer(command.layer())
         .service_fn(move |()| {
             counted.fetch_add(1, Relaxed);
-            fail()
+            broken()
         });
     let twice = async || {
         let calls = async {
@@ -111,7 +111,7 @@ async fn replicas_are_still_picked_well_but_each_call_is_sent_once() {
                 if is_up {
                     answer_after(20).await
                 } else {
-                    fail().await
+                    broken().await
                 }
             }
         }))

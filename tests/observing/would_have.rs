@@ -15,7 +15,7 @@ async fn traffic(command: &Command, seed: u64) {
         let is_out = (10_000..18_000).contains(&at);
         let work = async move {
             match (is_out, seed % 2) {
-                (true, 0) => fail().await,
+                (true, 0) => broken().await,
                 (true, _) => answer_after(30_000).await,
                 _ => answer_after(takes).await,
             }
@@ -124,7 +124,7 @@ async fn the_adaptive_policy_would_refuse_nothing_healthy_and_most_of_an_outage(
     assert_eq!(seen(&command).would_have.calls(), 0);
     for _ in 0..1000 {
         sleep(ms(20)).await;
-        command.run(fail()).await.unwrap_err();
+        command.run(broken()).await.unwrap_err();
     }
     assert!(seen(&command).would_have[Event::ShortCircuited] > 500);
 }

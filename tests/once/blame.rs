@@ -18,7 +18,7 @@ use crate::support::{
     adapters::{Client, Via},
     clients::plain,
     commands::count,
-    patient::command,
+    patient::patient_command,
     servers::listen,
     upstream::upstream,
 };
@@ -27,7 +27,7 @@ use crate::support::{
 async fn a_location_that_cannot_be_followed_is_the_dependencys_failure() {
     let (server, _) = upstream().await;
     for via in [Via::Reqwest, Via::Middleware] {
-        let command = command(Isolation::Semaphore);
+        let command = patient_command(Isolation::Semaphore);
         let client = Client::new(via, command.clone());
         let counts = || [Event::Failure, Event::BadRequest].map(|it| count(&command, it));
         let typo = "htp://127.0.0.1/a";
@@ -48,7 +48,7 @@ async fn a_peer_that_fails_the_keep_alive_is_the_dependencys_failure() {
         .http2_prior_knowledge()
         .http2_keep_alive_interval(Duration::from_millis(5))
         .http2_keep_alive_timeout(Duration::from_millis(5));
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let client = ReqwestLayer::new(command.clone()).layer(pinging.build().unwrap());
     let error = client.send(plain().get(base)).await.unwrap_err();
     assert!(error.find_source().is_some_and(reqwest::Error::is_timeout));

@@ -4,7 +4,7 @@ use reqwest_retry::{RetryTransientMiddleware, policies::ExponentialBackoff};
 use tower::Layer;
 use tower_hystrix::*;
 
-use crate::support::{clients::plain, patient::command, upstream::upstream};
+use crate::support::{clients::plain, patient::patient_command, upstream::upstream};
 
 /// Headers that each keep the adapter from reading the body ahead.
 const CASES: [(&str, &str); 3] = [
@@ -20,7 +20,7 @@ fn is(treatment: &str) -> impl Fn(&http::Request<Body>) -> bool {
 #[tokio::test]
 async fn a_307_is_followed_however_the_request_is_treated() {
     let (server, _) = upstream().await;
-    let client = ReqwestLayer::new(command(Isolation::Semaphore))
+    let client = ReqwestLayer::new(patient_command(Isolation::Semaphore))
         .exempt_if(is("exempt"))
         .client_streaming_if(is("streaming"))
         .layer(plain());
@@ -34,7 +34,7 @@ async fn a_307_is_followed_however_the_request_is_treated() {
 #[tokio::test]
 async fn a_retry_after_the_guard_can_clone_the_request() {
     let (server, _) = upstream().await;
-    let guard = ReqwestMiddleware::new(command(Isolation::Semaphore))
+    let guard = ReqwestMiddleware::new(patient_command(Isolation::Semaphore))
         .exempt_if(is("exempt"))
         .client_streaming_if(is("streaming"));
     let backoff = ExponentialBackoff::builder().build_with_max_retries(1);

@@ -16,7 +16,7 @@ use tower_hystrix::*;
 use crate::support::{
     adapters::{Client, Via},
     clients::plain,
-    patient::{ISOLATIONS, command},
+    patient::{ISOLATIONS, patient_command},
     upstream::{Script, upstream},
     waiting::until,
 };
@@ -41,7 +41,10 @@ async fn a_response_that_varies_by_a_header_added_further_in_is_not_stored() {
         ("x-api-key", true, true),
         ("accept-encoding", false, true),
     ] {
-        let (command, name) = (command(Isolation::Semaphore), HeaderName::from_static(vary));
+        let (command, name) = (
+            patient_command(Isolation::Semaphore),
+            HeaderName::from_static(vary),
+        );
         let signing = plain().map_request(move |mut request: reqwest::Request| {
             (request.headers_mut().entry(&name)).or_insert("ann".parse().unwrap());
             request
@@ -72,7 +75,7 @@ async fn a_client_stores_a_call_with_extensions_only_under_a_key_of_the_users_ma
         Some(call.await.ok()?.body().as_bytes()? == user.as_bytes())
     };
 
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let key = move |request: &Request<Body>| Some((HttpCacheKey::of(request)?, user_of(request)));
     let by_user = command
         .layer()
@@ -144,7 +147,7 @@ async fn what_a_redirect_led_to_is_not_stored() {
     let (server, _) = upstream().await;
     let mine = server.url("/status/302?location=/hit&cache-control=private");
     for via in [Via::Reqwest, Via::Middleware] {
-        let command = command(Isolation::Semaphore);
+        let command = patient_command(Isolation::Semaphore);
         let client = Client::new(via, last_good(&command));
         client.text(mine.clone()).await;
         client.text(server.url("/hit#top")).await;
@@ -153,7 +156,7 @@ async fn what_a_redirect_led_to_is_not_stored() {
         client.get(server.url("/hit#top")).await.unwrap();
     }
 
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let hyper = FollowRedirect::new(Hyper::builder(TokioExecutor::new()).build_http());
     let client = HttpClientLayer::new(last_good(&command)).layer(hyper);
     let found = client.clone().oneshot(empty("GET", &mine)).await.unwrap();
@@ -165,7 +168,7 @@ async fn what_a_redirect_led_to_is_not_stored() {
 #[tokio::test]
 async fn a_delete_outdates_its_path_even_if_its_caller_has_left() {
     for isolation in ISOLATIONS {
-        let (command, script) = (command(isolation), Script::default());
+        let (command, script) = (patient_command(isolation), Script::default());
         let handler = script.clone();
         let post = get("a post").delete(async move || handler.hold().await);
         let app = Router::new().route("/post", post);
@@ -195,9 +198,9 @@ async fn a_delete_outdates_its_path_even_if_its_caller_has_left() {
 #[tokio::test]
 async fn a_refused_write_outdates_its_path_if_a_fallback_further_out_may_carry_it_out() {
     let (second, _) = upstream().await;
-    let client = ReqwestLayer::new(command(Isolation::Semaphore)).layer(plain());
+    let client = ReqwestLayer::new(patient_command(Isolation::Semaphore)).layer(plain());
     let base = second.url("/status").parse().unwrap();
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let stored = FallbackLayer::last_good_response(HttpCacheKey::of);
     let stack = ServiceBuilder::new()
         .layer(FallbackLayer::upstream(base, client))
@@ -223,7 +226,7 @@ async fn a_refused_write_outdates_its_path_if_a_fallback_further_out_may_carry_i
 #[tokio::test]
 async fn a_write_that_fails_outdates_its_path_and_one_that_is_refused_does_not() {
     let (command, is_up) = (
-        command(Isolation::Semaphore),
+        patient_command(Isolation::Semaphore),
         Arc::new(AtomicBool::new(true)),
     );
     let state = is_up.clone();

@@ -21,7 +21,7 @@ use crate::support::{
     clients::{plain, request},
     clock::jump,
     commands::count,
-    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, patient_command},
     servers::{dead_port, serve},
     times::DAY,
     upstream::upstream,
@@ -54,7 +54,7 @@ impl Runs {
     }
 
     fn guarded(&self, status: u16) -> HttpClient {
-        HttpClientLayer::new(command(Isolation::Semaphore)).layer(self.answering(status))
+        HttpClientLayer::new(patient_command(Isolation::Semaphore)).layer(self.answering(status))
     }
 
     fn upstream(&self, status: u16) -> FallbackLayer<integration::http::UpstreamFallback> {
@@ -89,7 +89,7 @@ async fn a_redirect_to_a_dead_port_does_not_prove_that_nothing_was_sent() {
     let url = first.url(&format!("/status/303?location={dead}"));
     let second = Runs::default();
     let stack = || {
-        let command = command(Isolation::Semaphore);
+        let command = patient_command(Isolation::Semaphore);
         command.layer().fallback(second.upstream(200))
     };
 
@@ -114,7 +114,9 @@ async fn a_write_that_a_bare_client_could_not_connect_for_goes_to_the_second_ups
     let (_socket, dead) = dead_port();
     for isolation in ISOLATIONS {
         let second = Runs::default();
-        let stack = command(isolation).layer().fallback(second.upstream(200));
+        let stack = patient_command(isolation)
+            .layer()
+            .fallback(second.upstream(200));
         let hyper = Hyper::builder(TokioExecutor::new()).build_http();
         let client = HttpClientLayer::new(stack).layer(hyper);
         assert_eq!(client.oneshot(post(&dead)).await.unwrap().status(), 200);
@@ -140,7 +142,7 @@ async fn a_fallback_around_a_guarded_client_repeats_only_what_is_idempotent() {
             };
 
             let fallback = FallbackLayer::service(second.answering(200));
-            let stack = command(isolation).layer().fallback(fallback);
+            let stack = patient_command(isolation).layer().fallback(fallback);
             let request = build().body(Full::<bytes::Bytes>::from("pay")).unwrap();
             let _ = tokio::join!(stack.layer(client.clone()).oneshot(request), expire());
             assert_eq!(second.count(), repeats, "{isolation:?} {method}");
@@ -150,7 +152,7 @@ async fn a_fallback_around_a_guarded_client_repeats_only_what_is_idempotent() {
                 client.clone().oneshot(request.unwrap())
             });
             let fallback = FallbackLayer::service(second.answering(200));
-            let stack = command(isolation).layer().fallback(fallback);
+            let stack = patient_command(isolation).layer().fallback(fallback);
             let _ = tokio::join!(stack.layer(typed).oneshot(99), expire());
             assert_eq!(second.count(), 2 * repeats, "typed {isolation:?} {method}");
         }
@@ -171,7 +173,8 @@ async fn a_layer_that_replaces_the_body_does_not_make_a_write_repeatable() {
 #[tokio::test]
 async fn a_retry_that_meets_an_open_circuit_does_not_hide_the_attempt_before_it() {
     for isolation in ISOLATIONS {
-        let (first, second, command) = (Runs::default(), Runs::default(), command(isolation));
+        let (first, second, command) =
+            (Runs::default(), Runs::default(), patient_command(isolation));
         let stack = ServiceBuilder::new()
             .layer(second.upstream(200))
             .map_request(|_: Request<Body>| post("/rebuilt"))
@@ -185,7 +188,7 @@ async fn a_retry_that_meets_an_open_circuit_does_not_hide_the_attempt_before_it(
 
 #[tokio::test(start_paused = true)]
 async fn the_caller_of_a_refused_retry_gets_what_the_attempt_before_it_got() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let breaker = command.circuit_breaker().clone();
     let first = Runs::default();
     let failing = first.answering(502).map_request(move |request| {
@@ -205,7 +208,7 @@ async fn the_caller_of_a_refused_retry_gets_what_the_attempt_before_it_got() {
 #[tokio::test]
 async fn a_write_that_failed_at_the_second_upstream_is_not_reported_as_refused() {
     let (second, third) = (Runs::default(), Runs::default());
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let stack = ServiceBuilder::new()
         .layer(third.upstream(200))
@@ -247,7 +250,7 @@ async fn a_read_is_repeated_whatever_its_handler_has_sent() {
 
 #[tokio::test]
 async fn a_write_gets_503_only_if_its_handler_never_began() {
-    let [outer, route, stock] = [(); 3].map(|()| command(Isolation::Semaphore));
+    let [outer, route, stock] = [(); 3].map(|()| patient_command(Isolation::Semaphore));
     for _ in 0..VOLUME {
         stock.run(ready(Err::<(), _>("down"))).await.unwrap_err();
     }

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, fs, io};
 
-use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all, stream};
 use reqwest::{Body, Client, Response};
 use tokio::{process::Command, time::sleep};
@@ -11,6 +10,7 @@ use crate::{
     nginx::Nginx,
     patience::{PAUSE, PIECES, in_time, meanwhile, wait_for},
     support::{
+        bodies::pattern,
         clients::{http2, plain},
         programs::Gateway,
     },
@@ -89,11 +89,6 @@ impl Site {
         })
         .await;
     }
-}
-
-fn pattern(length: usize) -> Bytes {
-    let bytes = (0..=250).collect::<Vec<u8>>().repeat(length / 251 + 1);
-    Bytes::from(bytes).slice(..length)
 }
 
 #[track_caller]

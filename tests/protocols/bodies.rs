@@ -22,7 +22,7 @@ use crate::support::{
     clients::plain,
     clock::jump,
     commands::count,
-    patient::{TIMEOUT, command},
+    patient::{TIMEOUT, patient_command},
     servers::serve,
     times::DAY,
     upstream::upstream,
@@ -69,7 +69,7 @@ async fn a_stalled_body_times_out_under_default_settings() {
 #[tokio::test]
 async fn a_timeout_during_read_ahead_names_the_line_that_declares_a_stream() {
     let (server, script) = upstream().await;
-    let client = Client::new(Via::Reqwest, command(Isolation::Semaphore));
+    let client = Client::new(Via::Reqwest, patient_command(Isolation::Semaphore));
     let stalled = tokio::spawn(client.get(server.url("/parts")));
     let hung = tokio::spawn(client.get(server.url("/hang")));
     tokio::join!(client.got_head.wait(), script.arrived.wait());
@@ -163,7 +163,7 @@ async fn event_streams_pass_at_the_head_and_may_stay_quiet() {
 #[tokio::test]
 async fn a_stream_is_declared_by_path_or_by_request() {
     let (server, script) = upstream().await;
-    let layer = ReqwestLayer::new(command(Isolation::Semaphore));
+    let layer = ReqwestLayer::new(patient_command(Isolation::Semaphore));
     for layer in [
         layer.clone().server_streaming("/parts"),
         layer.server_streaming_if(|request| request.uri().query() == Some("x-watch=1")),
@@ -253,10 +253,10 @@ async fn a_gigabyte_and_a_long_event_stream_pass_a_gateway_under_back_pressure()
             }),
         ))
         .await;
-        let client = Client::new(Via::Reqwest, command(Isolation::Thread));
+        let client = Client::new(Via::Reqwest, patient_command(Isolation::Thread));
         let url = source.url("/");
         let relay = async move || client.get(url).await.map(http::Response::from);
-        let guard = HttpServerLayer::new(command(Isolation::Semaphore));
+        let guard = HttpServerLayer::new(patient_command(Isolation::Semaphore));
         let gateway = serve(Router::new().route("/", get(relay)).layer(guard)).await;
 
         let mut response = plain().get(gateway.url("/")).send().await.unwrap();

@@ -10,18 +10,15 @@ use crate::support::{
     bodies::pattern,
     clients::{plain, request},
     commands::count,
-    patient::{ISOLATIONS, command},
+    patient::{ISOLATIONS, patient_command},
     servers::serve,
     times::DAY,
     upstream::upstream,
+    work::in_scope,
 };
 
 fn cached(via: Via, command: &Command) -> Client {
     Client::new(via, command.layer().cache(HttpCacheLayer::new()))
-}
-
-async fn in_scope<F: Future>(future: F) -> F::Output {
-    RequestScope::new().run(future).await
 }
 
 #[tokio::test]
@@ -102,7 +99,7 @@ async fn the_others_are_answered_when_the_first_caller_leaves() {
 #[tokio::test]
 async fn any_header_but_a_tracing_one_separates_requests() {
     let (server, script) = upstream().await;
-    let client = cached(Via::Reqwest, &command(Isolation::Semaphore));
+    let client = cached(Via::Reqwest, &patient_command(Isolation::Semaphore));
     let calls_made = async |name: &str, values: [&str; 2]| {
         let before = script.hits();
         in_scope(async {
@@ -259,14 +256,14 @@ async fn nothing_crosses_between_inbound_requests_on_one_connection() {
         ] {
             let (backend, script) = upstream().await;
             let (client, url) = (
-                cached(Via::Reqwest, &command(isolation)),
+                cached(Via::Reqwest, &patient_command(isolation)),
                 backend.url("/hit"),
             );
             let twice =
                 async move || client.text(url.clone()).await + ", " + &client.text(url).await;
             let app = Router::new()
                 .route("/", get(twice))
-                .layer(HttpServerLayer::new(command(isolation)))
+                .layer(HttpServerLayer::new(patient_command(isolation)))
                 .layer(RequestScopeLayer::new());
             let (server, caller) = (serve(app).await, builder.no_proxy().build().unwrap());
             let fetch = async || {
@@ -304,7 +301,7 @@ async fn a_response_that_says_to_ask_again_is_not_kept() {
 
 #[tokio::test]
 async fn requests_with_different_timeouts_of_their_own_do_not_share() {
-    let ((server, script), command) = (upstream().await, command(Isolation::Semaphore));
+    let ((server, script), command) = (upstream().await, patient_command(Isolation::Semaphore));
     let client = cached(Via::Reqwest, &command);
     in_scope(async {
         for timeout in [None, Some(DAY), Some(DAY), Some(2 * DAY)] {
@@ -345,7 +342,7 @@ async fn a_response_that_forbids_reuse_goes_to_one_caller() {
 #[tokio::test]
 async fn a_request_that_limits_its_answers_age_skips_the_cache() {
     let (server, script) = upstream().await;
-    let client = cached(Via::Reqwest, &command(Isolation::Semaphore));
+    let client = cached(Via::Reqwest, &patient_command(Isolation::Semaphore));
     for (name, value) in [
         ("cache-control", "max-age=0"),
         ("cache-control", "min-fresh=5"),

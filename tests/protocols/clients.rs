@@ -11,7 +11,7 @@ use crate::support::{
     clients::{plain, request},
     clock::jump,
     commands::count,
-    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, patient_command},
     servers::dead_port,
     upstream::upstream,
 };
@@ -74,7 +74,7 @@ async fn a_refused_connection_is_a_failure() {
 async fn a_timeout_hangs_up_on_the_upstream_and_a_full_bulkhead_rejects() {
     for via in ADAPTERS {
         let (server, script) = upstream().await;
-        let command = command(Isolation::Semaphore);
+        let command = patient_command(Isolation::Semaphore);
         command.update(|it| it.max_concurrent_requests(1)).unwrap();
         let client = Client::new(via, command.clone());
 
@@ -95,7 +95,7 @@ async fn reqwest_keeps_its_builder_and_the_responses_url_headers_and_length() {
     let (server, script) = upstream().await;
     for isolation in ISOLATIONS {
         let client = plain();
-        let guarded = ReqwestLayer::new(command(isolation)).layer(client.clone());
+        let guarded = ReqwestLayer::new(patient_command(isolation)).layer(client.clone());
 
         let builder = client
             .post(server.url("/redirect"))
@@ -133,7 +133,7 @@ async fn reqwest_keeps_its_builder_and_the_responses_url_headers_and_length() {
 #[tokio::test]
 async fn reqwests_own_timeout_for_a_request_is_kept() {
     let (server, _) = upstream().await;
-    let guarded = ReqwestLayer::new(command(Isolation::Semaphore)).layer(plain());
+    let guarded = ReqwestLayer::new(patient_command(Isolation::Semaphore)).layer(plain());
     let builder = plain()
         .get(server.url("/hang"))
         .timeout(Duration::from_millis(1));
@@ -144,7 +144,7 @@ async fn reqwests_own_timeout_for_a_request_is_kept() {
 #[tokio::test]
 async fn a_request_that_reqwest_will_not_send_is_a_bad_request() {
     let (server, _) = upstream().await;
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let guarded = ReqwestLayer::new(command.clone()).layer(plain());
     for url in ["not a url".to_owned(), server.base.replace("http", "ftp")] {
         let error = guarded.send(plain().get(url)).await.unwrap_err();
@@ -156,7 +156,7 @@ async fn a_request_that_reqwest_will_not_send_is_a_bad_request() {
 #[tokio::test]
 async fn the_classifier_can_be_replaced_for_responses_and_errors() {
     let ((server, _), (_socket, dead)) = (upstream().await, dead_port());
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let guarded = ReqwestLayer::new(command.clone())
         .failure_if(|response| {
             response.status() == 429 || response.body().as_bytes() == Some(b"no")
@@ -210,7 +210,10 @@ async fn a_failing_responses_status_and_retry_after_are_on_the_error() {
 #[tokio::test]
 async fn a_failing_response_comes_back_through_nested_commands() {
     let (server, _) = upstream().await;
-    let (outer, inner) = (command(Isolation::Semaphore), command(Isolation::Thread));
+    let (outer, inner) = (
+        patient_command(Isolation::Semaphore),
+        patient_command(Isolation::Thread),
+    );
     let stack = tower::ServiceBuilder::new()
         .layer(outer.clone())
         .layer(inner.clone());

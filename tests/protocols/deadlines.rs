@@ -14,9 +14,9 @@ use crate::support::{
     clock::jump,
     commands::{count, is_open},
     grpc::{Caller, UNARY, grpc_upstream, serve_grpc, unary_route},
-    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, patient_command},
     servers::{Server, serve},
-    times::DAY,
+    times::{DAY, ms},
     upstream::{Script, upstream},
     waiting::until,
 };
@@ -44,9 +44,9 @@ fn sent_timeout(script: &Script) -> Duration {
 async fn a_grpc_client_sends_a_deadline_only_if_a_caller_has_stated_it() {
     let (server, script) = grpc_upstream(None).await;
     for isolation in ISOLATIONS {
-        let caller = Caller::guarded(GrpcClientLayer::new(command(isolation)), &server);
+        let caller = Caller::guarded(GrpcClientLayer::new(patient_command(isolation)), &server);
         for _ in 0..2 {
-            let route = command(Isolation::Semaphore);
+            let route = patient_command(Isolation::Semaphore);
             route.run(caller.unary("hello")).await.unwrap();
             assert_eq!(script.last_header("grpc-timeout"), None);
         }
@@ -72,12 +72,12 @@ async fn a_grpc_client_sends_a_deadline_only_if_a_caller_has_stated_it() {
 #[tokio::test]
 async fn a_hung_grpc_dependency_opens_the_circuits_at_both_ends() {
     for isolation in ISOLATIONS {
-        for on_server in [None, Some(command(isolation))] {
+        for on_server in [None, Some(patient_command(isolation))] {
             let guard = on_server
                 .clone()
                 .map(|it| GrpcServerLayer::new(it).finish_if(|_| false));
             let (server, script) = grpc_upstream(guard).await;
-            let on_client = command(isolation);
+            let on_client = patient_command(isolation);
             let caller = Caller::guarded(GrpcClientLayer::new(on_client.clone()), &server);
             for _ in 0..VOLUME {
                 let call = tokio::spawn(caller.unary("hang"));
@@ -130,7 +130,7 @@ async fn a_peers_timer_that_wins_the_race_cannot_hide_a_timeout() {
 #[tokio::test]
 async fn tiny_grpc_deadlines_open_no_circuit() {
     for isolation in ISOLATIONS {
-        let (on_client, on_server) = (command(isolation), command(isolation));
+        let (on_client, on_server) = (patient_command(isolation), patient_command(isolation));
         let (server, _) = grpc_upstream(Some(GrpcServerLayer::new(on_server.clone()))).await;
         let guarded = Caller::guarded(GrpcClientLayer::new(on_client.clone()), &server);
         for caller in [Caller::plain(&server), guarded] {
@@ -164,7 +164,7 @@ async fn a_breaker_alone_is_not_opened_by_tonics_timer_for_a_tiny_deadline() {
 
 #[tokio::test]
 async fn a_grpc_servers_fallback_answers_before_tonics_timer() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let guest = FallbackLayer::grpc_message(UNARY, &"guest".to_owned());
     let guard = GrpcServerLayer::new(command.layer().fallback(guest));
     let (server, script) = grpc_upstream(Some(guard)).await;
@@ -189,7 +189,7 @@ async fn a_grpc_servers_fallback_answers_before_tonics_timer() {
 
 /// An HTTP service that asks a hung gRPC one, and has a fallback for it.
 async fn chain(isolation: Isolation) -> (Server, Server, Script, [Command; 2]) {
-    let (front, middle) = (command(isolation), command(isolation));
+    let (front, middle) = (patient_command(isolation), patient_command(isolation));
     let (back, script) = grpc_upstream(None).await;
     let stack = middle
         .layer()
@@ -247,7 +247,7 @@ async fn the_http_header_is_opt_in_and_a_bad_one_is_ignored() {
             get(async || (time_left().unwrap() > TIMEOUT / 2).to_string()),
         )
     };
-    let layer = HttpServerLayer::new(command(Isolation::Semaphore));
+    let layer = HttpServerLayer::new(patient_command(Isolation::Semaphore));
     let (off, on) = (
         serve(left().layer(layer.clone())).await,
         serve(left().layer(layer.deadline_header(HEADER))).await,
@@ -290,7 +290,7 @@ async fn an_http_client_sends_the_time_left_only_if_asked_and_never_for_a_stream
             .last_header(HEADER.as_str())
             .map(|it| Duration::from_millis(it.parse().unwrap()))
     };
-    let layer = ReqwestLayer::new(command(Isolation::Thread));
+    let layer = ReqwestLayer::new(patient_command(Isolation::Thread));
     assert_eq!(sent(layer.clone()).await, None);
     let layer = layer.deadline_header(HEADER);
     assert!((TIMEOUT / 2..=TIMEOUT).contains(&sent(layer.clone()).await.unwrap()));
@@ -325,7 +325,6 @@ async fn a_peer_that_refuses_a_short_deadline_at_once_is_not_blamed() {
 /// The second kind of caller has started its timer first, and hangs up before ours fires.
 #[tokio::test(start_paused = true)]
 async fn an_adopted_deadline_counts_once_the_call_is_overdue() {
-    let ms = Duration::from_millis;
     for (own, asked, leaves_after, event) in [
         (300, 200, 999, Event::Timeout),
         (300, 100, 999, Event::DeadlineExceeded),
@@ -354,12 +353,12 @@ async fn an_adopted_deadline_counts_once_the_call_is_overdue() {
 async fn a_callers_grpc_timeout_travels_on_through_a_handler_and_its_commands() {
     let (back, script) = grpc_upstream(None).await;
     for (isolation, finishes) in ISOLATIONS.into_iter().zip([false, true]) {
-        let caller = Caller::guarded(GrpcClientLayer::new(command(isolation)), &back);
+        let caller = Caller::guarded(GrpcClientLayer::new(patient_command(isolation)), &back);
         let relay = unary_route(move || {
-            let call = command(Isolation::Semaphore).run(caller.unary("hello"));
+            let call = patient_command(Isolation::Semaphore).run(caller.unary("hello"));
             async { Ok(call.await?) }
         });
-        let guard = GrpcServerLayer::new(command(isolation));
+        let guard = GrpcServerLayer::new(patient_command(isolation));
         let guard = if finishes {
             guard
         } else {

@@ -12,7 +12,7 @@ use crate::support::{
     clients::{http2, plain, request, upload},
     clock::jump,
     commands::count,
-    patient::{TIMEOUT, VOLUME, command},
+    patient::{TIMEOUT, VOLUME, patient_command},
     servers::{dead_port, serve},
     upstream::{Script, upstream},
 };
@@ -82,7 +82,7 @@ async fn a_client_forwards_to_a_local_route() {
 
 #[tokio::test]
 async fn a_local_route_gets_a_small_body_and_a_streamed_one_is_not_passed_off_as_empty() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let stack = command
         .layer()
@@ -113,7 +113,7 @@ async fn a_local_route_gets_a_small_body_and_a_streamed_one_is_not_passed_off_as
 }
 
 fn with_backup(via: Via, primary: &Command, base: String) -> Client {
-    let backup = ReqwestLayer::new(command(Isolation::Semaphore)).layer(plain());
+    let backup = ReqwestLayer::new(patient_command(Isolation::Semaphore)).layer(plain());
     let fallback = FallbackLayer::upstream(base.parse().unwrap(), backup);
     Client::new(via, primary.layer().fallback(fallback))
 }
@@ -138,7 +138,7 @@ async fn a_second_upstream_gets_the_request_under_its_own_host_and_prefix() {
 #[tokio::test]
 async fn a_second_upstream_never_repeats_a_post_or_gets_half_a_stream() {
     let ((primary, _), (backup, script)) = (upstream().await, upstream().await);
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let client = with_backup(Via::Reqwest, &command, backup.base.clone());
     assert_eq!(
         client
@@ -166,7 +166,7 @@ async fn a_second_upstream_never_repeats_a_post_or_gets_half_a_stream() {
 #[tokio::test]
 async fn when_both_upstreams_fail_the_caller_gets_the_firsts_response() {
     let ((primary, _), (backup, script)) = (upstream().await, upstream().await);
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let client = with_backup(Via::Reqwest, &command, backup.base.clone());
     let response = client.get(primary.url("/status/500")).await.unwrap();
     assert_eq!(response.url().as_str(), primary.url("/status/500"));
@@ -181,7 +181,7 @@ async fn a_second_upstream_without_a_host_is_named_as_the_cause() {
     let (_socket, dead) = dead_port();
     let client = with_backup(
         Via::Reqwest,
-        &command(Isolation::Semaphore),
+        &patient_command(Isolation::Semaphore),
         "/v2".to_owned(),
     );
     let error = client.get(dead).await.unwrap_err();
@@ -217,7 +217,7 @@ async fn a_local_route_sees_only_its_own_path_parameters() {
 #[tokio::test]
 async fn a_server_sends_a_second_upstream_the_whole_path_and_nothing_of_the_first_hop() {
     let (backup, script) = upstream().await;
-    let client = ReqwestLayer::new(command(Isolation::Semaphore)).layer(plain());
+    let client = ReqwestLayer::new(patient_command(Isolation::Semaphore)).layer(plain());
     let fallback = FallbackLayer::upstream(backup.base.parse().unwrap(), client);
     let app = Router::new().route("/202", any(StatusCode::BAD_GATEWAY));
     let server =
@@ -244,7 +244,7 @@ async fn through_backup(
     backup: impl Fn(http::Request<Body>) -> http::response::Builder + Clone + Send + Sync + 'static,
 ) -> http::Response<axum::body::Body> {
     let backup = service_fn(move |request| ready(backup(request).body(Body::empty())));
-    let client = HttpClientLayer::new(command(Isolation::Semaphore)).layer(backup);
+    let client = HttpClientLayer::new(patient_command(Isolation::Semaphore)).layer(backup);
     let fallback = FallbackLayer::upstream("http://backup/public".parse().unwrap(), client);
     let app = Router::new().fallback(any(StatusCode::BAD_GATEWAY));
     let app = app.layer(HttpServerLayer::new(fallback));
@@ -361,7 +361,7 @@ async fn a_service_fallback_repeats_only_what_is_idempotent_or_was_never_sent() 
 
 #[tokio::test]
 async fn a_handler_that_passes_on_a_refusal_may_have_acted_and_is_not_run_again() {
-    let users = command(Isolation::Semaphore);
+    let users = patient_command(Isolation::Semaphore);
     users.circuit_breaker().force_open();
     let handler = tower::service_fn(move |_| {
         users.run(std::future::pending::<Result<http::Response<Body>, Error>>())

@@ -23,7 +23,7 @@ use crate::support::{
     clock::jump,
     commands::count,
     grpc::{Caller, STREAM, UNARY, serve_grpc, unary_route},
-    patient::{ISOLATIONS, TIMEOUT, command, patient},
+    patient::{ISOLATIONS, TIMEOUT, patient, patient_command},
     servers::{Server, serve},
     times::DAY,
     upstream::Script,
@@ -155,7 +155,7 @@ async fn so_does_one_under_plain_layers_whose_body_was_long() {
 #[tokio::test]
 async fn a_write_finishes_when_its_client_hangs_up() {
     for isolation in ISOLATIONS {
-        let (api, shop) = (command(isolation), Shop::default());
+        let (api, shop) = (patient_command(isolation), Shop::default());
         let server = shop.serve(guard(api.clone())).await;
         let mut client = TcpStream::connect(&server.base["http://".len()..])
             .await
@@ -178,7 +178,10 @@ async fn a_read_is_dropped_and_a_rule_of_ones_own_replaces_the_methods() {
         ("POST", true, &["charge"]),
         ("GET", true, &["charge", "order"]),
     ] {
-        let (layer, shop) = (guard(command(Isolation::Semaphore)), Shop::default());
+        let (layer, shop) = (
+            guard(patient_command(Isolation::Semaphore)),
+            Shop::default(),
+        );
         let layer = match is_turned_around {
             true => layer.finish_if(|request| request.method().is_safe()),
             false => layer,
@@ -230,7 +233,7 @@ async fn a_write_that_first_reads_its_body_after_the_504_gets_to_its_end() {
             *seen.lock().unwrap() = bytes.ok().map(|it| it.len());
             steps.arrived.raise();
         };
-        let guard = HttpServerLayer::new(command(Isolation::Semaphore));
+        let guard = HttpServerLayer::new(patient_command(Isolation::Semaphore));
         let server = serve(Router::new().route("/", any(handler)).layer(guard)).await;
         let client = reqwest::Client::builder()
             .no_proxy()
@@ -288,7 +291,7 @@ async fn a_rule_of_ones_own_picks_the_grpc_handlers_that_finish() {
                 Ok("thanks".to_owned())
             }
         });
-        let guard = GrpcServerLayer::new(command(Isolation::Semaphore))
+        let guard = GrpcServerLayer::new(patient_command(Isolation::Semaphore))
             .finish_if(move |request| request.uri().path() == named)
             .finish_timeout(DAY);
         let server = serve_grpc(routes, Some(guard)).await;

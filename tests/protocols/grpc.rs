@@ -23,7 +23,7 @@ use crate::support::{
         CHAT, COLLECT, Caller, UNARY, channel, grpc_upstream, messages, serve_grpc, serve_raw,
         unary_route,
     },
-    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, patient_command},
     servers::{Server, dead_port},
     upstream::Script,
     waiting::until,
@@ -40,7 +40,7 @@ const FAILURES: [Code; 6] = [
 
 /// `command` on the client, and then on the server.
 async fn each_side(isolation: Isolation) -> [(Command, Caller, Script, Server); 2] {
-    let (on_client, on_server) = (command(isolation), command(isolation));
+    let (on_client, on_server) = (patient_command(isolation), patient_command(isolation));
     let (bare, bare_script) = grpc_upstream(None).await;
     let (guarded, script) = grpc_upstream(Some(GrpcServerLayer::new(on_server.clone()))).await;
     let client = Caller::guarded(GrpcClientLayer::new(on_client.clone()), &bare);
@@ -83,7 +83,7 @@ async fn six_codes_in_headers_are_failures_and_every_status_arrives_unchanged() 
 async fn a_client_reads_the_status_in_trailers() {
     let (server, script) = grpc_upstream(None).await;
     for isolation in ISOLATIONS {
-        let command = command(isolation);
+        let command = patient_command(isolation);
         let caller = Caller::guarded(GrpcClientLayer::new(command.clone()), &server);
         for code in [Code::NotFound, Code::Unavailable] {
             script.go_on.raise();
@@ -144,7 +144,7 @@ async fn refusals_have_their_own_codes() {
 
 #[tokio::test]
 async fn a_refused_connection_stays_unavailable() {
-    let ((_socket, dead), command) = (dead_port(), command(Isolation::Semaphore));
+    let ((_socket, dead), command) = (dead_port(), patient_command(Isolation::Semaphore));
     let caller = Caller::over(GrpcClientLayer::new(command.clone()).layer(channel(&dead)));
     assert_eq!(
         caller.unary("hello").await.unwrap_err().code(),
@@ -165,7 +165,7 @@ async fn an_answer_without_a_status_is_judged_as_tonic_will_report_it() {
             .body(Body::empty())
             .unwrap();
         let server = serve_raw(move || ready(answer.clone())).await;
-        let command = command(Isolation::Semaphore);
+        let command = patient_command(Isolation::Semaphore);
         let caller = Caller::guarded(GrpcClientLayer::new(command.clone()), &server);
         assert_eq!(caller.unary("hello").await.unwrap_err().code(), code);
         assert_eq!(
@@ -177,7 +177,10 @@ async fn an_answer_without_a_status_is_judged_as_tonic_will_report_it() {
 
 #[tokio::test]
 async fn the_failing_codes_can_be_replaced() {
-    let ((server, _), command) = (grpc_upstream(None).await, command(Isolation::Semaphore));
+    let ((server, _), command) = (
+        grpc_upstream(None).await,
+        patient_command(Isolation::Semaphore),
+    );
     let layer = GrpcClientLayer::new(command.clone()).failure_if(|code| code == Code::Aborted);
     let caller = Caller::guarded(layer, &server);
     caller.unary("fail 14").await.unwrap_err();
@@ -189,7 +192,7 @@ async fn the_failing_codes_can_be_replaced() {
 #[tokio::test]
 async fn declared_streams_outlive_the_timeout_quiet_ones_too() {
     for isolation in ISOLATIONS {
-        let (on_client, on_server) = (command(isolation), command(isolation));
+        let (on_client, on_server) = (patient_command(isolation), patient_command(isolation));
         let guard = GrpcServerLayer::new(on_server.clone()).client_streaming(COLLECT);
         let (server, script) = grpc_upstream(Some(guard)).await;
         let layer = GrpcClientLayer::new(on_client.clone())
@@ -244,7 +247,10 @@ async fn declared_streams_outlive_the_timeout_quiet_ones_too() {
 
 #[tokio::test]
 async fn a_client_stream_that_pauses_past_a_set_limit_does_not_blame_the_server() {
-    let (on_client, on_server) = (command(Isolation::Semaphore), command(Isolation::Semaphore));
+    let (on_client, on_server) = (
+        patient_command(Isolation::Semaphore),
+        patient_command(Isolation::Semaphore),
+    );
     let guard = GrpcServerLayer::new(on_server.clone()).idle_timeout(TIMEOUT);
     let layer = GrpcClientLayer::new(on_client.clone()).idle_timeout(TIMEOUT);
     let (bare, bare_script) = grpc_upstream(None).await;
@@ -269,11 +275,12 @@ async fn a_client_stream_that_pauses_past_a_set_limit_does_not_blame_the_server(
 async fn a_generated_client_works_in_a_spawned_task_and_its_health_watch_is_declared() {
     let (reporter, health) = tonic_health::server::health_reporter();
     let named = tonic::service::LayerExt::named_layer(
-        &GrpcServerLayer::new(command(Isolation::Thread)),
+        &GrpcServerLayer::new(patient_command(Isolation::Thread)),
         health,
     );
     let server = serve_grpc(tonic::service::Routes::new(named), None).await;
-    let guarded = GrpcClientLayer::new(command(Isolation::Thread)).layer(channel(&server.base));
+    let guarded =
+        GrpcClientLayer::new(patient_command(Isolation::Thread)).layer(channel(&server.base));
     let mut client = HealthClient::new(guarded);
 
     let task = tokio::spawn(async move {
@@ -298,7 +305,9 @@ async fn a_typed_fallback_answers_its_own_method_only() {
     let (_socket, dead) = dead_port();
     let unknown = HealthCheckResponse { status: 3 };
     let fallback = FallbackLayer::grpc_message("grpc.health.v1.Health/Check", &unknown);
-    let stack = command(Isolation::Semaphore).layer().fallback(fallback);
+    let stack = patient_command(Isolation::Semaphore)
+        .layer()
+        .fallback(fallback);
     let mut client = HealthClient::new(GrpcClientLayer::new(stack).layer(channel(&dead)));
     for _ in 0..=VOLUME {
         assert_eq!(
@@ -330,8 +339,9 @@ async fn a_servers_fallback_answers_with_a_message() {
 #[tokio::test]
 async fn a_unary_call_of_any_size_that_never_connected_goes_to_a_second_channel() {
     let ((_socket, dead), (backup, script)) = (dead_port(), grpc_upstream(None).await);
-    let backup = GrpcClientLayer::new(command(Isolation::Semaphore)).layer(channel(&backup.base));
-    let stack = command(Isolation::Thread)
+    let backup =
+        GrpcClientLayer::new(patient_command(Isolation::Semaphore)).layer(channel(&backup.base));
+    let stack = patient_command(Isolation::Thread)
         .layer()
         .fallback(FallbackLayer::service(backup));
     let caller = Caller::over(GrpcClientLayer::new(stack).layer(channel(&dead)));
@@ -369,7 +379,7 @@ async fn a_server_passes_on_a_middlewares_status_but_no_other_errors_text() {
     ];
     for (error, code, message) in errors {
         let service = ServiceBuilder::new()
-            .layer(GrpcServerLayer::new(command(Isolation::Semaphore)))
+            .layer(GrpcServerLayer::new(patient_command(Isolation::Semaphore)))
             .service_fn(move |_| ready(Err::<http::Response<Body>, _>(error())));
         let caller = Caller::over(ServiceExt::<http::Request<tonic::body::Body>>::map_err(
             service,
@@ -382,7 +392,7 @@ async fn a_server_passes_on_a_middlewares_status_but_no_other_errors_text() {
 
 #[tokio::test]
 async fn requests_that_tonic_cannot_decode_do_not_count_against_a_server() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let (server, _) = grpc_upstream(Some(GrpcServerLayer::new(command.clone()))).await;
     let client = http2();
     let malformed: [&[u8]; 6] = [
@@ -413,7 +423,7 @@ async fn requests_that_tonic_cannot_decode_do_not_count_against_a_server() {
 #[tokio::test]
 async fn a_response_that_stalls_past_the_limit_is_deadline_exceeded() {
     let (server, _) = grpc_upstream(None).await;
-    let layer = GrpcClientLayer::new(command(Isolation::Semaphore))
+    let layer = GrpcClientLayer::new(patient_command(Isolation::Semaphore))
         .read_ahead_limit(1)
         .idle_timeout(std::time::Duration::from_millis(1));
     let mut stream = Caller::guarded(layer, &server)
@@ -430,8 +440,9 @@ async fn a_response_that_stalls_past_the_limit_is_deadline_exceeded() {
 #[tokio::test]
 async fn a_call_that_was_sent_does_not_go_to_a_second_channel() {
     let ((first, _), (backup, script)) = (grpc_upstream(None).await, grpc_upstream(None).await);
-    let backup = GrpcClientLayer::new(command(Isolation::Semaphore)).layer(channel(&backup.base));
-    let stack = command(Isolation::Semaphore)
+    let backup =
+        GrpcClientLayer::new(patient_command(Isolation::Semaphore)).layer(channel(&backup.base));
+    let stack = patient_command(Isolation::Semaphore)
         .layer()
         .fallback(FallbackLayer::service(backup));
     let caller = Caller::guarded(GrpcClientLayer::new(stack), &first);
@@ -464,7 +475,7 @@ async fn an_undeclared_stream_is_handed_on_at_its_second_message_and_its_end_cou
             grpc_response(&String::new()).map(|_| Body::new(http_body_util::StreamBody::new(body)));
         let answer = std::sync::Arc::new(std::sync::Mutex::new(Some(answer)));
         let server = serve_raw(move || ready(answer.lock().unwrap().take().unwrap())).await;
-        let command = command(Isolation::Semaphore);
+        let command = patient_command(Isolation::Semaphore);
         let caller = Caller::guarded(GrpcClientLayer::new(command.clone()), &server);
 
         for text in ["one", "two"] {
@@ -523,7 +534,7 @@ async fn a_server_that_aborts_a_declared_upload_has_failed() {
         }
     })
     .await;
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let layer = GrpcClientLayer::new(command.clone()).client_streaming(COLLECT);
     let (_sender, messages) = messages();
     let call = tokio::spawn(Caller::guarded(layer, &server).open(COLLECT, messages));
@@ -536,7 +547,7 @@ async fn a_server_that_aborts_a_declared_upload_has_failed() {
 
 #[tokio::test]
 async fn what_is_not_grpc_is_judged_and_refused_as_http() {
-    let (command, script) = (command(Isolation::Semaphore), Script::default());
+    let (command, script) = (patient_command(Isolation::Semaphore), Script::default());
     let server = serve_grpc(
         script.router().into(),
         Some(GrpcServerLayer::new(command.clone())),
@@ -556,7 +567,7 @@ async fn what_is_not_grpc_is_judged_and_refused_as_http() {
 
 #[tokio::test]
 async fn health_checks_and_exempt_methods_pass_an_open_circuit() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let (_reporter, health) = tonic_health::server::health_reporter();
     let routes = Script::default().grpc_routes().add_service(health);
@@ -589,7 +600,10 @@ async fn a_backends_answer_that_cannot_be_decoded_is_no_bad_request() {
     let not_a_string = grpc_response(&7_u32);
     for answer in [html.unwrap(), not_a_string] {
         let backend = serve_raw(move || ready(answer.clone())).await;
-        let (command, backend_caller) = (command(Isolation::Semaphore), Caller::plain(&backend));
+        let (command, backend_caller) = (
+            patient_command(Isolation::Semaphore),
+            Caller::plain(&backend),
+        );
         let relay = unary_route(move || backend_caller.unary("hello"));
         let server = serve_grpc(relay, Some(GrpcServerLayer::new(command.clone()))).await;
         Caller::plain(&server).unary("hello").await.unwrap_err();
@@ -665,7 +679,7 @@ async fn an_undeclared_client_stream_may_stay_quiet() {
 async fn a_request_is_whole_even_if_its_task_has_spent_its_cooperative_budget() {
     let backup = GrpcClientLayer::new(TimeoutLayer::new(TIMEOUT));
     let backup = backup.layer(service_fn(|_| ready(Ok::<_, Error>(paced_stream(&[0])))));
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let stack = command.layer().fallback(FallbackLayer::service(backup));
     let caller = Caller::over(GrpcClientLayer::new(stack).layer(Script::default().grpc_routes()));
@@ -711,7 +725,7 @@ async fn a_message_that_cannot_be_decoded_is_a_bad_request_whenever_the_handler_
 
 #[tokio::test]
 async fn a_server_exempts_only_the_very_method() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let files = axum::Router::new().fallback(async || "a file");
     let server = GrpcServerLayer::new(command.clone())

@@ -6,22 +6,12 @@ use tower_hystrix::*;
 use crate::support::{
     adapters::{ADAPTERS, Client},
     clients::{plain, request},
+    commands::keys,
     grpc::{Caller, grpc_upstream},
     patient::{ISOLATIONS, VOLUME, patient},
     servers::{dead_port, serve},
     upstream::{Script, upstream},
 };
-
-fn keys(registry: &Registry) -> Vec<String> {
-    let mut keys: Vec<_> = registry
-        .snapshot()
-        .commands
-        .iter()
-        .map(|it| it.key.to_string())
-        .collect();
-    keys.sort();
-    keys
-}
 
 #[tokio::test]
 async fn a_failing_route_affects_no_other_and_a_client_cannot_add_keys() {

@@ -13,7 +13,7 @@ use crate::support::{
     clients::{plain, request},
     clock::jump,
     commands::count,
-    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, patient_command},
     servers::dead_port,
     upstream::upstream,
 };
@@ -52,7 +52,7 @@ async fn a_retry_outside_sees_each_5xx_and_refused_connection_and_stops_at_the_o
     let ((server, _), (_socket, dead)) = (upstream().await, dead_port());
     for isolation in ISOLATIONS {
         for url in [server.url("/status/503"), dead.clone()] {
-            let command = command(isolation);
+            let command = patient_command(isolation);
             let client = ClientBuilder::new(plain())
                 .with(two_retries())
                 .with(ReqwestMiddleware::new(command.clone()))
@@ -69,7 +69,7 @@ async fn a_retry_outside_sees_each_5xx_and_refused_connection_and_stops_at_the_o
 #[tokio::test]
 async fn a_retry_inside_is_one_call_and_can_resend_the_body() {
     for isolation in ISOLATIONS {
-        let ((server, script), command) = (upstream().await, command(isolation));
+        let ((server, script), command) = (upstream().await, patient_command(isolation));
         let client = ClientBuilder::new(plain())
             .with(ReqwestMiddleware::new(command.clone()))
             .with(two_retries())
@@ -90,7 +90,7 @@ async fn extensions_pass_both_ways_and_the_rest_of_the_chain_has_the_deadline() 
     let (server, _) = upstream().await;
     for isolation in ISOLATIONS {
         let client = ClientBuilder::new(plain())
-            .with(ReqwestMiddleware::new(command(isolation)))
+            .with(ReqwestMiddleware::new(patient_command(isolation)))
             .with(before(|_, extensions| {
                 *extensions.get_mut::<u32>().unwrap() += 1;
                 extensions.insert(time_left().unwrap());
@@ -159,7 +159,7 @@ async fn a_layer_around_the_whole_client_runs_the_chain_on_the_pool() {
             assert_ne!(std::thread::current().id(), caller)
         }))
         .build();
-    let guarded = ReqwestLayer::new(command(Isolation::Thread)).layer(chain);
+    let guarded = ReqwestLayer::new(patient_command(Isolation::Thread)).layer(chain);
     assert_eq!(
         guarded
             .send(plain().get(server.url("/hit")))
@@ -174,7 +174,7 @@ async fn a_layer_around_the_whole_client_runs_the_chain_on_the_pool() {
 async fn a_panic_further_down_the_chain_is_a_failure() {
     let (server, _) = upstream().await;
     for isolation in ISOLATIONS {
-        let command = command(isolation);
+        let command = patient_command(isolation);
         let client = ClientBuilder::new(plain())
             .with(ReqwestMiddleware::new(command.clone()))
             .with(before(|_, _| panic!("a bug")))
@@ -205,7 +205,10 @@ async fn reqwests_own_error_comes_back_when_the_fallback_fails_too() {
 #[tokio::test]
 async fn a_wrapped_chain_shows_reqwests_own_error() {
     let chain = reqwest_middleware::ClientBuilder::new(plain()).build();
-    let client = tower::Layer::layer(&ReqwestLayer::new(command(Isolation::Thread)), chain);
+    let client = tower::Layer::layer(
+        &ReqwestLayer::new(patient_command(Isolation::Thread)),
+        chain,
+    );
     let (_socket, url) = dead_port();
     let error = client.send(plain().get(&url)).await.unwrap_err();
     assert!(error.find_source().is_some_and(reqwest::Error::is_connect));

@@ -12,13 +12,13 @@ use crate::support::{
     clock::jump,
     commands::{count, is_open},
     grpc::{Caller, grpc_upstream, serve_grpc, unary_route},
-    patient::{TIMEOUT, VOLUME, command},
+    patient::{TIMEOUT, VOLUME, patient_command},
     servers::{Server, listen, serve},
     upstream::{Script, upstream},
 };
 
 fn refusing_commands() -> [Command; 2] {
-    let [open, full] = [(); 2].map(|()| command(Isolation::Semaphore));
+    let [open, full] = [(); 2].map(|()| patient_command(Isolation::Semaphore));
     open.circuit_breaker().force_open();
     for _ in 0..10 {
         tokio::spawn(full.run(pending::<Result<(), Error>>()));
@@ -29,7 +29,7 @@ fn refusing_commands() -> [Command; 2] {
 #[tokio::test]
 async fn a_refusal_that_became_a_503_tells_the_routes_breaker_nothing() {
     for users in refusing_commands() {
-        let route = command(Isolation::Semaphore);
+        let route = patient_command(Isolation::Semaphore);
         let handler = async move || users.run(pending::<Result<(), Error>>()).await;
         let app = Router::new().route("/", get(handler));
         let fallback = route.layer().fallback(FallbackLayer::with(name_the_error));
@@ -61,7 +61,7 @@ async fn a_refusal_that_became_a_status_tells_the_methods_breaker_nothing() {
             unary_route(by_question_mark),
             unary_route(move || client.unary("hello")),
         ] {
-            let method = command(Isolation::Semaphore);
+            let method = patient_command(Isolation::Semaphore);
             let server = serve_grpc(routes, Some(GrpcServerLayer::new(method.clone()))).await;
             assert_eq!(
                 Caller::plain(&server)
@@ -85,7 +85,7 @@ async fn a_refusal_that_became_a_status_tells_the_methods_breaker_nothing() {
 #[tokio::test]
 async fn a_hung_handler_opens_its_circuit_under_tonics_shorter_timeout() {
     let (command, script, (listener, base)) = (
-        command(Isolation::Semaphore),
+        patient_command(Isolation::Semaphore),
         Script::default(),
         listen().await,
     );
@@ -109,7 +109,7 @@ async fn a_hung_handler_opens_its_circuit_under_tonics_shorter_timeout() {
 async fn reqwests_own_timeout_is_a_timeout_that_counts_only_once_overdue() {
     let (server, script) = upstream().await;
     for via in [Via::Reqwest, Via::Middleware] {
-        let command = command(Isolation::Semaphore);
+        let command = patient_command(Isolation::Semaphore);
         let client = Client::new(via, command.clone());
         let slow = tokio::spawn(client.get(server.url("/held/200")));
         script.arrived.wait().await;

@@ -21,27 +21,16 @@ use tower_hystrix::{integration::http::HttpServer, *};
 
 use crate::support::{
     adapters::name_the_error,
-    commands::{count, is_open},
+    commands::{adaptive_command, count, is_open},
+    paced::{CUT, paced},
     times::ms,
 };
 
 /// A pause that never ends.
 const STALL: u64 = 1 << 30;
-/// In place of a pause: the body breaks off.
-const CUT: u64 = 1;
 
 fn default_command() -> Command {
     Registry::new().command("test")
-}
-
-/// A piece of `size` bytes after each pause.
-fn paced(size: usize, pauses: impl IntoIterator<Item = u64, IntoIter: Send + 'static>) -> Body {
-    let piece = Bytes::from(vec![7; size]);
-    let frames = stream::iter(pauses).then(move |pause| {
-        let frame = (pause != CUT).then(|| Frame::data(piece.clone()));
-        sleep(ms(pause)).map(|()| frame.ok_or(io::Error::other("cut")))
-    });
-    Body::new(StreamBody::new(frames))
 }
 
 /// The same, of a length that it states.
@@ -466,10 +455,6 @@ async fn a_response_that_can_have_no_body_is_not_followed() {
     let server = HttpServerLayer::new(command.clone()).layer(handler);
     assert_eq!(post(&server, Body::empty()).await, 204);
     assert_eq!(count(&command, Event::Success), 1);
-}
-
-fn adaptive_command() -> Command {
-    Registry::adaptive().command("test")
 }
 
 #[tokio::test(start_paused = true)]

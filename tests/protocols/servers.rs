@@ -12,7 +12,7 @@ use crate::support::{
     clients::{http2, plain},
     clock::jump,
     commands::{count, is_open},
-    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, patient_command},
     servers::{Server, listen, serve},
     times::DAY,
     upstream::Script,
@@ -34,7 +34,7 @@ fn fetch(url: String) -> impl Future<Output = reqwest::Response> {
 #[tokio::test]
 async fn a_500_opens_one_circuit_for_all_routes_and_connections_and_a_404_does_not() {
     for isolation in ISOLATIONS {
-        let command = command(isolation);
+        let command = patient_command(isolation);
         let (server, _) = guarded(command.clone()).await;
         for _ in 0..VOLUME {
             assert_eq!(fetch(server.url("/status/404")).await.status(), 404);
@@ -81,7 +81,10 @@ async fn a_handlers_error_has_the_status_of_its_kind_and_only_a_timeout_counts()
         (Error::throttled("too many clients"), 503, 0),
         (Error::new(ErrorKind::Timeout, "statement timeout"), 504, 1),
     ] {
-        let (api, db) = (command(Isolation::Semaphore), command(Isolation::Semaphore));
+        let (api, db) = (
+            patient_command(Isolation::Semaphore),
+            patient_command(Isolation::Semaphore),
+        );
         let handler = async move || {
             db.run(async { Err::<(), anyhow::Error>(error.into()) })
                 .await
@@ -95,10 +98,10 @@ async fn a_handlers_error_has_the_status_of_its_kind_and_only_a_timeout_counts()
 
 #[tokio::test]
 async fn the_refusal_of_a_nested_command_is_still_a_503() {
-    let inner = command(Isolation::Semaphore);
+    let inner = patient_command(Isolation::Semaphore);
     inner.circuit_breaker().force_open();
     let stack = ServiceBuilder::new()
-        .layer(command(Isolation::Semaphore))
+        .layer(patient_command(Isolation::Semaphore))
         .layer(inner);
     let (server, _) = guarded(stack).await;
     assert_eq!(fetch(server.url("/hit")).await.status(), 503);
@@ -106,7 +109,7 @@ async fn the_refusal_of_a_nested_command_is_still_a_503() {
 
 #[tokio::test]
 async fn a_caller_who_hangs_up_frees_the_permit_and_is_not_counted() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     let (server, script) = guarded(command.clone()).await;
     let call = tokio::spawn(fetch(server.url("/hang")));
     script.arrived.wait().await;
@@ -125,7 +128,7 @@ async fn a_caller_who_hangs_up_frees_the_permit_and_is_not_counted() {
 #[tokio::test]
 async fn a_streamed_response_is_never_cut() {
     for isolation in ISOLATIONS {
-        let command = command(isolation);
+        let command = patient_command(isolation);
         let (server, script) = guarded(command.clone()).await;
         let response = fetch(server.url("/parts")).await;
         assert_eq!(command.snapshot().running, 0);
@@ -149,7 +152,7 @@ async fn an_upgrade_passes_a_guarded_server_and_client() {
         )
     };
     for (via, client_command) in every_client() {
-        let guard = HttpServerLayer::new(command(client_command.snapshot().isolation));
+        let guard = HttpServerLayer::new(patient_command(client_command.snapshot().isolation));
         let server = serve(Router::new().route("/", get(echo)).layer(guard)).await;
         let request = plain()
             .get(server.url("/"))
@@ -178,7 +181,7 @@ async fn a_handler_can_return_our_error_and_shows_none_of_its_text() {
 #[tokio::test]
 async fn a_plain_hyper_server_answers_errors_without_their_text() {
     for isolation in ISOLATIONS {
-        let command = command(isolation);
+        let command = patient_command(isolation);
         let handler = service_fn(
             async |request: http::Request<Body>| match request.uri().path() {
                 "/fail" => Err(Error::failure("password=hunter2")),
@@ -217,7 +220,7 @@ async fn a_plain_hyper_server_answers_errors_without_their_text() {
 
 #[tokio::test]
 async fn an_answer_to_head_has_no_body_over_http2() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let fixed = FallbackLayer::response(StatusCode::OK, "text/plain", "sorry");
     let client = http2();
@@ -239,7 +242,7 @@ async fn an_answer_to_head_has_no_body_over_http2() {
 
 #[tokio::test]
 async fn a_path_a_route_or_a_request_can_be_exempt() {
-    let command = command(Isolation::Semaphore);
+    let command = patient_command(Isolation::Semaphore);
     command.circuit_breaker().force_open();
     let guard = HttpServerLayer::new(command.clone())
         .exempt("/hit")

@@ -11,7 +11,7 @@ use crate::support::{
     adapters::{Client, every_client},
     clients::plain,
     grpc::{Caller, channel, grpc_upstream, serve_grpc},
-    patient::{TIMEOUT, command, patient},
+    patient::{TIMEOUT, patient, patient_command},
     servers::serve,
     times::DAY,
     upstream::{Script, upstream},
@@ -73,8 +73,8 @@ macro_rules! fits_every_adapter {
 fits_every_adapter! {
     no_layer: ServiceBuilder::new();
     one_layer: TimeoutLayer::new(TIMEOUT);
-    a_command: command(Isolation::Thread);
-    a_commands_layer: command(Isolation::Semaphore)
+    a_command: patient_command(Isolation::Thread);
+    a_commands_layer: patient_command(Isolation::Semaphore)
         .layer()
         .fallback(FallbackLayer::with_async(async |_| Ok(http::Response::new("sorry".into()))))
         .cache(HttpCacheLayer::new());
@@ -90,7 +90,7 @@ fits_every_adapter! {
         .buffer(4)
         .rate_limit(100, TIMEOUT)
         .retry(Once(true))
-        .layer(command(Isolation::Thread))
+        .layer(patient_command(Isolation::Thread))
         .concurrency_limit(2)
         .timeout(TIMEOUT);
 }

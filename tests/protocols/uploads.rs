@@ -14,7 +14,7 @@ use crate::support::{
     clients::{plain, upload},
     clock::jump,
     commands::count,
-    patient::{ISOLATIONS, TIMEOUT, VOLUME, command},
+    patient::{ISOLATIONS, TIMEOUT, VOLUME, patient_command},
     servers::{dead_port, serve},
     upstream::{Script, upstream},
 };
@@ -68,7 +68,7 @@ async fn slow_uploaders_cannot_open_a_clients_circuit() {
 #[tokio::test]
 async fn slow_uploaders_cannot_open_a_servers_circuit() {
     for isolation in ISOLATIONS {
-        let (script, command) = (Script::default(), command(isolation));
+        let (script, command) = (Script::default(), patient_command(isolation));
         let server = serve(readers(&script).layer(HttpServerLayer::new(command.clone()))).await;
         for _ in 0..VOLUME {
             let (_sender, body) = upload();
@@ -120,7 +120,7 @@ async fn a_broken_upload_is_a_bad_request_to_a_client() {
 async fn a_handlers_500_for_a_broken_upload_is_a_bad_request() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     for isolation in ISOLATIONS {
-        let (script, command) = (Script::default(), command(isolation));
+        let (script, command) = (Script::default(), patient_command(isolation));
         let server = serve(readers(&script).layer(HttpServerLayer::new(command.clone()))).await;
         let address = server.base.trim_start_matches("http://");
         let mut socket = tokio::net::TcpStream::connect(address).await.unwrap();
@@ -182,9 +182,9 @@ async fn an_upstream_that_stops_reading_a_ready_upload_still_counts() {
 async fn a_declared_upload_outlives_the_timeout_at_both_ends() {
     for isolation in ISOLATIONS {
         let script = Script::default();
-        let guard = HttpServerLayer::new(command(isolation)).client_streaming("/read");
+        let guard = HttpServerLayer::new(patient_command(isolation)).client_streaming("/read");
         let server = serve(readers(&script).layer(guard)).await;
-        let command = command(isolation);
+        let command = patient_command(isolation);
         let guarded = ReqwestLayer::new(command.clone())
             .client_streaming_if(|request| request.method() == "POST")
             .layer(plain());
@@ -206,7 +206,7 @@ async fn a_body_over_a_limit_outside_the_guard_is_413() {
     let limit = axum::middleware::map_request(async |request: axum::extract::Request| {
         request.map(|body| AxumBody::new(http_body_util::Limited::new(body, 4)))
     });
-    let guard = HttpServerLayer::new(command(Isolation::Semaphore));
+    let guard = HttpServerLayer::new(patient_command(Isolation::Semaphore));
     let server = serve(Script::default().router().layer(guard).layer(limit)).await;
     let (_sender, body) = upload();
     let response = plain().post(server.url("/echo")).body(body).send().await;

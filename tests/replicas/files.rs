@@ -1,17 +1,16 @@
 //! Ribbon's lines in a configuration file.
 
-use tower_hystrix::{Config, ConfigFormat, Severity};
+use tower_hystrix::Severity;
 
-use crate::fleet::{Request::*, *};
-
-fn file(text: &str) -> Config {
-    Config::new().text("app.properties", ConfigFormat::Properties, text)
-}
+use crate::{
+    fleet::{Request::*, *},
+    support::configs::properties,
+};
 
 #[tokio::test(start_paused = true)]
 async fn a_files_list_is_live_and_outranks_code_and_discovery() {
     let fleet = Fleet::of(1);
-    let load = |text: &str| fleet.registry.load(&file(text));
+    let load = |text: &str| fleet.registry.load(&properties(text));
     load("stock.ribbon.listOfServers=r1:80, r2:80").unwrap();
     let discovered = futures_util::stream::iter([addresses([9])]);
     fleet.command.follow_replicas(discovered);
@@ -35,7 +34,7 @@ async fn an_emptied_list_keeps_the_last() {
     let fleet = Fleet::with(|it| it);
     for list in ["r1:80", ""] {
         let text = format!("stock.ribbon.listOfServers={list}\nribbon.MaxAutoRetriesNextServer=1");
-        fleet.registry.load(&file(&text)).unwrap();
+        fleet.registry.load(&properties(&text)).unwrap();
         assert_eq!(fleet.call(Write).await.unwrap(), 1);
     }
 }
@@ -47,13 +46,13 @@ async fn ribbons_count_of_other_servers_applies_and_no_line_repeats_a_write() {
     let all = "ribbon.MaxAutoRetriesNextServer=1\nribbon.OkToRetryOnAllOperations=true";
     let own = format!("{all}\nstock.ribbon.MaxAutoRetriesNextServer=4");
     for (text, attempts) in [(all, 2), (&own, 5)] {
-        fleet.registry.load(&file(text).strict(true)).unwrap();
+        fleet.registry.load(&properties(text).strict(true)).unwrap();
         for (request, attempts) in [(Read, attempts), (Write, 1)] {
             fleet.call(request).await.unwrap_err();
             assert_eq!(fleet.take_attempts().len(), attempts);
         }
     }
-    let report = file(all).check().unwrap();
+    let report = properties(all).check().unwrap();
     let [applied, noted] = report.diagnostics() else {
         panic!("{:?}", report.diagnostics());
     };

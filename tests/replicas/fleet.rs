@@ -14,6 +14,7 @@ use tower_hystrix::{
     replicas::{Address, ReplicaState},
 };
 
+use crate::support::random::exponential;
 pub use crate::support::times::ms;
 
 /// Half to one and a half times `millis`.
@@ -123,7 +124,7 @@ impl Fleet {
         self.take_attempts();
         let (mut next, mut calls) = (Instant::now(), Vec::new());
         for _ in 0..rate * seconds {
-            next += Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / f64::from(rate));
+            next += Duration::from_secs_f64(exponential(fastrand::f64()) / f64::from(rate));
             sleep_until(next).await;
             let client = self.client.clone();
             calls.push(tokio::spawn(async move {

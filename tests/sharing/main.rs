@@ -6,4 +6,6 @@ mod pools;
 mod quotas;
 mod rates;
 mod simulation;
+#[path = "../support/mod.rs"]
+mod support;
 mod tenants;

@@ -6,14 +6,7 @@ use futures_util::poll;
 use tokio::{sync::mpsc::unbounded_channel, time::advance};
 use tower_hystrix::{Isolation, time_left};
 
-use crate::simulation::*;
-
-/// tokio moves a paused clock only while no blocking task runs.
-fn hold_clock() -> mpsc::Sender<()> {
-    let (hold, held) = mpsc::channel();
-    tokio::task::spawn_blocking(move || held.recv());
-    hold
-}
+use crate::{simulation::*, support::clock::hold_clock};
 
 fn of_one_thread(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
     let registry = Registry::adaptive();

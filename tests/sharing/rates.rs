@@ -121,7 +121,7 @@ async fn a_new_rate_reaches_calls_that_wait() {
 #[cfg(feature = "config")]
 #[tokio::test(start_paused = true)]
 async fn a_file_sets_it_and_lifts_it() {
-    use tower_hystrix::{Config, ConfigFormat};
+    use crate::support::configs::load;
 
     let registry = Registry::adaptive();
     let site = Site(registry.command("api"), Backend::new(100, 0.01));
@@ -129,9 +129,7 @@ async fn a_file_sets_it_and_lifts_it() {
         ("hystrix.command.api.rateLimit.calls=4", 4),
         ("# No limit.", 10),
     ] {
-        registry
-            .load(&Config::new().text("app", ConfigFormat::Properties, text))
-            .unwrap();
+        load(&registry, text);
         assert_eq!(answered(&site.at_once(anyone(), 10).await), answers);
     }
 }

@@ -11,9 +11,8 @@ use tokio::sync::Semaphore;
 pub use tokio::time::{Instant, sleep};
 pub use tower_hystrix::{CallContext, Command, CommandSettings, Error, ErrorKind, Event, Registry};
 
-pub fn secs(seconds: f64) -> Duration {
-    Duration::from_secs_f64(seconds)
-}
+use crate::support::random::exponential;
+pub use crate::support::times::secs;
 
 pub fn adaptive(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
     Registry::adaptive().command_with("api", settings).unwrap()
@@ -153,7 +152,7 @@ impl Site {
         let mut random = fastrand::Rng::with_seed(id.into()).fork();
         let (mut at, mut tasks) = (self.1.now(), Vec::new());
         loop {
-            at -= (1.0 - random.f64()).ln() / rate;
+            at += exponential(random.f64()) / rate;
             if at >= end {
                 return join_all(tasks)
                     .await

@@ -6,7 +6,7 @@ use tower_hystrix::*;
 
 use super::{
     clients::{plain, request},
-    patient::{ISOLATIONS, command},
+    patient::{ISOLATIONS, patient_command},
     waiting::Signal,
 };
 
@@ -26,7 +26,7 @@ pub fn every_client() -> impl Iterator<Item = (Via, Command)> {
         .flat_map(|via| ISOLATIONS.map(|it| (via, it)));
     cases.map(|(via, isolation)| {
         println!("{via:?} under {isolation:?}");
-        (via, command(isolation))
+        (via, patient_command(isolation))
     })
 }
 

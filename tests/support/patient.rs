@@ -8,7 +8,7 @@ use tower_hystrix::{Command, CommandSettings, Isolation, Registry};
 use super::times::DAY;
 
 pub const TIMEOUT: Duration = Duration::from_secs(600);
-/// How many failures open a [`command`]'s circuit.
+/// How many failures open a [`patient_command`]'s circuit.
 pub const VOLUME: u64 = 4;
 pub const ISOLATIONS: [Isolation; 2] = [Isolation::Semaphore, Isolation::Thread];
 
@@ -21,7 +21,7 @@ pub fn patient(settings: CommandSettings) -> CommandSettings {
         .sleep_window(DAY)
 }
 
-pub fn command(isolation: Isolation) -> Command {
+pub fn patient_command(isolation: Isolation) -> Command {
     Registry::new()
         .command_with("test", |it| patient(it).isolation(isolation))
         .unwrap()

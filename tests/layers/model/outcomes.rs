@@ -7,7 +7,7 @@ use fastrand::Rng;
 use futures_util::FutureExt;
 use tokio::{task::JoinSet, time::timeout};
 
-use crate::backend::*;
+use crate::{backend::*, support::clock::paused_runtime};
 
 const SEEDS: u64 = 60;
 
@@ -151,9 +151,7 @@ fn has_opened(command: &Command) -> bool {
 fn check(case: impl AsyncFn(&mut Rng)) {
     for seed in 0..SEEDS {
         println!("seed {seed}");
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-        runtime.block_on(case(&mut Rng::with_seed(seed)));
+        paused_runtime().block_on(case(&mut Rng::with_seed(seed)));
     }
 }
 

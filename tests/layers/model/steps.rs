@@ -19,7 +19,7 @@ use proptest::{
 };
 
 use super::reference::{Answer, Model, Settings};
-use crate::backend::*;
+use crate::{backend::*, support::clock::paused_runtime};
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -320,15 +320,10 @@ fn check(order: &[Part], cases: u32, stack: impl Fn(&Backend) -> Stack) {
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &seed));
     let outcome = runner.run(&steps(), |steps| {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
         let backend = Backend::default();
         let case = async { play(order, stack(&backend), &backend, &steps).await };
         let case = tokio::task::unconstrained(RequestScope::new().run(case));
-        runtime
-            .enable_time()
-            .start_paused(true)
-            .build()?
-            .block_on(case);
+        paused_runtime().block_on(case);
         Ok(())
     });
     outcome.unwrap_or_else(|error| panic!("{order:?}: {error}"));

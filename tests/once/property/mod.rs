@@ -24,6 +24,8 @@ use self::{
     stack::{Client, Plan},
 };
 
+use crate::support::clock::paused_runtime;
+
 const SEEDS: Range<u64> = 0..400;
 const CALLS: u32 = 40;
 const USERS: [&str; 2] = ["ann", "bob"];
@@ -130,9 +132,7 @@ fn once_and_private() {
     });
     let mut tally = BTreeMap::new();
     for seed in chosen.clone().unwrap_or(SEEDS) {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-        runtime.block_on(check(seed, &mut tally));
+        paused_runtime().block_on(check(seed, &mut tally));
     }
     println!("{tally:#?}");
     let often_seen = tally.values().filter(|&&count| count >= 20).count();
