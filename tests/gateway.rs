@@ -20,13 +20,13 @@ use crate::support::{clients::http2, programs, servers::listen};
 
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\nconnection: close\r\n\r\nhi";
 
-struct Gateway {
+struct InProcessGateway {
     address: SocketAddr,
     upstream: TcpListener,
     command: Command,
 }
 
-impl Gateway {
+impl InProcessGateway {
     /// Its upstream is at `/base`, and has an hour to answer unless a test says otherwise.
     async fn start() -> Self {
         let command = Registry::new()
@@ -105,7 +105,7 @@ fn assert_fallback(response: &str, cause: &str) {
 
 #[tokio::test]
 async fn other_answers_pass_as_they_came() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     for status in [
         "200 OK",
         "302 Found",
@@ -129,7 +129,7 @@ async fn other_answers_pass_as_they_came() {
 
 #[tokio::test]
 async fn a_head_keeps_its_length() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let (_, response) = gateway
         .exchange(
             "HEAD /",
@@ -145,7 +145,7 @@ async fn a_head_keeps_its_length() {
 
 #[tokio::test]
 async fn hop_by_hop_headers_are_dropped_both_ways() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let headers = "connection: é, X-Hop, close\r\nx-hop: 1\r\nkeep-alive: timeout=5\r\nupgrade: h2c\r\nx-kept: 1\r\n";
     let answer = format!("HTTP/1.1 200 OK\r\n{headers}content-length: 0\r\n\r\n");
     let (request, response) = gateway.exchange("GET /", headers, &answer).await;
@@ -163,7 +163,7 @@ async fn hop_by_hop_headers_are_dropped_both_ways() {
 
 #[tokio::test]
 async fn no_request_chooses_the_host_or_leaves_the_base_path() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let (decoy, _) = listen().await;
     let (other, own) = (
         decoy.local_addr().unwrap(),
@@ -204,7 +204,7 @@ async fn no_request_chooses_the_host_or_leaves_the_base_path() {
 
 #[tokio::test]
 async fn request_bodies_arrive_whole() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let framings = [
         ("content-length: 4", "body"),
         ("transfer-encoding: chunked", "4\r\nbody\r\n0\r\n\r\n"),
@@ -221,7 +221,7 @@ async fn request_bodies_arrive_whole() {
 
 #[tokio::test]
 async fn a_500_and_a_body_cut_short_are_failures() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     for answer in [
         OK.replace("200 OK", "500 Oops"),
         OK.replace("length: 2", "length: 9"),
@@ -232,7 +232,7 @@ async fn a_500_and_a_body_cut_short_are_failures() {
 
 #[tokio::test]
 async fn each_refusal_names_its_cause() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     gateway
         .command
         .update(|command| command.max_concurrent_requests(1))
@@ -259,7 +259,7 @@ async fn each_refusal_names_its_cause() {
 
 #[tokio::test]
 async fn the_upstream_learns_who_called_and_no_caller_can_forge_that() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let forged = "host: shop.test:81\r\nconnection: x-forwarded-for\r\nx-forwarded-for: forged\r\n\
         x-forwarded-host: forged\r\nx-forwarded-proto: forged\r\nx-forwarded-port: forged\r\n\
         forwarded: for=forged\r\nx-real-ip: forged\r\n";
@@ -272,7 +272,7 @@ async fn the_upstream_learns_who_called_and_no_caller_can_forge_that() {
 
 #[tokio::test]
 async fn an_http2_request_arrives_with_its_host_and_one_cookie_header() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let call = http2().get(format!("http://{}/", gateway.address));
     let call = call.header("cookie", "a=1").header("cookie", "b=2").send();
     let (_, (request, _)) = tokio::join!(call, gateway.answer("\r\n\r\n", OK));
@@ -284,7 +284,7 @@ async fn an_http2_request_arrives_with_its_host_and_one_cookie_header() {
 
 #[tokio::test]
 async fn redirects_lead_back_to_the_gateway() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let own = gateway.upstream.local_addr().unwrap();
     for (given, passed) in [
         (&*format!("http://{own}/base/a/?b=1#c"), "/a/?b=1#c"),
@@ -309,7 +309,7 @@ async fn redirects_lead_back_to_the_gateway() {
 
 #[tokio::test]
 async fn an_answer_without_a_body_gains_no_length() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     for (method, status) in [("HEAD", "200 OK"), ("GET", "304 Not Modified")] {
         let answer = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n");
         let (_, response) = gateway.exchange(&format!("{method} /"), "", &answer).await;
@@ -324,7 +324,7 @@ async fn an_answer_without_a_body_gains_no_length() {
 
 #[tokio::test]
 async fn a_refusal_to_a_head_has_no_body() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     gateway.command.circuit_breaker().force_open();
     let response = gateway.send("HEAD /", "\r\n").await.unwrap();
     assert_fallback(&response, "short-circuited");
@@ -340,7 +340,7 @@ async fn a_refusal_to_a_head_has_no_body() {
 
 #[tokio::test]
 async fn only_the_upstream_can_invite_a_sent_request_again() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let answer = OK.replace("200 OK", "503 Busy\r\nretry-after: 30");
     let (_, response) = gateway.exchange("GET /", "", &answer).await;
     assert!(response.starts_with("HTTP/1.1 503"), "{response}");
@@ -352,7 +352,7 @@ async fn only_the_upstream_can_invite_a_sent_request_again() {
 
 #[tokio::test]
 async fn tenants_take_turns_at_a_busy_upstream() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let command = &gateway.command;
     (command.update(|it| {
         it.max_concurrent_requests(1)
@@ -379,7 +379,7 @@ async fn tenants_take_turns_at_a_busy_upstream() {
 
 #[tokio::test]
 async fn the_gateway_counts_as_a_hop() {
-    let gateway = Gateway::start().await;
+    let gateway = InProcessGateway::start().await;
     let headers = "via: 1.0 edge\r\nmax-forwards: 2\r\n";
     for (start, left) in [("OPTIONS /", "1"), ("GET /", "2")] {
         let (request, _) = gateway.exchange(start, headers, OK).await;

@@ -5,10 +5,10 @@ mod overload;
 mod policy;
 mod recovery;
 mod restraint;
-mod rig;
 #[cfg(feature = "axum")]
 mod routes;
 mod settings;
+mod simulation;
 #[path = "../support/mod.rs"]
 mod support;
 mod timers;

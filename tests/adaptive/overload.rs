@@ -5,14 +5,15 @@ use tower_hystrix::*;
 
 use crate::{
     ms,
-    rig::{Conditions, Noise, Rig},
+    simulation::{Conditions, Noise, Simulation},
 };
 
 /// The capacity halves, then doubles, and doubles again.
-async fn assert_follows_capacity(mut rig: Rig, first: Conditions, latencies: u32) {
+async fn assert_follows_capacity(mut simulation: Simulation, first: Conditions, latencies: u32) {
     let full = first.capacity;
     for capacity in [full, full / 2, full, full * 2] {
-        rig.assert_settles(Conditions { capacity, ..first }, latencies)
+        simulation
+            .assert_settles(Conditions { capacity, ..first }, latencies)
             .await;
     }
 }
@@ -20,21 +21,21 @@ async fn assert_follows_capacity(mut rig: Rig, first: Conditions, latencies: u32
 #[tokio::test(start_paused = true)]
 async fn it_follows_the_capacity() {
     let conditions = Conditions::overload(10, ms(50), Noise::None);
-    assert_follows_capacity(Rig::new(0, 10), conditions, 150).await;
+    assert_follows_capacity(Simulation::new(0, 10), conditions, 150).await;
 }
 
 #[tokio::test(start_paused = true)]
 #[ignore = "missed: one worker is kept busy, but its calls take ten latencies"]
 async fn it_follows_a_capacity_of_a_worker_or_two() {
     let conditions = Conditions::overload(2, ms(50), Noise::None);
-    assert_follows_capacity(Rig::new(0, 10), conditions, 150).await;
+    assert_follows_capacity(Simulation::new(0, 10), conditions, 150).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_follows_backends_quick_and_slow() {
     for (millis, latencies) in [(20, 200), (100, 200), (500, 200)] {
         let conditions = Conditions::overload(10, ms(millis), Noise::Uniform);
-        assert_follows_capacity(Rig::new(millis, 10), conditions, latencies).await;
+        assert_follows_capacity(Simulation::new(millis, 10), conditions, latencies).await;
     }
 }
 
@@ -42,26 +43,27 @@ async fn it_follows_backends_quick_and_slow() {
 async fn it_holds_with_noise_mild_and_wild() {
     for (seed, noise) in (0..).zip([Noise::LogNormal, Noise::Exponential, Noise::Bimodal]) {
         let conditions = Conditions::overload(12, ms(50), noise);
-        assert_follows_capacity(Rig::new(seed, 10), conditions, 300).await;
+        assert_follows_capacity(Simulation::new(seed, 10), conditions, 300).await;
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_holds_when_the_offered_load_stays_as_it_was() {
-    let (mut rig, first) = (
-        Rig::new(0, 10),
+    let (mut simulation, first) = (
+        Simulation::new(0, 10),
         Conditions::overload(20, ms(50), Noise::Uniform),
     );
     for (capacity, load) in [(20, 3.0), (10, 6.0), (40, 1.5)] {
-        rig.assert_settles(
-            Conditions {
-                capacity,
-                load,
-                ..first
-            },
-            200,
-        )
-        .await;
+        simulation
+            .assert_settles(
+                Conditions {
+                    capacity,
+                    load,
+                    ..first
+                },
+                200,
+            )
+            .await;
     }
 }
 
@@ -72,9 +74,9 @@ async fn it_comes_down_from_far_too_high_with_no_unloaded_call_to_go_by() {
         for bounds in [1..=200, 1..=1000] {
             let layer = SemaphoreBulkheadLayer::new(200).adaptive_limit(bounds);
             let conditions = Conditions::overload(10, ms(50), Noise::LogNormal);
-            let mut rig = Rig::of(seed, layer.unwrap());
-            rig.run(conditions, 400).await;
-            rig.assert_settles(conditions, 500).await;
+            let mut simulation = Simulation::of(seed, layer.unwrap());
+            simulation.run(conditions, 400).await;
+            simulation.assert_settles(conditions, 500).await;
         }
     }
 }
@@ -82,9 +84,10 @@ async fn it_comes_down_from_far_too_high_with_no_unloaded_call_to_go_by() {
 #[tokio::test(start_paused = true)]
 async fn it_tells_a_slower_or_quicker_backend_from_a_smaller_or_larger_one() {
     for seed in 0..2 {
-        let mut rig = Rig::new(seed, 10);
+        let mut simulation = Simulation::new(seed, 10);
         for millis in [50, 200, 260, 2600, 50, 40, 65] {
-            rig.assert_settles(Conditions::overload(10, ms(millis), Noise::Uniform), 400)
+            simulation
+                .assert_settles(Conditions::overload(10, ms(millis), Noise::Uniform), 400)
                 .await;
         }
     }
@@ -99,36 +102,37 @@ async fn it_holds_with_failures_and_cancellations_in_the_mix() {
             cancellations: 0.1,
             ..Conditions::overload(16, ms(50), Noise::LogNormal)
         };
-        assert_follows_capacity(Rig::new(seed, 10), conditions, 400).await;
+        assert_follows_capacity(Simulation::new(seed, 10), conditions, 400).await;
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_recovers_from_an_outage_of_slow_failures() {
-    let (mut rig, healthy) = (
-        Rig::new(0, 10),
+    let (mut simulation, healthy) = (
+        Simulation::new(0, 10),
         Conditions::overload(20, ms(50), Noise::Uniform),
     );
-    rig.run(healthy, 200).await;
-    rig.run(
-        Conditions {
-            slow_failures: 1.0,
-            ..healthy
-        },
-        200,
-    )
-    .await;
-    rig.assert_settles(healthy, 300).await;
+    simulation.run(healthy, 200).await;
+    simulation
+        .run(
+            Conditions {
+                slow_failures: 1.0,
+                ..healthy
+            },
+            200,
+        )
+        .await;
+    simulation.assert_settles(healthy, 300).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_does_not_creep_over_a_long_overload() {
-    let (mut rig, conditions) = (
-        Rig::new(0, 10),
+    let (mut simulation, conditions) = (
+        Simulation::new(0, 10),
         Conditions::overload(10, ms(500), Noise::LogNormal),
     );
     for _ in 0..4 {
-        let figures = rig.assert_settles(conditions, 300).await;
+        let figures = simulation.assert_settles(conditions, 300).await;
         assert!(figures.highest_limit <= 30, "{figures:?}");
     }
 }
@@ -137,7 +141,7 @@ async fn it_does_not_creep_over_a_long_overload() {
 async fn no_fixed_limit_does_as_well() {
     let conditions = Conditions::overload(20, ms(50), Noise::Uniform);
     let with = async |limit| {
-        Rig::of(0, SemaphoreBulkheadLayer::new(limit))
+        Simulation::of(0, SemaphoreBulkheadLayer::new(limit))
             .run(conditions, 200)
             .await
     };
@@ -147,12 +151,12 @@ async fn no_fixed_limit_does_as_well() {
 
 #[tokio::test(start_paused = true)]
 async fn a_fixed_crowd_of_callers_whose_queue_fits_the_timeout_is_all_served() {
-    let mut rig = Rig::new(0, 10);
+    let mut simulation = Simulation::new(0, 10);
     let crowd = Conditions {
         callers: 60,
         ..Conditions::overload(10, ms(50), Noise::Uniform)
     };
-    let figures = rig.run(crowd, 600).await;
+    let figures = simulation.run(crowd, 600).await;
     assert!(
         figures.served >= 0.9 && figures.rejected == 0,
         "{figures:?}"

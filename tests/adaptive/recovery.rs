@@ -25,7 +25,7 @@ async fn lost_of_a_burst(command: &Command, calls: usize) -> usize {
 }
 
 /// Begins a call every `gap` milliseconds. Each takes `millis`, give or take a half.
-async fn traffic(command: &Command, seconds: u64, gap: u64, millis: u64) -> JoinSet<bool> {
+async fn jittered_calls(command: &Command, seconds: u64, gap: u64, millis: u64) -> JoinSet<bool> {
     let (mut calls, mut random) = (JoinSet::new(), fastrand::Rng::with_seed(0));
     for _ in 0..seconds * 1000 / gap {
         calls.spawn(call(command, millis / 2 + random.u64(0..=millis)));
@@ -48,11 +48,11 @@ async fn a_few_timeouts_in_quiet_traffic_do_not_lower_the_limit() {
     for (successes_before, timeouts) in [(0, 1), (50, 1), (50, 3)] {
         let command = adaptive_command();
         assert_eq!(
-            lost(traffic(&command, successes_before, 1000, 50).await).await,
+            lost(jittered_calls(&command, successes_before, 1000, 50).await).await,
             0
         );
         assert_eq!(
-            lost(traffic(&command, timeouts, 1000, HANGS).await).await as u64,
+            lost(jittered_calls(&command, timeouts, 1000, HANGS).await).await as u64,
             timeouts
         );
         assert_eq!(lost_of_a_burst(&command, 200).await, 0);
@@ -63,8 +63,8 @@ async fn a_few_timeouts_in_quiet_traffic_do_not_lower_the_limit() {
 async fn an_outage_is_forgotten_when_no_calls_have_come_for_a_while() {
     for successes_before in [0, 5] {
         let command = adaptive_command();
-        lost(traffic(&command, successes_before, 100, 50).await).await;
-        lost(traffic(&command, 5, 100, HANGS).await).await;
+        lost(jittered_calls(&command, successes_before, 100, 50).await).await;
+        lost(jittered_calls(&command, 5, 100, HANGS).await).await;
         assert!(command.snapshot().circuit.outage.is_some());
         sleep(Duration::from_secs(60)).await;
         assert_eq!(lost_of_a_burst(&command, 200).await, 0);
@@ -74,7 +74,7 @@ async fn an_outage_is_forgotten_when_no_calls_have_come_for_a_while() {
 #[tokio::test(start_paused = true)]
 async fn a_forgotten_outage_is_back_with_the_first_failure() {
     let command = adaptive_command();
-    lost(traffic(&command, 5, 100, HANGS).await).await;
+    lost(jittered_calls(&command, 5, 100, HANGS).await).await;
     sleep(Duration::from_secs(60)).await;
     assert!(command.circuit_breaker().would_admit());
     command
@@ -87,10 +87,10 @@ async fn a_forgotten_outage_is_back_with_the_first_failure() {
 #[tokio::test(start_paused = true)]
 async fn after_a_hang_it_takes_far_more_traffic_than_before_within_seconds() {
     let command = adaptive_command();
-    let _healthy = traffic(&command, 20, 200, 200).await;
-    let _hung = traffic(&command, 20, 200, HANGS).await;
-    let _first_seconds = traffic(&command, 3, 4, 200).await;
-    assert_eq!(lost(traffic(&command, 10, 4, 200).await).await, 0);
+    let _healthy = jittered_calls(&command, 20, 200, 200).await;
+    let _hung = jittered_calls(&command, 20, 200, HANGS).await;
+    let _first_seconds = jittered_calls(&command, 3, 4, 200).await;
+    assert_eq!(lost(jittered_calls(&command, 10, 4, 200).await).await, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -112,15 +112,15 @@ async fn a_backend_that_always_takes_most_of_the_timeout_is_soon_back_after_a_ha
 #[tokio::test(start_paused = true)]
 async fn a_backend_that_turns_forty_times_slower_at_once_loses_no_calls() {
     let command = adaptive_command();
-    let _healthy = traffic(&command, 10, 5, 10).await;
-    assert_eq!(lost(traffic(&command, 10, 5, 400).await).await, 0);
+    let _healthy = jittered_calls(&command, 10, 5, 10).await;
+    assert_eq!(lost(jittered_calls(&command, 10, 5, 400).await).await, 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hang_is_forgotten_in_a_quiet_spell_even_if_a_success_ends_that() {
     let command = adaptive_command();
-    let _healthy = traffic(&command, 5, 100, 50).await;
-    lost(traffic(&command, 5, 100, HANGS).await).await;
+    let _healthy = jittered_calls(&command, 5, 100, 50).await;
+    lost(jittered_calls(&command, 5, 100, HANGS).await).await;
     sleep(Duration::from_secs(60)).await;
     assert!(call(&command, 50).await);
     assert_eq!(lost_of_a_burst(&command, 200).await, 0);

@@ -7,22 +7,25 @@ use tower_hystrix::*;
 
 use crate::{
     ms,
-    rig::{Conditions, Noise, Rig},
+    simulation::{Conditions, Noise, Simulation},
 };
 
-async fn settled(seed: u64, noise: Noise) -> (Rig, Conditions) {
-    let (mut rig, overload) = (Rig::new(seed, 10), Conditions::overload(20, ms(50), noise));
-    rig.run(overload, 600).await;
-    (rig, overload)
+async fn settled(seed: u64, noise: Noise) -> (Simulation, Conditions) {
+    let (mut simulation, overload) = (
+        Simulation::new(seed, 10),
+        Conditions::overload(20, ms(50), noise),
+    );
+    simulation.run(overload, 600).await;
+    (simulation, overload)
 }
 
 #[tokio::test(start_paused = true)]
 async fn it_finds_the_capacity_again_after_an_idle_day() {
-    let (mut rig, overload) = settled(0, Noise::Uniform).await;
+    let (mut simulation, overload) = settled(0, Noise::Uniform).await;
     tokio::time::sleep(Duration::from_secs(86_400)).await;
-    let first_seconds = rig.run(overload, 60).await;
+    let first_seconds = simulation.run(overload, 60).await;
     assert!(first_seconds.served >= 0.9, "{first_seconds:?}");
-    rig.assert_settles(overload, 60).await;
+    simulation.assert_settles(overload, 60).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -39,7 +42,7 @@ async fn a_backend_with_room_loses_no_call() {
                 load,
                 ..Conditions::overload(capacity, ms(50), noise)
             };
-            let figures = Rig::of(seed, SemaphoreBulkheadLayer::adaptive())
+            let figures = Simulation::of(seed, SemaphoreBulkheadLayer::adaptive())
                 .run(light, 400)
                 .await;
             assert_eq!(figures.rejected, 0, "{light:?}");
@@ -49,13 +52,13 @@ async fn a_backend_with_room_loses_no_call() {
 
 #[tokio::test(start_paused = true)]
 async fn it_lifts_when_the_overload_has_passed() {
-    let (mut rig, overload) = settled(0, Noise::LogNormal).await;
+    let (mut simulation, overload) = settled(0, Noise::LogNormal).await;
     let light = Conditions {
         load: 0.2,
         ..overload
     };
-    rig.run(light, 80).await;
-    let figures = rig.run(light, 1000).await;
+    simulation.run(light, 80).await;
+    let figures = simulation.run(light, 1000).await;
     assert_eq!((figures.lowest_limit, figures.rejected), (1000, 0));
 }
 
@@ -65,9 +68,9 @@ async fn from_a_low_start_it_soon_refuses_nothing_to_a_healthy_backend() {
         load: 0.1,
         ..Conditions::overload(500, ms(50), Noise::Uniform)
     };
-    let mut rig = Rig::new(0, 10);
-    rig.run(roomy, 20).await;
-    assert_eq!(rig.run(roomy, 500).await.rejected, 0);
+    let mut simulation = Simulation::new(0, 10);
+    simulation.run(roomy, 20).await;
+    assert_eq!(simulation.run(roomy, 500).await.rejected, 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -79,11 +82,11 @@ async fn a_backend_that_fails_fast_does_not_spoil_its_base() {
         ..overload
     };
     for latencies_before in [1, 600] {
-        let mut rig = Rig::new(0, 10);
-        rig.run(overload, latencies_before).await;
-        rig.run(down, 20).await;
-        assert_eq!(rig.run(down, 50).await.rejected, 0);
-        rig.assert_settles(overload, 100).await;
+        let mut simulation = Simulation::new(0, 10);
+        simulation.run(overload, latencies_before).await;
+        simulation.run(down, 20).await;
+        assert_eq!(simulation.run(down, 50).await.rejected, 0);
+        simulation.assert_settles(overload, 100).await;
     }
 }
 
@@ -92,8 +95,8 @@ async fn it_keeps_to_its_bounds() {
     for (capacity, bound) in [(2, 8), (100, 30)] {
         let layer = SemaphoreBulkheadLayer::new(10).adaptive_limit(8..=30);
         let conditions = Conditions::overload(capacity, ms(50), Noise::Uniform);
-        let mut rig = Rig::of(0, layer.unwrap());
-        let figures = rig.run(conditions, 500).await;
+        let mut simulation = Simulation::of(0, layer.unwrap());
+        let figures = simulation.run(conditions, 500).await;
         assert!(figures.lowest_limit >= 8 && figures.highest_limit <= 30);
         assert!(
             [figures.lowest_limit, figures.highest_limit].contains(&bound),

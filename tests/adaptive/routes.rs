@@ -31,15 +31,15 @@ use crate::{ms, support::random::exponential};
 /// One route, under one command. The handler gets the request's last segment, and the seconds since
 /// the server began. It runs once the request's body has arrived.
 #[derive(Clone)]
-struct Server {
+struct GuardedRoute {
     app: Router,
     began: Instant,
 }
 
 /// When each request was made, and whether it was answered with a success.
-struct Log(Vec<(f64, bool)>);
+struct Outcomes(Vec<(f64, bool)>);
 
-impl Server {
+impl GuardedRoute {
     fn new<F>(handler: impl Fn(String, f64) -> F + Clone + Send + Sync + 'static) -> Self
     where
         F: Future<Output = StatusCode> + Send + 'static,
@@ -65,7 +65,7 @@ impl Server {
         seconds: Range<f64>,
         rate: f64,
         request: impl Fn() -> Request + Send + 'static,
-    ) -> JoinHandle<Log> {
+    ) -> JoinHandle<Outcomes> {
         let Self { app, began } = self.clone();
         tokio::spawn(async move {
             let (mut rng, mut at, mut calls) =
@@ -78,16 +78,18 @@ impl Server {
                 }));
                 at += exponential(rng.f64()) / rate;
             }
-            Log(join_all(calls)
-                .await
-                .into_iter()
-                .map(Result::unwrap)
-                .collect())
+            Outcomes(
+                join_all(calls)
+                    .await
+                    .into_iter()
+                    .map(Result::unwrap)
+                    .collect(),
+            )
         })
     }
 }
 
-impl Log {
+impl Outcomes {
     fn answers(&self, seconds: Range<f64>) -> f64 {
         self.0
             .iter()
@@ -124,11 +126,11 @@ impl Workers {
         let (workers, rng) = &mut *self.0.lock().unwrap();
         let free = workers.iter_mut().min().unwrap();
         *free = Instant::now().max(*free) + ms(millis).mul_f64(0.5 + rng.f64());
-        answer_after(*free - Instant::now(), StatusCode::OK)
+        status_after(*free - Instant::now(), StatusCode::OK)
     }
 }
 
-async fn answer_after(time: Duration, status: StatusCode) -> StatusCode {
+async fn status_after(time: Duration, status: StatusCode) -> StatusCode {
     sleep(time).await;
     status
 }
@@ -161,7 +163,7 @@ const HANGS: Duration = Duration::from_secs(3600);
 #[tokio::test(start_paused = true)]
 async fn a_backend_that_comes_back_slower_serves_everyone_again() {
     let workers = Workers::new(30);
-    let server = Server::new(move |_, at| {
+    let server = GuardedRoute::new(move |_, at| {
         workers.work(match at {
             ..20.0 => 100,
             ..25.0 => 1200,
@@ -175,7 +177,7 @@ async fn a_backend_that_comes_back_slower_serves_everyone_again() {
 #[tokio::test(start_paused = true)]
 async fn an_overloaded_backend_stays_busy_after_its_work_has_doubled() {
     let workers = Workers::new(10);
-    let server = Server::new(move |_, at| workers.work(if at < 10.0 { 50 } else { 100 }));
+    let server = GuardedRoute::new(move |_, at| workers.work(if at < 10.0 { 50 } else { 100 }));
     let log = server.offer(0.0..130.0, 180.0, get("1")).await.unwrap();
     for from in [10.0, 40.0, 70.0, 100.0] {
         let used = log.answers(from..from + 30.0) / (30.0 * 100.0);
@@ -186,9 +188,9 @@ async fn an_overloaded_backend_stays_busy_after_its_work_has_doubled() {
 #[tokio::test(start_paused = true)]
 async fn a_client_that_loops_on_an_error_shuts_nobody_else_out() {
     for loop_begins in [0.0, 20.0] {
-        let server = Server::new(|id, _| match &*id {
-            "13" => answer_after(ms(2), StatusCode::INTERNAL_SERVER_ERROR),
-            _ => answer_after(ms(2), StatusCode::OK),
+        let server = GuardedRoute::new(|id, _| match &*id {
+            "13" => status_after(ms(2), StatusCode::INTERNAL_SERVER_ERROR),
+            _ => status_after(ms(2), StatusCode::OK),
         });
         server.offer(loop_begins..60.0, 50.0, get("13"));
         let others = server.offer(0.0..60.0, 3.0, get("1")).await.unwrap();
@@ -200,8 +202,8 @@ async fn a_client_that_loops_on_an_error_shuts_nobody_else_out() {
 async fn slow_requests_that_share_nothing_cost_the_quick_ones_nothing() {
     for (quick_rate, slow_rate, slow, least) in [(3.0, 8.0, 3000, 0.95), (100.0, 101.0, 800, 0.99)]
     {
-        let server = Server::new(move |id, _| {
-            answer_after(ms(if id == "slow" { slow } else { 5 }), StatusCode::OK)
+        let server = GuardedRoute::new(move |id, _| {
+            status_after(ms(if id == "slow" { slow } else { 5 }), StatusCode::OK)
         });
         server.offer(10.0..40.0, slow_rate, get("slow"));
         let quick = server
@@ -217,7 +219,7 @@ async fn writes_that_succeed_after_their_timeout_are_all_made() {
     for (rate, takes_at_first, reads) in [(5.0, 1200, 0.0), (50.0, 1200, 0.0), (50.0, 50, 2.0)] {
         let made = Arc::new(AtomicUsize::new(0));
         let count = made.clone();
-        let server = Server::new(move |id, at| {
+        let server = GuardedRoute::new(move |id, at| {
             let (count, takes) = (count.clone(), if at < 10.0 { takes_at_first } else { 1200 });
             async move {
                 sleep(ms(if id == "write" { takes } else { 5 })).await;
@@ -240,7 +242,7 @@ async fn writes_that_succeed_after_their_timeout_are_all_made() {
 async fn an_overload_of_large_posts_gets_the_goodput_of_small_ones() {
     for pieces in [3, 5] {
         let workers = Workers::new(5);
-        let server = Server::new(move |_, _| workers.work(100));
+        let server = GuardedRoute::new(move |_, _| workers.work(100));
         let log = server.offer(0.0..30.0, 150.0, upload("1", pieces, ms(1)));
         let used = log.await.unwrap().answers(10.0..30.0) / (20.0 * 50.0);
         assert!(used >= 0.9, "{used} with {pieces} pieces");
@@ -249,8 +251,8 @@ async fn an_overload_of_large_posts_gets_the_goodput_of_small_ones() {
 
 #[tokio::test(start_paused = true)]
 async fn permits_that_lost_writes_hold_do_not_keep_later_calls_out() {
-    let server = Server::new(|_, at| {
-        answer_after(
+    let server = GuardedRoute::new(|_, at| {
+        status_after(
             if (10.0..11.5).contains(&at) {
                 HANGS
             } else {
@@ -266,9 +268,9 @@ async fn permits_that_lost_writes_hold_do_not_keep_later_calls_out() {
 
 #[tokio::test(start_paused = true)]
 async fn permits_that_long_uploads_hold_do_not_keep_later_calls_out() {
-    let server = Server::new(|id, at| {
+    let server = GuardedRoute::new(|id, at| {
         let is_lost = id == "read" && (10.0..13.0).contains(&at);
-        answer_after(if is_lost { HANGS } else { ms(20) }, StatusCode::OK)
+        status_after(if is_lost { HANGS } else { ms(20) }, StatusCode::OK)
     });
     let uploads = server.offer(5.0..6.0, 30.0, upload("file", 150, ms(100)));
     let reads = server.offer(0.0..19.0, 200.0, get("read")).await.unwrap();
@@ -279,7 +281,7 @@ async fn permits_that_long_uploads_hold_do_not_keep_later_calls_out() {
 #[tokio::test(start_paused = true)]
 async fn all_are_served_soon_after_an_overload_in_which_rare_calls_hold_most_of_the_work() {
     let (workers, rng) = (Workers::new(10), Arc::new(Mutex::new(Rng::with_seed(0))));
-    let server = Server::new(move |_, _| {
+    let server = GuardedRoute::new(move |_, _| {
         workers.work(match rng.lock().unwrap().u8(..100) {
             0 => 400,
             1..5 => 50,
@@ -311,7 +313,7 @@ async fn a_flood_of_sheddable_calls_leaves_the_critical_ones_served() {
     let app = Router::new()
         .route("/items/{id}", any(handler))
         .layer(guard);
-    let server = Server { app, began };
+    let server = GuardedRoute { app, began };
     server.offer(10.0..40.0, 300.0, get("bulk"));
     let critical = server.offer(0.0..40.0, 340.0, get("1")).await.unwrap();
     critical.assert_serves(10.0..40.0, 0.95);
@@ -319,7 +321,7 @@ async fn a_flood_of_sheddable_calls_leaves_the_critical_ones_served() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_whose_handlers_compute_and_never_await_is_protected() {
-    let server = Server::new(|_, _| {
+    let server = GuardedRoute::new(|_, _| {
         // `advance` moves the clock at its first poll, as computing would.
         advance(ms(20)).now_or_never();
         std::future::ready(StatusCode::OK)
@@ -336,11 +338,13 @@ async fn a_server_whose_handlers_compute_and_never_await_is_protected() {
             )
         })
     });
-    let log = Log(join_all(calls)
-        .await
-        .into_iter()
-        .map(Result::unwrap)
-        .collect());
+    let log = Outcomes(
+        join_all(calls)
+            .await
+            .into_iter()
+            .map(Result::unwrap)
+            .collect(),
+    );
     let used = log.answers(0.0..30.0) / (30.0 * 50.0);
     assert!(used >= 0.7, "{used}");
 }

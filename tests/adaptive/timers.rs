@@ -15,7 +15,7 @@ use tower_hystrix::*;
 
 use crate::{
     ms,
-    rig::{line, p99},
+    simulation::{line, p99},
 };
 
 pub struct Backend {

@@ -67,7 +67,7 @@ pub(crate) fn router() -> Router {
         .nest("/phone", registry("phone").dashboard().layer(ShowErrorText))
         .route("/control/{site}/configure", post(configure))
         .route("/control/{site}/call", post(call))
-        .route("/control/{site}/traffic", post(traffic))
+        .route("/control/{site}/traffic", post(keep_calling))
         .with_state(sites)
 }
 
@@ -181,7 +181,7 @@ async fn call(State(sites): State<Sites>, Path(site): Path<String>, Json(all): J
 }
 
 /// Keeps calls coming, in place of each command's earlier traffic.
-async fn traffic(
+async fn keep_calling(
     State(sites): State<Sites>,
     Path(site): Path<String>,
     Json(all): Json<Vec<Calls>>,

@@ -17,7 +17,7 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 use crate::{reports::*, support::clock::runtime};
 
 /// Runs `calls` on another thread, and fails where they would wait for this one for ever.
-fn meanwhile(calls: impl Future + Send + 'static) {
+fn on_another_thread(calls: impl Future + Send + 'static) {
     let (done, is_done) = mpsc::channel();
     thread::spawn(move || {
         runtime().block_on(calls);
@@ -52,7 +52,7 @@ fn no_call_waits_for_a_reload_and_a_key_made_during_one_has_its_settings() {
     let shared = registry.clone();
     let calls = move || {
         let (registry, keyed) = (shared.clone(), keyed.clone());
-        meanwhile(async move {
+        on_another_thread(async move {
             keyed.clone().oneshot(1).await.unwrap();
             keyed.oneshot(2).await.unwrap();
             let disk = registry.command_with("disk", patient).unwrap();
@@ -92,7 +92,7 @@ fn no_call_waits_for_another_key_to_be_made() {
     let handed_over = std::sync::Mutex::new(handed_over);
     let hook = OnClone(Arc::new(move || {
         let calls = handed_over.lock().unwrap().try_recv();
-        calls.into_iter().for_each(meanwhile);
+        calls.into_iter().for_each(on_another_thread);
     }));
     let cache = RequestCacheLayer::new(move |_: &u32| {
         let _captured = &hook;

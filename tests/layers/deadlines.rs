@@ -7,7 +7,7 @@ use futures_util::future::join;
 
 use crate::backend::*;
 
-fn within(millis: u64, inner: Svc) -> Svc {
+fn under_timeout(millis: u64, inner: Svc) -> Svc {
     Svc::new(TimeoutLayer::new(ms(millis)).layer(inner))
 }
 
@@ -43,7 +43,7 @@ async fn a_nested_call_gets_the_smaller_of_its_own_time_and_its_callers() {
         (300, 0, 1000, 300),
         (1000, 800, 300, 200),
     ] {
-        let service = within(outer, late(delay, within(inner, backend())));
+        let service = under_timeout(outer, late(delay, under_timeout(inner, backend())));
         assert_eq!(time_left_behind(&service).await, Some(ms(left)));
         let began = Instant::now();
         assert_eq!(call(&service, hangs()).await.brief(), Err(Timeout));
@@ -54,7 +54,7 @@ async fn a_nested_call_gets_the_smaller_of_its_own_time_and_its_callers() {
 #[tokio::test(start_paused = true)]
 async fn a_command_with_its_timeout_off_still_keeps_to_its_callers() {
     let command = command(|it| it.timeout_enabled(false));
-    let service = within(300, Backend::default().behind(command.layer()));
+    let service = under_timeout(300, Backend::default().behind(command.layer()));
     assert_eq!(time_left_behind(&service).await, Some(ms(300)));
     assert_eq!(call(&service, hangs()).await.brief(), Err(Timeout));
     assert_eq!(command.snapshot().total[Event::Timeout], 1);
@@ -63,7 +63,7 @@ async fn a_command_with_its_timeout_off_still_keeps_to_its_callers() {
 #[tokio::test(start_paused = true)]
 async fn a_call_with_nothing_left_does_not_start() {
     let (service, command, backend) = dependency();
-    let reply = call(&within(1000, late(1000, service)), succeeds()).await;
+    let reply = call(&under_timeout(1000, late(1000, service)), succeeds()).await;
     assert_eq!(
         (reply.brief(), backend.seen().readiness_polls),
         (Err(Timeout), 0)
@@ -74,7 +74,7 @@ async fn a_call_with_nothing_left_does_not_start() {
 
 #[tokio::test(start_paused = true)]
 async fn a_deadline_stays_with_its_own_call() {
-    let timed = within(100, Backend::default().bare());
+    let timed = under_timeout(100, Backend::default().bare());
     let sibling = late(10, Backend::default().bare());
     assert_eq!(
         join(call(&timed, hangs()), time_left_behind(&sibling))
@@ -103,7 +103,9 @@ async fn with_no_success_an_inherited_deadline_counts_only_after_half_the_calls_
     ] {
         let (service, command, _) = dependency();
         assert_eq!(
-            call(&within(allowed, service), hangs()).await.brief(),
+            call(&under_timeout(allowed, service), hangs())
+                .await
+                .brief(),
             Err(Timeout)
         );
         assert_eq!(command.snapshot().total[event], 1, "{allowed} ms");
@@ -115,7 +117,7 @@ async fn with_no_success_an_inherited_deadline_counts_only_after_half_the_calls_
 async fn tiny_deadlines_cannot_open_a_circuit_but_a_hung_dependency_does() {
     for (allowed, state) in [(5, CircuitState::Closed), (600, CircuitState::Open)] {
         let (service, command, _) = dependency();
-        let service = within(allowed, service);
+        let service = under_timeout(allowed, service);
         for _ in 0..3 {
             futures_util::future::join_all([(); 10].map(|()| call(&service, hangs()))).await;
         }
@@ -130,7 +132,7 @@ async fn a_failure_that_echoes_a_short_deadline_is_excused() {
     {
         let (service, command, _) = dependency();
         let reply = call(
-            &within(allowed, service),
+            &under_timeout(allowed, service),
             ends_after(fails_after, Ending::Failure),
         )
         .await;
@@ -149,7 +151,9 @@ async fn a_probe_cut_short_by_its_caller_says_nothing() {
     repeat(20, &service, fails).await;
     advance(ms(5000)).await;
     assert_eq!(
-        call(&within(5, service.clone()), hangs()).await.brief(),
+        call(&under_timeout(5, service.clone()), hangs())
+            .await
+            .brief(),
         Err(Timeout)
     );
     assert_eq!(command.circuit_breaker().state(), CircuitState::HalfOpen);
@@ -184,7 +188,10 @@ async fn an_inner_fallback_still_answers() {
         ),
         (backend.behind(users.layer().fallback(quick)), 230),
     ] {
-        let (chain, began) = (within(300, within(2000, service)), Instant::now());
+        let (chain, began) = (
+            under_timeout(300, under_timeout(2000, service)),
+            Instant::now(),
+        );
         assert_eq!(
             (call(&chain, hangs()).await.brief(), began.elapsed()),
             (Ok(SPARE), ms(took))
@@ -200,7 +207,7 @@ async fn a_deadline_crosses_a_pool_with_time_kept_back_for_an_inner_fallback() {
     for (allowed, left, counts) in [(50, ms(81) / 2, (1, 0)), (800, ms(740), (2, 1))] {
         let (backend, users) = (Backend::default(), command(|it| it));
         let inner = backend.behind(users.layer().fallback(FallbackLayer::value(SPARE)));
-        let service = within(allowed, pooled(&pool, inner));
+        let service = under_timeout(allowed, pooled(&pool, inner));
         assert_eq!(time_left_behind(&service).await, Some(left));
 
         let hung = start(&service, hangs());
@@ -236,7 +243,10 @@ async fn a_short_deadline_that_passes_in_a_pools_queue_is_excused() {
     let (request, release) = blocking();
     let _running = start(&pooled(&pool, backend.bare()), request);
     let guarded = CircuitBreakerLayer::new(breaker.clone()).layer(pooled(&pool, backend.bare()));
-    let unpolled = start(&within(5, within(1000, Svc::new(guarded))), succeeds());
+    let unpolled = start(
+        &under_timeout(5, under_timeout(1000, Svc::new(guarded))),
+        succeeds(),
+    );
     advance(ms(5)).await;
     drop(release);
     eventually(|| pool.snapshot().active == 0).await;
@@ -257,7 +267,7 @@ async fn one_callers_short_deadline_does_not_fail_those_who_share_its_call() {
             call(second, takes(100).keyed(1)),
         ))
     };
-    let hurried = within(10, service.clone());
+    let hurried = under_timeout(10, service.clone());
     let (first, second) = both(&hurried, &service).await;
     assert_eq!((first.brief(), second.brief()), (Err(Timeout), Ok(2)));
 
@@ -300,7 +310,7 @@ async fn calls_whose_time_ran_out_while_they_waited_do_not_start() {
         ] {
             let (breaker, calls_before) = (breaker(|it| it), backend.seen().calls);
             let guarded = Svc::new(CircuitBreakerLayer::new(breaker.clone()).layer(one_at_a_time));
-            let service = within(allowed, within(1000, guarded));
+            let service = under_timeout(allowed, under_timeout(1000, guarded));
             let calls = [(); 5].map(|()| start(&service, hangs()));
             for call in calls {
                 assert_eq!(call.await.brief(), Err(Timeout));
@@ -318,7 +328,7 @@ async fn a_fallback_answers_for_a_cached_call_with_nothing_left() {
     let layer = command(|it| it)
         .layer()
         .fallback(FallbackLayer::value(SPARE));
-    let service = within(
+    let service = under_timeout(
         100,
         late(100, Backend::default().behind(layer.cache(by_key()))),
     );
@@ -333,7 +343,7 @@ async fn a_call_that_had_half_its_own_time_is_blamed_however_long_its_callers_wa
         (ends_after(190, Ending::Failure), Event::Failure),
     ] {
         let command = command(|it| it.timeout(ms(300)));
-        let service = within(
+        let service = under_timeout(
             10_000,
             late(9800, Backend::default().behind(command.layer())),
         );
@@ -348,7 +358,7 @@ async fn a_patient_caller_does_not_share_what_a_hasty_ones_deadline_did() {
     for (allowed, hasty) in [(600, hangs()), (100, ends_after(90, Ending::Failure))] {
         let shared = Backend::default().behind(command(|it| it).layer().cache(by_key()));
         let calls = join(
-            call(&within(allowed, shared.clone()), hasty.keyed(1)),
+            call(&under_timeout(allowed, shared.clone()), hasty.keyed(1)),
             call(&shared, succeeds().keyed(1)),
         );
         let (hasty, patient) = RequestScope::new().run(calls).await;
@@ -362,9 +372,9 @@ async fn a_patient_caller_does_not_share_what_a_hasty_ones_deadline_did() {
 async fn an_inherited_deadline_passes_without_waiting_for_its_timer() {
     use futures_util::FutureExt;
 
-    let inner = within(1000, Backend::default().bare());
+    let inner = under_timeout(1000, Backend::default().bare());
     let answered = Svc::new(FallbackLayer::value(SPARE).layer(inner));
-    let call = start(&within(100, answered), hangs());
+    let call = start(&under_timeout(100, answered), hangs());
     // Its first poll moves the clock, and fires no timer.
     advance(ms(100)).now_or_never();
     assert_eq!(call.now_or_never().map(Reply::brief), Some(Ok(SPARE)));

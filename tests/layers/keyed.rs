@@ -21,7 +21,7 @@ type Guarded = BoxCloneService<Request, u32, Error>;
 
 const WINDOW: Duration = Duration::from_secs(10);
 
-fn backend() -> Guarded {
+fn echo_key() -> Guarded {
     BoxCloneService::new(service_fn(async |(key, reply): Request| match reply {
         Reply::Ok => Ok(key),
         Reply::Fail => Err(Error::failure("down")),
@@ -37,7 +37,7 @@ fn capped(registry: &Registry, max_keys: usize) -> Guarded {
     let layer = layer(registry)
         .max_keys(max_keys)
         .settings(|s| s.timeout_enabled(false));
-    BoxCloneService::new(layer.unwrap().layer(backend()))
+    BoxCloneService::new(layer.unwrap().layer(echo_key()))
 }
 
 async fn trip(service: &mut Guarded, key: u32) {
@@ -202,7 +202,7 @@ async fn an_open_key_makes_room_once_it_is_idle() {
 async fn a_setting_that_forces_every_key_keeps_none_of_them() {
     let registry = Registry::new();
     let forced = layer(&registry).settings(|it| it.force_closed(true));
-    let mut service = forced.unwrap().max_keys(1).layer(backend());
+    let mut service = forced.unwrap().max_keys(1).layer(echo_key());
     service.call((1, Reply::Ok)).await.unwrap();
     advance(WINDOW).await;
     service.call((2, Reply::Ok)).await.unwrap();
@@ -284,7 +284,7 @@ async fn a_huge_key_goes_to_the_overflow_command() {
     let registry = Registry::new();
     let service = registry
         .keyed("g", |_: &Request| "k".repeat(513))
-        .layer(backend());
+        .layer(echo_key());
     service.oneshot((0, Reply::Ok)).await.unwrap();
     assert_eq!(keys(&registry), ["g#overflow"]);
 }
@@ -294,7 +294,7 @@ async fn a_fallback_counts_for_the_key_that_needed_it() {
     let registry = Registry::new();
     let service = layer(&registry)
         .fallback(FallbackLayer::value(99))
-        .layer(backend());
+        .layer(echo_key());
     assert_eq!(
         tokio::spawn(service.oneshot((7, Reply::Fail)))
             .await

@@ -11,7 +11,7 @@ type Request = (u32, Option<u32>);
 /// A value, and its age if it is stale.
 type Response = (u32, Option<Duration>);
 
-fn backend() -> BoxCloneService<Request, Response, Error> {
+fn echo_value() -> BoxCloneService<Request, Response, Error> {
     BoxCloneService::new(service_fn(async |(_, value): Request| match value {
         Some(value) => Ok((value, None)),
         None => Err(Error::failure("down")),
@@ -29,7 +29,7 @@ fn mark((value, _): Response, age: Duration) -> Response {
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_gets_the_newest_value_of_its_own_key_marked_with_its_age() {
-    let mut service = FallbackLayer::last_good(key, mark).layer(backend());
+    let mut service = FallbackLayer::last_good(key, mark).layer(echo_value());
     for (key, value) in [(1, 10), (1, 11), (2, 20), (0, 5)] {
         assert_eq!(
             service.call((key, Some(value))).await.unwrap(),
@@ -51,7 +51,7 @@ async fn a_failure_gets_the_newest_value_of_its_own_key_marked_with_its_age() {
 async fn serving_an_answer_does_not_keep_it_young() {
     let mut service = FallbackLayer::last_good(key, mark)
         .max_age(2 * MINUTE)
-        .layer(backend());
+        .layer(echo_value());
     service.call((1, Some(10))).await.unwrap();
     for minutes in 1..=2 {
         advance(MINUTE).await;
@@ -68,7 +68,7 @@ async fn serving_an_answer_does_not_keep_it_young() {
 async fn the_oldest_entries_make_room() {
     let mut service = FallbackLayer::last_good(key, mark)
         .max_entries(2)
-        .layer(backend());
+        .layer(echo_value());
     for key in [1, 2, 1, 3] {
         service.call((key, Some(key))).await.unwrap();
     }
@@ -83,7 +83,7 @@ async fn in_a_command_it_follows_live_settings_and_is_counted() {
     let mut service = command
         .layer()
         .fallback(FallbackLayer::last_good(key, mark))
-        .layer(backend());
+        .layer(echo_value());
     service.call((1, Some(10))).await.unwrap();
     advance(2 * MINUTE).await;
     service.call((1, None)).await.unwrap();
@@ -105,7 +105,7 @@ async fn in_a_command_it_follows_live_settings_and_is_counted() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_call_does_not_replace_the_answer_of_a_later_one() {
-    let mut service = FallbackLayer::last_good(key, mark).layer(backend());
+    let mut service = FallbackLayer::last_good(key, mark).layer(echo_value());
     let slow = service.call((1, Some(100)));
     service.call((1, Some(200))).await.unwrap();
     slow.await.unwrap();
@@ -119,7 +119,7 @@ async fn a_layers_own_age_limit_holds_inside_a_command() {
         .command("prices")
         .layer()
         .fallback(last_good);
-    let mut service = layer.layer(backend());
+    let mut service = layer.layer(echo_value());
     service.call((1, Some(10))).await.unwrap();
     advance(2 * MINUTE).await;
     service.call((1, None)).await.unwrap_err();

@@ -15,7 +15,7 @@ use tokio::{task::JoinSet, time::timeout};
 use crate::{backend::*, support::clock::paused_runtime};
 
 /// Starts `calls` calls, one each `every` ms, and gives their results.
-async fn traffic<F>(calls: u32, every: u64, mut call: impl FnMut(u32) -> F) -> Vec<F::Output>
+async fn spaced_calls<F>(calls: u32, every: u64, mut call: impl FnMut(u32) -> F) -> Vec<F::Output>
 where
     F: Future<Output: Send> + Send + 'static,
 {
@@ -90,7 +90,7 @@ async fn quick_failures_do_not_outvote_slow_successes() {
                 0 => ends_after(fails_after, Ending::Failure),
                 _ => takes(succeeds_after),
             };
-            traffic(3000, 1, |number| call(&service, request(number))).await;
+            spaced_calls(3000, 1, |number| call(&service, request(number))).await;
             assert_eq!(command.snapshot().total[Event::ShortCircuited], 0);
         }
     }
@@ -105,7 +105,7 @@ async fn calls_that_still_run_do_not_keep_a_dead_dependency_closed() {
         });
         let service = guarded(&command);
         let request = || ends_after(fails_after, Ending::Failure);
-        traffic(1200, 1, |_| call(&service, request())).await;
+        spaced_calls(1200, 1, |_| call(&service, request())).await;
         assert!(command.snapshot().total[Event::ShortCircuited] > 0);
     }
 }
@@ -160,8 +160,8 @@ async fn a_hung_dependency_opens_whoever_ends_the_wait() {
     for (case, (own_timeout, caller)) in callers.into_iter().enumerate() {
         let users = command(|it| it.timeout(ms(own_timeout)));
         let service = guarded(&users);
-        traffic(20, 50, |_| call(&service, takes(20))).await;
-        traffic(100, 50, |_| caller(service.clone())).await;
+        spaced_calls(20, 50, |_| call(&service, takes(20))).await;
+        spaced_calls(100, 50, |_| caller(service.clone())).await;
         assert!(has_opened(&users), "case {case}");
     }
 }
@@ -176,7 +176,7 @@ async fn impatient_callers_do_not_open_a_slow_healthy_dependency() {
             0 => call(&service, takes(600)),
             _ => call(&hasty, takes(600)),
         };
-        traffic(400, 100, caller).await;
+        spaced_calls(400, 100, caller).await;
         assert!(!has_opened(&users), "one in {patient_one_in}");
     }
 }
@@ -189,15 +189,15 @@ async fn callers_who_leave_a_slow_path_early_do_not_shut_out_those_of_a_quick_on
         let hasty = Svc::new(TimeoutLayer::new(ms(100)).layer(service.clone()));
         if is_open_at_first {
             call(&service, takes(2)).await.unwrap();
-            traffic(50, 40, |_| call(&hasty, hangs())).await;
+            spaced_calls(50, 40, |_| call(&hasty, hangs())).await;
             assert!(has_opened(&users));
         }
         let caller = |number: u32| match number % 7 {
             0 => call(&service, takes(2)),
             _ => call(&hasty, takes(200)),
         };
-        traffic(200, 40, caller).await;
-        let served = traffic(700, 40, caller).await;
+        spaced_calls(200, 40, caller).await;
+        let served = spaced_calls(700, 40, caller).await;
         assert_eq!(served.iter().filter(|it| it.is_ok()).count(), 100);
         assert_eq!(has_opened(&users), is_open_at_first);
     }
@@ -209,7 +209,7 @@ async fn a_handler_has_time_to_use_the_fallback_for_a_hung_dependency() {
         command(|it| it.max_concurrent_requests(100)),
         command(|it| it),
     );
-    let answers = traffic(240, 125, |_| {
+    let answers = spaced_calls(240, 125, |_| {
         let lookup = users.run(pending::<Reply>()).fallback(|_| Ok(SPARE));
         page.run(lookup.then(|answer| sleep(ms(20)).map(|()| answer)))
     });
@@ -222,13 +222,13 @@ async fn time_in_our_queue_is_not_the_dependencys() {
     let users = command(|it| it.max_concurrent_requests(4).max_wait(ms(5000)));
     let backend = Backend::default();
     let service = backend.behind(users.layer());
-    let replies = traffic(600, 50, |_| call(&service, takes(600))).await;
+    let replies = spaced_calls(600, 50, |_| call(&service, takes(600))).await;
     let served = replies.iter().flatten().count() as u32;
     assert!(!has_opened(&users));
     assert_eq!(backend.seen().calls, served, "a call began too late");
     assert!(served >= 190, "{served}");
 
-    traffic(400, 50, |_| call(&service, hangs())).await;
+    spaced_calls(400, 50, |_| call(&service, hangs())).await;
     assert!(has_opened(&users));
 }
 
@@ -240,7 +240,7 @@ async fn a_queue_does_not_hide_a_hung_dependency() {
         if has_succeeded {
             call(&service, takes(5)).await.unwrap();
         }
-        traffic(1000, 4, |_| call(&service, hangs())).await;
+        spaced_calls(1000, 4, |_| call(&service, hangs())).await;
         assert!(has_opened(&users));
     }
 }

@@ -9,13 +9,13 @@ use tower::{Layer, ServiceBuilder, ServiceExt, util::BoxCloneService};
 use tower_hystrix::{Command, CommandSettings, Error, ErrorKind, Event, Registry, TimeoutLayer};
 
 /// A backend under a retry policy and a command. Odd requests are not idempotent.
-struct Rig {
+struct RetriedBackend {
     command: Command,
     service: BoxCloneService<u32, u32, Error>,
     attempts: Arc<Mutex<Vec<Instant>>>,
 }
 
-impl Rig {
+impl RetriedBackend {
     fn new(
         settings: fn(CommandSettings) -> CommandSettings,
         reply: impl Fn() -> Result<u32, Error> + Clone + Send + 'static,
@@ -72,47 +72,47 @@ fn down() -> Result<u32, Error> {
 
 #[tokio::test(start_paused = true)]
 async fn with_a_tenth_failing_at_least_995_in_1000_succeed() {
-    let rig = Rig::new(|s| s, || if fastrand::f64() < 0.1 { down() } else { Ok(1) });
-    let succeeded = rig.offer(10_000).await;
+    let backend = RetriedBackend::new(|s| s, || if fastrand::f64() < 0.1 { down() } else { Ok(1) });
+    let succeeded = backend.offer(10_000).await;
     assert!(succeeded >= 9950, "{succeeded}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_after_healthy_traffic_adds_at_most_a_quarter() {
     let outage = Instant::now() + Duration::from_secs(30);
-    let rig = Rig::new(no_breaker, move || {
+    let backend = RetriedBackend::new(no_breaker, move || {
         if Instant::now() < outage {
             Ok(1)
         } else {
             down()
         }
     });
-    assert_eq!(rig.offer(6000).await, 6000);
+    assert_eq!(backend.offer(6000).await, 6000);
 
-    assert_eq!(rig.offer(2000).await, 0);
-    let attempts = rig.attempts().len() - 6000;
+    assert_eq!(backend.offer(2000).await, 0);
+    let attempts = backend.attempts().len() - 6000;
     assert!((2300..=2500).contains(&attempts), "{attempts}");
-    let counts = rig.command.snapshot().total;
+    let counts = backend.command.snapshot().total;
     assert_eq!(counts[Event::Retry] as usize, attempts - 2000);
     assert!(counts[Event::RetryDenied] > 1000);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_budget_that_is_no_whole_fraction_is_not_rounded_up() {
-    let rig = Rig::new(|s| no_breaker(s).retry_budget_percentage(60), down);
-    rig.offer(2000).await;
-    let retries = rig.attempts().len() - 2000;
+    let backend = RetriedBackend::new(|s| no_breaker(s).retry_budget_percentage(60), down);
+    backend.offer(2000).await;
+    let retries = backend.attempts().len() - 2000;
     assert!((1150..=1220).contains(&retries), "{retries}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn waits_are_random_under_a_bound_that_doubles() {
-    let rig = Rig::new(no_breaker, down);
+    let backend = RetriedBackend::new(no_breaker, down);
     for _ in 0..200 {
-        rig.service.clone().oneshot(0).await.unwrap_err();
+        backend.service.clone().oneshot(0).await.unwrap_err();
         sleep(Duration::from_secs(5)).await;
     }
-    let attempts = rig.attempts();
+    let attempts = backend.attempts();
     assert_eq!(attempts.len(), 600);
     for (retry, bound) in [(1, 50), (2, 100)] {
         let waits = attempts
@@ -128,23 +128,23 @@ async fn waits_are_random_under_a_bound_that_doubles() {
 
 #[tokio::test(start_paused = true)]
 async fn a_request_that_is_not_idempotent_is_sent_once() {
-    let rig = Rig::new(|s| s, down);
-    rig.service.clone().oneshot(1).await.unwrap_err();
-    assert_eq!(rig.attempts().len(), 1);
+    let backend = RetriedBackend::new(|s| s, down);
+    backend.service.clone().oneshot(1).await.unwrap_err();
+    assert_eq!(backend.attempts().len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn bad_requests_and_short_circuits_are_not_retried() {
-    let rig = Rig::new(|s| s, || Err(Error::bad_request("no such user")));
+    let backend = RetriedBackend::new(|s| s, || Err(Error::bad_request("no such user")));
     assert_eq!(
-        rig.service.clone().oneshot(0).await.unwrap_err().kind(),
+        backend.service.clone().oneshot(0).await.unwrap_err().kind(),
         ErrorKind::BadRequest
     );
-    rig.command.circuit_breaker().force_open();
-    let short_circuit = rig.service.clone().oneshot(0).await.unwrap_err();
-    assert_eq!(rig.command.snapshot().total.calls(), 2);
+    backend.command.circuit_breaker().force_open();
+    let short_circuit = backend.service.clone().oneshot(0).await.unwrap_err();
+    assert_eq!(backend.command.snapshot().total.calls(), 2);
 
-    let outer = Rig::new(|s| s, move || Err(short_circuit.clone()));
+    let outer = RetriedBackend::new(|s| s, move || Err(short_circuit.clone()));
     assert_eq!(
         outer.service.clone().oneshot(0).await.unwrap_err().kind(),
         ErrorKind::Failure
@@ -154,7 +154,7 @@ async fn bad_requests_and_short_circuits_are_not_retried() {
 
 #[tokio::test(start_paused = true)]
 async fn a_retry_that_would_start_past_the_deadline_gives_way_to_the_error() {
-    let rig = Rig::new(
+    let backend = RetriedBackend::new(
         |s| {
             s.retry_backoff(Duration::MAX)
                 .max_retry_backoff(Duration::MAX)
@@ -163,19 +163,19 @@ async fn a_retry_that_would_start_past_the_deadline_gives_way_to_the_error() {
     );
     let started = Instant::now();
     let call = TimeoutLayer::new(Duration::from_millis(100))
-        .layer(rig.service.clone())
+        .layer(backend.service.clone())
         .oneshot(0);
     assert_eq!(call.await.unwrap_err().kind(), ErrorKind::Failure);
     assert_eq!(
-        (rig.attempts().len(), started.elapsed()),
+        (backend.attempts().len(), started.elapsed()),
         (1, Duration::ZERO)
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn settings_apply_to_a_policy_in_use() {
-    let rig = Rig::new(|s| s, down);
-    rig.command.update(|s| s.max_retries(1)).unwrap();
-    rig.service.clone().oneshot(0).await.unwrap_err();
-    assert_eq!(rig.attempts().len(), 2);
+    let backend = RetriedBackend::new(|s| s, down);
+    backend.command.update(|s| s.max_retries(1)).unwrap();
+    backend.service.clone().oneshot(0).await.unwrap_err();
+    assert_eq!(backend.attempts().len(), 2);
 }

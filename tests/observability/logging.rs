@@ -158,7 +158,7 @@ async fn a_drain_logs_the_errors_that_were_waiting_for_a_summary() {
     assert_eq!((lines.len(), sum(&lines, "failed")), (2, 5), "{lines:#?}");
 }
 
-async fn fail_with(text: impl Into<String>) -> Result<(), Error> {
+async fn failure_saying(text: impl Into<String>) -> Result<(), Error> {
     Err(Error::failure(text.into()))
 }
 
@@ -169,7 +169,7 @@ async fn a_new_cause_is_news_whether_or_not_the_circuit_closed_in_between() {
         traffic(&users, 20, 2, |_| answer_after(5)).await;
         traffic(&users, 20, 14, |_| broken()).await;
         traffic(&users, 20, seconds_well, |_| answer_after(5)).await;
-        traffic(&users, 20, 3, |_| fail_with("refused")).await;
+        traffic(&users, 20, 3, |_| failure_saying("refused")).await;
         let lines = log.lines("command");
         assert!(
             lines.last().unwrap().contains(r#"cause="refused""#),
@@ -187,7 +187,7 @@ async fn a_flapping_circuit_with_ever_new_messages_is_still_a_few_lines() {
     });
     for round in 1..=30 {
         let text = |call| format!("{} {}", "a".repeat(round), "b".repeat(call as usize));
-        traffic(&users, 20, 5, |call| fail_with(text(call))).await;
+        traffic(&users, 20, 5, |call| failure_saying(text(call))).await;
         traffic(&users, 20, 5, |_| answer_after(5)).await;
     }
     let lines = log.lines("command");
@@ -241,7 +241,7 @@ async fn a_snapshot_logs_a_hang_that_holds_every_caller() {
 async fn a_broken_fallback_is_counted_and_named_beside_the_error_that_it_was_for() {
     let (log, users) = (Log::at(Level::WARN), command(|it| it));
     for call in 0..1500 {
-        let replica = fail_with(format!("replica {}", "x".repeat(call % 9 + 1)));
+        let replica = failure_saying(format!("replica {}", "x".repeat(call % 9 + 1)));
         users.run(broken()).fallback_to(replica).await.unwrap_err();
         tokio::time::sleep(ms(10)).await;
     }

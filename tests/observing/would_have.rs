@@ -4,7 +4,7 @@ use tower::{ServiceBuilder, ServiceExt};
 use super::*;
 
 /// Calls that come at random, of which some are slow, and all fail or hang for a while.
-async fn traffic(command: &Command, seed: u64) {
+async fn calls_through_an_outage(command: &Command, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let (mut at, mut calls) = (0, Vec::new());
     for _ in 0..1500 {
@@ -43,7 +43,10 @@ async fn the_counts_are_those_of_a_run_that_enforces() {
     for (settings, seed) in arrangements.into_iter().flat_map(|it| [(it, 0), (it, 1)]) {
         let enforcing = Registry::new().command_with("test", settings).unwrap();
         let observer = observing(settings);
-        tokio::join!(traffic(&enforcing, seed), traffic(&observer, seed));
+        tokio::join!(
+            calls_through_an_outage(&enforcing, seed),
+            calls_through_an_outage(&observer, seed)
+        );
         let (real, would) = (enforcing.snapshot().total, seen(&observer).would_have);
         assert!(real[Event::Timeout] > 20);
         let refusals = [

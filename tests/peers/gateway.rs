@@ -8,7 +8,7 @@ use tokio::{process::Command, time::sleep};
 
 use crate::{
     nginx::Nginx,
-    patience::{PAUSE, PIECES, in_time, meanwhile, wait_for},
+    patience::{PAUSE, PIECES, checking_throughout, in_time, wait_for},
     support::{
         bodies::pattern,
         clients::{http2, plain},
@@ -20,13 +20,13 @@ const UPLOAD: usize = 5_000_000;
 /// 2 MB a second.
 const UPLOAD_PIECE: usize = 400_000;
 
-struct Site {
+struct ProxiedNginx {
     gateway: Gateway,
     nginx: Nginx,
     client: Client,
 }
 
-impl Site {
+impl ProxiedNginx {
     async fn start() -> Self {
         Self::with("").await
     }
@@ -110,46 +110,46 @@ fn assert_fallback(response: &Response, cause: &str) {
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn files_ranges_and_statuses_pass_unchanged() {
-    let site = Site::start().await;
-    fs::write(site.nginx.file("file"), pattern(100_000)).unwrap();
-    let whole = site.get("/file").await;
+    let proxied = ProxiedNginx::start().await;
+    fs::write(proxied.nginx.file("file"), pattern(100_000)).unwrap();
+    let whole = proxied.get("/file").await;
     let etag = whole.headers()["etag"].clone();
     assert!(whole.bytes().await.unwrap() == pattern(100_000));
 
-    let get = |name, value| site.client.get(site.url("/file")).header(name, value);
+    let get = |name, value| proxied.client.get(proxied.url("/file")).header(name, value);
     let part = get("range", "bytes=0-9").send().await.unwrap();
     assert_eq!(part.status(), 206);
     assert_eq!(part.bytes().await.unwrap(), pattern(10));
     let unchanged = get("if-none-match", etag.to_str().unwrap()).send().await;
     assert_eq!(unchanged.unwrap().status(), 304);
-    assert_eq!(site.get("/missing").await.status(), 404);
-    assert_fallback(&site.get("/broken").await, "failure");
-    site.counts(&[("success", 4), ("failure", 1)]).await;
+    assert_eq!(proxied.get("/missing").await.status(), 404);
+    assert_fallback(&proxied.get("/broken").await, "failure");
+    proxied.counts(&[("success", 4), ("failure", 1)]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn nginx_learns_who_called_and_its_redirects_lead_back() {
-    let site = Site::start().await;
+    let proxied = ProxiedNginx::start().await;
     assert_eq!(
-        site.get("/caller").await.text().await.unwrap(),
-        format!("127.0.0.1 {} http", site.gateway.proxy)
+        proxied.get("/caller").await.text().await.unwrap(),
+        format!("127.0.0.1 {} http", proxied.gateway.proxy)
     );
 
-    fs::create_dir(site.nginx.file("folder")).unwrap();
-    fs::write(site.nginx.file("folder/index.html"), "index").unwrap();
-    let response = site.get("/folder?a=1").await;
-    assert_eq!(response.url().as_str(), site.url("/folder/?a=1"));
+    fs::create_dir(proxied.nginx.file("folder")).unwrap();
+    fs::write(proxied.nginx.file("folder/index.html"), "index").unwrap();
+    let response = proxied.get("/folder?a=1").await;
+    assert_eq!(response.url().as_str(), proxied.url("/folder/?a=1"));
     assert_eq!(response.text().await.unwrap(), "index");
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn a_head_has_a_length_only_if_nginx_gave_one() {
-    let site = Site::start().await;
-    fs::write(site.nginx.file("file"), pattern(100_000)).unwrap();
+    let proxied = ProxiedNginx::start().await;
+    fs::write(proxied.nginx.file("file"), pattern(100_000)).unwrap();
     for client in [plain(), http2()] {
-        let head = || client.head(site.url("/file"));
+        let head = || client.head(proxied.url("/file"));
         let plain = head().send().await.unwrap();
         assert_eq!(plain.headers()["content-length"], "100000");
 
@@ -166,15 +166,15 @@ async fn a_download_is_finished_after_a_signal_to_stop() {
     // More than the sockets' buffers hold.
     let file = pattern(32 << 20);
     for signal in ["TERM", "INT"] {
-        let mut site = Site::start().await;
-        fs::write(site.nginx.file("file"), &file).unwrap();
-        let download = site.get("/file").await;
+        let mut proxied = ProxiedNginx::start().await;
+        fs::write(proxied.nginx.file("file"), &file).unwrap();
+        let download = proxied.get("/file").await;
 
-        let kill = format!("kill -{signal} {}", site.gateway.process.id().unwrap());
+        let kill = format!("kill -{signal} {}", proxied.gateway.process.id().unwrap());
         let killed = Command::new("sh").args(["-c", &kill]).status().await;
         assert!(killed.unwrap().success());
         assert!(in_time(download.bytes()).await.unwrap() == file);
-        let status = in_time(site.gateway.process.wait()).await.unwrap();
+        let status = in_time(proxied.gateway.process.wait()).await.unwrap();
         assert!(status.success(), "{status}");
     }
 }
@@ -182,38 +182,41 @@ async fn a_download_is_finished_after_a_signal_to_stop() {
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn an_upload_that_keeps_moving_passes() {
-    let site = Site::start().await;
+    let proxied = ProxiedNginx::start().await;
     let file = pattern(UPLOAD);
     let pieces: Vec<_> = file.chunks(UPLOAD_PIECE).map(<[u8]>::to_vec).collect();
     let pieces = stream::iter(pieces).then(async |piece| {
         sleep(PAUSE).await;
         io::Result::Ok(piece)
     });
-    let response = site.put("/upload", Body::wrap_stream(pieces)).await;
+    let response = proxied.put("/upload", Body::wrap_stream(pieces)).await;
     assert_eq!(response.unwrap().status(), 201);
-    assert!(fs::read(site.nginx.file("upload")).unwrap() == file);
-    site.counts(&[("success", 1)]).await;
+    assert!(fs::read(proxied.nginx.file("upload")).unwrap() == file);
+    proxied.counts(&[("success", 1)]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn an_upload_that_stalls_gets_408() {
-    let site = Site::start().await;
-    assert_eq!(site.stalled_upload().await.unwrap().status(), 408);
-    site.counts(&[("bad_request", 1)]).await;
+    let proxied = ProxiedNginx::start().await;
+    assert_eq!(proxied.stalled_upload().await.unwrap().status(), 408);
+    proxied.counts(&[("bad_request", 1)]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn ten_stalled_uploads_leave_other_calls_unrefused() {
-    let site = Site::with(
+    let proxied = ProxiedNginx::with(
         "hystrix.command.upstream.execution.isolation.semaphore.maxConcurrentRequests=10",
     )
     .await;
-    let uploads = join_all((0..10).map(|_| site.stalled_upload()));
-    let check = async || assert_eq!(site.get("/caller").await.status(), 200);
+    let uploads = join_all((0..10).map(|_| proxied.stalled_upload()));
+    let check = async || assert_eq!(proxied.get("/caller").await.status(), 200);
     // One that is refused unread may see its connection reset instead.
-    let responses = meanwhile(uploads, check).await.into_iter().flatten();
+    let responses = checking_throughout(uploads, check)
+        .await
+        .into_iter()
+        .flatten();
     let statuses: Vec<_> = responses.map(|it| it.status().as_u16()).collect();
     assert!(statuses.contains(&408), "{statuses:?}");
 }
@@ -221,51 +224,52 @@ async fn ten_stalled_uploads_leave_other_calls_unrefused() {
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn a_response_that_keeps_moving_passes() {
-    let site = Site::start().await;
-    let text = in_time(site.stream(PIECES, 0).await.text()).await;
+    let proxied = ProxiedNginx::start().await;
+    let text = in_time(proxied.stream(PIECES, 0).await.text()).await;
     assert_eq!(text.unwrap(), "x".repeat(PIECES));
-    site.counts(&[("success", 1)]).await;
+    proxied.counts(&[("success", 1)]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn a_response_that_stalls_before_it_is_a_stream_gets_the_fallback() {
-    let site = Site::start().await;
-    assert_fallback(&site.stream(1, 3600).await, "timeout");
-    site.counts(&[("timeout", 1)]).await;
+    let proxied = ProxiedNginx::start().await;
+    assert_fallback(&proxied.stream(1, 3600).await, "timeout");
+    proxied.counts(&[("timeout", 1)]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn a_stream_that_stalls_is_cut() {
-    let site = Site::start().await;
-    let response = site.stream(3, 3600).await;
+    let proxied = ProxiedNginx::start().await;
+    let response = proxied.stream(3, 3600).await;
     assert_eq!(response.status(), 200);
     in_time(response.text()).await.unwrap_err();
-    site.counts(&[("timeout", 1)]).await;
+    proxied.counts(&[("timeout", 1)]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn a_stream_whose_reader_leaves_is_cancelled() {
-    let site = Site::start().await;
-    drop(site.open_stream().await);
-    site.counts(&[("cancelled", 1)]).await;
+    let proxied = ProxiedNginx::start().await;
+    drop(proxied.open_stream().await);
+    proxied.counts(&[("cancelled", 1)]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs nginx"]
 async fn twenty_streams_that_are_cut_open_hystrixs_circuit() {
-    let mut site =
-        Site::with("hystrix.command.default.circuitBreaker.requestVolumeThreshold=20").await;
+    let mut proxied =
+        ProxiedNginx::with("hystrix.command.default.circuitBreaker.requestVolumeThreshold=20")
+            .await;
     let mut streams = Vec::new();
     for _ in 0..4 {
-        streams.extend(join_all((0..5).map(|_| site.open_stream())).await);
+        streams.extend(join_all((0..5).map(|_| proxied.open_stream())).await);
     }
-    site.nginx.process.kill().await.unwrap();
+    proxied.nginx.process.kill().await.unwrap();
     for stream in streams {
         in_time(stream.text()).await.unwrap_err();
     }
-    site.counts(&[("failure", 20)]).await;
-    assert_fallback(&site.get("/caller").await, "short-circuited");
+    proxied.counts(&[("failure", 20)]).await;
+    assert_fallback(&proxied.get("/caller").await, "short-circuited");
 }

@@ -13,7 +13,7 @@ use tower_hystrix::{
 
 use crate::{
     grpcio,
-    patience::{PIECES, in_time, meanwhile, wait_for},
+    patience::{PIECES, checking_throughout, in_time, wait_for},
     script::*,
     support::{grpc::serve_grpc, servers::Server},
     tonic_peer,
@@ -201,7 +201,7 @@ async fn an_upload_that_stalls_is_the_callers_fault(pair: Pair) {
 async fn ten_stalled_uploads_leave_other_calls_unrefused(pair: Pair) {
     let uploads = join_all((0..10).map(|_| pair.call(CLIENT_STREAM, &["a", "stall"])));
     let check = async || assert_ended(&pair.call(UNARY, &["a"]).await, "a", Code::Ok);
-    for outcome in meanwhile(uploads, check).await {
+    for outcome in checking_throughout(uploads, check).await {
         let code = Code::from_i32(outcome.code);
         let is_ended = matches!(code, Code::DeadlineExceeded | Code::ResourceExhausted);
         assert!(is_ended, "{outcome:?}");

@@ -25,7 +25,7 @@ pub async fn wait_for<T: PartialEq + Debug>(expected: T, read: impl AsyncFn() ->
 }
 
 /// Runs `check` again and again until `work` has ended.
-pub async fn meanwhile<F: Future>(work: F, check: impl AsyncFn()) -> F::Output {
+pub async fn checking_throughout<F: Future>(work: F, check: impl AsyncFn()) -> F::Output {
     let checks = async {
         // A head start, or the first check would take a permit that `work` should compete for.
         sleep(PAUSE).await;

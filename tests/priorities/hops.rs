@@ -11,7 +11,7 @@ use crate::support::{clients::plain, servers::serve};
 
 const HEADER: HeaderName = HeaderName::from_static("x-priority");
 
-fn command() -> Command {
+fn hop_command() -> Command {
     let patient = Duration::from_secs(600);
     let command = Registry::adaptive().command_with("hop", |it| it.timeout(patient));
     command.unwrap()
@@ -28,7 +28,7 @@ async fn ask(url: String, header: &str) -> String {
 
 #[tokio::test]
 async fn a_server_reads_only_the_header_that_it_was_told_of() {
-    let layer = || HttpServerLayer::new(command());
+    let layer = || HttpServerLayer::new(hop_command());
     let public = serve(telling().layer(layer())).await;
     let inner = serve(telling().layer(layer().priority_header(HEADER))).await;
     for (sent, read) in [
@@ -44,10 +44,10 @@ async fn a_server_reads_only_the_header_that_it_was_told_of() {
 
 #[tokio::test]
 async fn the_edges_choice_crosses_a_hop_and_an_outsiders_does_not() {
-    let inner = HttpServerLayer::new(command()).priority_header(HEADER);
+    let inner = HttpServerLayer::new(hop_command()).priority_header(HEADER);
     let backend = serve(telling().layer(inner)).await;
     let guarded = ServiceBuilder::new()
-        .layer(ReqwestLayer::new(command()).priority_header(HEADER))
+        .layer(ReqwestLayer::new(hop_command()).priority_header(HEADER))
         .service(plain());
     let url = backend.url("/");
     // It passes every header on, as a proxy does.
@@ -61,11 +61,12 @@ async fn the_edges_choice_crosses_a_hop_and_an_outsiders_does_not() {
             .await
             .unwrap()
     };
-    let choose = HttpServerLayer::new(command()).priority(|request| match request.uri().path() {
-        "/pay" => Priority::Critical,
-        "/ads" => Priority::Sheddable,
-        _ => Priority::Normal,
-    });
+    let choose =
+        HttpServerLayer::new(hop_command()).priority(|request| match request.uri().path() {
+            "/pay" => Priority::Critical,
+            "/ads" => Priority::Sheddable,
+            _ => Priority::Normal,
+        });
     let edge = serve(Router::new().fallback(get(forward)).layer(choose)).await;
     for (path, priority) in [("/pay", "critical"), ("/ads", "sheddable"), ("/", "normal")] {
         assert_eq!(ask(edge.url(path), "critical").await, priority);

@@ -23,7 +23,7 @@ use crate::support::{
 
 const HEADER: HeaderName = HeaderName::from_static("x-timeout-ms");
 
-fn within(timeout: Duration, message: &str) -> Request<String> {
+fn with_timeout(timeout: Duration, message: &str) -> Request<String> {
     let mut request = Request::new(message.to_owned());
     request.set_timeout(timeout);
     request
@@ -51,7 +51,7 @@ async fn a_grpc_client_sends_a_deadline_only_if_a_caller_has_stated_it() {
             assert_eq!(script.last_header("grpc-timeout"), None);
         }
         for asked in [DAY, TIMEOUT / 4] {
-            let call = || caller.clone().call(UNARY, within(asked, "hello"));
+            let call = || caller.clone().call(UNARY, with_timeout(asked, "hello"));
             call().await.unwrap();
             assert_eq!(sent_timeout(&script), asked);
 
@@ -107,7 +107,7 @@ async fn answered_early(code: Code, early: u64) -> (Command, Code) {
         Ok::<_, Error>(Status::new(code, "Timeout expired").into_http::<Body>())
     });
     let caller = Caller::over(GrpcClientLayer::new(command.clone()).layer(peer));
-    let call = caller.call(UNARY, within(DAY, "hello"));
+    let call = caller.call(UNARY, with_timeout(DAY, "hello"));
     (command, call.await.unwrap_err().code())
 }
 
@@ -136,7 +136,7 @@ async fn tiny_grpc_deadlines_open_no_circuit() {
         for caller in [Caller::plain(&server), guarded] {
             caller.unary("hello").await.unwrap();
             for micros in [0, 1, 500, 2000, 2000, 5000, 10_000, 20_000] {
-                let request = within(Duration::from_micros(micros), "hang");
+                let request = with_timeout(Duration::from_micros(micros), "hang");
                 caller.clone().call(UNARY, request).await.unwrap_err();
             }
         }
@@ -151,7 +151,7 @@ async fn a_breaker_alone_is_not_opened_by_tonics_timer_for_a_tiny_deadline() {
     let (server, _) = grpc_upstream(None).await;
     let breaker = CircuitBreaker::builder("test").build().unwrap();
     let layer = GrpcClientLayer::new(CircuitBreakerLayer::new(breaker.clone()));
-    let request = within(Duration::from_millis(2), "hang");
+    let request = with_timeout(Duration::from_millis(2), "hang");
     let status = Caller::guarded(layer, &server)
         .call(UNARY, request)
         .await
@@ -180,7 +180,7 @@ async fn a_grpc_servers_fallback_answers_before_tonics_timer() {
         },
     ));
 
-    let call = tokio::spawn(caller.call(UNARY, within(TIMEOUT / 10, "hang")));
+    let call = tokio::spawn(caller.call(UNARY, with_timeout(TIMEOUT / 10, "hang")));
     script.arrived.wait().await;
     jump(TIMEOUT / 10).await;
     assert_eq!(call.await.unwrap().unwrap(), "guest");
@@ -366,7 +366,7 @@ async fn a_callers_grpc_timeout_travels_on_through_a_handler_and_its_commands() 
         };
         let front = serve_grpc(relay, Some(guard)).await;
         Caller::plain(&front)
-            .call(UNARY, within(DAY, "hello"))
+            .call(UNARY, with_timeout(DAY, "hello"))
             .await
             .unwrap();
         assert!((DAY / 2..DAY).contains(&sent_timeout(&script)));
@@ -382,7 +382,10 @@ async fn a_reset_at_the_deadline_is_a_timeout() {
             Err::<http::Response<Body>, _>(h2::Error::from(h2::Reason::CANCEL))
         });
         let caller = Caller::over(GrpcClientLayer::new(command.clone()).layer(peer));
-        let status = caller.call(UNARY, within(DAY, "hello")).await.unwrap_err();
+        let status = caller
+            .call(UNARY, with_timeout(DAY, "hello"))
+            .await
+            .unwrap_err();
         assert_eq!(count(&command, event), 1);
         assert_eq!(
             status.code() == Code::DeadlineExceeded,

@@ -6,28 +6,29 @@ use http::{Request, Response};
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_hystrix::{Body, Error, FallbackLayer, HttpCacheKey};
 
-use crate::scripted::Rig;
+use crate::scripted::ScriptedClient;
 
-async fn rig() -> Rig {
+async fn with_last_good() -> ScriptedClient {
     let last_good = FallbackLayer::last_good_response(HttpCacheKey::of);
-    Rig::new(|command| command.layer().fallback(last_good)).await
+    ScriptedClient::new(|command| command.layer().fallback(last_good)).await
 }
 
 #[tokio::test]
 async fn a_stale_answer_is_marked_and_reaches_only_its_own_user() {
-    let rig = rig().await;
+    let client = with_last_good().await;
     assert!(
-        !rig.get("ann", (200, None))
+        !client
+            .get("ann", (200, None))
             .await
             .headers()
             .contains_key("x-fallback")
     );
 
-    assert_eq!(rig.get("bob", (500, None)).await.status(), 500);
-    let stale = rig.get("ann", (500, None)).await;
+    assert_eq!(client.get("bob", (500, None)).await.status(), 500);
+    let stale = client.get("ann", (500, None)).await;
     assert_eq!(
         (stale.status().as_u16(), stale.url().as_str()),
-        (200, &*rig.url)
+        (200, &*client.url)
     );
     assert_eq!(stale.headers()["x-fallback"], "stale");
     assert_eq!(stale.text().await.unwrap(), "ann");
@@ -35,7 +36,7 @@ async fn a_stale_answer_is_marked_and_reaches_only_its_own_user() {
 
 #[tokio::test]
 async fn a_response_that_may_not_be_stored_also_outdates_the_one_before() {
-    let rig = rig().await;
+    let client = with_last_good().await;
     let headers = [
         ("set-cookie", "session=1"),
         ("cache-control", "private, No-Store"),
@@ -46,10 +47,10 @@ async fn a_response_that_may_not_be_stored_also_outdates_the_one_before() {
         .into_iter()
         .chain([(403, None), (404, None)])
     {
-        rig.get("ann", (200, None)).await;
-        rig.get("ann", answer).await;
+        client.get("ann", (200, None)).await;
+        client.get("ann", answer).await;
         assert_eq!(
-            rig.get("ann", (500, None)).await.status(),
+            client.get("ann", (500, None)).await.status(),
             500,
             "{answer:?}"
         );
@@ -78,11 +79,11 @@ async fn the_store_holds_64_mib_and_ages_what_it_holds() {
 
 #[tokio::test]
 async fn a_response_that_only_says_to_ask_again_leaves_the_stored_one() {
-    let rig = rig().await;
-    rig.get("ann", (200, None)).await;
+    let client = with_last_good().await;
+    client.get("ann", (200, None)).await;
     for status in [408, 429] {
-        assert_eq!(rig.get("ann", (status, None)).await.status(), status);
-        assert_eq!(rig.get("ann", (500, None)).await.status(), 200);
+        assert_eq!(client.get("ann", (status, None)).await.status(), status);
+        assert_eq!(client.get("ann", (500, None)).await.status(), 200);
     }
 }
 

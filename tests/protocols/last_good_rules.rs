@@ -42,9 +42,9 @@ fn get(headers: Headers) -> Builder {
     request("GET", "/a", headers)
 }
 
-struct Rig(BoxCloneService<Request<Body>, Response<Body>, Error>);
+struct GuardedOrigin(BoxCloneService<Request<Body>, Response<Body>, Error>);
 
-impl Rig {
+impl GuardedOrigin {
     fn new(side: Side) -> Self {
         let (layer, origin) = (
             FallbackLayer::last_good_response(by_path),
@@ -87,10 +87,10 @@ async fn is_reused(
     seconds: u64,
     second: Headers<'_>,
 ) -> bool {
-    let mut rig = Rig::new(side);
-    rig.answer(get(first), 200, response).await;
+    let mut guarded = GuardedOrigin::new(side);
+    guarded.answer(get(first), 200, response).await;
     tokio::time::advance(Duration::from_secs(seconds)).await;
-    rig.stale(get(second)).await.is_some()
+    guarded.stale(get(second)).await.is_some()
 }
 
 #[tokio::test(start_paused = true)]
@@ -210,7 +210,7 @@ async fn only_the_client_that_holds_an_authorization_may_reuse_its_response_unas
 async fn two_clients_never_share_whatever_the_key() {
     let layer = HttpClientLayer::new(FallbackLayer::last_good_response(by_path));
     let [mut ann, bob] =
-        [(); 2].map(|()| Rig(BoxCloneService::new(layer.layer(service_fn(origin)))));
+        [(); 2].map(|()| GuardedOrigin(BoxCloneService::new(layer.layer(service_fn(origin)))));
     ann.answer(get(&[]), 200, &[]).await;
     assert!(ann.stale(get(&[])).await.is_some());
     assert!(bob.stale(get(&[])).await.is_none());
@@ -240,9 +240,9 @@ async fn only_a_whole_response_to_the_same_kind_of_read_is_reused() {
         ("POST", 200, "GET", false),
         ("OPTIONS", 200, "GET", false),
     ] {
-        let mut rig = Rig::new(Side::Client);
-        rig.answer(request(first, "/a", &[]), status, &[]).await;
-        let found = rig.stale(request(second, "/a", &[])).await.is_some();
+        let mut guarded = GuardedOrigin::new(Side::Client);
+        guarded.answer(request(first, "/a", &[]), status, &[]).await;
+        let found = guarded.stale(request(second, "/a", &[])).await.is_some();
         assert_eq!(found, is_allowed, "{first} {status}, then {second}");
     }
 }
@@ -261,39 +261,41 @@ async fn a_write_outdates_its_path() {
         ("OPTIONS", "/a", 200, false),
     ] {
         for side in SIDES {
-            let (mut rig, host) = (Rig::new(side), [("host", "shop:8080")]);
-            rig.answer(get(&host), 200, &[]).await;
-            rig.answer(request(method, target, &host), status, &[])
+            let (mut guarded, host) = (GuardedOrigin::new(side), [("host", "shop:8080")]);
+            guarded.answer(get(&host), 200, &[]).await;
+            guarded
+                .answer(request(method, target, &host), status, &[])
                 .await;
-            let found = rig.stale(get(&host)).await.is_none();
+            let found = guarded.stale(get(&host)).await.is_none();
             assert_eq!(found, is_outdated, "{side:?}: {method} {target} {status}");
 
-            rig.answer(get(&host), 200, &[]).await;
-            assert!(rig.stale(get(&host)).await.is_some());
+            guarded.answer(get(&host), 200, &[]).await;
+            assert!(guarded.stale(get(&host)).await.is_some());
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_read_that_overlaps_a_write_is_not_reused() {
-    let mut rig = Rig::new(Side::NoAdapter);
-    let write = rig.answer(request("PUT", "/a", &[]), 200, &[]);
-    let read = rig.answer(get(&[]), 200, &[]);
+    let mut guarded = GuardedOrigin::new(Side::NoAdapter);
+    let write = guarded.answer(request("PUT", "/a", &[]), 200, &[]);
+    let read = guarded.answer(get(&[]), 200, &[]);
     write.await;
     read.await;
-    assert!(rig.stale(get(&[])).await.is_none());
+    assert!(guarded.stale(get(&[])).await.is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_write_finds_its_response_after_calls_to_many_other_paths() {
-    let mut rig = Rig::new(Side::NoAdapter);
-    rig.answer(get(&[]), 200, &[]).await;
+    let mut guarded = GuardedOrigin::new(Side::NoAdapter);
+    guarded.answer(get(&[]), 200, &[]).await;
     for id in 0..1000 {
-        rig.answer(request("GET", &format!("/{id}"), &[]), 404, &[])
+        guarded
+            .answer(request("GET", &format!("/{id}"), &[]), 404, &[])
             .await;
     }
-    rig.answer(request("PUT", "/a", &[]), 200, &[]).await;
-    assert!(rig.stale(get(&[])).await.is_none());
+    guarded.answer(request("PUT", "/a", &[]), 200, &[]).await;
+    assert!(guarded.stale(get(&[])).await.is_none());
 }
 
 #[tokio::test(start_paused = true)]
@@ -302,29 +304,31 @@ async fn a_write_under_one_prefix_of_a_nested_router_leaves_the_others() {
     let guard = HttpServerLayer::new(FallbackLayer::last_good_response(key));
     let inner = axum::Router::new().route_service("/a", guard.layer(service_fn(origin)));
     let app = axum::Router::new().nest("/{tenant}", inner);
-    let mut rig = Rig(BoxCloneService::new(service_fn(
+    let mut guarded = GuardedOrigin(BoxCloneService::new(service_fn(
         move |request: Request<Body>| {
             let call = app.clone().oneshot(request);
             async { Ok(call.await.unwrap().map(Body::new)) }
         },
     )));
     for target in ["/ann/a", "/bob/a"] {
-        rig.answer(request("GET", target, &[]), 200, &[]).await;
+        guarded.answer(request("GET", target, &[]), 200, &[]).await;
     }
-    rig.answer(request("PUT", "/ann/a", &[]), 200, &[]).await;
-    assert!(rig.stale(request("GET", "/ann/a", &[])).await.is_none());
-    assert!(rig.stale(request("GET", "/bob/a", &[])).await.is_some());
+    guarded
+        .answer(request("PUT", "/ann/a", &[]), 200, &[])
+        .await;
+    assert!(guarded.stale(request("GET", "/ann/a", &[])).await.is_none());
+    assert!(guarded.stale(request("GET", "/bob/a", &[])).await.is_some());
 }
 
 #[tokio::test(start_paused = true)]
 async fn hop_by_hop_headers_are_not_stored() {
-    let mut rig = Rig::new(Side::Client);
+    let mut guarded = GuardedOrigin::new(Side::Client);
     let hop = [
         ("connection", "x-hop"),
         ("x-hop", "1"),
         ("proxy-authenticate", "Basic"),
     ];
-    rig.answer(get(&[]), 200, &hop).await;
-    let stale = rig.stale(get(&[])).await.unwrap();
+    guarded.answer(get(&[]), 200, &hop).await;
+    let stale = guarded.stale(get(&[])).await.unwrap();
     assert!(hop.iter().all(|it| !stale.headers().contains_key(it.0)));
 }

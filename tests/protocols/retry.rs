@@ -5,17 +5,17 @@ use tokio::time::Instant;
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::{Body, Error, HttpClientLayer, Registry};
 
-use crate::scripted::Rig;
+use crate::scripted::ScriptedClient;
 
 #[tokio::test]
 async fn only_idempotent_methods_are_retried_and_their_bodies_are_sent_again() {
-    let rig = Rig::new(|command| {
+    let client = ScriptedClient::new(|command| {
         ServiceBuilder::new()
             .retry(command.retry_policy())
             .layer(command)
     })
     .await;
-    let put = rig
+    let put = client
         .send(Method::PUT, "ann", "+body", &[(503, None), (200, None)])
         .await;
     assert_eq!(
@@ -23,12 +23,13 @@ async fn only_idempotent_methods_are_retried_and_their_bodies_are_sent_again() {
         (200, "ann+body")
     );
     assert_eq!(
-        rig.send(Method::POST, "ann", "+body", &[(503, None)])
+        client
+            .send(Method::POST, "ann", "+body", &[(503, None)])
             .await
             .status(),
         503
     );
-    assert_eq!(rig.get("ann", (404, None)).await.status(), 404);
+    assert_eq!(client.get("ann", (404, None)).await.status(), 404);
 }
 
 #[tokio::test(start_paused = true)]

@@ -20,7 +20,7 @@ use crate::support::{
 pub type Answer = (u16, Option<(&'static str, &'static str)>);
 
 /// A server that gives scripted answers, whose body is the caller's credentials and request body.
-pub struct Rig {
+pub struct ScriptedClient {
     pub url: String,
     script: Arc<Mutex<VecDeque<Answer>>>,
     client: Client,
@@ -28,7 +28,7 @@ pub struct Rig {
     _server: Server,
 }
 
-impl Rig {
+impl ScriptedClient {
     pub async fn new<L: HttpStack>(stack: impl FnOnce(Command) -> L) -> Self {
         let script = Arc::<Mutex<VecDeque<Answer>>>::default();
         let answers = script.clone();

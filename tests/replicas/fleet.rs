@@ -62,7 +62,7 @@ pub struct Fleet {
 }
 
 /// What a stretch of calls came to.
-pub struct Log {
+pub struct Stretch {
     pub answers: Vec<Option<usize>>,
     /// In order of length.
     pub times: Vec<Duration>,
@@ -120,7 +120,7 @@ impl Fleet {
     }
 
     /// Calls at random moments, `rate` times a second, and waits for the last answer.
-    pub async fn offer(&self, request: Request, rate: u32, seconds: u32) -> Log {
+    pub async fn offer(&self, request: Request, rate: u32, seconds: u32) -> Stretch {
         self.take_attempts();
         let (mut next, mut calls) = (Instant::now(), Vec::new());
         for _ in 0..rate * seconds {
@@ -136,7 +136,7 @@ impl Fleet {
         let (answers, mut times): (_, Vec<_>) = ended.into_iter().unzip();
         times.sort();
         let attempts = self.take_attempts();
-        Log {
+        Stretch {
             answers,
             times,
             attempts,
@@ -174,7 +174,7 @@ async fn meet(fate: Fate, number: usize) -> Result<usize, Error> {
     Ok(number)
 }
 
-impl Log {
+impl Stretch {
     pub fn lost(&self) -> usize {
         self.answers.iter().filter(|it| it.is_none()).count()
     }

@@ -13,11 +13,11 @@ fn assert_each_ran_once(backend: &Backend, calls: u32) {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_comes_at_once_runs_at_the_dependencys_pace() {
-    let site = Site(adaptive(|it| it), Backend::usual());
-    assert_eq!(answered(&site.at_once(patient(), CALLS).await), 50_000);
-    at_most("time", site.1.now() / LEAST_TIME, 1.1);
-    assert_each_ran_once(&site.1, CALLS);
-    let snapshot = site.0.snapshot();
+    let api = Dependency(adaptive(|it| it), Backend::usual());
+    assert_eq!(answered(&api.at_once(patient(), CALLS).await), 50_000);
+    at_most("time", api.1.now() / LEAST_TIME, 1.1);
+    assert_each_ran_once(&api.1, CALLS);
+    let snapshot = api.0.snapshot();
     assert_eq!(
         (snapshot.total.calls(), snapshot.sharing.waiting),
         (50_000, 0)
@@ -27,22 +27,22 @@ async fn a_batch_that_comes_at_once_runs_at_the_dependencys_pace() {
 
 #[tokio::test(start_paused = true)]
 async fn so_does_one_of_500_workers() {
-    let (site, next) = (
-        Site(adaptive(|it| it), Backend::usual()),
+    let (api, next) = (
+        Dependency(adaptive(|it| it), Backend::usual()),
         Arc::new(AtomicU32::new(0)),
     );
     let workers = (0..500).map(|_| {
-        let (site, next) = (site.clone(), next.clone());
+        let (api, next) = (api.clone(), next.clone());
         tokio::spawn(async move {
             while let id @ ..CALLS = next.fetch_add(1, Relaxed) {
-                site.call(patient(), id).await;
+                api.call(patient(), id).await;
             }
         })
     });
     join_all(workers).await;
-    assert_eq!(site.0.snapshot().total[Event::Success], 50_000);
-    at_most("time", site.1.now() / LEAST_TIME, 1.1);
-    assert_each_ran_once(&site.1, CALLS);
+    assert_eq!(api.0.snapshot().total[Event::Success], 50_000);
+    at_most("time", api.1.now() / LEAST_TIME, 1.1);
+    assert_each_ran_once(&api.1, CALLS);
 }
 
 #[tokio::test(start_paused = true)]
@@ -53,9 +53,9 @@ async fn an_outage_loses_only_the_few_calls_that_were_sent_into_it() {
             true => Err(Error::failure("down")),
             false => Ok(()),
         });
-        let site = Site(registry.command("api"), backend);
-        let lost = calls as usize - answered(&site.at_once(patient(), calls).await);
-        let arrivals = site.1.arrivals();
+        let api = Dependency(registry.command("api"), backend);
+        let lost = calls as usize - answered(&api.at_once(patient(), calls).await);
+        let arrivals = api.1.arrivals();
         assert_eq!(
             lost,
             arrivals.iter().filter(|it| outage.contains(&it.0)).count()
@@ -63,7 +63,7 @@ async fn an_outage_loses_only_the_few_calls_that_were_sent_into_it() {
         at_most("calls lost", lost as f64, 100.0);
         let resumed = arrivals.iter().find(|it| it.0 >= outage.end).unwrap().0;
         at_most("pause after it", resumed - outage.end, 5.0);
-        assert_each_ran_once(&site.1, calls);
+        assert_each_ran_once(&api.1, calls);
     }
 }
 
@@ -75,11 +75,11 @@ async fn live_calls_beside_a_batch_keep_their_answers_and_their_speed() {
         |it| it.rate_limit(200, secs(1.0)),
     ];
     for limit in limits {
-        let site = Site(adaptive(limit), Backend::usual());
-        let usual = mean_latency(&site.offer(anyone(), 0, 60.0, 10.0).await);
+        let api = Dependency(adaptive(limit), Backend::usual());
+        let usual = mean_latency(&api.offer(anyone(), 0, 60.0, 10.0).await);
         let (batch, live) = tokio::join!(
-            site.at_once(patient(), 15_000),
-            site.offer(anyone(), 1, 60.0, 70.0)
+            api.at_once(patient(), 15_000),
+            api.offer(anyone(), 1, 60.0, 70.0)
         );
         assert_eq!(answered(&batch), 15_000);
         at_least("live calls answered", served_within(&live, 1.0), 0.99);
@@ -89,17 +89,17 @@ async fn live_calls_beside_a_batch_keep_their_answers_and_their_speed() {
 
 #[tokio::test(start_paused = true)]
 async fn the_timeout_starts_when_the_call_is_sent() {
-    let site = Site(
+    let api = Dependency(
         adaptive(|it| it.max_concurrent_requests(1)),
         Backend::new(9, 100.0),
     );
-    let ends = site.at_once(patient(), 3).await;
+    let ends = api.at_once(patient(), 3).await;
     let ends: Vec<_> = ends.iter().map(|it| (it.took.round(), it.error)).collect();
     assert_eq!(
         ends,
         [1.0, 2.0, 3.0].map(|took| (took, Some(ErrorKind::Timeout)))
     );
-    assert_eq!(site.0.snapshot().total[Event::Timeout], 3);
+    assert_eq!(api.0.snapshot().total[Event::Timeout], 3);
 }
 
 #[tokio::test(start_paused = true)]
@@ -123,21 +123,21 @@ async fn patience_and_the_callers_deadline_each_end_a_wait() {
         (|it| it.rate_limit(1, secs(60.0)), ErrorKind::RateLimited),
         (|it| it.force_open(true), ErrorKind::ShortCircuited),
     ] {
-        let site = Site(
+        let api = Dependency(
             adaptive(|it| settings(it).timeout(secs(600.0))),
             Backend::new(1, 500.0),
         );
-        tokio::spawn(site.call(anyone(), 0));
+        tokio::spawn(api.call(anyone(), 0));
         sleep(secs(1.0)).await;
-        for call in site.at_once(anyone().with_patience(secs(5.0)), 20).await {
+        for call in api.at_once(anyone().with_patience(secs(5.0)), 20).await {
             assert_eq!((call.took.round(), call.error), (5.0, Some(refusal)));
         }
-        let call = site.call(patient().with_time_left(secs(3.0)), 0).await;
+        let call = api.call(patient().with_time_left(secs(3.0)), 0).await;
         assert_eq!(
             (call.took.round(), call.error),
             (3.0, Some(ErrorKind::Timeout))
         );
-        assert_eq!(site.0.snapshot().sharing.waiting, 0);
+        assert_eq!(api.0.snapshot().sharing.waiting, 0);
     }
 }
 
@@ -147,38 +147,38 @@ async fn a_patient_call_may_be_the_probe() {
         true => Err(Error::failure("down")),
         false => Ok(()),
     });
-    let site = Site(Registry::new().command("api"), backend);
+    let api = Dependency(Registry::new().command("api"), backend);
     for id in 0..30 {
-        site.call(anyone(), id).await;
+        api.call(anyone(), id).await;
     }
     assert_eq!(
-        site.call(anyone(), 0).await.error,
+        api.call(anyone(), 0).await.error,
         Some(ErrorKind::ShortCircuited)
     );
-    assert_eq!(answered(&site.at_once(patient(), 100).await), 100);
-    assert!((5.0..7.0).contains(&site.1.now()), "{}", site.1.now());
+    assert_eq!(answered(&api.at_once(patient(), 100).await), 100);
+    assert!((5.0..7.0).contains(&api.1.now()), "{}", api.1.now());
 }
 
 #[tokio::test(start_paused = true)]
 async fn callers_who_leave_strand_nobody() {
     let settings = |it: CommandSettings| it.max_concurrent_requests(2).rate_limit(40, secs(1.0));
-    let (site, mut random) = (
-        Site(adaptive(settings), Backend::usual()),
+    let (api, mut random) = (
+        Dependency(adaptive(settings), Backend::usual()),
         fastrand::Rng::with_seed(0),
     );
     let leavers: Vec<_> = (0..500)
         .map(|id| {
             tokio::spawn(tokio::time::timeout(
                 secs(5.0 * random.f64()),
-                site.call(patient(), id),
+                api.call(patient(), id),
             ))
         })
         .collect();
-    assert_eq!(answered(&site.at_once(patient(), 100).await), 100);
+    assert_eq!(answered(&api.at_once(patient(), 100).await), 100);
     join_all(leavers).await;
     sleep(secs(1.0)).await;
-    site.0.update(|it| it.max_concurrent_requests(100)).unwrap();
-    assert_eq!(answered(&site.at_once(anyone(), 50).await), 40);
+    api.0.update(|it| it.max_concurrent_requests(100)).unwrap();
+    assert_eq!(answered(&api.at_once(anyone(), 50).await), 40);
 }
 
 #[tokio::test(start_paused = true)]
@@ -240,12 +240,12 @@ async fn refusals_further_in_slow_a_batch_down_too() {
 
 #[tokio::test(start_paused = true)]
 async fn live_calls_keep_their_speed_beside_a_batch_that_began_from_a_cold_start() {
-    let site = Site(adaptive(|it| it), Backend::usual());
+    let api = Dependency(adaptive(|it| it), Backend::usual());
     let live = async {
         sleep(secs(10.0)).await;
-        site.offer(anyone(), 1, 60.0, 40.0).await
+        api.offer(anyone(), 1, 60.0, 40.0).await
     };
-    let (batch, live) = tokio::join!(site.at_once(patient(), 11_000), live);
+    let (batch, live) = tokio::join!(api.at_once(patient(), 11_000), live);
     assert_eq!(answered(&batch), 11_000);
     at_least("live calls answered", served_within(&live, 1.0), 0.99);
     at_most("their latency", mean_latency(&live) / 0.05, 2.0);

@@ -5,8 +5,8 @@ use tower_hystrix::RateLimitLayer;
 
 use crate::simulation::*;
 
-fn limited(calls: usize, period: f64) -> Site {
-    Site(
+fn limited(calls: usize, period: f64) -> Dependency {
+    Dependency(
         adaptive(|it| it.rate_limit(calls, secs(period))),
         Backend::new(1000, 0.01),
     )
@@ -14,7 +14,7 @@ fn limited(calls: usize, period: f64) -> Site {
 
 #[tokio::test(start_paused = true)]
 async fn a_refusal_is_at_once_says_when_to_return_and_blames_nobody() {
-    let Site(command, _) = limited(3, 10.0);
+    let Dependency(command, _) = limited(3, 10.0);
     let call = || command.run(ready(Ok::<_, Error>(()))).into_future();
     for _ in 0..3 {
         call().await.unwrap();
@@ -55,13 +55,13 @@ async fn no_mix_of_callers_exceeds_the_rate_and_each_can_use_it() {
             vec![anyone(), tenant(1), patient()],
         ];
         for mix in mixes {
-            let site = limited(calls, period);
+            let api = limited(calls, period);
             let offers = (0..)
                 .zip(mix)
-                .map(|(id, it)| site.offer(it, id, 10.0 * rate, 3.0 * period));
+                .map(|(id, it)| api.offer(it, id, 10.0 * rate, 3.0 * period));
             join_all(offers).await;
-            assert!(site.1.most_in(period) <= calls, "{calls} in {period}");
-            let early = site
+            assert!(api.1.most_in(period) <= calls, "{calls} in {period}");
+            let early = api
                 .1
                 .arrivals()
                 .iter()
@@ -75,12 +75,12 @@ async fn no_mix_of_callers_exceeds_the_rate_and_each_can_use_it() {
 #[tokio::test(start_paused = true)]
 async fn a_patient_batch_takes_little_more_than_the_rate_requires() {
     for (calls, period) in [(50, 1.0), (5000, 1.0), (500, 60.0)] {
-        let site = limited(calls, period);
+        let api = limited(calls, period);
         assert_eq!(
-            answered(&site.at_once(patient(), 10 * calls as u32).await),
+            answered(&api.at_once(patient(), 10 * calls as u32).await),
             10 * calls
         );
-        at_most("time", site.1.now() / (10.0 * period), 1.1);
+        at_most("time", api.1.now() / (10.0 * period), 1.1);
     }
 }
 
@@ -90,32 +90,28 @@ async fn calls_that_waited_for_a_permit_are_not_sent_closer_together() {
         let it = it.rate_limit(10, secs(1.0)).timeout(secs(60.0));
         it.max_concurrent_requests(1).max_wait(secs(60.0))
     };
-    let site = Site(adaptive(settings), Backend::new(1, 0.002));
-    let stall = site.0.run(async {
+    let api = Dependency(adaptive(settings), Backend::new(1, 0.002));
+    let stall = api.0.run(async {
         sleep(secs(5.0)).await;
         Ok::<_, Error>(())
     });
-    let (stall, _) = tokio::join!(stall.into_future(), site.offer(anyone(), 0, 50.0, 10.0));
+    let (stall, _) = tokio::join!(stall.into_future(), api.offer(anyone(), 0, 50.0, 10.0));
     stall.unwrap();
-    assert_eq!(site.1.most_in(1.0), 10);
+    assert_eq!(api.1.most_in(1.0), 10);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_new_rate_reaches_calls_that_wait() {
-    let site = limited(1, 600.0);
+    let api = limited(1, 600.0);
     let raise = async {
         sleep(secs(2.0)).await;
-        assert_eq!(site.0.snapshot().sharing.waiting, 9);
-        site.0.update(|it| it.rate_limit(100, secs(1.0))).unwrap();
+        assert_eq!(api.0.snapshot().sharing.waiting, 9);
+        api.0.update(|it| it.rate_limit(100, secs(1.0))).unwrap();
     };
-    let (calls, ()) = tokio::join!(site.at_once(patient(), 10), raise);
+    let (calls, ()) = tokio::join!(api.at_once(patient(), 10), raise);
     assert_eq!(served_within(&calls, 2.1), 1.0);
-    assert!(site.0.update(|it| it.rate_limit(0, secs(1.0))).is_err());
-    assert!(
-        site.0
-            .update(|it| it.rate_limit(1, Duration::ZERO))
-            .is_err()
-    );
+    assert!(api.0.update(|it| it.rate_limit(0, secs(1.0))).is_err());
+    assert!(api.0.update(|it| it.rate_limit(1, Duration::ZERO)).is_err());
 }
 
 #[cfg(feature = "config")]
@@ -124,13 +120,13 @@ async fn a_file_sets_it_and_lifts_it() {
     use crate::support::configs::load;
 
     let registry = Registry::adaptive();
-    let site = Site(registry.command("api"), Backend::new(100, 0.01));
+    let api = Dependency(registry.command("api"), Backend::new(100, 0.01));
     for (text, answers) in [
         ("hystrix.command.api.rateLimit.calls=4", 4),
         ("# No limit.", 10),
     ] {
         load(&registry, text);
-        assert_eq!(answered(&site.at_once(anyone(), 10).await), answers);
+        assert_eq!(answered(&api.at_once(anyone(), 10).await), answers);
     }
 }
 

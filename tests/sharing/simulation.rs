@@ -121,9 +121,9 @@ pub struct Call {
 
 /// A command and the dependency that it guards.
 #[derive(Clone)]
-pub struct Site(pub Command, pub Backend);
+pub struct Dependency(pub Command, pub Backend);
 
-impl Site {
+impl Dependency {
     pub fn call(&self, context: CallContext, id: u32) -> BoxFuture<'static, Call> {
         let Self(command, backend) = self.clone();
         let call = async move {

@@ -42,7 +42,7 @@ pub struct Seen {
 }
 
 /// The requests that the peer has read.
-pub type Log = Arc<Mutex<Vec<Seen>>>;
+pub type Received = Arc<Mutex<Vec<Seen>>>;
 
 impl fmt::Debug for Seen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -282,10 +282,10 @@ pub async fn call(plan: &Arc<Plan>, client: Client) -> Seen {
 #[derive(Clone)]
 struct Peer {
     plan: Arc<Plan>,
-    log: Log,
+    log: Received,
 }
 
-pub fn peer(plan: &Arc<Plan>, log: &Log) -> Router {
+pub fn peer(plan: &Arc<Plan>, log: &Received) -> Router {
     let (plan, log) = (plan.clone(), log.clone());
     let peer = Peer { plan, log };
     Router::new().fallback(async move |request: Request| {

@@ -16,7 +16,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout};
 use tower_hystrix::{Command, CommandSettings, Event, Isolation, Registry};
 
-use ends::{Log, Seen};
+use ends::{Received, Seen};
 use hops::Hops;
 use plan::{Plan, Traffic, ms};
 
@@ -33,7 +33,7 @@ struct Run {
 }
 
 async fn run(plan: &Arc<Plan>, guard: Option<Guard>) -> Run {
-    let (mut hops, log, began) = (Hops::new(plan, guard), Log::default(), Instant::now());
+    let (mut hops, log, began) = (Hops::new(plan, guard), Received::default(), Instant::now());
     let client = hops.around(ends::peer(plan, &log));
     let call = timeout(ms(900_000), ends::call(plan, client)).await;
     let mut seen = std::mem::take(&mut *log.lock().unwrap());

@@ -144,7 +144,7 @@ fn reach(way: Way, allowed: Duration, handler: Command, call: Call) -> Call {
     }
 }
 
-fn has_opened(command: &Command) -> bool {
+fn has_changed_state(command: &Command) -> bool {
     !command.snapshot().circuit.recent_changes.is_empty()
 }
 
@@ -175,7 +175,7 @@ fn a_healthy_dependency_never_opens_while_one_caller_waits_for_it() {
         let request = |rng: &mut Rng| takes(arrangement.latency(rng));
         arrangement.drive(rng, &service, 13_000, request).await;
         assert!(
-            !has_opened(&command) || is_kept_out.is_finished(),
+            !has_changed_state(&command) || is_kept_out.is_finished(),
             "{arrangement:?}"
         );
     });
@@ -210,6 +210,9 @@ fn a_dead_or_hung_dependency_opens_whatever_its_callers_allow_once_it_is_overdue
             |_: &mut Rng| fails_after.map_or_else(hangs, |it| ends_after(it, Ending::Failure));
         let long_enough = 11_000 + 3 * arrangement.timeout + 40 * arrangement.every;
         let _calls = arrangement.drive(rng, &service, long_enough, request).await;
-        assert!(has_opened(&command), "{arrangement:?} {fails_after:?}");
+        assert!(
+            has_changed_state(&command),
+            "{arrangement:?} {fails_after:?}"
+        );
     });
 }

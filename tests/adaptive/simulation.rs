@@ -89,7 +89,7 @@ pub struct Figures {
     pub highest_limit: usize,
 }
 
-pub struct Rig {
+pub struct Simulation {
     pub layer: SemaphoreBulkheadLayer,
     seed: u64,
     rng: Rng,
@@ -108,7 +108,7 @@ struct Record {
     unloaded: Vec<Duration>,
 }
 
-impl Rig {
+impl Simulation {
     pub fn new(seed: u64, start: usize) -> Self {
         Self::of(
             seed,
