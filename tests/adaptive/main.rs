@@ -5,12 +5,12 @@ mod overload;
 mod policy;
 mod recovery;
 mod restraint;
-mod rig;
 #[cfg(feature = "axum")]
 mod routes;
 mod settings;
+mod simulation;
+#[path = "../support/mod.rs"]
+mod support;
 mod timers;
-#[path = "../support/times.rs"]
-mod times;
 
-use crate::times::ms;
+use crate::support::times::ms;

@@ -19,6 +19,8 @@ use tokio::{
 };
 use tower_hystrix::{telemetry::ShowErrorText, *};
 
+use crate::support::random::exponential;
+
 #[derive(Default)]
 struct Site {
     registry: Registry,
@@ -65,7 +67,7 @@ pub(crate) fn router() -> Router {
         .nest("/phone", registry("phone").dashboard().layer(ShowErrorText))
         .route("/control/{site}/configure", post(configure))
         .route("/control/{site}/call", post(call))
-        .route("/control/{site}/traffic", post(traffic))
+        .route("/control/{site}/traffic", post(keep_calling))
         .with_state(sites)
 }
 
@@ -101,7 +103,7 @@ struct Calls {
 
 impl Calls {
     async fn answer(self) -> Result<(), Error> {
-        let long_tail = 0.6 + 0.5 * -(1.0 - fastrand::f64()).ln();
+        let long_tail = 0.6 + 0.5 * exponential(fastrand::f64());
         sleep(Duration::from_secs_f64(self.millis * long_tail / 1000.0)).await;
         let is_up = fastrand::f64() >= self.failing;
         let text = self.error.as_deref().unwrap_or("down");
@@ -179,7 +181,7 @@ async fn call(State(sites): State<Sites>, Path(site): Path<String>, Json(all): J
 }
 
 /// Keeps calls coming, in place of each command's earlier traffic.
-async fn traffic(
+async fn keep_calling(
     State(sites): State<Sites>,
     Path(site): Path<String>,
     Json(all): Json<Vec<Calls>>,
@@ -192,7 +194,7 @@ async fn traffic(
             let mut due = tokio::time::Instant::now();
             loop {
                 due +=
-                    Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / f64::from(calls.count));
+                    Duration::from_secs_f64(exponential(fastrand::f64()) / f64::from(calls.count));
                 tokio::time::sleep_until(due).await;
                 tokio::spawn(calls.clone().make(registry.clone(), collapser.clone()));
             }

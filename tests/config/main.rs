@@ -12,7 +12,9 @@ mod limits;
 mod live;
 mod placeholders;
 mod profiles;
+mod reports;
 mod secrets;
+#[path = "../support/mod.rs"]
 mod support;
 #[cfg(feature = "cli")]
 mod tool;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ErrorKind::{Failure, SemaphoreRejected, ShortCircuited, Timeout};
 
-use crate::support::*;
+use crate::backend::*;
 
 const FIVE_MINUTES: Duration = ms(300_000);
 
@@ -139,15 +139,11 @@ fn shares_that_cannot_be_are_refused() {
 #[cfg(feature = "config")]
 mod from_a_file {
     use super::*;
-
-    fn load(registry: &Registry, text: &str) {
-        let config = Config::new().text("app.properties", ConfigFormat::Properties, text);
-        registry.load(&config).unwrap();
-    }
+    use crate::support::{configs::load, logs::Log};
 
     #[tokio::test(start_paused = true)]
     async fn it_reaches_only_commands_whose_code_allows_it() {
-        let (registry, warnings) = (Registry::new(), Warnings::collect());
+        let (registry, warnings) = (Registry::new(), Log::at(tracing::Level::WARN));
         let allowed = registry.command_with("db", |it| it.allow_experiments(true));
         let ((db, _), (card, _)) = (
             guarded(&allowed.unwrap()),

@@ -7,7 +7,10 @@ use futures_util::FutureExt;
 use tokio::{sync::oneshot, time::timeout};
 use tracing::Instrument;
 
-use crate::support::*;
+use crate::{
+    backend::*,
+    support::{clock::runtime, logs::Log},
+};
 
 fn uninterrupted(settings: CommandSettings) -> CommandSettings {
     settings.interrupt_on_timeout(false)
@@ -84,7 +87,7 @@ async fn the_caller_gets_its_fallback_on_time_and_the_work_keeps_its_permit() {
 
 #[tokio::test(start_paused = true)]
 async fn work_that_never_ends_is_dropped_at_the_limit_with_a_warning() {
-    let warnings = Warnings::collect();
+    let warnings = Log::at(tracing::Level::WARN);
     let patient = command(uninterrupted);
     assert_eq!(lifetime(&patient, hangs(), 5000).await, 601_000);
     let strict = command(|it| uninterrupted(it).finish_timeout(ms(500)));
@@ -257,10 +260,7 @@ async fn blocking_work_is_told_to_stop_only_at_the_limit() {
 
 #[test]
 fn a_call_can_be_dropped_with_its_runtime() {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .build()
-        .unwrap();
+    let runtime = runtime();
     let (command, backend) = (command(uninterrupted), Backend::default());
     let service = backend.behind(command.layer());
     runtime.spawn(call(&service, hangs()));

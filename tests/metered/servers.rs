@@ -10,9 +10,11 @@ use tonic::Code;
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
-
-const SECOND: Duration = Duration::from_secs(1);
+use crate::support::{
+    grpc::{Caller, grpc_upstream},
+    patient::{TIMEOUT, patient_command},
+    times::{DAY, SECOND},
+};
 
 fn from(customer: &str) -> Request<Body> {
     let request = Request::get("/").header("x-customer", customer);
@@ -120,7 +122,7 @@ async fn a_dependencys_rate_limit_is_not_laid_at_the_callers_door() {
     let dependency = metered(1, DAY);
     let call = move || dependency.run(async { Ok::<_, Error>(Response::new(Body::empty())) });
     call().await.unwrap();
-    let guard = || HttpServerLayer::new(command(Isolation::Semaphore));
+    let guard = || HttpServerLayer::new(patient_command(Isolation::Semaphore));
 
     let handle = call.clone();
     let answers = Router::new().route("/", get(async move || handle().await));

@@ -3,7 +3,7 @@
 use tower::BoxError;
 use tower_hystrix::*;
 
-use crate::support::*;
+use crate::{calls::*, support::clock::runtime};
 
 async fn fail_with(command: &Command, error: impl Into<BoxError>) {
     let error = error.into();
@@ -251,11 +251,12 @@ async fn an_outline_has_types_and_kinds_and_none_of_an_errors_text() {
 #[cfg(feature = "reqwest")]
 #[tokio::test]
 async fn an_outline_of_a_request_has_its_host_or_its_status() {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://S3:S3@{}/S3?S3", listener.local_addr().unwrap());
+    use crate::support::{clients::plain, servers::serve};
+
     let broken = axum::Router::new().fallback(async || (http::StatusCode::BAD_GATEWAY, "S3"));
-    tokio::spawn(axum::serve(listener, broken).into_future());
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let server = serve(broken).await;
+    let url = format!("http://S3:S3@{}/S3?S3", server.address());
+    let client = plain();
     let response = client.get(&url).send().await.unwrap();
     let words = outline(response.error_for_status().unwrap_err()).await;
     assert!(
@@ -274,8 +275,7 @@ async fn an_outline_of_a_request_has_its_host_or_its_status() {
 proptest::proptest! {
     #[test]
     fn any_text_gives_one_short_line(text in "(://|key|[@?/#;=: '\"\\\\\n)é…a1]){0,400}") {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let cause = runtime.block_on(shown(text));
+        let cause = runtime().block_on(shown(text));
         proptest::prop_assert!(cause.len() <= 300 && !cause.contains('\n'));
     }
 }

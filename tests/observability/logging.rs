@@ -1,24 +1,13 @@
 //! An outage is a few lines in the log, and each call's part in it is in its caller's trace.
 
-use std::{
-    io::{Read, Seek},
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 use tower_hystrix::*;
-use tracing::{Instrument, Level, Subscriber, info_span, span::Id, subscriber::DefaultGuard};
-use tracing_subscriber::{layer::Context, prelude::*, registry::LookupSpan};
+use tracing::{Instrument, Level, Subscriber, info_span, span::Id};
+use tracing_subscriber::{layer::Context, registry::LookupSpan};
 
-use crate::support::*;
-
-/// What this thread logs while it lives.
-struct Log {
-    file: Arc<std::fs::File>,
-    links: Links,
-    _guard: DefaultGuard,
-    _second: tracing::Dispatch,
-}
+use crate::{calls::*, support::logs::Log};
 
 /// The names of each span and of one that it follows from.
 #[derive(Clone, Default)]
@@ -28,30 +17,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Li
     fn on_follows_from(&self, span: &Id, follows: &Id, context: Context<'_, S>) {
         let names = [span, follows].map(|id| context.span(id).unwrap().name());
         self.0.lock().unwrap().push(names);
-    }
-}
-
-impl Log {
-    fn at(level: Level) -> Self {
-        let (file, links) = (Arc::new(tempfile::tempfile().unwrap()), Links::default());
-        let subscriber = tracing_subscriber::fmt().with_ansi(false).without_time();
-        let subscriber = subscriber.with_max_level(level).with_writer(file.clone());
-        Self {
-            // With a single subscriber, tracing would cache the lack of one on another test's thread.
-            _second: tracing::Dispatch::new(tracing_subscriber::registry()),
-            _guard: tracing::subscriber::set_default(subscriber.finish().with(links.clone())),
-            file,
-            links,
-        }
-    }
-
-    /// The lines under `tower_hystrix::{target}`, without it.
-    fn lines(&self, target: &str) -> Vec<String> {
-        let (mut text, target) = (String::new(), format!("tower_hystrix::{target}: "));
-        (&*self.file).rewind().unwrap();
-        (&*self.file).read_to_string(&mut text).unwrap();
-        let lines = text.lines().filter(|line| line.contains(&target));
-        lines.map(|it| it.trim().replace(&target, "")).collect()
     }
 }
 
@@ -193,7 +158,7 @@ async fn a_drain_logs_the_errors_that_were_waiting_for_a_summary() {
     assert_eq!((lines.len(), sum(&lines, "failed")), (2, 5), "{lines:#?}");
 }
 
-async fn fail_with(text: impl Into<String>) -> Result<(), Error> {
+async fn failure_saying(text: impl Into<String>) -> Result<(), Error> {
     Err(Error::failure(text.into()))
 }
 
@@ -204,7 +169,7 @@ async fn a_new_cause_is_news_whether_or_not_the_circuit_closed_in_between() {
         traffic(&users, 20, 2, |_| answer_after(5)).await;
         traffic(&users, 20, 14, |_| broken()).await;
         traffic(&users, 20, seconds_well, |_| answer_after(5)).await;
-        traffic(&users, 20, 3, |_| fail_with("refused")).await;
+        traffic(&users, 20, 3, |_| failure_saying("refused")).await;
         let lines = log.lines("command");
         assert!(
             lines.last().unwrap().contains(r#"cause="refused""#),
@@ -222,7 +187,7 @@ async fn a_flapping_circuit_with_ever_new_messages_is_still_a_few_lines() {
     });
     for round in 1..=30 {
         let text = |call| format!("{} {}", "a".repeat(round), "b".repeat(call as usize));
-        traffic(&users, 20, 5, |call| fail_with(text(call))).await;
+        traffic(&users, 20, 5, |call| failure_saying(text(call))).await;
         traffic(&users, 20, 5, |_| answer_after(5)).await;
     }
     let lines = log.lines("command");
@@ -276,7 +241,7 @@ async fn a_snapshot_logs_a_hang_that_holds_every_caller() {
 async fn a_broken_fallback_is_counted_and_named_beside_the_error_that_it_was_for() {
     let (log, users) = (Log::at(Level::WARN), command(|it| it));
     for call in 0..1500 {
-        let replica = fail_with(format!("replica {}", "x".repeat(call % 9 + 1)));
+        let replica = failure_saying(format!("replica {}", "x".repeat(call % 9 + 1)));
         users.run(broken()).fallback_to(replica).await.unwrap_err();
         tokio::time::sleep(ms(10)).await;
     }
@@ -486,7 +451,8 @@ async fn a_server_does_not_warn_of_each_error_that_it_answers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_is_linked_to_the_span_of_each_of_its_callers() {
-    let (log, registry) = (Log::at(Level::DEBUG), Registry::new());
+    let links = Links::default();
+    let (log, registry) = (Log::beside(links.clone(), Level::DEBUG), Registry::new());
     let load = |_: Vec<u32>| async { Err::<BatchResults<u32, ()>, _>("down".into()) };
     let names = registry.collapser("names");
     let names = names.build(&registry.command("users"), load).unwrap();
@@ -494,7 +460,7 @@ async fn a_batch_is_linked_to_the_span_of_each_of_its_callers() {
     let lookups = [(1, first.clone()), (2, first), (2, second)];
     join_all(lookups.map(|(id, span)| names.get(id).instrument(span))).await;
 
-    let mut links = log.links.0.lock().unwrap();
+    let mut links = links.0.lock().unwrap();
     links.sort();
     assert_eq!(*links, [["batch", "first"], ["batch", "second"]]);
     let failure = &log.lines("call")[0];

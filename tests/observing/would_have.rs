@@ -4,7 +4,7 @@ use tower::{ServiceBuilder, ServiceExt};
 use super::*;
 
 /// Calls that come at random, of which some are slow, and all fail or hang for a while.
-async fn traffic(command: &Command, seed: u64) {
+async fn calls_through_an_outage(command: &Command, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let (mut at, mut calls) = (0, Vec::new());
     for _ in 0..1500 {
@@ -15,7 +15,7 @@ async fn traffic(command: &Command, seed: u64) {
         let is_out = (10_000..18_000).contains(&at);
         let work = async move {
             match (is_out, seed % 2) {
-                (true, 0) => fail().await,
+                (true, 0) => broken().await,
                 (true, _) => answer_after(30_000).await,
                 _ => answer_after(takes).await,
             }
@@ -43,7 +43,10 @@ async fn the_counts_are_those_of_a_run_that_enforces() {
     for (settings, seed) in arrangements.into_iter().flat_map(|it| [(it, 0), (it, 1)]) {
         let enforcing = Registry::new().command_with("test", settings).unwrap();
         let observer = observing(settings);
-        tokio::join!(traffic(&enforcing, seed), traffic(&observer, seed));
+        tokio::join!(
+            calls_through_an_outage(&enforcing, seed),
+            calls_through_an_outage(&observer, seed)
+        );
         let (real, would) = (enforcing.snapshot().total, seen(&observer).would_have);
         assert!(real[Event::Timeout] > 20);
         let refusals = [
@@ -124,7 +127,7 @@ async fn the_adaptive_policy_would_refuse_nothing_healthy_and_most_of_an_outage(
     assert_eq!(seen(&command).would_have.calls(), 0);
     for _ in 0..1000 {
         sleep(ms(20)).await;
-        command.run(fail()).await.unwrap_err();
+        command.run(broken()).await.unwrap_err();
     }
     assert!(seen(&command).would_have[Event::ShortCircuited] > 500);
 }

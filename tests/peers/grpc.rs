@@ -13,8 +13,9 @@ use tower_hystrix::{
 
 use crate::{
     grpcio,
+    patience::{PIECES, checking_throughout, in_time, wait_for},
     script::*,
-    support::{PIECES, in_time, meanwhile, wait_for},
+    support::{grpc::serve_grpc, servers::Server},
     tonic_peer,
 };
 
@@ -28,8 +29,14 @@ enum Guarded {
 }
 
 enum Caller {
-    Tonic { client: GrpcClient, _server: Child },
-    Grpcio(grpcio::Caller),
+    Tonic {
+        client: GrpcClient,
+        _server: Child,
+    },
+    Grpcio {
+        caller: grpcio::Caller,
+        _server: Server,
+    },
 }
 
 struct Pair {
@@ -47,7 +54,7 @@ impl Pair {
         let stack = stack(command.clone());
         let caller = match guarded {
             Guarded::Client => {
-                let (_server, address) = grpcio::serve().await;
+                let (_server, address) = grpcio::start_server().await;
                 let channel = Channel::from_shared(format!("http://{address}")).unwrap();
                 let guard = GrpcClientLayer::new(stack).idle_timeout(LIMIT);
                 let client = guard.layer(channel.connect().await.unwrap());
@@ -55,8 +62,10 @@ impl Pair {
             }
             Guarded::Server => {
                 let guard = GrpcServerLayer::new(stack).idle_timeout(LIMIT);
-                let address = tonic_peer::serve(guard.finish_timeout(LIMIT)).await;
-                Caller::Grpcio(grpcio::Caller::start(&address))
+                let guard = Some(guard.finish_timeout(LIMIT));
+                let _server = serve_grpc(tonic_peer::routes(), guard).await;
+                let caller = grpcio::Caller::start(_server.address());
+                Caller::Grpcio { caller, _server }
             }
         };
         Self { command, caller }
@@ -65,7 +74,7 @@ impl Pair {
     async fn make(&self, call: Call) -> Outcome {
         match &self.caller {
             Caller::Tonic { client, .. } => in_time(tonic_peer::call(client.clone(), call)).await,
-            Caller::Grpcio(caller) => in_time(caller.call(call)).await,
+            Caller::Grpcio { caller, .. } => in_time(caller.call(call)).await,
         }
     }
 
@@ -192,7 +201,7 @@ async fn an_upload_that_stalls_is_the_callers_fault(pair: Pair) {
 async fn ten_stalled_uploads_leave_other_calls_unrefused(pair: Pair) {
     let uploads = join_all((0..10).map(|_| pair.call(CLIENT_STREAM, &["a", "stall"])));
     let check = async || assert_ended(&pair.call(UNARY, &["a"]).await, "a", Code::Ok);
-    for outcome in meanwhile(uploads, check).await {
+    for outcome in checking_throughout(uploads, check).await {
         let code = Code::from_i32(outcome.code);
         let is_ended = matches!(code, Code::DeadlineExceeded | Code::ResourceExhausted);
         assert!(is_ended, "{outcome:?}");

@@ -9,8 +9,8 @@ use tokio::{
 };
 
 use crate::{
-    programs::{client, start},
-    support::wait_for,
+    patience::wait_for,
+    support::{clients::plain, programs::start},
 };
 
 pub struct Nginx {
@@ -39,7 +39,7 @@ impl Nginx {
                 .arg(folder.path()),
         );
         let url = format!("http://{address}/caller");
-        wait_for(true, async || client().get(&url).send().await.is_ok()).await;
+        wait_for(true, async || plain().get(&url).send().await.is_ok()).await;
         Self {
             address,
             process,

@@ -7,7 +7,15 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower::{Layer, ServiceBuilder, ServiceExt, retry::Policy};
 use tower_hystrix::*;
 
-use crate::{grpc_support::*, support::*};
+use crate::support::{
+    adapters::{Client, every_client},
+    clients::plain,
+    grpc::{Caller, channel, grpc_upstream, serve_grpc},
+    patient::{TIMEOUT, patient, patient_command},
+    servers::serve,
+    times::DAY,
+    upstream::{Script, upstream},
+};
 
 /// Retries once, as a user's own policy for tower's layer would.
 #[derive(Clone)]
@@ -65,8 +73,8 @@ macro_rules! fits_every_adapter {
 fits_every_adapter! {
     no_layer: ServiceBuilder::new();
     one_layer: TimeoutLayer::new(TIMEOUT);
-    a_command: command(Isolation::Thread);
-    a_commands_layer: command(Isolation::Semaphore)
+    a_command: patient_command(Isolation::Thread);
+    a_commands_layer: patient_command(Isolation::Semaphore)
         .layer()
         .fallback(FallbackLayer::with_async(async |_| Ok(http::Response::new("sorry".into()))))
         .cache(HttpCacheLayer::new());
@@ -82,7 +90,7 @@ fits_every_adapter! {
         .buffer(4)
         .rate_limit(100, TIMEOUT)
         .retry(Once(true))
-        .layer(command(Isolation::Thread))
+        .layer(patient_command(Isolation::Thread))
         .concurrency_limit(2)
         .timeout(TIMEOUT);
 }

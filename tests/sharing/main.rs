@@ -5,5 +5,7 @@ mod batches;
 mod pools;
 mod quotas;
 mod rates;
+mod simulation;
+#[path = "../support/mod.rs"]
 mod support;
 mod tenants;

@@ -5,16 +5,10 @@
 #![cfg(all(unix, feature = "full"))]
 
 mod ends;
-#[allow(dead_code, reason = "shared with the tests of the protocols")]
-#[path = "../protocols/grpc_support.rs"]
-mod grpc_support;
 mod hops;
 mod plan;
-#[allow(dead_code, reason = "shared with the tests of the protocols")]
-#[path = "../protocols/support.rs"]
+#[path = "../support/mod.rs"]
 mod support;
-#[path = "../support/times.rs"]
-mod times;
 
 use std::{ops::Range, sync::Arc};
 
@@ -22,7 +16,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout};
 use tower_hystrix::{Command, CommandSettings, Event, Isolation, Registry};
 
-use ends::{Log, Seen};
+use ends::{Received, Seen};
 use hops::Hops;
 use plan::{Plan, Traffic, ms};
 
@@ -39,7 +33,7 @@ struct Run {
 }
 
 async fn run(plan: &Arc<Plan>, guard: Option<Guard>) -> Run {
-    let (mut hops, log, began) = (Hops::new(plan, guard), Log::default(), Instant::now());
+    let (mut hops, log, began) = (Hops::new(plan, guard), Received::default(), Instant::now());
     let client = hops.around(ends::peer(plan, &log));
     let call = timeout(ms(900_000), ends::call(plan, client)).await;
     let mut seen = std::mem::take(&mut *log.lock().unwrap());

@@ -5,7 +5,7 @@ use std::{
     future::{pending, ready},
     marker::PhantomData,
     panic::{AssertUnwindSafe, resume_unwind},
-    sync::{Arc, Weak, mpsc},
+    sync::{Arc, Weak},
     task::{Context, Poll},
     time::Duration,
 };
@@ -15,7 +15,7 @@ use tokio::sync::{oneshot, watch};
 pub(crate) use tokio::time::{Instant, advance, sleep};
 use tower::util::BoxCloneSyncService;
 
-pub(crate) use crate::times::ms;
+pub(crate) use crate::support::{clock::hold_clock, commands::command, times::ms};
 pub(crate) use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 pub(crate) use tower_hystrix::{
     circuit_breaker::{ChangeCause, CircuitBreakerBuilder, StateChange},
@@ -322,15 +322,6 @@ pub(crate) async fn eventually(mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Until this is dropped, only [`advance`] moves the paused clock: tokio does not skip ahead while
-/// a blocking task runs. Tests of pools need that.
-#[must_use]
-pub(crate) fn hold_clock() -> impl Sized {
-    let (guard, dropped) = mpsc::channel::<()>();
-    tokio::task::spawn_blocking(move || dropped.recv());
-    guard
-}
-
 pub(crate) type Cache = RequestCacheLayer<fn(&Request) -> Option<u32>, u32>;
 
 pub(crate) fn by_key() -> Cache {
@@ -347,10 +338,6 @@ pub(crate) fn pool(settings: impl FnOnce(ThreadPoolBuilder) -> ThreadPoolBuilder
     settings(ThreadPool::builder("users")).build().unwrap()
 }
 
-pub(crate) fn command(settings: impl FnOnce(CommandSettings) -> CommandSettings) -> Command {
-    Registry::new().command_with("users", settings).unwrap()
-}
-
 /// The calls and the errors in a breaker's window.
 pub(crate) fn health(breaker: &CircuitBreaker) -> (u64, u64) {
     let snapshot = breaker.snapshot();
@@ -364,35 +351,6 @@ pub(crate) fn logged(scope: &RequestScope) -> Vec<String> {
         names.join(" ")
     };
     scope.log().calls.into_iter().map(names).collect()
-}
-
-/// What is logged on this thread at WARN, until it is dropped.
-pub(crate) struct Warnings {
-    file: tempfile::NamedTempFile,
-    // With a single subscriber, tracing would cache the lack of one on another test's thread.
-    _second: tracing::Dispatch,
-    _guard: tracing::subscriber::DefaultGuard,
-}
-
-impl Warnings {
-    pub(crate) fn collect() -> Self {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = tracing_subscriber::fmt()
-            .with_max_level(tracing::Level::WARN)
-            .with_ansi(false)
-            .with_writer(file.reopen().unwrap());
-        Self {
-            file,
-            _second: tracing::Dispatch::new(tracing_subscriber::registry()),
-            _guard: tracing::subscriber::set_default(subscriber.finish()),
-        }
-    }
-
-    pub(crate) fn with(&self, words: &str) -> Vec<String> {
-        let text = std::fs::read_to_string(&self.file).unwrap();
-        let lines = text.lines().filter(|line| line.contains(words));
-        lines.map(str::to_owned).collect()
-    }
 }
 
 /// Every order of `items`.

@@ -14,7 +14,8 @@ use tower_hystrix::{
     replicas::{Address, ReplicaState},
 };
 
-pub use crate::times::ms;
+use crate::support::random::exponential;
+pub use crate::support::times::ms;
 
 /// Half to one and a half times `millis`.
 pub fn about(millis: u64) -> Duration {
@@ -61,7 +62,7 @@ pub struct Fleet {
 }
 
 /// What a stretch of calls came to.
-pub struct Log {
+pub struct Stretch {
     pub answers: Vec<Option<usize>>,
     /// In order of length.
     pub times: Vec<Duration>,
@@ -119,11 +120,11 @@ impl Fleet {
     }
 
     /// Calls at random moments, `rate` times a second, and waits for the last answer.
-    pub async fn offer(&self, request: Request, rate: u32, seconds: u32) -> Log {
+    pub async fn offer(&self, request: Request, rate: u32, seconds: u32) -> Stretch {
         self.take_attempts();
         let (mut next, mut calls) = (Instant::now(), Vec::new());
         for _ in 0..rate * seconds {
-            next += Duration::from_secs_f64(-(1.0 - fastrand::f64()).ln() / f64::from(rate));
+            next += Duration::from_secs_f64(exponential(fastrand::f64()) / f64::from(rate));
             sleep_until(next).await;
             let client = self.client.clone();
             calls.push(tokio::spawn(async move {
@@ -135,7 +136,7 @@ impl Fleet {
         let (answers, mut times): (_, Vec<_>) = ended.into_iter().unzip();
         times.sort();
         let attempts = self.take_attempts();
-        Log {
+        Stretch {
             answers,
             times,
             attempts,
@@ -173,7 +174,7 @@ async fn meet(fate: Fate, number: usize) -> Result<usize, Error> {
     Ok(number)
 }
 
-impl Log {
+impl Stretch {
     pub fn lost(&self) -> usize {
         self.answers.iter().filter(|it| it.is_none()).count()
     }
