@@ -4,11 +4,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::{
-    sync::oneshot,
-    task::coop,
-    time::{Sleep, sleep_until},
-};
+use tokio::{sync::oneshot, task::coop};
 use tower::{BoxError, Service};
 
 use super::{
@@ -17,7 +13,12 @@ use super::{
     slots::JobId,
     workers::Workers,
 };
-use crate::{context::Queued, error::Error, support::opaque_debug};
+use crate::{
+    context::Queued,
+    error::Error,
+    support::{Timestamp, opaque_debug},
+    waiting_room::WaitTimer,
+};
 
 /// The future of a [`ThreadPoolBulkhead`](super::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
@@ -34,7 +35,7 @@ struct Submitted<T> {
     queued: Arc<Queued>,
     hook: Option<Arc<dyn StartHook>>,
     /// Ends a wait that has a limit of its own.
-    give_up: Option<Pin<Box<Sleep>>>,
+    give_up: WaitTimer,
 }
 
 impl<T> Submitted<T> {
@@ -43,10 +44,8 @@ impl<T> Submitted<T> {
         if let Some(hook) = &self.hook {
             hook.wake_at_start(cx.waker());
         }
-        if let Some(timer) = &mut self.give_up
-            && timer.as_mut().poll(cx).is_ready()
-        {
-            self.give_up = None;
+        if self.give_up.poll(cx).is_ready() {
+            self.give_up.set(Timestamp::NEVER);
             if let Some(rejection) = self.workers.give_up(self.job) {
                 return Poll::Ready(Err(rejection));
             }
@@ -68,24 +67,24 @@ impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
             let wait = pool.hook.as_ref().map(|hook| hook.wait());
             let queued = wait.map_or_else(Queued::new, |(since, _)| Queued::since(since));
             let (sender, reply) = oneshot::channel();
+            let origin = Origin::capture(queued.clone(), pool.hook.clone())?;
             let job = ServiceJob {
-                work: Some((
-                    service.clone(),
-                    request,
-                    Origin::capture(queued.clone(), pool.hook.clone())?,
-                )),
+                work: Some((service.clone(), request, origin)),
                 result: None,
                 reply: sender,
             };
-            let (job, until) = workers.submit(pool.key(), Box::new(job), &queued)?;
-            let until = until.map(|own| wait.map_or(own, |(_, until)| until.min(own)));
+            let (job, until) = workers.submit(pool.key, Box::new(job), &queued)?;
+            let mut give_up = WaitTimer::default();
+            if let Some(until) = until {
+                give_up.set(wait.map_or(until, |(_, patience_ends)| until.min(patience_ends)));
+            }
             Ok(Submitted {
                 hook: pool.hook.clone(),
                 reply,
                 workers: workers.clone(),
                 job,
                 queued,
-                give_up: until.map(|until| Box::pin(sleep_until(until.to_instant()))),
+                give_up,
             })
         };
         Self {
@@ -114,7 +113,7 @@ impl<T> Future for ThreadPoolBulkheadFuture<T> {
 impl<T> Drop for ThreadPoolBulkheadFuture<T> {
     fn drop(&mut self) {
         if let Some(Ok(call)) = &self.call {
-            // Before the reply closes, which is what wakes the thread to look at it.
+            // This must come first. Closing the reply wakes the thread, which then looks for a cancellation.
             call.queued.cancel();
             drop(call.workers.withdraw(call.job));
         }

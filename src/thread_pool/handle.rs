@@ -1,12 +1,9 @@
-use std::{
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use super::{StartHook, ThreadPoolBuilder, workers::Workers};
 use crate::{
     settings::{Assignments, InvalidSetting, Resolved, Section, SettingSnapshot},
-    support::{Id, sync::lock},
+    support::{Id, debug_fields, sync::lock},
 };
 
 /// Threads that guarded calls run on. Clones share them, and so may any number of layers.
@@ -29,12 +26,12 @@ use crate::{
 pub struct ThreadPool {
     owner: Arc<PoolOwner>,
     /// The key whose share of the pool this handle's calls are held to.
-    key: Option<Id>,
+    pub(super) key: Option<Id>,
     /// Only on a handle that is made for one call.
     pub(crate) hook: Option<Arc<dyn StartHook>>,
 }
 
-/// Apart from [`Workers`], which the threads themselves keep alive.
+/// Closes the pool when its last handle is dropped. [`Workers`] cannot, since the threads keep it alive.
 struct PoolOwner {
     workers: Arc<Workers>,
     code: Mutex<Assignments>,
@@ -67,10 +64,6 @@ impl ThreadPool {
         Self { key, ..self }
     }
 
-    pub(super) fn key(&self) -> Option<Id> {
-        self.key
-    }
-
     pub(super) fn workers(&self) -> &Arc<Workers> {
         &self.owner.workers
     }
@@ -96,11 +89,8 @@ impl ThreadPool {
         let changes = change(Self::builder(self.name())).assignments;
         let mut code = lock(&self.owner.code);
         let merged = code.merged(&changes);
-        self.configure(Resolved::from_code(
-            Section::ThreadPool,
-            self.name(),
-            &merged,
-        )?);
+        let settings = Resolved::from_code(Section::ThreadPool, self.name(), &merged)?;
+        self.configure(settings);
         *code = merged;
         Ok(())
     }
@@ -115,13 +105,7 @@ impl ThreadPool {
     }
 }
 
-impl fmt::Debug for ThreadPool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ThreadPool")
-            .field("name", &self.name())
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(ThreadPool, |this| { name: this.name() });
 
 /// A [`ThreadPool`] at one moment.
 #[derive(Clone, Debug, PartialEq)]

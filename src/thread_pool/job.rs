@@ -12,28 +12,24 @@ use tokio::{runtime::Handle, sync::oneshot};
 use tower::{BoxError, Service};
 use tracing::{Span, dispatcher};
 
-use super::{StartHook, workers::Workers};
+use super::{
+    StartHook,
+    workers::{EXECUTED, REJECTED, Workers},
+};
 use crate::{
     call::{check_deadline, finish_on_this_thread},
     context::{CallContext, Deadline, Queued, Report, Stacked, TaskLocals},
     error::Error,
     judge::{ErrorKind, margin},
     support::{Nanos, Timestamp},
-    waiting_room::{Arrival, TooLate},
+    waiting_room::Arrival,
 };
-
-/// What became of a job that got a thread.
-pub(super) enum Ran {
-    Began,
-    /// It had waited until it had too little time left.
-    Rejected,
-    /// Its time was up.
-    Expired,
-}
 
 pub(super) trait Job: Send {
     /// Does the work and drops all that it held. It does not panic.
-    fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Ran;
+    ///
+    /// Gives the pool's counter that the job adds to, or `None` if its time was up before it began.
+    fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Option<usize>;
     /// Hands the result to the caller.
     fn deliver(self: Box<Self>);
     /// Tells the caller that the work will not be done.
@@ -82,64 +78,54 @@ where
     S::Error: Into<BoxError> + 'static,
     Req: Send,
 {
-    fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Ran {
-        let Some((service, request, origin)) = self.work.take() else {
-            return Ran::Expired;
-        };
-        let Origin {
-            runtime,
-            mut context,
-            has_timeout_outside,
-            span,
-            task_locals,
-            queued,
-            hook,
-        } = origin;
-        // First, since the deadline is on the runtime's clock.
-        let _runtime = runtime.enter();
+    fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Option<usize> {
+        let (service, request, mut origin) = self.work.take()?;
+        // This comes first, since the deadline is on the runtime's clock.
+        let _runtime = origin.runtime.enter();
+        let deadline = &mut origin.context.deadline;
         // An answer from a fallback on this thread needs time to get back.
-        context.deadline = context.deadline.with_margin();
+        *deadline = deadline.with_margin();
         let (now, needed) = (Timestamp::now(), workers.admission.pace.needed());
-        let late = arrival.and_then(|arrival| arrival.too_late(now, needed));
-        let ran = match context.deadline.left(now) {
-            _ if late.is_some() => Ran::Rejected,
-            Some(left) if left <= Nanos::ZERO => Ran::Expired,
-            _ => Ran::Began,
+        let too_late = arrival.and_then(|arrival| arrival.too_late(now, needed));
+        let counter = match deadline.left(now) {
+            _ if too_late.is_some() => Some(REJECTED),
+            Some(left) if left <= Nanos::ZERO => None,
+            _ => Some(EXECUTED),
         };
-        if let (Ran::Began, Some(hook)) = (&ran, hook) {
-            let Some(timeout) = hook.start(now) else {
-                return Ran::Expired;
-            };
-            if let Some(timeout) = timeout.finite() {
-                let at = (now + timeout - margin(timeout)).min(context.deadline.at);
-                context.deadline = Deadline { at, timeout };
-            }
+        if let (Some(EXECUTED), Some(hook)) = (counter, origin.hook)
+            && let Some(timeout) = hook.start(now)?.finite()
+        {
+            let at = (now + timeout - margin(timeout)).min(deadline.at);
+            *deadline = Deadline { at, timeout };
         }
         let run = JobRun {
-            late,
             workers,
-            runtime: &runtime,
-            queued: &queued,
-            has_timeout_outside,
+            runtime: &origin.runtime,
+            queued: &origin.queued,
+            has_timeout_outside: origin.has_timeout_outside,
+            reply: &mut self.reply,
         };
-        let reply = &mut self.reply;
-        self.result = catch_unwind(AssertUnwindSafe(move || {
+        let (span, task_locals, context) = (origin.span, origin.task_locals, origin.context);
+        let work = move || {
             // The span's subscriber may be the default on the caller's thread only.
             let subscriber = span.with_subscriber(|(_, subscriber)| subscriber.clone());
             let _subscriber = subscriber.as_ref().map(dispatcher::set_default);
             let _span = span.entered();
             let _job = run.queued.run_on_this_thread();
-            task_locals
-                .enter(move || context.enter(|| run.call(service, request, reply)))
-                .unwrap_or_else(|| {
-                    Err(Error::failure(
-                        "a hook of `carry_to_pools` did not run the call",
-                    ))
-                })
-                .transpose()
-        }))
-        .unwrap_or_else(|panic| Some(Err(Error::from_panic(&*panic))));
-        ran
+            let call = move || match too_late {
+                Some(reason) => Err(Error::refusal(ErrorKind::ThreadPoolRejected, reason)),
+                None => run.call(service, request),
+            };
+            let result = task_locals.enter(move || context.enter(call));
+            let not_run = "a hook of `carry_to_pools` did not run the call";
+            result.unwrap_or_else(|| Err(Error::failure(not_run)))
+        };
+        let result = catch_unwind(AssertUnwindSafe(work));
+        self.result = result.map_or_else(
+            |panic| Some(Err(Error::from_panic(&*panic))),
+            Result::transpose,
+        );
+        counter
     }
 
     fn refuse(mut self: Box<Self>, refusal: Error) {
@@ -155,59 +141,51 @@ where
     }
 }
 
-#[derive(Clone, Copy)]
-struct JobRun<'a> {
+/// A job while it runs on a pool's thread.
+struct JobRun<'a, Reply> {
     workers: &'a Workers,
     runtime: &'a Handle,
     queued: &'a Arc<Queued>,
     has_timeout_outside: bool,
-    late: Option<TooLate>,
+    reply: &'a mut oneshot::Sender<Reply>,
 }
 
-impl JobRun<'_> {
+impl<Reply> JobRun<'_, Reply> {
     /// `None` if the caller has left.
-    fn call<S, Req, Reply>(
-        self,
-        mut service: S,
-        request: Req,
-        reply: &mut oneshot::Sender<Reply>,
-    ) -> Result<Option<S::Response>, Error>
+    fn call<S, Req>(mut self, mut service: S, request: Req) -> Result<Option<S::Response>, Error>
     where
         S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
     {
         let (admission, started) = (&self.workers.admission, Timestamp::now());
-        if let Some(late) = self.late {
-            return Err(Error::refusal(ErrorKind::ThreadPoolRejected, late.into()));
-        }
         check_deadline()?;
         if self.queued.is_waiting() {
             self.queued.end_wait(started);
         }
 
-        if !self.wait_until_ready(&mut service, reply)? {
-            admission
-                .record_unanswered((Timestamp::now() - started).min(Deadline::current().timeout));
+        let mut poll_ready = |cx: &mut Context<'_>| service.poll_ready(cx).map_err(Error::flatten);
+        let is_ready = poll_ready(&mut Context::from_waker(Waker::noop()))?.is_ready()
+            || self
+                .block_on(|_, cx| poll_ready(cx)?.map(|()| check_deadline()))?
+                .is_some();
+        if !is_ready {
+            let had = Timestamp::now() - started;
+            admission.record_unanswered(had.min(Deadline::current().timeout));
             return Ok(None);
         }
-        let stacked = self
-            .has_timeout_outside
-            .then(|| Stacked::tell_inward(started));
+        let stacked = (self.has_timeout_outside).then(|| Stacked::tell_inward(started));
         // `call` runs outside `block_on`, so that it may block in ways that tokio forbids inside.
         let mut call = pin!(Some(service.call(request)));
         drop(stacked);
 
         let deadline = Deadline::current();
-        let response = self.runtime.block_on(poll_fn(|cx| {
-            if reply.poll_closed(cx).is_ready() {
-                return Poll::Ready(Ok(None));
-            }
+        let response = self.block_on(|run, cx| {
             Report::clear();
-            let _deadline = self.moved_by_upload(deadline).set();
+            let _deadline = run.moved_by_upload(deadline).set();
             let call = call.as_mut().as_pin_mut().expect("dropped only below");
             let progress = call.poll(cx).map_err(Error::flatten);
-            self.relay_report()?;
-            progress.map_ok(Some)
-        }))?;
+            run.relay_report()?;
+            progress
+        })?;
         let (now, transfer) = (Timestamp::now(), self.queued.transfer.get());
         let took = now - started - transfer.map(|it| it.excused(now)).unwrap_or_default();
         let moved_deadline = self.moved_by_upload(deadline).set();
@@ -223,29 +201,21 @@ impl JobRun<'_> {
         Ok(response)
     }
 
-    /// `false` if the caller leaves first.
-    fn wait_until_ready<S, Req, Reply>(
-        self,
-        service: &mut S,
-        reply: &mut oneshot::Sender<Reply>,
-    ) -> Result<bool, Error>
-    where
-        S: Service<Req, Error: Into<BoxError> + 'static>,
-    {
-        let mut poll_ready = |cx: &mut Context<'_>| service.poll_ready(cx).map_err(Error::flatten);
-        if poll_ready(&mut Context::from_waker(Waker::noop()))?.is_ready() {
-            return Ok(true);
-        }
+    /// Polls until there is a result. `None` if the caller leaves first.
+    fn block_on<T>(
+        &mut self,
+        mut poll: impl FnMut(&Self, &mut Context<'_>) -> Poll<Result<T, Error>>,
+    ) -> Result<Option<T>, Error> {
         self.runtime
-            .block_on(poll_fn(|cx| match reply.poll_closed(cx) {
-                Poll::Ready(()) => Poll::Ready(Ok(false)),
-                Poll::Pending => {
-                    poll_ready(cx).map(|it| it.and_then(|()| check_deadline()).map(|()| true))
-                }
+            .block_on(poll_fn(|cx| match self.reply.poll_closed(cx) {
+                Poll::Ready(()) => Poll::Ready(Ok(None)),
+                Poll::Pending => poll(self, cx).map_ok(Some),
             }))
     }
 
-    fn relay_report(self) -> Result<(), Error> {
+    /// Passes an upload that the call has reported to the layers on the caller's task. Fails if the
+    /// pool has too many uploads.
+    fn relay_report(&self) -> Result<(), Error> {
         if Report::is_waiting()
             && let Some(transfer) = Report::take().transfer()
             && self.queued.transfer.set(transfer.clone()).is_ok()
@@ -255,8 +225,9 @@ impl JobRun<'_> {
         Ok(())
     }
 
-    /// The timeout outside stops for an upload, and cannot tell this thread.
-    fn moved_by_upload(self, deadline: Deadline) -> Deadline {
+    /// `deadline`, put off by the time of any upload. The timeout on the caller's task puts off its
+    /// own deadline in the same way, but cannot tell this thread.
+    fn moved_by_upload(&self, deadline: Deadline) -> Deadline {
         let transfer = self.queued.transfer.get();
         match transfer.map_or(Nanos::ZERO, |it| it.extension(Timestamp::now())) {
             Nanos::FOREVER => Deadline::NONE,

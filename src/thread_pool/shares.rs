@@ -7,16 +7,12 @@ use crate::support::Id;
 /// How many places are taken, and by which keys. A call with no key can take any free place.
 #[derive(Debug, Default)]
 pub(super) struct Shares {
-    taken: usize,
+    pub(super) taken: usize,
     /// Only the keys that hold a place, so it is no larger than the pool.
     by_key: BTreeMap<Id, usize>,
 }
 
 impl Shares {
-    pub(super) fn taken(&self) -> usize {
-        self.taken
-    }
-
     /// A key can hold three quarters of the places that the others leave, and at least one.
     ///
     /// A running call cannot be stopped to make room, so the rest must stay free in advance.

@@ -1,4 +1,6 @@
 //! Which calls a pool admits, and which of them run. It knows nothing of threads or locks.
+//!
+//! A *slot* is the right to run. A pool has one for each thread that it may have.
 
 use std::collections::VecDeque;
 
@@ -26,9 +28,9 @@ pub(super) struct Slotted<J> {
     pub(super) job: J,
 }
 
-/// How a job got in.
+/// How a job was admitted.
 #[derive(Debug)]
-pub(super) enum Ingress<J> {
+pub(super) enum Admitted<J> {
     Slot(JobId),
     /// With the job whose place it took, if any.
     Queue(Stay, Option<J>),
@@ -43,22 +45,16 @@ pub(super) struct Sizes {
 }
 
 #[derive(Debug)]
-struct QueuedJob<J> {
-    key: Option<Id>,
-    /// Patient jobs take no place in the pool's queue.
-    is_patient: bool,
-    job: J,
-}
-
-#[derive(Debug)]
 pub(super) struct Slots<J> {
-    sizes: Sizes,
-    running: usize,
+    /// Change it with [`resize`](Self::resize).
+    pub(super) sizes: Sizes,
+    pub(super) running: usize,
     /// Jobs that only await their thread.
     ready: VecDeque<Slotted<J>>,
-    waiting: Room<QueuedJob<J>>,
-    /// Of the jobs that run or are ready.
+    waiting: Room<J>,
+    /// Counts the jobs that run or are ready.
     slot_shares: Shares,
+    /// Counts the jobs that wait, but for patient ones, which take no place in the pool's queue.
     queue_shares: Shares,
     precedence: Precedence,
     direct_jobs: u64,
@@ -83,18 +79,6 @@ impl<J> Slots<J> {
         self.hand_out_slots();
     }
 
-    pub(super) fn max_running(&self) -> usize {
-        self.sizes.threads
-    }
-
-    pub(super) fn max_queued(&self) -> usize {
-        self.sizes.queue
-    }
-
-    pub(super) fn running(&self) -> usize {
-        self.running
-    }
-
     /// How many jobs need a thread now. A pool that has shrunk holds back some that are ready.
     pub(super) fn startable(&self) -> usize {
         let free = self.sizes.threads.saturating_sub(self.running);
@@ -109,7 +93,7 @@ impl<J> Slots<J> {
     /// Whether a job with no key would be refused.
     pub(super) fn is_full(&self) -> bool {
         let queued = self.queued() - self.waiting.patient();
-        self.slot_shares.taken() >= self.sizes.threads && queued >= self.sizes.queue
+        self.slot_shares.taken >= self.sizes.threads && queued >= self.sizes.queue
     }
 
     /// Whether the pool has room only for other keys.
@@ -124,56 +108,39 @@ impl<J> Slots<J> {
         caller: Caller,
         needed: Nanos,
         job: J,
-    ) -> Result<Ingress<J>, J> {
-        let (key, is_patient) = (caller.key, caller.is_patient());
+    ) -> Result<Admitted<J>, J> {
+        let key = caller.key;
         self.precedence.note(caller.priority);
         if self.slot_shares.has_room(key, self.sizes.threads) {
             self.direct_jobs += 1;
-            let (id, arrival) = (JobId::Direct(self.direct_jobs), None);
-            self.give_slot(Slotted {
-                id,
-                key,
-                arrival,
-                job,
-            });
-            return Ok(Ingress::Slot(id));
+            let id = JobId::Direct(self.direct_jobs);
+            self.give_slot(id, key, None, job);
+            return Ok(Admitted::Slot(id));
         }
-        let waiter = QueuedJob {
-            key,
-            is_patient,
-            job,
-        };
-        let entered = self
-            .waiting
-            .enter(now, caller, self.terms(caller, needed), waiter);
-        let Entered { stay, displaced } = entered.map_err(|waiter| waiter.job)?;
-        if !is_patient {
+        let terms = self.terms(caller, needed);
+        let Entered { stay, displaced } = self.waiting.enter(now, caller, terms, job)?;
+        if !caller.is_patient() {
             self.queue_shares.take(key);
         }
-        let displaced = displaced.map(|(_, waiter)| self.free_place(waiter));
-        Ok(Ingress::Queue(stay, displaced))
+        let displaced = displaced.inspect(|&(ticket, _)| self.free_place(ticket));
+        Ok(Admitted::Queue(stay, displaced.map(|(_, job)| job)))
     }
 
     fn terms(&self, caller: Caller, needed: Nanos) -> Terms {
-        let Sizes {
-            threads,
-            queue,
-            is_queue_measured,
-        } = self.sizes;
+        let Sizes { threads, queue, .. } = self.sizes;
         let has_place = !self.is_full() && self.queue_shares.has_room(caller.key, queue);
         Terms {
             // Waiting cannot cost a call its answer if it has no deadline.
-            queue: match is_queue_measured && caller.time_left != Nanos::FOREVER {
+            queue: match self.sizes.is_queue_measured && caller.time_left != Nanos::FOREVER {
                 true => Queue::Measured { has_evidence: true },
                 false => Queue::Fixed {
                     max_wait: Nanos::FOREVER,
                 },
             },
             // A key that has its share finds the queue full.
-            places: if has_place {
-                queue
-            } else {
-                queue.min(self.queue_shares.taken())
+            places: match has_place {
+                true => queue,
+                false => queue.min(self.queue_shares.taken),
             },
             extra_places: match has_place || caller.is_patient() {
                 true => 0,
@@ -186,9 +153,10 @@ impl<J> Slots<J> {
     /// Takes back a job that has not begun.
     pub(super) fn withdraw(&mut self, id: JobId) -> Option<J> {
         if let JobId::Queued(ticket) = id
-            && let Some(waiter) = self.waiting.leave(ticket)
+            && let Some(job) = self.waiting.leave(ticket)
         {
-            return Some(self.free_place(waiter));
+            self.free_place(ticket);
+            return Some(job);
         }
         let place = self.ready.iter().position(|job| job.id == id)?;
         let Slotted { key, job, .. } = self.ready.remove(place)?;
@@ -208,16 +176,20 @@ impl<J> Slots<J> {
         self.free_slot(key);
     }
 
-    fn free_place(&mut self, waiter: QueuedJob<J>) -> J {
-        if !waiter.is_patient {
-            self.queue_shares.give_back(waiter.key);
+    fn free_place(&mut self, ticket: Ticket) {
+        if !ticket.claim().is_patient {
+            self.queue_shares.give_back(ticket.key());
         }
-        waiter.job
     }
 
-    fn give_slot(&mut self, slotted: Slotted<J>) {
-        self.slot_shares.take(slotted.key);
-        self.ready.push_back(slotted);
+    fn give_slot(&mut self, id: JobId, key: Option<Id>, arrival: Option<Arrival>, job: J) {
+        self.slot_shares.take(key);
+        self.ready.push_back(Slotted {
+            id,
+            key,
+            arrival,
+            job,
+        });
     }
 
     fn free_slot(&mut self, key: Option<Id>) {
@@ -228,19 +200,13 @@ impl<J> Slots<J> {
     /// Gives free slots to the jobs whose turn it is, passing over those whose key has its share.
     fn hand_out_slots(&mut self) {
         let threads = self.sizes.threads;
-        while self.slot_shares.taken() < threads
+        while self.slot_shares.taken < threads
             && let Some((ticket, arrival)) =
-                (self.waiting).next(|waiter| self.slot_shares.has_room(waiter.key, threads))
-            && let Some(waiter) = self.waiting.serve(ticket)
+                (self.waiting).next(|ticket| self.slot_shares.has_room(ticket.key(), threads))
+            && let Some(job) = self.waiting.serve(ticket)
         {
-            let (id, key, arrival) = (JobId::Queued(ticket), waiter.key, Some(arrival));
-            let job = self.free_place(waiter);
-            self.give_slot(Slotted {
-                id,
-                key,
-                arrival,
-                job,
-            });
+            self.free_place(ticket);
+            self.give_slot(JobId::Queued(ticket), ticket.key(), Some(arrival), job);
         }
     }
 }

@@ -4,13 +4,12 @@ use std::{
     io,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, PoisonError},
-    time::Duration,
 };
 
 use super::{
     ThreadPoolSnapshot,
-    job::{Job, Ran},
-    slots::{Ingress, JobId, Sizes, Slots, Slotted},
+    job::Job,
+    slots::{Admitted, JobId, Sizes, Slots, Slotted},
 };
 use crate::{
     call::Admission,
@@ -26,8 +25,12 @@ use crate::{
     waiting_room::Caller,
 };
 
-const EXECUTED: usize = 0;
-const REJECTED: usize = 1;
+/// The counters of [`Workers::counts`].
+pub(super) const EXECUTED: usize = 0;
+pub(super) const REJECTED: usize = 1;
+
+type BoxedJob = Box<dyn Job>;
+type Locked<'a> = MutexGuard<'a, PoolState>;
 
 pub(super) struct Workers {
     pub(super) name: Arc<str>,
@@ -39,8 +42,7 @@ pub(super) struct Workers {
 
 struct PoolState {
     settings: Resolved,
-    keep_alive: Duration,
-    slots: Slots<Box<dyn Job>>,
+    slots: Slots<BoxedJob>,
     threads: usize,
     most_threads: usize,
     threads_ever: u64,
@@ -54,7 +56,6 @@ impl Workers {
     pub(super) fn new(name: Arc<str>, settings: Resolved) -> Self {
         let (now, window) = (Timestamp::now(), settings.get(&table::POOL_WINDOW));
         let state = PoolState {
-            keep_alive: settings.get(&table::KEEP_ALIVE),
             slots: Slots::new(sizes(&settings)),
             settings,
             threads: 0,
@@ -77,11 +78,10 @@ impl Workers {
         self.counts.set_window(now, window);
 
         let mut state = lock(&self.state);
-        self.busy.set_window(now, window, state.slots.running());
+        self.busy.set_window(now, window, state.slots.running);
         if state.settings == settings {
             return;
         }
-        state.keep_alive = settings.get(&table::KEEP_ALIVE);
         state.slots.resize(sizes(&settings));
         state.settings = settings;
         state.wake_all();
@@ -107,11 +107,11 @@ impl Workers {
         state.wake_all();
     }
 
-    /// Also says when the caller is to [give up](Self::give_up), if ever.
+    /// Admits `job`, and says when its caller is to [give up](Self::give_up), if ever.
     pub(super) fn submit(
         self: &Arc<Self>,
         key: Option<Id>,
-        job: Box<dyn Job>,
+        job: BoxedJob,
         queued: &Queued,
     ) -> Result<(JobId, Option<Timestamp>), Error> {
         let (now, needed) = (Timestamp::now(), self.admission.pace.needed());
@@ -122,19 +122,15 @@ impl Workers {
         let mut state = lock(&self.state);
         let queued_before = state.slots.queued();
         let id = match state.slots.admit(now, caller, needed, job) {
-            Ok(Ingress::Slot(id)) => id,
-            Ok(Ingress::Queue(stay, displaced)) => {
+            Ok(Admitted::Slot(id)) => id,
+            Ok(Admitted::Queue(stay, displaced)) => {
                 if let Some(other) = displaced {
-                    let reason = self.why_refused(&state, None);
-                    other.refuse(self.reject(state, None, reason));
+                    other.refuse(self.reject_as_full(state, None, None));
                 }
                 let until = Some(stay.until).filter(|&until| until != Timestamp::NEVER);
                 return Ok((JobId::Queued(stay.ticket), until));
             }
-            Err(job) => {
-                let reason = self.why_refused(&state, key);
-                return Err(self.reject(state, Some(job), reason));
-            }
+            Err(job) => return Err(self.reject_as_full(state, Some(job), key)),
         };
         if state.slots.queued() == queued_before {
             queued.end_wait(now);
@@ -155,15 +151,13 @@ impl Workers {
     /// Rejects a job that has waited for as long as it may, unless it has begun.
     pub(super) fn give_up(self: &Arc<Self>, id: JobId) -> Option<Error> {
         let job = self.withdraw(id)?;
-        let state = lock(&self.state);
-        let reason = self.why_refused(&state, None);
-        Some(self.reject(state, Some(job), reason))
+        Some(self.reject_as_full(lock(&self.state), Some(job), None))
     }
 
-    fn why_refused(&self, state: &PoolState, key: Option<Id>) -> Reason {
-        let (pool, threads) = (self.name.clone(), state.slots.max_running());
-        let (queue, size) = (state.slots.max_queued(), state.size_setting());
-        if state.slots.is_full() {
+    fn reject_as_full(&self, state: Locked<'_>, job: Option<BoxedJob>, key: Option<Id>) -> Error {
+        let (pool, threads) = (self.name.clone(), state.slots.sizes.threads);
+        let (queue, size) = (state.slots.sizes.queue, state.size_setting());
+        let reason = if state.slots.is_full() {
             Reason::PoolFull {
                 pool,
                 threads,
@@ -182,15 +176,11 @@ impl Workers {
                 threads,
                 size,
             }
-        }
+        };
+        self.reject(state, job, reason)
     }
 
-    fn reject(
-        &self,
-        state: MutexGuard<'_, PoolState>,
-        job: Option<Box<dyn Job>>,
-        reason: Reason,
-    ) -> Error {
+    fn reject(&self, state: Locked<'_>, job: Option<BoxedJob>, reason: Reason) -> Error {
         // A job holds the user's values, whose destructors must not run under the lock.
         drop(state);
         drop(job);
@@ -200,16 +190,14 @@ impl Workers {
 
     pub(super) fn check_upload(&self, transfer: &Transfer) -> Result<(), Error> {
         let state = lock(&self.state);
-        let (threads, knob) = (
-            state.slots.max_running(),
-            Knob::Setting(state.size_setting()),
-        );
+        let threads = state.slots.sizes.threads;
+        let knob = Knob::Setting(state.size_setting());
         drop(state);
         self.admission.check_upload(transfer, threads, knob)
     }
 
     /// Takes a job out of the queue, unless it has begun.
-    pub(super) fn withdraw(self: &Arc<Self>, id: JobId) -> Option<Box<dyn Job>> {
+    pub(super) fn withdraw(self: &Arc<Self>, id: JobId) -> Option<BoxedJob> {
         let mut state = lock(&self.state);
         let job = state.slots.withdraw(id);
         self.find_threads(&mut state);
@@ -218,11 +206,8 @@ impl Workers {
 
     fn spawn(self: &Arc<Self>, state: &mut PoolState) -> io::Result<()> {
         // A thread's name cannot hold a NUL.
-        let name = format!(
-            "hystrix-{}-{}",
-            self.name.replace('\0', ""),
-            state.threads_ever + 1
-        );
+        let pool = self.name.replace('\0', "");
+        let name = format!("hystrix-{pool}-{}", state.threads_ever + 1);
         let workers = self.clone();
         thread::Builder::new()
             .name(name)
@@ -235,60 +220,45 @@ impl Workers {
 
     fn work(self: &Arc<Self>) {
         let signal = Arc::new(Condvar::new());
-        while let Some(Slotted {
-            key,
-            arrival,
-            mut job,
-            ..
-        }) = self.next_job(&signal)
-        {
-            let counted_as = match job.run(self, arrival) {
-                Ran::Began => Some(EXECUTED),
-                Ran::Rejected => Some(REJECTED),
-                Ran::Expired => None,
-            };
+        while let Some(mut slotted) = self.next_job(&signal) {
+            let counter = slotted.job.run(self, slotted.arrival);
             let now = Timestamp::now();
-
-            if let Some(count) = counted_as {
-                self.counts.add(now, count, 1);
+            if let Some(counter) = counter {
+                self.counts.add(now, counter, 1);
             }
             // The slot is free before the caller can see the result and call again.
             let mut state = lock(&self.state);
-            self.busy.advance(now, || state.slots.running());
-            state.slots.finish(key);
+            self.busy.advance(now, || state.slots.running);
+            state.slots.finish(slotted.key);
             drop(state);
             // If the caller has left, this drops the response, and that may panic too.
-            let _ = catch_unwind(AssertUnwindSafe(|| job.deliver()));
+            let _ = catch_unwind(AssertUnwindSafe(|| slotted.job.deliver()));
         }
     }
 
     /// `None` when this thread is to retire.
-    fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<Slotted<Box<dyn Job>>> {
+    fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<Slotted<BoxedJob>> {
         let mut state = lock(&self.state);
         let mut has_idled = false;
         loop {
             if let Some(job) = state.slots.start() {
-                self.busy.enter(Timestamp::now(), state.slots.running());
+                self.busy.enter(Timestamp::now(), state.slots.running);
                 // One call's end can raise the shares of several keys.
                 self.find_threads(&mut state);
                 return Some(job);
             }
-            if has_idled || state.closed || state.threads > state.slots.max_running() {
+            if has_idled || state.closed || state.threads > state.slots.sizes.threads {
                 state.threads -= 1;
                 return None;
             }
             state.asleep.push(signal.clone());
-            let keep_alive = state.keep_alive;
+            let keep_alive = state.settings.get(&table::KEEP_ALIVE);
             let (guard, wait) = signal
                 .wait_timeout(state, keep_alive)
                 .unwrap_or_else(PoisonError::into_inner);
             state = guard;
             // Whoever wakes a thread takes it off the list.
-            if let Some(place) = state
-                .asleep
-                .iter()
-                .position(|other| Arc::ptr_eq(other, signal))
-            {
+            if let Some(place) = state.asleep.iter().position(|it| Arc::ptr_eq(it, signal)) {
                 state.asleep.remove(place);
                 has_idled = wait.timed_out();
             }
@@ -301,13 +271,13 @@ impl Workers {
         let state = lock(&self.state);
         ThreadPoolSnapshot {
             name: self.name.clone(),
-            active: state.slots.running() + state.slots.startable(),
-            peak_active: self.busy.read(now, state.slots.running()),
+            active: state.slots.running + state.slots.startable(),
+            peak_active: self.busy.read(now, state.slots.running),
             queued: state.slots.queued(),
             threads: state.threads,
             most_threads: state.most_threads,
-            maximum_size: state.slots.max_running(),
-            queue_size: state.slots.max_queued(),
+            maximum_size: state.slots.sizes.threads,
+            queue_size: state.slots.sizes.queue,
             rolling_executed: counts.rolling[EXECUTED],
             rolling_rejected: counts.rolling[REJECTED],
             total_executed: counts.total[EXECUTED],
@@ -328,7 +298,7 @@ fn sizes(settings: &Resolved) -> Sizes {
 impl PoolState {
     /// The setting that gives the number of threads.
     fn size_setting(&self) -> &'static Property {
-        if self.slots.max_running() > self.settings.get(&table::CORE_SIZE) {
+        if self.slots.sizes.threads > self.settings.get(&table::CORE_SIZE) {
             &table::MAXIMUM_SIZE
         } else {
             &table::CORE_SIZE
@@ -337,12 +307,12 @@ impl PoolState {
 
     /// Whether more jobs can start than there are idle threads awake to take them.
     fn lacks_a_thread(&self) -> bool {
-        self.slots.startable() > self.threads - self.slots.running() - self.asleep.len()
+        self.slots.startable() > self.threads - self.slots.running - self.asleep.len()
     }
 
     fn wake_all(&mut self) {
-        self.asleep
-            .drain(..)
-            .for_each(|sleeper| sleeper.notify_one());
+        for sleeper in self.asleep.drain(..) {
+            sleeper.notify_one();
+        }
     }
 }

@@ -1,24 +1,10 @@
 //! What the room knows of a call.
 
-use super::lines::LineId;
+use super::lines::{LineId, rank_of};
 use crate::{
     context::{Deadline, Priority, Sharing},
     support::{Id, Nanos, Timestamp},
 };
-
-/// A lesser rank is served first: calls that cannot wait, and then by priority.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Rank(pub(super) u8);
-
-impl Rank {
-    pub(super) const FIRST_PATIENT: Self = Self(Priority::ALL.len() as u8);
-    pub(super) const COUNT: usize = 2 * Priority::ALL.len();
-
-    fn new(priority: Priority, is_patient: bool) -> Self {
-        let first = if is_patient { Self::FIRST_PATIENT.0 } else { 0 };
-        Self(first + Priority::Critical as u8 - priority as u8)
-    }
-}
 
 /// What a rate limit needs to know of a call.
 #[derive(Clone, Copy, Debug)]
@@ -63,8 +49,8 @@ impl Caller {
 
     pub(super) fn line(&self) -> LineId {
         LineId {
-            rank: Rank::new(self.priority, self.is_patient()),
-            key: self.key.map_or(0, Id::get),
+            rank: rank_of(self.priority, self.is_patient()),
+            key: self.key.unwrap_or(Id::RESERVED),
             tenant: self.tenant,
         }
     }

@@ -4,6 +4,7 @@
 //! locks, timers or what is waited for.
 
 mod caller;
+mod entry;
 mod lines;
 mod pace;
 mod precedence;
@@ -12,11 +13,14 @@ mod rules;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod timer;
 
 pub(crate) use caller::{Caller, Claim};
+pub(crate) use entry::{Entered, Queue, Stay, Terms};
 pub(crate) use lines::Ticket;
 pub(crate) use pace::Pace;
 pub(crate) use precedence::Precedence;
-pub(crate) use room::{Arrival, Entered, Queue, Room, Stay, Terms, TooLate};
+pub(crate) use room::{Arrival, Room};
 pub(crate) use rules::LineAge;
 pub(crate) use tasks::{Tasks, Turn};
+pub(crate) use timer::WaitTimer;

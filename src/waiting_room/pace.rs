@@ -16,18 +16,16 @@ struct Averages {
     slowest: Nanos,
 }
 
-impl Averages {
-    fn with(before: Option<Self>, took: Nanos) -> Self {
-        let (mean, deviation, slowest) = before.map_or((took, Nanos::ZERO, took), |it| {
-            (it.mean, it.deviation, it.slowest)
-        });
-        let distance = took.max(mean) - took.min(mean);
-        Self {
-            mean: mean + (took - mean) / 8,
-            deviation: deviation + (distance - deviation) / 4,
-            slowest: took.max(slowest + (took - slowest) / 32),
-        }
-    }
+fn add_sample(averages: &mut Option<Averages>, took: Nanos) {
+    let it = averages.get_or_insert(Averages {
+        mean: took,
+        deviation: Nanos::ZERO,
+        slowest: took,
+    });
+    let distance = took.max(it.mean) - took.min(it.mean);
+    it.mean = it.mean + (took - it.mean) / 8;
+    it.deviation = it.deviation + (distance - it.deviation) / 4;
+    it.slowest = took.max(it.slowest + (took - it.slowest) / 32);
 }
 
 impl Pace {
@@ -39,8 +37,7 @@ impl Pace {
     }
 
     pub(crate) fn record_success(&self, took: Nanos) {
-        let mut averages = lock(&self.0);
-        *averages = Some(Averages::with(*averages, took));
+        add_sample(&mut lock(&self.0), took);
     }
 
     /// Records a call that got no answer, and so needed more time than it `had`. Otherwise a hung
@@ -48,7 +45,7 @@ impl Pace {
     pub(crate) fn record_unanswered(&self, had: Nanos) {
         let mut averages = lock(&self.0);
         if averages.is_none_or(|it| had > it.mean) {
-            *averages = Some(Averages::with(*averages, had));
+            add_sample(&mut averages, had);
         }
     }
 }

@@ -13,8 +13,8 @@ const SPARE_PLACES: usize = 4;
 
 #[derive(Debug)]
 pub(crate) struct Precedence {
-    /// For sheddable and for normal calls: how many have asked to wait since a call came that they
-    /// might have to go before.
+    /// How many sheddable calls, and how many normal ones, have asked to wait since the last call that
+    /// they might outrank. Once too many have, no such rival is likely to be running.
     waits_since_rival: [AtomicUsize; 2],
 }
 
@@ -26,7 +26,7 @@ impl Default for Precedence {
 }
 
 impl Precedence {
-    /// For each call that comes, admitted or not, in its own context.
+    /// Must see every call, admitted or not, and in that call's context.
     #[inline]
     pub(crate) fn note(&self, priority: Priority) {
         let sharing = Sharing::current();
@@ -43,7 +43,7 @@ impl Precedence {
         }
     }
 
-    /// For a call that finds no room: how many of its priority or higher may wait.
+    /// How many calls of `priority` or higher may wait, when one finds that `limit` is reached.
     pub(crate) fn places_for(&self, priority: Priority, limit: usize) -> usize {
         let places = limit.saturating_add(SPARE_PLACES);
         let one_more = |waits: usize| (waits < places).then(|| waits + 1);

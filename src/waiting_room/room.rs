@@ -1,11 +1,15 @@
-//! Who may wait, and who goes next.
+//! The calls that wait, and the order of service: by rank, then tenants in turn, then by arrival.
+//!
+//! Only a tenant that has a call waiting takes any memory.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use super::{
-    Caller, Ticket,
-    caller::Rank,
-    lines::{LineId, Lines},
+    Ticket,
+    lines::{FIRST_PATIENT_RANK, LineId, RANKS, Rank},
     rules::{self, Pressure},
 };
 use crate::{
@@ -13,104 +17,48 @@ use crate::{
     support::{Nanos, Timestamp},
 };
 
-/// The resolution of tokio's timers.
-const TICK: Nanos = Nanos::from_millis(1);
-/// The most patient calls that wait in one room.
-const MAX_PATIENT: usize = 1_000_000;
-/// The most lines whose refusals are remembered. One that is forgotten only grows long once more.
-const MAX_PRESSED_LINES: usize = 1024;
-
-/// What a room offers to calls that are not patient.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Queue {
-    /// The user has chosen it, so it takes any call that it has a place for.
-    Fixed { max_wait: Nanos },
-    /// It keeps waits short. With no evidence that the dependency is full or hung, it refuses
-    /// nobody, and a call that has waited briefly gets the benefit of the doubt.
-    Measured { has_evidence: bool },
-}
-
-/// What the room's owner knows as a call arrives.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Terms {
-    pub(crate) queue: Queue,
-    /// How many calls the queue holds, which may be none.
-    pub(crate) places: usize,
-    /// How many more may wait, if they have this call's [precedence](super::Precedence).
-    pub(crate) extra_places: usize,
-    /// A time that nearly all calls end within.
-    pub(crate) needed: Nanos,
-}
-
-/// A call's wait. The room has no timers, so the call keeps to these times itself.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Stay {
-    pub(crate) ticket: Ticket,
-    /// When it is to leave, refused.
-    pub(crate) until: Timestamp,
-    /// How often it is to ask for the benefit of the doubt.
-    asks_every: Nanos,
-}
-
-impl Stay {
-    /// When the call has something to do next, if it has.
-    pub(crate) fn next_alarm(self, now: Timestamp) -> Option<Timestamp> {
-        let ask = self.asks_every.finite().map(|every| now + every.max(TICK));
-        let until = Some(self.until).filter(|&until| until != Timestamp::NEVER);
-        ask.into_iter().chain(until).min()
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Entered<W> {
-    pub(crate) stay: Stay,
-    /// The waiter whose place it took, which is to be refused.
-    pub(crate) displaced: Option<(Ticket, W)>,
-}
-
-/// A call's turn came with too little of its time left. Starting it would only add load.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct TooLate {
-    left: Nanos,
-    needed: Nanos,
-}
-
-impl From<TooLate> for Reason {
-    fn from(TooLate { left, needed }: TooLate) -> Self {
-        let (left, needed) = (left.into(), needed.into());
-        Self::TooLate { left, needed }
-    }
-}
-
+/// When a call began to wait, and how much time it had left then.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
-    at: Timestamp,
-    time_left: Nanos,
+    pub(super) at: Timestamp,
+    pub(super) time_left: Nanos,
 }
 
 impl Arrival {
-    /// Whether the call has waited so long that it is unlikely to finish. One whose time is up is
-    /// left to its timeout, which gives the better error.
-    pub(crate) fn too_late(self, now: Timestamp, needed: Nanos) -> Option<TooLate> {
+    /// The reason to refuse the call, if it has waited so long that it is unlikely to finish. A call
+    /// whose time is up is left to its timeout, which gives the better error.
+    pub(crate) fn too_late(self, now: Timestamp, needed: Nanos) -> Option<Reason> {
         let (waited, time_left) = (now - self.at, self.time_left.finite()?);
         let left = time_left - waited;
         let is_late = waited > rules::longest_wait(time_left, needed) && left > Nanos::ZERO;
-        is_late.then_some(TooLate { left, needed })
+        let (left, needed) = (left.into(), needed.into());
+        is_late.then_some(Reason::TooLate { left, needed })
     }
 }
 
 /// Each operation takes logarithmic time.
 #[derive(Debug)]
 pub(crate) struct Room<W> {
-    lines: Lines<(Arrival, W)>,
-    /// Of the lines that have refused a call for their age.
-    pressures: BTreeMap<LineId, Pressure>,
+    waiters: BTreeMap<Ticket, (Arrival, W)>,
+    lengths: BTreeMap<LineId, usize>,
+    by_length: BTreeSet<(Rank, usize, LineId)>,
+    by_rank: [usize; RANKS],
+    /// The turn goes round each rank's lines in the order of their ids.
+    last_served: [Option<LineId>; RANKS],
+    arrivals: u64,
+    /// Only the lines that have refused a call for being too long.
+    pub(super) pressures: BTreeMap<LineId, Pressure>,
 }
 
 impl<W> Default for Room<W> {
     fn default() -> Self {
         Self {
-            lines: Lines::default(),
+            waiters: BTreeMap::new(),
+            lengths: BTreeMap::new(),
+            by_length: BTreeSet::new(),
+            by_rank: [0; RANKS],
+            last_served: [None; RANKS],
+            arrivals: 0,
             pressures: BTreeMap::new(),
         }
     }
@@ -118,131 +66,90 @@ impl<W> Default for Room<W> {
 
 impl<W> Room<W> {
     pub(crate) fn len(&self) -> usize {
-        self.lines.len()
+        self.waiters.len()
     }
 
+    /// How many of the waiters are patient.
     pub(crate) fn patient(&self) -> usize {
-        let ranks = Rank::FIRST_PATIENT.0..Rank::COUNT as u8;
-        self.lines.count(ranks.map(Rank))
+        self.count(FIRST_PATIENT_RANK..RANKS)
     }
 
-    /// Gives `waiter` back if it may not wait.
-    pub(crate) fn enter(
-        &mut self,
-        now: Timestamp,
-        caller: Caller,
-        terms: Terms,
-        waiter: W,
-    ) -> Result<Entered<W>, W> {
-        let (line, time_left) = (caller.line(), caller.time_left);
-        let mut asks_every = Nanos::FOREVER;
-        let (mut places, mut extra_places) = (terms.places, terms.extra_places);
-        let mut longest = match terms.queue {
-            _ if caller.is_patient() => {
-                (places, extra_places) = (MAX_PATIENT, 0);
-                caller.patience
+    /// How many waiters have one of `ranks`.
+    pub(super) fn count(&self, ranks: Range<Rank>) -> usize {
+        self.by_rank[ranks].iter().sum()
+    }
+
+    pub(super) fn length_of(&self, line: LineId) -> usize {
+        self.lengths.get(&line).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn waiter(&mut self, ticket: Ticket) -> Option<&mut W> {
+        self.waiters.get_mut(&ticket).map(|(_, waiter)| waiter)
+    }
+
+    pub(super) fn head_of(&self, line: LineId) -> Option<Arrival> {
+        let mut waiters = self.waiters.range(line.ticket(0)..=line.ticket(u64::MAX));
+        waiters.next().map(|(_, &(arrival, _))| arrival)
+    }
+
+    /// The last waiter of the longest line of `rank`.
+    pub(super) fn last_of_longest(&self, rank: Rank) -> Option<Ticket> {
+        let end = (rank + 1, 0, LineId::first_of(rank + 1));
+        let &(_, _, line) = self.by_length.range(..end).next_back()?;
+        let (&ticket, _) = self.waiters.range(..=line.ticket(u64::MAX)).next_back()?;
+        (line.rank == rank).then_some(ticket)
+    }
+
+    /// Whose turn it is. If `may_go` rejects a waiter, all others with its key are passed over too.
+    pub(crate) fn next(&self, may_go: impl Fn(Ticket) -> bool) -> Option<(Ticket, Arrival)> {
+        let first_from = |rank: Rank, mut from: Ticket| loop {
+            let (&ticket, &(arrival, _)) = self.waiters.range(from..).next()?;
+            if ticket.line.rank != rank {
+                return None;
+            } else if may_go(ticket) {
+                return Some((ticket, arrival));
             }
-            Queue::Fixed { max_wait } => max_wait,
-            Queue::Measured { has_evidence } => {
-                let allowed = rules::time_allowed(time_left, terms.needed);
-                if self.is_too_long(now, line, has_evidence, allowed, terms.needed) {
-                    return Err(waiter);
-                }
-                asks_every = rules::short_wait(allowed);
-                rules::longest_wait(allowed, terms.needed)
-            }
+            from = ticket;
+            (from.line.tenant, from.number) = (u64::MAX, u64::MAX);
         };
-        let Some((is_in_queue, displaced)) = self.find_place(line, places, extra_places) else {
-            return Err(waiter);
-        };
-        if !is_in_queue {
-            longest = rules::wait_for_precedence(time_left);
-        }
-        let displaced = displaced.and_then(|ticket| Some((ticket, self.leave(ticket)?)));
-        let arrival = Arrival { at: now, time_left };
-        let stay = Stay {
-            ticket: self.lines.push(line, (arrival, waiter)),
-            until: longest.finite().map_or(Timestamp::NEVER, |it| now + it),
-            asks_every,
-        };
-        Ok(Entered { stay, displaced })
+        let mut ranks = (0..RANKS).filter(|&rank| self.by_rank[rank] > 0);
+        ranks.find_map(|rank| {
+            self.last_served[rank]
+                .and_then(|line| first_from(rank, line.ticket(u64::MAX)))
+                .or_else(|| first_from(rank, LineId::first_of(rank).ticket(0)))
+        })
     }
 
-    fn is_too_long(
-        &mut self,
-        now: Timestamp,
-        line: LineId,
-        has_evidence: bool,
-        time_left: Nanos,
-        needed: Nanos,
-    ) -> bool {
-        let head = self.lines.head_of(line).filter(|_| has_evidence);
-        let head_age = head.map_or(Nanos::ZERO, |(arrival, _)| now - arrival.at);
-        if let Some(pressure) = self.pressures.get_mut(&line) {
-            return pressure.refuses(now, head_age, time_left, needed);
-        }
-        let mut pressure = Pressure::new(now);
-        let refuses = pressure.refuses(now, head_age, time_left, needed);
-        if refuses {
-            if self.pressures.len() >= MAX_PRESSED_LINES {
-                // Ids are hashes, so the next one is as good as a random one.
-                let next = self.pressures.range(line..).chain(&self.pressures).next();
-                let next = *next.expect("it is full").0;
-                self.pressures.remove(&next);
-            }
-            self.pressures.insert(line, pressure);
-        }
-        refuses
+    pub(super) fn push(&mut self, line: LineId, arrival: Arrival, waiter: W) -> Ticket {
+        let ticket = line.ticket(self.arrivals);
+        self.arrivals += 1;
+        self.waiters.insert(ticket, (arrival, waiter));
+        self.resize(line, |length| length + 1);
+        ticket
     }
 
-    /// Whether the place is one of the queue's own, and who must leave to make it.
-    ///
-    /// Patient calls and the others have places apart.
-    fn find_place(
-        &self,
-        line: LineId,
-        places: usize,
-        extra_places: usize,
-    ) -> Option<(bool, Option<Ticket>)> {
-        let (first, end) = match line.rank < Rank::FIRST_PATIENT {
-            true => (0, Rank::FIRST_PATIENT.0),
-            false => (Rank::FIRST_PATIENT.0, Rank::COUNT as u8),
-        };
-        let lower_ranks = (line.rank.0 + 1..end).map(Rank);
-        let ahead = self.lines.count((first..=line.rank.0).map(Rank));
-        if ahead + self.lines.count(lower_ranks.clone()) < places {
-            return Some((true, None));
-        }
-        if ahead < places {
-            let lowest = (lower_ranks.rev()).find_map(|rank| self.lines.last_of_longest(rank));
-            return Some((true, lowest));
-        }
-        if extra_places > 0 && ahead < places.saturating_add(extra_places) {
-            return Some((false, None));
-        }
-        let last = self.lines.last_of_longest(line.rank)?;
-        let has_more_than_its_share = last.line.tenant != line.tenant
-            && self.lines.length_of(last.line) > self.lines.length_of(line) + 1;
-        has_more_than_its_share.then_some((places > 0, Some(last)))
-    }
-
-    /// Whose turn it is. If `may_go` rejects a waiter, the rest of its key are passed over too.
-    pub(crate) fn next(&self, may_go: impl Fn(&W) -> bool) -> Option<(Ticket, Arrival)> {
-        let ticket = self.lines.next(|(_, waiter)| may_go(waiter))?;
-        Some((ticket, self.lines.get(ticket)?.0))
-    }
-
-    /// Takes out a waiter that gets what it waited for. This uses up its tenant's turn.
+    /// Takes out a waiter that gets what it waited for. The turn passes to the next line.
     pub(crate) fn serve(&mut self, ticket: Ticket) -> Option<W> {
-        self.lines.end_turn(ticket);
+        self.last_served[ticket.line.rank] = Some(ticket.line);
         self.leave(ticket)
     }
 
     pub(crate) fn leave(&mut self, ticket: Ticket) -> Option<W> {
-        Some(self.lines.remove(ticket)?.1)
+        let (_, waiter) = self.waiters.remove(&ticket)?;
+        self.resize(ticket.line, |length| length - 1);
+        Some(waiter)
     }
 
-    pub(crate) fn waiter(&mut self, ticket: Ticket) -> Option<&mut W> {
-        Some(&mut self.lines.get_mut(ticket)?.1)
+    fn resize(&mut self, line: LineId, change: impl Fn(usize) -> usize) {
+        let before = self.length_of(line);
+        self.by_rank[line.rank] = change(self.by_rank[line.rank]);
+        self.by_length.remove(&(line.rank, before, line));
+        match change(before) {
+            0 => drop(self.lengths.remove(&line)),
+            length => {
+                self.lengths.insert(line, length);
+                self.by_length.insert((line.rank, length, line));
+            }
+        }
     }
 }

@@ -1,13 +1,9 @@
 //! How long a call may wait, and when a line has become too long to join.
 
-use super::{Ticket, caller::Rank};
-use crate::{
-    context::Priority,
-    support::{Nanos, Timestamp},
-};
+use crate::support::{Nanos, Timestamp};
 
-/// A wait of this share of a call's time costs it little. It may wait that long however slow calls
-/// are, and no longer unless there is evidence of a queue.
+/// A call may always wait for this share of its time, however slow the dependency is. It waits
+/// longer only if there is evidence that the dependency has a queue.
 const SHORT_WAIT: f64 = 0.1;
 /// A line that has refused nobody lately takes calls until its head has used this share of its
 /// longest wait. So a burst that can be served in time is served.
@@ -19,14 +15,14 @@ const TIGHTENING: f64 = 50.0;
 const MEMORY: f64 = 3.0;
 /// Stands in for the time left of a call that has no deadline.
 const USUAL_TIMEOUT: Nanos = Nanos::from_millis(1000);
-/// Such a call is also taken to have at least this many times what calls need.
+/// A call with no deadline is also taken to have at least this many times the time that calls need.
 const USUAL_HEADROOM: f64 = 10.0;
 
 fn times(factor: f64, length: Nanos) -> Nanos {
     Nanos((factor * length.0 as f64).round() as i64)
 }
 
-/// The time that a measured queue takes a call to have.
+/// The time that a call has left, or a stand-in for that if it has no deadline.
 pub(super) fn time_allowed(time_left: Nanos, needed: Nanos) -> Nanos {
     (time_left.finite()).unwrap_or_else(|| USUAL_TIMEOUT.max(times(USUAL_HEADROOM, needed)))
 }
@@ -47,13 +43,6 @@ pub(super) fn wait_for_precedence(time_left: Nanos) -> Nanos {
     time_left.finite().map_or(USUAL_TIMEOUT, |left| left / 2)
 }
 
-impl Ticket {
-    /// Whether the call is sheddable or patient.
-    pub(crate) fn gives_way(self) -> bool {
-        self.line.rank >= Rank(Priority::Critical as u8 - Priority::Sheddable as u8)
-    }
-}
-
 /// How long calls have been waiting in a room. A line that has stood for less than a timeout may be
 /// a burst that just fits, so it refuses nobody for its length.
 #[derive(Debug, Default)]
@@ -63,7 +52,8 @@ pub(crate) struct LineAge {
 }
 
 impl LineAge {
-    /// For each call that arrives.
+    /// Whether the line has stood for longer than `timeout`, or has lately refused a call. Every
+    /// call that arrives must ask, since that is how the line's start is noted.
     pub(crate) fn has_lasted(&mut self, now: Timestamp, is_empty: bool, timeout: Nanos) -> bool {
         // A line that is kept short is often empty for a moment.
         let is_kept_short = (self.last_refusal).is_some_and(|it| now - it < times(MEMORY, timeout));
@@ -81,7 +71,7 @@ impl LineAge {
 /// How much one line has been refusing.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pressure {
-    /// The share of the recent past in which it refused.
+    /// The share of the recent past in which the line refused calls.
     refusing: f64,
     last_arrival: Timestamp,
 }

@@ -1,4 +1,4 @@
-//! A room whose waiters are futures. It keeps each one's turn until that is polled.
+//! A room whose waiters are futures. It remembers how each wait ended, until the future is polled.
 
 use std::{
     collections::BTreeMap,
@@ -6,25 +6,30 @@ use std::{
     task::{Poll, Waker},
 };
 
-use super::{Caller, Room, Stay, Terms, Ticket, TooLate};
-use crate::support::{Nanos, Timestamp};
+use super::{Caller, Room, Stay, Terms, Ticket};
+use crate::{
+    error::Reason,
+    support::{Nanos, Timestamp, opaque_debug},
+};
 
 /// How a wait ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Turn {
-    /// What it waited for has been taken for it. The number is how many were then taken in all.
+    /// The call has what it waited for. A semaphore gives the number of its permits that were then out.
     Go(usize),
-    TooLate(TooLate),
-    /// It lost its place, or waited for as long as it may.
+    /// The call's turn came with too little of its time left. Starting it would only add load.
+    TooLate(Reason),
+    /// The call lost its place, or waited for as long as it may.
     Refused,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Tasks {
     pub(crate) room: Room<Waker>,
     turns: BTreeMap<Ticket, Turn>,
     to_wake: Vec<Waker>,
 }
+
+opaque_debug!(Tasks);
 
 impl Tasks {
     pub(crate) fn enter(&mut self, now: Timestamp, caller: Caller, terms: Terms) -> Option<Stay> {

@@ -75,7 +75,7 @@ fn a_full_room_evens_out_its_tenants() {
 fn a_call_is_too_late_once_it_has_less_time_than_calls_need() {
     let mut room = Room::default();
     room.enter(at(0), caller(Normal, 0), fixed(1), ()).unwrap();
-    let (_, arrival) = room.next(|()| true).unwrap();
+    let (_, arrival) = room.next(|_| true).unwrap();
     let is_late = |now, needed| (arrival.too_late(at(now), Nanos::from_millis(needed))).is_some();
     assert!(!is_late(700, 300) && is_late(701, 300));
     assert!(!is_late(100, 5000) && is_late(101, 5000));
