@@ -17,7 +17,7 @@ pub(super) struct EndedCall {
     pub(super) started: Timestamp,
     /// The dependency's time.
     pub(super) had: Nanos,
-    /// It has only begun its response, which may still fail.
+    /// The call has only begun its response, which may still fail.
     pub(super) is_stream: bool,
     pub(super) is_bad_request: bool,
 }
@@ -71,14 +71,14 @@ impl HealthRules {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Counts {
     pub(super) successes: u64,
-    /// Errors of every kind. In the running totals, all but the overdue.
+    /// Errors of every kind. `Health::totals` leaves out the overdue calls, which may be pardoned.
     pub(super) errors: u64,
     timeouts: u64,
     overdue: u64,
     /// Successes that turned into errors when their streams failed.
     failed_streams: u64,
     pub(super) slow: u64,
-    /// In a mark: the slowest success of the bucket before it.
+    /// In the copy that the window keeps at a bucket's end: that bucket's slowest success.
     slowest: Nanos,
 }
 
@@ -96,11 +96,11 @@ pub(super) struct Health {
     window: Window<Counts, BUCKETS>,
     /// The slowest success of the last bucket that had one, however long ago.
     last_slowest: Option<Nanos>,
-    /// The most time that an overdue call in the window had, but for the early ones.
+    /// The most time that an overdue call in the window had. `OverdueEarly` calls are left out.
     longest_overdue: Nanos,
     /// How many of the overdue calls in the totals were given up too soon, as it turned out.
     pardoned: u64,
-    /// When the last error began, of those that took less than a whole timeout.
+    /// When the last call began that failed or was overdue. Timeouts are left out.
     last_error_started: Timestamp,
 }
 
@@ -150,15 +150,13 @@ impl Health {
     pub(super) fn history(&self) -> History {
         let in_window = self.window.later_marks().map(|mark| mark.slowest);
         History {
-            slowest_success: self
-                .last_slowest
-                .map(|last| in_window.fold(last, Nanos::max)),
+            slowest_success: (self.last_slowest).map(|last| in_window.fold(last, Nanos::max)),
             window_has_success: self.counts().successes > 0,
         }
     }
 
     pub(super) fn add_successes(&mut self, successes: u64, slowest: Nanos) {
-        // Another thread may have given its time before its count.
+        // Even with no successes: another thread may have stored its call's time and not yet its count.
         self.totals.slowest = self.totals.slowest.max(slowest);
         if successes > 0 {
             if overdue_beside(slowest) > self.longest_overdue {
@@ -171,35 +169,20 @@ impl Health {
     }
 
     /// Returns whether the call counted.
-    pub(super) fn add(
-        &mut self,
-        now: Timestamp,
-        outcome: EndedCall,
-        running: &RunningCalls,
-    ) -> bool {
-        let EndedCall {
-            lesson,
-            started,
-            had,
-            ..
-        } = outcome;
+    pub(super) fn add(&mut self, now: Timestamp, call: EndedCall, running: &RunningCalls) -> bool {
+        let EndedCall { lesson, had, .. } = call;
         let is_overdue = matches!(lesson, Lesson::Overdue | Lesson::OverdueEarly);
         match lesson {
             Lesson::Nothing | Lesson::CutShort => return false,
             Lesson::Full if !self.counts_rejections(now, running) => return false,
             Lesson::Success => self.add_successes(1, had),
             Lesson::Overdue | Lesson::OverdueEarly => {
-                let had = if lesson == Lesson::Overdue {
-                    had
-                } else {
-                    Nanos::ZERO
-                };
-                let is_first = self.counts().overdue == 0;
-                self.longest_overdue = if is_first {
-                    had
-                } else {
-                    self.longest_overdue.max(had)
-                };
+                if self.counts().overdue == 0 {
+                    self.longest_overdue = Nanos::ZERO;
+                }
+                if lesson == Lesson::Overdue {
+                    self.longest_overdue = self.longest_overdue.max(had);
+                }
                 self.totals.overdue += 1;
             }
             Lesson::Failure | Lesson::Timeout | Lesson::Full => self.totals.errors += 1,
@@ -208,7 +191,7 @@ impl Health {
             self.consecutive_failures = self.consecutive_failures.saturating_add(1);
         }
         if lesson == Lesson::Failure || is_overdue {
-            self.last_error_started = started;
+            self.last_error_started = call.started;
         }
         self.totals.timeouts += u64::from(lesson == Lesson::Timeout);
         self.totals.slow += u64::from(!is_overdue && self.rules.is_slow(had));
@@ -265,27 +248,20 @@ impl Health {
         let reaches = |part: u64, whole: u64, percentage: u32| {
             part > 0 && part * 100 >= whole * u64::from(percentage)
         };
-        if reaches(
-            counts.errors,
-            counts.calls() + undecided,
-            self.rules.error_percentage,
-        ) {
+        let (calls, rules) = (counts.calls(), &self.rules);
+        if reaches(counts.errors, calls + undecided, rules.error_percentage) {
             Some(ChangeCause::ErrorRate)
         } else {
-            reaches(counts.slow, counts.calls(), self.rules.slow_percentage)
-                .then_some(ChangeCause::SlowCallRate)
+            reaches(counts.slow, calls, rules.slow_percentage).then_some(ChangeCause::SlowCallRate)
         }
     }
 
     /// Until when no number of quick successes can break a rule: they only lower the rates, and
     /// nothing leaves the window before its bucket ends.
     pub(super) fn safe_until(&self, are_rules_in_force: bool) -> Timestamp {
-        match self
-            .high_rate(self.counts(), 0)
-            .filter(|_| are_rules_in_force)
-        {
-            None => self.window.bucket_end(),
-            Some(_) => Timestamp::LONG_AGO,
+        match are_rules_in_force && self.high_rate(self.counts(), 0).is_some() {
+            true => Timestamp::LONG_AGO,
+            false => self.window.bucket_end(),
         }
     }
 }

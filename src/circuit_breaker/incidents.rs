@@ -28,17 +28,11 @@ pub struct Incident {
     pub ended_by: Option<ChangeCause>,
 }
 
-/// What an incident is about. A new one begins when this changes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Stance {
-    is_open: bool,
-    is_forced: bool,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Incidents {
-    stance: Option<Stance>,
-    /// With the time when it began.
+    /// Whether the circuit was open, and whether it was forced. An incident ends when either changes.
+    last_seen: Option<(bool, bool)>,
+    /// The incident that is going on, and when it began.
     current: Option<(Incident, Timestamp)>,
     /// Oldest first.
     past: VecDeque<Incident>,
@@ -47,28 +41,26 @@ pub(super) struct Incidents {
 impl Incidents {
     /// Must see the machine after each of its steps. `cause` is that of the step's transition.
     pub(super) fn follow(&mut self, now: Timestamp, machine: &Machine, cause: Option<ChangeCause>) {
-        let stance = Stance {
-            is_open: machine.state() != CircuitState::Closed,
-            is_forced: machine.force().is_some(),
-        };
-        let before = self.stance.replace(stance);
-        if before != Some(stance) {
-            let cause = cause.filter(|_| !stance.is_forced);
+        let is_open = machine.state() != CircuitState::Closed;
+        let is_forced = machine.force().is_some();
+        let before = self.last_seen.replace((is_open, is_forced));
+        if before != self.last_seen {
+            let cause = cause.filter(|_| !is_forced);
             let cause = cause.unwrap_or(ChangeCause::Forced);
             self.end(now, cause);
             // A breaker that is disabled from the start has had nothing happen to it.
-            if stance.is_open || (stance.is_forced && before.is_some()) {
-                self.begin(now, stance, cause);
+            if is_open || (is_forced && before.is_some()) {
+                self.begin(now, is_open, cause);
             }
         }
-        if let Some((incident, _)) = self.current.as_mut().filter(|_| !stance.is_forced) {
+        if let Some((incident, _)) = self.current.as_mut().filter(|_| !is_forced) {
             incident.failed_probes = machine.failed_probes();
         }
     }
 
-    fn begin(&mut self, now: Timestamp, stance: Stance, cause: ChangeCause) {
+    fn begin(&mut self, now: Timestamp, is_open: bool, cause: ChangeCause) {
         let incident = Incident {
-            state: match stance.is_open {
+            state: match is_open {
                 true => CircuitState::Open,
                 false => CircuitState::Closed,
             },

@@ -8,7 +8,7 @@ use crate::support::{Nanos, Timestamp};
 
 /// A silence is unusual once it is this many times the longest recent gap between successes.
 const GAPS: f64 = 3.0;
-/// It must also last this share of a timeout, so that a blip under heavy traffic opens nothing.
+/// A silence must also last this share of a timeout, so that a blip under heavy traffic opens nothing.
 const SHORTEST: f64 = 0.25;
 /// A gap is forgotten over this many timeouts, or this many successes if those take longer. Until
 /// then, a dependency that has just paused or flapped may do so again.
@@ -24,7 +24,8 @@ pub(super) struct MissingSuccesses {
     pub(super) timeout: Nanos,
     /// When the newest success began. A failure that began before it is old news.
     newest_success: Timestamp,
-    /// In seconds. It begins as a timeout, since a new command's traffic is unknown.
+    /// The longest recent gap between successes, in seconds. One timeout stands in for it at first,
+    /// since a new command's traffic is unknown.
     longest_gap: Option<f64>,
     /// The failures since the last success.
     run: Option<Failures>,
@@ -33,7 +34,7 @@ pub(super) struct MissingSuccesses {
 #[derive(Clone, Copy, Debug)]
 struct Failures {
     last_failure: Timestamp,
-    /// In seconds.
+    /// How long the silence has lasted, in seconds. Long spells with no calls count only in part.
     length: f64,
     /// How long the last stream that failed had lasted. While streams fail, the head of one is no
     /// success.
@@ -42,7 +43,7 @@ struct Failures {
     watched_stream: Option<Timestamp>,
 }
 
-/// Successes that are told together.
+/// Successes that were counted with no lock, and are recorded together.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Successes {
     pub(super) count: u64,
@@ -98,10 +99,7 @@ impl MissingSuccesses {
 
     /// Returns whether the silence has become too long.
     pub(super) fn add_failure(&mut self, now: Timestamp, took: Nanos) -> bool {
-        if now - took < self.newest_success {
-            return false;
-        }
-        self.lengthen(now, took)
+        now - took >= self.newest_success && self.lengthen(now, took)
     }
 
     fn lengthen(&mut self, now: Timestamp, took: Nanos) -> bool {
@@ -146,9 +144,7 @@ impl MissingSuccesses {
 
     /// A stream may go on for hours, so one that has outlived those that failed is a success.
     pub(super) fn has_survivor(&self, now: Timestamp) -> bool {
-        let watch = self
-            .run
-            .and_then(|run| run.watched_stream.zip(run.stream_life));
+        let watch = (self.run).and_then(|run| run.watched_stream.zip(run.stream_life));
         watch.is_some_and(|(began, life)| (now - began) / LIFETIMES > life)
     }
 }

@@ -22,7 +22,8 @@ pub(crate) struct Catalog {
     pools: HashMap<Arc<str>, ThreadPool>,
     making_a_pool: Mutex<()>,
     pub(crate) changes: Arc<Changes>,
-    /// A place is held by each command that only observes, and by a ranking that has any do so.
+    /// Each command that only observes holds a place. So does the ranking, if it would make any
+    /// command do so.
     pub(crate) observers: Places,
     rankings_place: Mutex<Option<Place>>,
 }

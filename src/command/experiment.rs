@@ -71,25 +71,21 @@ impl Plan {
 
 #[derive(Debug, Default)]
 pub(super) struct Experiment {
-    /// All that a healthy call reads. The first call after the end clears it.
+    /// The only field that a call reads while no experiment runs. The first call after an
+    /// experiment's end clears it.
     is_on: AtomicBool,
-    /// It stays after its end, so that the same settings do not begin it again.
-    current: Mutex<Option<Begun>>,
-    injected: AtomicU64,
+    /// A plan stays here after its end, so that the same settings do not begin it again.
+    current: Mutex<Option<StartedPlan>>,
+    /// How many calls experiments have failed, hung or delayed.
+    pub(super) injected: AtomicU64,
 }
 
 #[derive(Debug)]
-struct Begun {
+struct StartedPlan {
     plan: Plan,
     ends_at: Timestamp,
-    /// Its drop frees the calls that wait.
+    /// Dropping this frees the calls that are hung or delayed.
     stop: watch::Sender<()>,
-}
-
-/// What one call suffers before it is made.
-struct Fault {
-    wait: Option<(Timestamp, watch::Receiver<()>)>,
-    fails: bool,
 }
 
 impl Experiment {
@@ -99,12 +95,12 @@ impl Experiment {
         if current.as_ref().map(|it| it.plan) == plan {
             return;
         }
-        *current = plan.map(|plan| Begun {
+        *current = plan.map(|plan| StartedPlan {
             plan,
             ends_at: since + plan.duration.into(),
             stop: watch::Sender::default(),
         });
-        let running = current.as_ref().and_then(Begun::snapshot);
+        let running = current.as_ref().and_then(StartedPlan::snapshot);
         let was_on = self.is_on.swap(running.is_some(), Relaxed);
         drop(current);
         match running {
@@ -124,9 +120,9 @@ impl Experiment {
     }
 
     /// Picks the next call's fault, if it is to have one.
-    fn draw(&self, command: &str) -> Option<Fault> {
+    fn draw(&self, command: &str) -> Option<PendingFault> {
         let (now, current) = (Timestamp::now(), lock(&self.current));
-        let Some(begun) = current.as_ref().filter(|it| now < it.ends_at) else {
+        let Some(started) = current.as_ref().filter(|it| now < it.ends_at) else {
             let was_on = self.is_on.swap(false, Relaxed);
             drop(current);
             if was_on {
@@ -134,22 +130,31 @@ impl Experiment {
             }
             return None;
         };
-        let (plan, roll) = (begun.plan, fastrand::u32(..100));
+        let (plan, roll) = (started.plan, fastrand::u32(..100));
         let fails = roll < plan.errors;
         let wait = if !fails && roll < plan.errors + plan.hangs {
             Some(Nanos::FOREVER)
         } else {
             (fastrand::u32(..100) < plan.delays).then(|| plan.latency.into())
         };
-        let wait = wait.map(|wait| (begun.ends_at.min(now + wait), begun.stop.subscribe()));
-        (fails || wait.is_some()).then(|| {
-            self.injected.fetch_add(1, Relaxed);
-            Fault { wait, fails }
-        })
+        let wait = wait.map(|wait| (started.ends_at.min(now + wait), started.stop.subscribe()));
+        if !fails && wait.is_none() {
+            return None;
+        }
+        self.injected.fetch_add(1, Relaxed);
+        Some(Box::pin(async move {
+            if let Some((until, mut stop)) = wait {
+                let _either_way = timeout_at(until.to_instant(), stop.changed()).await;
+            }
+            match fails {
+                true => Err(Error::labelled(INJECTED, INJECTED)),
+                false => Ok(()),
+            }
+        }))
     }
 }
 
-impl Begun {
+impl StartedPlan {
     fn snapshot(&self) -> Option<ExperimentSnapshot> {
         let time_left = self.ends_at - Timestamp::now();
         (time_left > Nanos::ZERO).then(|| ExperimentSnapshot {
@@ -159,18 +164,6 @@ impl Begun {
             latency: self.plan.latency,
             time_left: time_left.into(),
         })
-    }
-}
-
-impl Fault {
-    async fn suffer(self) -> Result<(), Error> {
-        if let Some((until, mut stop)) = self.wait {
-            let _either_way = timeout_at(until.to_instant(), stop.changed()).await;
-        }
-        match self.fails {
-            true => Err(Error::labelled(INJECTED, INJECTED)),
-            false => Ok(()),
-        }
     }
 }
 
@@ -199,17 +192,11 @@ impl Command {
     #[cold]
     fn draw_fault(&self, parts: Parts) -> Option<PendingFault> {
         let is_innermost = parts == Parts::GUARDS || self.0.innermost_part.get() == Some(&parts);
-        let fault = is_innermost.then(|| self.0.experiment.draw(self.key()))??;
-        Some(Box::pin(fault.suffer()))
+        is_innermost.then(|| self.0.experiment.draw(self.key()))?
     }
 
     pub(crate) fn experiment(&self) -> Option<ExperimentSnapshot> {
         lock(&self.0.experiment.current).as_ref()?.snapshot()
-    }
-
-    /// How many calls experiments have failed, hung or delayed since the command was made.
-    pub(crate) fn injected_calls(&self) -> u64 {
-        self.0.experiment.injected.load(Relaxed)
     }
 
     pub(super) fn warn_of_ignored_experiment(&self) {

@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ranking {
     pub(crate) properties: Arc<Properties>,
-    /// What code says. The configuration outranks it.
+    /// Whether code has chosen the adaptive policy. The configuration outranks that.
     pub(crate) is_adaptive: bool,
     /// What code has set for every command. All else outranks it.
     pub(crate) registry_code: Assignments,
@@ -86,11 +86,7 @@ impl Ranking {
 
     pub(crate) fn pool(&self, key: &str) -> Resolved {
         let no_code = Assignments::default();
-        self.properties.resolve(
-            Section::ThreadPool,
-            key,
-            self.pool_code.get(key).unwrap_or(&no_code),
-            self.is_adaptive,
-        )
+        let code = self.pool_code.get(key).unwrap_or(&no_code);
+        (self.properties).resolve(Section::ThreadPool, key, code, self.is_adaptive)
     }
 }

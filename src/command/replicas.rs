@@ -86,12 +86,8 @@ impl Command {
     }
 
     fn replica_set(&self) -> &Arc<ReplicaSet> {
-        let make = || {
-            Arc::new(ReplicaSet::new(
-                self.0.recorder.clone(),
-                self.0.limiter.clone(),
-            ))
-        };
+        let (recorder, limiter) = (&self.0.recorder, &self.0.limiter);
+        let make = || Arc::new(ReplicaSet::new(recorder.clone(), limiter.clone()));
         let set = self.0.replicas.get_or_init(make);
         self.configure_replicas();
         set

@@ -1,7 +1,7 @@
 //! A policy for tower's own retry layer, under a command's settings.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -24,7 +24,7 @@ use crate::{
 /// How long a call's share of the budget lasts. It is short, because all that healthy traffic has
 /// saved up is spent in the first moments of an outage.
 const BUDGET_LIFETIME: Duration = Duration::from_secs(2);
-/// So that a client with hardly any traffic can retry at all.
+/// These need no budget, so that a client with hardly any traffic can retry at all.
 const FREE_RETRIES_PER_SECOND: u32 = 1;
 
 /// A [`Policy`] for [`tower::retry::RetryLayer`] that cannot cause a storm, from
@@ -56,7 +56,7 @@ const FREE_RETRIES_PER_SECOND: u32 = 1;
 pub struct RetryPolicy<I = IdempotentMethods> {
     command: Command,
     idempotent: I,
-    /// tower gives each call a clone of the policy.
+    /// How many retries this call has had. tower gives each call a clone of the policy.
     retries: u32,
     /// How the attempt before the current one ended.
     earlier: Option<Error>,
@@ -70,7 +70,7 @@ impl Command {
     /// It retries HTTP requests whose method is idempotent. For any other request, say which are
     /// safe to repeat with [`idempotent_if`](RetryPolicy::idempotent_if).
     pub fn retry_policy(&self) -> RetryPolicy {
-        self.0.recorder.may_retry.store(true, Ordering::Relaxed);
+        self.0.recorder.may_retry.store(true, Relaxed);
         RetryPolicy {
             command: self.clone(),
             idempotent: IdempotentMethods,
@@ -150,15 +150,11 @@ where
             }
             return None;
         };
-        command.recorder.record_after(
-            error,
-            if is_paid_for {
-                Event::Retry
-            } else {
-                Event::RetryDenied
-            },
-            Timestamp::now(),
-        );
+        let event = match is_paid_for {
+            true => Event::Retry,
+            false => Event::RetryDenied,
+        };
+        (command.recorder).record_after(error, event, Timestamp::now());
         self.retries += 1;
         self.earlier = is_paid_for.then(|| error.clone());
         is_paid_for.then(|| sleep(delay))
@@ -180,21 +176,15 @@ pub(super) struct RetryBudget {
 
 impl RetryBudget {
     fn new() -> Self {
-        let retries = TpsBudget::new(BUDGET_LIFETIME, FREE_RETRIES_PER_SECOND, 1.0);
         Self {
-            retries,
+            retries: TpsBudget::new(BUDGET_LIFETIME, FREE_RETRIES_PER_SECOND, 1.0),
             hundredths_earned: AtomicU64::new(0),
         }
     }
 
     fn earn(&self, hundredths: u64) {
-        if self
-            .hundredths_earned
-            .fetch_add(hundredths, Ordering::Relaxed)
-            % 100
-            + hundredths
-            >= 100
-        {
+        let before = self.hundredths_earned.fetch_add(hundredths, Relaxed);
+        if before % 100 + hundredths >= 100 {
             self.retries.deposit();
         }
     }

@@ -4,7 +4,7 @@
 //! adapter applies them.
 #![cfg_attr(
     not(feature = "http"),
-    allow(dead_code, reason = "only adapters call the roll")
+    allow(dead_code, reason = "only adapters ask for it")
 )]
 
 use std::{
@@ -91,11 +91,11 @@ impl Roster {
     #[cold]
     fn ask_key<Req: Any + Default>(&self, request: &mut Req) -> Option<String> {
         let poll_outermost = self.poll_outermost.as_ref()?;
-        let lent = Box::new(mem::take(request));
-        QUESTION.set(Some(Box::new(KeyQuestion {
-            request: lent,
+        let question = KeyQuestion {
+            request: Box::new(mem::take(request)),
             key: None,
-        })));
+        };
+        QUESTION.set(Some(Box::new(question)));
         poll_outermost();
         let answered = QUESTION.take().expect("it is put back");
         *request = *answered.request.downcast().expect("it keeps its type");

@@ -1,6 +1,6 @@
 //! A plain copy of a command's figures.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::{
     Command, ExperimentSnapshot, Observation, SharingSnapshot, experiment::IGNORED_EXPERIMENT,
@@ -168,7 +168,7 @@ impl Command {
             replicas: (inner.replicas.get()).map_or_else(Vec::new, |set| set.snapshot(now)),
             experiment: self.experiment(),
             observation: self.observation(current.stated()),
-            injected_calls: self.injected_calls(),
+            injected_calls: inner.experiment.injected.load(Relaxed),
             rejected: inner.recorder.rejected_by_priority(),
             settings: current.stated().clone(),
         }
@@ -282,16 +282,12 @@ fn circuit_facts(circuit: &CircuitSnapshot) -> Circuit {
     }
 }
 
+/// How long a call may go unanswered before that is unusual.
 fn overdue_after(command: &Command) -> Nanos {
-    let timeout = command.current_timeout();
-    match command
-        .0
-        .breaker
-        .history()
-        .and_then(|it| it.slowest_success)
-    {
+    let history = command.0.breaker.history();
+    match history.and_then(|it| it.slowest_success) {
         Some(slowest) => overdue_beside(slowest),
-        None => timeout.finite().unwrap_or(HUNG_FROM_THE_START),
+        None => (command.current_timeout().finite()).unwrap_or(HUNG_FROM_THE_START),
     }
 }
 

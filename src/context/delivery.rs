@@ -153,14 +153,11 @@ impl Delivery {
         state < ATTEMPT && (state & HAS_PROOF != 0 || is_refused || !self.is_write())
     }
 
-    /// Whether the request may be sent elsewhere, which the asker then does. Unless it is
-    /// idempotent, it must be unsent, and the call can send no write after this,
+    /// Whether the request may be sent elsewhere, in which case the caller must send it. A request
+    /// that is not idempotent may be only if it is unsent. The first call can then send no write,
     /// even if it is left running.
     pub(crate) fn take_over(&self, is_refused: bool) -> bool {
-        let take = |state| {
-            self.shows_unsent(state, is_refused)
-                .then_some(state | TAKEN_OVER)
-        };
+        let take = |it| self.shows_unsent(it, is_refused).then_some(it | TAKEN_OVER);
         if !self.is_idempotent() && self.0.state.fetch_update(Relaxed, Relaxed, take).is_err() {
             return false;
         }

@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// Nobody can see a request's bytes leave the buffers on their way. So those beyond the first
-/// `UNEARNING` earn the call as much time as a slow link would take for them.
-const UNEARNING: usize = 64 << 10;
+/// `SMALL_BODY` earn the call as much time as a slow link would take for them.
+const SMALL_BODY: usize = 64 << 10;
 const SLOW_LINK_BYTES_PER_SECOND: f64 = (128 << 10) as f64;
 /// How many bytes those buffers are taken to hold, besides a piece that is being copied into them.
 const MAX_BUFFERED: usize = 8 << 20;
@@ -74,7 +74,7 @@ impl Upload {
         let on_slow_link = |bytes| Nanos::from_seconds(bytes as f64 / SLOW_LINK_BYTES_PER_SECOND);
         self.bytes = self.bytes.saturating_add(length);
         self.largest_piece = self.largest_piece.max(length);
-        let earned = on_slow_link(length.min(self.bytes.saturating_sub(UNEARNING)));
+        let earned = on_slow_link(length.min(self.bytes.saturating_sub(SMALL_BODY)));
         let most = on_slow_link(MAX_BUFFERED + self.largest_piece);
         self.in_transit = most.min(self.in_transit + earned);
     }
@@ -83,13 +83,17 @@ impl Upload {
     fn wait(&self, now: Timestamp) -> Nanos {
         now - self.last_moved.filter(|_| self.is_awaited).unwrap_or(now)
     }
+
+    fn time_taken(&self, now: Timestamp) -> Nanos {
+        self.excused + self.wait(now)
+    }
 }
 
 impl Transfer {
     /// Whether a request of `length` bytes earns time.
     #[inline]
     pub(crate) fn earns_time(length: usize) -> bool {
-        length > UNEARNING
+        length > SMALL_BODY
     }
 
     /// For a call that has `in_memory` bytes of its request's body. The rest has yet to arrive, and
@@ -171,10 +175,10 @@ impl Transfer {
 
     /// Gives an unfinished upload the place that `take` finds. Returns `false` if it finds none.
     pub(crate) fn seat_upload(&self, take: impl FnOnce() -> Option<Place>) -> bool {
-        let places = &mut lock(&self.upload).places;
-        places
-            .as_mut()
-            .is_none_or(|places| take().map(|place| places.push(place)).is_some())
+        match &mut lock(&self.upload).places {
+            Some(places) => take().map(|place| places.push(place)).is_some(),
+            None => true,
+        }
     }
 
     pub(crate) fn is_upload_broken(&self) -> bool {
@@ -200,8 +204,7 @@ impl Transfer {
 
     /// The time that the upload has really taken, whatever its bytes have earned.
     pub(crate) fn time_uploading(&self, now: Timestamp) -> Nanos {
-        let upload = lock(&self.upload);
-        upload.excused + upload.wait(now)
+        lock(&self.upload).time_taken(now)
     }
 
     /// How much of the call's time is not the dependency's. Bytes seldom need the time that they
@@ -213,7 +216,7 @@ impl Transfer {
         }
         let upload = lock(&self.upload);
         let overrun = now - upload.plain_deadline.unwrap_or(now);
-        (upload.excused + upload.wait(now)).max(overrun.min(extension))
+        upload.time_taken(now).max(overrun.min(extension))
     }
 
     pub(crate) fn open_stream(&self) {

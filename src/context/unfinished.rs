@@ -33,7 +33,7 @@ impl Unfinished {
         Report::is_waiting().then(|| HANDLES.with(|handles| handles.unfinished.borrow().clone()))?
     }
 
-    /// Keeps the layers further out from hearing of it.
+    /// Takes back any [`report`](Self::report), so that the layers further out do not see it.
     pub(crate) fn forget() {
         let _work = HANDLES.with(|handles| handles.unfinished.take());
     }

@@ -30,14 +30,19 @@ pub(crate) type CallNumber = u64;
 
 pub(crate) struct Store<K, Res> {
     next_number: AtomicU64,
-    entries: Mutex<StoredResponses<K, Res>>,
+    responses: Mutex<StoredResponses<K, Res>>,
 }
 
 impl<K: Hash + Eq, Res> Store<K, Res> {
     pub(super) fn new() -> Self {
         Self {
             next_number: AtomicU64::new(0),
-            entries: Mutex::new(StoredResponses::new()),
+            responses: Mutex::new(StoredResponses {
+                entries: LruCache::unbounded(),
+                bytes: 0,
+                removals: LruCache::sparse(REMEMBERED_REMOVALS),
+                hasher: RandomState::new(),
+            }),
         }
     }
 
@@ -54,21 +59,27 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
         new: Option<(Res, usize)>,
         limits: &Limits,
     ) {
-        let mut entries = lock(&self.entries);
-        let at = Timestamp::now();
-        match new {
-            Some((response, bytes)) => entries.insert(
-                key,
-                Stored {
+        let stored = &mut *lock(&self.responses);
+        let (at, hash) = (Timestamp::now(), stored.hasher.hash_one(&key));
+        if let Some((response, bytes)) = new {
+            let held = stored.entries.peek(&key).map(|held| held.number);
+            // A call that began later may have stored or removed this key already.
+            if held.max(stored.removals.peek(&hash).copied()) <= Some(number) {
+                let new = Stored {
                     response,
                     at,
                     number,
                     bytes,
-                },
-            ),
-            None => entries.remove(&key, number),
+                };
+                stored.bytes += bytes;
+                stored.bytes -= stored.entries.put(key, new).map_or(0, |old| old.bytes);
+            }
+        } else {
+            stored.bytes -= stored.entries.pop(&key).map_or(0, |old| old.bytes);
+            let latest = stored.removals.get_or_insert_mut(hash, || number);
+            *latest = number.max(*latest);
         }
-        entries.trim(at, limits);
+        stored.trim(at, limits);
     }
 
     /// What `prepare` makes of the response for `key` and its time in the store, or else `error`.
@@ -82,13 +93,11 @@ impl<K: Hash + Eq, Res> Store<K, Res> {
     where
         Res: Clone,
     {
-        let mut entries = lock(&self.entries);
+        let mut stored = lock(&self.responses);
         let now = Timestamp::now();
-        entries.trim(now, limits);
-        let found = entries
-            .get(key)
-            .map(|it| (it.response.clone(), now - it.at));
-        drop(entries);
+        stored.trim(now, limits);
+        let found = (stored.entries.peek(key)).map(|it| (it.response.clone(), now - it.at));
+        drop(stored);
         let Some(answer) = found.and_then(|(response, age)| prepare(response, age.into())) else {
             return Err(error.into());
         };
@@ -101,7 +110,8 @@ struct StoredResponses<K, Res> {
     /// Reading does not reorder it, so the least recently used entry is the oldest.
     entries: LruCache<K, Stored<Res>>,
     bytes: usize,
-    /// By the key's hash, so that a slow call cannot bring back what a later one removed.
+    /// The last call that removed each key, by the key's hash. It keeps a slow call from bringing
+    /// back what a later one removed.
     removals: LruCache<u64, CallNumber>,
     hasher: RandomState,
 }
@@ -114,37 +124,6 @@ struct Stored<Res> {
 }
 
 impl<K: Hash + Eq, Res> StoredResponses<K, Res> {
-    fn new() -> Self {
-        Self {
-            entries: LruCache::unbounded(),
-            bytes: 0,
-            removals: LruCache::sparse(REMEMBERED_REMOVALS),
-            hasher: RandomState::new(),
-        }
-    }
-
-    fn get(&self, key: &K) -> Option<&Stored<Res>> {
-        self.entries.peek(key)
-    }
-
-    /// Stores `new`, unless a call that began later has spoken for `key`.
-    fn insert(&mut self, key: K, new: Stored<Res>) {
-        let removed = self.removals.peek(&self.hasher.hash_one(&key)).copied();
-        if self.get(&key).map(|held| held.number).max(removed) > Some(new.number) {
-            return;
-        }
-        self.bytes += new.bytes;
-        self.bytes -= self.entries.put(key, new).map_or(0, |old| old.bytes);
-    }
-
-    fn remove(&mut self, key: &K, number: CallNumber) {
-        self.bytes -= self.entries.pop(key).map_or(0, |old| old.bytes);
-        let latest = self
-            .removals
-            .get_or_insert_mut(self.hasher.hash_one(key), || number);
-        *latest = number.max(*latest);
-    }
-
     fn trim(&mut self, now: Timestamp, limits: &Limits) {
         let max_age = Nanos::from(limits.value(&table::LAST_GOOD_MAX_AGE, |values| values.max_age));
         let max_entries = limits.value(&table::LAST_GOOD_MAX_ENTRIES, |values| values.max_stored);

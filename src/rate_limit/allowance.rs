@@ -4,7 +4,7 @@
 use super::{
     pacer::{Answer, Pacer},
     patient::PatientCalls,
-    window::{Appetite, RateWindow},
+    window::RateWindow,
 };
 use crate::{
     support::{Nanos, Timestamp},
@@ -27,7 +27,7 @@ pub(super) enum Fate {
         retry_after: Nanos,
     },
     Failed,
-    /// Its caller left.
+    /// The call's caller left.
     Unknown,
 }
 
@@ -35,9 +35,9 @@ pub(super) enum Fate {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Departure {
     pub(super) at: Timestamp,
-    /// The pacer's, if it was awake.
+    /// The number that the pacer gave the call, if the pacer was awake.
     pub(super) number: Option<u64>,
-    /// Its place among patient calls, if it is one.
+    /// The call's number among the patient calls, if it is one.
     pub(super) patient_number: Option<u32>,
 }
 
@@ -58,29 +58,24 @@ impl Allowance {
 
     /// Whether a call that has been sent still bears on those to come.
     pub(super) fn remembers(&mut self, now: Timestamp) -> bool {
-        let is_paced = self.pacer.opens_at(now) > now || self.pacer.quota().is_some();
+        let is_paced = self.pacer.opens_at(now) > now || self.pacer.search.quota().is_some();
         is_paced || self.window.as_ref().is_some_and(|it| it.holds_a_call(now))
     }
 
     /// When a call can be admitted, unless an answer or another call changes that.
     pub(super) fn opens_at(&mut self, now: Timestamp, claim: Claim) -> (Timestamp, Obstacle) {
-        let (appetite, by_others) = match claim {
-            Claim {
-                is_patient: true, ..
-            } => (Appetite::Quarter, self.patient.opens_at()),
-            Claim { tenant: 0, .. } => (Appetite::All, Timestamp::LONG_AGO),
-            Claim { .. } => (Appetite::Half, Timestamp::LONG_AGO),
-        };
-        let by_rate = (self.window.as_mut()).map(|it| it.opens_at(now, self.unsent, appetite));
+        let by_rate = (self.window.as_mut()).map(|it| it.opens_at(now, self.unsent, claim));
         let by_quota = self.pacer.opens_at(now);
         match by_rate.filter(|&at| at > now && at >= by_quota) {
             Some(at) => (at, Obstacle::StatedRate),
             None if by_quota > now => (by_quota, Obstacle::Quota),
-            None => (by_others, Obstacle::OtherPatientCalls),
+            None if claim.is_patient => (self.patient.opens_at(), Obstacle::OtherPatientCalls),
+            None => (Timestamp::LONG_AGO, Obstacle::OtherPatientCalls),
         }
     }
 
-    /// Follows an `opens_at` that has passed. The call is then sent or given back.
+    /// Call it only once the time that [`opens_at`](Self::opens_at) gave has come. The call must then
+    /// be sent or given back.
     pub(super) fn admit(&mut self, now: Timestamp, claim: Claim) {
         if let Some(window) = &mut self.window {
             window.admit(now, self.unsent);
@@ -97,7 +92,7 @@ impl Allowance {
         let Some(window) = &mut self.window else {
             return true;
         };
-        let has_room = window.opens_at(now, self.unsent, Appetite::All) <= now;
+        let has_room = window.opens_at(now, self.unsent, Claim::default()) <= now;
         if has_room {
             window.admit(now, self.unsent);
             window.record_sent(now);
@@ -117,12 +112,10 @@ impl Allowance {
         if let Some(window) = &mut self.window {
             window.record_sent(now);
         }
-        let Claim { tenant, is_patient } = claim;
-        let number = self.pacer.record_sent(now, tenant);
         Departure {
             at: now,
-            number,
-            patient_number: is_patient.then(|| self.patient.next_number()),
+            number: self.pacer.record_sent(now, claim.tenant),
+            patient_number: claim.is_patient.then(|| self.patient.next_number()),
         }
     }
 

@@ -38,7 +38,7 @@ use crate::{
 #[derive(Clone)]
 pub struct RateLimitLayer(Arc<Limiter>);
 
-debug_fields!(RateLimitLayer, |this| { rate: this.0.figures().rate });
+debug_fields!(RateLimitLayer, |this| { rate: this.0.figures().rate_limit });
 
 impl RateLimitLayer {
     /// Sends at most `calls` in any span of `period`. They may all go at once.

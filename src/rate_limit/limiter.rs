@@ -2,22 +2,22 @@
 
 use std::{
     sync::{
-        Mutex, MutexGuard,
+        Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Poll, Waker},
-    time::Duration,
 };
 
 use super::{
     allowance::{Allowance, Departure, Fate, Obstacle},
+    snapshot::SharingSnapshot,
     window::RateWindow,
 };
 use crate::{
     error::{Error, Knob, Reason},
     judge::ErrorKind,
     settings::{Resolved, table},
-    support::{Nanos, Timestamp},
+    support::{Nanos, Timestamp, sync::lock},
     waiting_room::{Caller, Claim, Precedence, Queue, Stay, Tasks, Terms, Ticket, Turn},
 };
 
@@ -31,28 +31,19 @@ pub(crate) struct Limiter {
     finds_quota: AtomicBool,
     knob: Knob,
     /// Made when it is first needed, since most commands never need it.
-    state: Mutex<Option<Box<Lobby>>>,
+    state: Mutex<Option<Box<LimiterState>>>,
 }
 
 #[derive(Debug, Default)]
-struct Lobby {
+struct LimiterState {
     allowance: Allowance,
     waiters: Tasks,
     precedence: Precedence,
-    /// The waiter whose turn is next, and when. Its timer wakes the room.
-    timekeeper: Option<(Ticket, Timestamp)>,
+    /// The waiter whose turn is next, and when that is. The limiter has no timer of its own, so it
+    /// relies on this waiter to wake then.
+    next_turn: Option<(Ticket, Timestamp)>,
     refused_by_rate: u64,
     refused_by_quota: u64,
-}
-
-/// A limiter at one moment.
-#[derive(Default)]
-pub(crate) struct RateFigures {
-    pub(crate) waiting: usize,
-    pub(crate) rate: Option<(usize, Duration)>,
-    pub(crate) quota: Option<f64>,
-    pub(crate) refused_by_rate: u64,
-    pub(crate) refused_by_quota: u64,
 }
 
 impl Limiter {
@@ -78,16 +69,17 @@ impl Limiter {
 
     /// Calls that were sent under the old rate count toward the new one.
     pub(crate) fn configure(&self, settings: &Resolved) {
-        let (rate, finds_quota) = (settings.rate_limit(), settings.get(&table::ADAPTIVE_RATE));
+        let rate = (settings.rate_limit()).map(|(calls, period)| (calls, Nanos::from(period)));
+        let finds_quota = settings.get(&table::ADAPTIVE_RATE);
         self.finds_quota.store(finds_quota, Relaxed);
         if rate.is_none() && !self.is_active() {
             return;
         }
-        self.change(|Lobby { allowance, .. }, _| {
-            allowance.window = rate.map(|(calls, period)| match allowance.window.take() {
-                Some(window) => window.resized(calls, period.into()),
-                None => RateWindow::new(calls, period.into()),
-            });
+        self.change(|LimiterState { allowance, .. }, _| {
+            match (&mut allowance.window, rate) {
+                (Some(window), Some((calls, period))) => window.resize(calls, period),
+                _ => allowance.window = rate.map(|(calls, period)| RateWindow::new(calls, period)),
+            }
             if !finds_quota {
                 allowance.pacer.sleep();
             }
@@ -105,33 +97,29 @@ impl Limiter {
 
     /// Whether a new limiter would admit calls that this one holds back.
     pub(crate) fn remembers(&self, now: Timestamp) -> bool {
-        self.is_active()
-            && self
-                .lock()
-                .as_mut()
-                .is_some_and(|it| it.allowance.remembers(now))
+        let remembers = |state: &mut Box<LimiterState>| state.allowance.remembers(now);
+        self.is_active() && lock(&self.state).as_mut().is_some_and(remembers)
     }
 
-    pub(crate) fn figures(&self) -> RateFigures {
-        self.lock()
-            .as_ref()
-            .map_or_else(RateFigures::default, |state| RateFigures {
-                waiting: state.waiters.room.len(),
-                rate: (state.allowance.window.as_ref()).map(|it| (it.calls, it.period.into())),
-                quota: state.allowance.pacer.quota(),
-                refused_by_rate: state.refused_by_rate,
-                refused_by_quota: state.refused_by_quota,
-            })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Box<Lobby>>> {
-        (self.state.lock()).unwrap_or_else(std::sync::PoisonError::into_inner)
+    /// The figures that the limiter knows. Its `waiting` counts only the calls that wait here.
+    pub(crate) fn figures(&self) -> SharingSnapshot {
+        let Some(state) = &*lock(&self.state) else {
+            return SharingSnapshot::default();
+        };
+        SharingSnapshot {
+            waiting: state.waiters.room.len(),
+            rate_limit: (state.allowance.window.as_ref()).map(|it| (it.calls, it.period.into())),
+            quota: state.allowance.pacer.search.quota(),
+            refused_by_rate_limit: state.refused_by_rate,
+            refused_by_quota: state.refused_by_quota,
+            ..SharingSnapshot::default()
+        }
     }
 
     /// Makes a change, and then serves the waiters whom it lets go.
-    fn change<R>(&self, change: impl FnOnce(&mut Lobby, Timestamp) -> R) -> R {
-        let mut guard = self.lock();
-        // Under the lock, so that the allowance never sees time go back.
+    fn change<R>(&self, change: impl FnOnce(&mut LimiterState, Timestamp) -> R) -> R {
+        let mut guard = lock(&self.state);
+        // The clock is read under the lock, so that the allowance never sees time go back.
         let (state, now) = (guard.get_or_insert_default(), Timestamp::now());
         let result = change(state, now);
         state.serve(now);
@@ -153,9 +141,8 @@ impl Limiter {
                 state.allowance.admit(now, claim);
                 return Ok(None);
             }
-            let stay = state.enter(now, caller, opens_at, obstacle);
-            stay.map(Some)
-                .ok_or_else(|| state.refuse(now, claim, self.knob))
+            let stay = state.enter(now, caller, opens_at, obstacle).map(Some);
+            stay.ok_or_else(|| state.refuse(now, claim, self.knob))
         })
     }
 
@@ -174,20 +161,17 @@ impl Limiter {
             let claim = stay.ticket.claim();
             let admission = turn.map(|turn| match (turn, state.allowance.opens_at(now, claim)) {
                 (Turn::Go(_), _) => Ok(()),
-                // No rate holds it back. What holds back the calls ahead of it gives the true error.
+                // Only other patient calls held this one back. It goes on, so that it gets its
+                // error from whatever is holding them.
                 (_, (_, Obstacle::OtherPatientCalls)) if claim.is_patient && now >= stay.until => {
                     state.allowance.admit(now, claim);
                     Ok(())
                 }
                 _ => Err(state.refuse(now, claim, self.knob)),
             });
-            let own_turn = state
-                .timekeeper
-                .filter(|&(ticket, _)| ticket == stay.ticket);
-            (
-                admission,
-                own_turn.map_or(stay.until, |(_, at)| at.min(stay.until)),
-            )
+            let own_turn = state.next_turn.filter(|&(it, _)| it == stay.ticket);
+            let ask_at = own_turn.map_or(stay.until, |(_, at)| at.min(stay.until));
+            (admission, ask_at)
         })
     }
 
@@ -217,7 +201,7 @@ impl Limiter {
     }
 }
 
-impl Lobby {
+impl LimiterState {
     /// A stated rate refuses at once, as a fixed limit does, unless the call has precedence.
     fn enter(
         &mut self,
@@ -235,15 +219,15 @@ impl Lobby {
         let half = caller.time_left.finite().map(|left| left / 2);
         let terms = Terms {
             queue: match half {
-                // A test that is undone should cost calls only time.
-                Some(half) if self.allowance.pacer.is_testing() => Queue::Fixed {
+                // The pacer's trial cut may soon be undone, so it should delay calls and not fail them.
+                Some(half) if self.allowance.pacer.search.is_testing() => Queue::Fixed {
                     max_wait: half + half / 2,
                 },
                 _ => Queue::Measured { has_evidence: true },
             },
             places: MAX_WAITERS,
             extra_places: 0,
-            // Half of its time remains for a permit and for its work.
+            // Half of the call's time remains for a permit and for its work.
             needed: half.unwrap_or_default(),
         };
         let stay = may_wait.then(|| self.waiters.enter(now, caller, terms))??;
@@ -254,6 +238,7 @@ impl Lobby {
         Some(stay)
     }
 
+    /// Admits the waiters whose time has come, and wakes the next one if its turn has moved closer.
     fn serve(&mut self, now: Timestamp) {
         let (allowance, mut next) = (&mut self.allowance, None);
         self.waiters.serve_each(now, Nanos::ZERO, |ticket| {
@@ -264,7 +249,7 @@ impl Lobby {
                 1
             })
         });
-        let before = std::mem::replace(&mut self.timekeeper, next);
+        let before = std::mem::replace(&mut self.next_turn, next);
         if let Some((ticket, at)) = next
             && at != Timestamp::NEVER
             && before.is_none_or(|(same, later)| same != ticket || at < later)
@@ -276,12 +261,11 @@ impl Lobby {
     fn refuse(&mut self, now: Timestamp, claim: Claim, knob: Knob) -> Error {
         let (opens_at, obstacle) = self.allowance.opens_at(now, claim);
         let Allowance { window, pacer, .. } = &self.allowance;
-        let is_paced = obstacle == Obstacle::Quota || (window.is_none() && pacer.quota().is_some());
         let reason = match window {
             _ if obstacle == Obstacle::OtherPatientCalls && claim.is_patient => {
                 return Error::refusal(ErrorKind::SemaphoreRejected, Reason::NoPlaceToWait);
             }
-            Some(RateWindow { calls, period, .. }) if !is_paced => {
+            Some(RateWindow { calls, period, .. }) if obstacle != Obstacle::Quota => {
                 self.refused_by_rate += 1;
                 let (calls, period) = (*calls, (*period).into());
                 Reason::OverRate {
@@ -292,9 +276,8 @@ impl Lobby {
             }
             _ => {
                 self.refused_by_quota += 1;
-                Reason::OverQuota {
-                    rate: pacer.quota(),
-                }
+                let rate = pacer.search.quota();
+                Reason::OverQuota { rate }
             }
         };
         Error::refusal(ErrorKind::RateLimited, reason).with_retry_after((opens_at - now).into())

@@ -11,6 +11,7 @@ mod pacer;
 mod pass;
 mod patient;
 mod service;
+pub(crate) mod snapshot;
 mod wait;
 mod window;
 

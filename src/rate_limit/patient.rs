@@ -5,11 +5,12 @@
 
 use crate::support::{Nanos, Timestamp};
 
-/// How many may be on their way at once. More than one keeps a busy executor from setting the pace.
+/// How many patient calls may be admitted and not yet sent. More than one keeps a busy executor from setting the pace.
 const MOST_UNSENT: usize = 8;
 /// Fewer failures in a run than this may be chance.
 const LEAST_FAILURES: u32 = 5;
-/// While they fail or are throttled, they are apart by this fraction of the time that it has lasted.
+/// While patient calls fail or are throttled, the gap between two is the length of that outage
+/// divided by this, within `GAPS`.
 /// So an outage costs a few dozen calls, however quickly each fails, and its end is soon noticed.
 const OUTAGE_PER_GAP: i64 = 8;
 const GAPS: [Nanos; 2] = [Nanos::from_millis(1), Nanos::from_millis(1000)];
@@ -53,7 +54,7 @@ impl PatientCalls {
         (self.unsent, self.last_admitted) = (self.unsent + 1, Some(now));
     }
 
-    /// For a call that is sent, or never will be.
+    /// Notes that an admitted call has been sent, or never will be.
     pub(super) fn leave(&mut self) {
         self.unsent -= 1;
     }

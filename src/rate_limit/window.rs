@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
-use crate::support::{Nanos, Timestamp};
+use crate::{
+    support::{Nanos, Timestamp},
+    waiting_room::Claim,
+};
 
 /// Calls that are sent within this fraction of a period share one record, which bounds the memory
 /// at the cost of as small a part of the rate.
@@ -10,17 +13,7 @@ const GRAINS: i64 = 256;
 /// Patient calls leave one part in so many of the allowance to calls that cannot wait.
 const RESERVE: usize = 20;
 
-/// How much of a period's allowance a call may use ahead of an even pace. If calls that share it
-/// could use it all at once, the others would get nothing until the period was over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Appetite {
-    All,
-    /// For a tenant's call.
-    Half,
-    /// For a patient call.
-    Quarter,
-}
-
+/// Calls that were sent close together.
 #[derive(Debug)]
 struct Grain {
     first: Timestamp,
@@ -50,18 +43,10 @@ impl RateWindow {
         }
     }
 
-    pub(super) fn resized(self, calls: usize, period: Nanos) -> Self {
-        let is_same = (calls, period) == (self.calls, self.period);
-        let even_pace = if is_same {
-            self.even_pace
-        } else {
-            Timestamp::LONG_AGO
-        };
-        Self {
-            calls,
-            period,
-            even_pace,
-            ..self
+    pub(super) fn resize(&mut self, calls: usize, period: Nanos) {
+        if (calls, period) != (self.calls, self.period) {
+            (self.calls, self.period) = (calls, period);
+            self.even_pace = Timestamp::LONG_AGO;
         }
     }
 
@@ -70,29 +55,23 @@ impl RateWindow {
     }
 
     /// The earliest that a call can be admitted, unless one of the `unsent` is given back.
-    pub(super) fn opens_at(
-        &mut self,
-        now: Timestamp,
-        unsent: usize,
-        appetite: Appetite,
-    ) -> Timestamp {
+    pub(super) fn opens_at(&mut self, now: Timestamp, unsent: usize, claim: Claim) -> Timestamp {
         while let Some(oldest) = self.grains.front()
             && oldest.last + self.period <= now
         {
             self.sent -= oldest.calls;
             self.grains.pop_front();
         }
-        let (allowance, by_pace) = match appetite {
-            Appetite::All => (self.calls, Timestamp::LONG_AGO),
-            Appetite::Half => (self.calls, self.even_pace - self.period / 2),
-            Appetite::Quarter => (
-                self.calls - self.calls / RESERVE,
-                self.even_pace - self.period / 4,
-            ),
+        // A patient call may be a quarter of a period ahead of an even pace, and a tenant's call half.
+        // If they could use the whole allowance at once, others would get nothing for a period.
+        let (reserved, by_pace) = match claim.is_patient {
+            true => (self.calls / RESERVE, self.even_pace - self.period / 4),
+            false if claim.tenant != 0 => (0, self.even_pace - self.period / 2),
+            false => (0, Timestamp::LONG_AGO),
         };
         let (mut used, mut grains) = (self.sent + unsent, self.grains.iter());
         let mut by_count = Timestamp::LONG_AGO;
-        while used >= allowance {
+        while used >= self.calls - reserved {
             let Some(grain) = grains.next() else {
                 return now + self.period;
             };
@@ -101,7 +80,7 @@ impl RateWindow {
         by_count.max(by_pace)
     }
 
-    /// Follows an `opens_at` that has passed.
+    /// Call it only once the time that [`opens_at`](Self::opens_at) gave has come.
     pub(super) fn admit(&mut self, now: Timestamp, unsent: usize) {
         // What is left must last until the oldest calls are a period old.
         let renewed_in =

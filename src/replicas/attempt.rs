@@ -7,7 +7,6 @@ use std::{
 };
 
 use futures_util::{TryFutureExt, future::MapErr};
-use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
 use super::replica::{ATTEMPTS, Experience, FAILURES, Replica, Trial};
@@ -20,58 +19,32 @@ use crate::{
     support::Timestamp,
 };
 
-pin_project! {
-    pub(super) struct ReplicaAttempt<S, Req>
-    where
-        S: Service<Req>,
-        S::Error: Into<BoxError>,
-        S::Error: 'static,
-    {
-        #[pin]
-        guarded: Guarded<ReplicaGuard, Dispatch<Connection<S>, Req>>,
-    }
-}
+pub(super) type ReplicaAttempt<S, Req> = Guarded<ReplicaGuard, Dispatch<Connection<S>, Req>>;
 
 impl<S, Req> ReplicaAttempt<S, Req>
 where
-    S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
+    S: Service<Req, Error: Into<BoxError> + 'static>,
 {
+    /// Gives the response and the time at which it came. `is_good` tells whether a response speaks
+    /// well of its replica.
     #[inline]
-    pub(super) fn start(
-        guard: ReplicaGuard,
-        connect: impl FnOnce() -> Connection<S>,
-        request: Req,
-    ) -> Self {
-        let guarded = Guarded::start(guard, |_| Dispatch::start(&mut connect(), request));
-        Self { guarded }
-    }
-
-    /// A response comes with the time at which it came. `is_good` tells whether it speaks well of
-    /// its replica.
-    #[inline]
-    pub(super) fn poll(
-        self: Pin<&mut Self>,
+    pub(super) fn poll_answer(
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         is_good: fn(&S::Response) -> bool,
     ) -> Poll<Result<(S::Response, Timestamp), Error>> {
-        let mut guarded = self.project().guarded;
-        let response = ready!(guarded.as_mut().poll(cx))?;
-        let (guard, _, call) = guarded.account();
-        let is_good = is_good(&response);
-        guard.learn(
-            if is_good {
-                Experience::Good
-            } else {
-                Experience::Bad
-            },
-            call,
-        );
+        let response = ready!(self.as_mut().poll(cx))?;
+        let (guard, _, call) = self.account();
+        match is_good(&response) {
+            true => guard.learn(Experience::Good, call),
+            false => guard.learn(Experience::Bad, call),
+        }
         Poll::Ready(Ok((response, call.ended())))
     }
 
     /// Notes that another attempt has answered, so that dropping this one blames nobody.
     pub(super) fn excuse(self: Pin<&mut Self>) {
-        self.project().guarded.account().1.is_excused = true;
+        self.account().1.is_excused = true;
     }
 }
 
@@ -82,7 +55,7 @@ pub(super) struct Connection<S> {
     pub(super) service: Result<S, Error>,
     /// The service is an adapter's, and has proof for what its errors say. Any other may have acted
     /// before it failed, whatever its error.
-    pub(super) is_believed: bool,
+    pub(super) knows_what_was_sent: bool,
 }
 
 impl<S, Req> Service<Req> for Connection<S>
@@ -104,7 +77,7 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        let convert: fn(S::Error) -> Error = match self.is_believed {
+        let convert: fn(S::Error) -> Error = match self.knows_what_was_sent {
             true => Error::flatten,
             false => |error| Error::flatten(error).sent(true),
         };
@@ -113,7 +86,7 @@ where
     }
 }
 
-/// It refuses nothing: a replica that is full or open is picked only if no other is better.
+/// The guard of one attempt. It refuses nothing: a replica that is full or open is picked only if no other is better.
 pub(super) struct ReplicaGuard {
     pub(super) replica: Arc<Replica>,
     pub(super) trial: Option<Trial>,
@@ -167,7 +140,8 @@ impl Guard for ReplicaGuard {
     #[inline]
     fn settle(&self, held: &mut ReplicaHoldings, call: &mut Call, end: &mut End) {
         let replica = &*self.replica;
-        // The breaker writes on its error. The command is to judge one that it has not touched.
+        // The replica's breaker adds notes to the error. It gets a copy, so that the command judges the
+        // original.
         let mut own = End {
             verdict: end.verdict,
             error: end.error.clone(),
@@ -195,16 +169,9 @@ impl Guard for ReplicaGuard {
             None => end.is_panic(),
             Some(ending) => ending != Ending::CallersDeadline,
         };
-        let unanswered = Experience::Unanswered {
-            is_overdue: is_blamed,
-        };
-        self.learn(
-            if is_answer {
-                Experience::Bad
-            } else {
-                unanswered
-            },
-            call,
-        );
+        match is_answer {
+            true => self.learn(Experience::Bad, call),
+            false => self.learn(Experience::Unanswered { is_blamed }, call),
+        }
     }
 }

@@ -6,7 +6,7 @@ use crate::support::{Nanos, Timestamp};
 
 /// The price of one attempt. A call earns a percentage of it.
 pub(super) const ATTEMPT: i64 = 100;
-/// So that a client with hardly any traffic can retry at all.
+/// An attempt is free this often, so that a client with hardly any traffic can retry at all.
 const FREE_ATTEMPT_EVERY: Nanos = Nanos::from_millis(1000);
 
 pub(super) struct AttemptBudget {

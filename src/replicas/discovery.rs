@@ -119,7 +119,7 @@ mod tests {
         set.listen(lookups(name, resolve));
 
         sleep(LOOK_UP_EVERY / 2).await;
-        let error = format!("{:#}", set.emptiness());
+        let error = format!("{:#}", set.no_replicas_error());
         assert!(error.contains("the lookup of `stock.test` failed: no such name"));
         let both = ["https://10.0.0.1:8443", "https://[fd00::2]:8443"];
         for expected in [&both[..], &both, &both, &["https://10.0.0.3:8443"]] {

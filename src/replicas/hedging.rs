@@ -10,7 +10,7 @@ use crate::support::{AtomicNanos, Nanos};
 
 /// How many recent calls the delay is taken from, and how often that is done.
 const RECENT: usize = 1024;
-const RECKON_EVERY: usize = 64;
+const UPDATE_EVERY: usize = 64;
 /// A call is hedged when it is among the slowest one in this many.
 const ONE_IN: usize = 50;
 /// Calls pay for one hedge in a hundred, and a hedge that wins in the usual time pays for more. In a
@@ -22,12 +22,12 @@ const MOST_SAVED: i64 = 20;
 const RESERVED: i64 = 5;
 
 pub(super) struct Hedging {
-    /// In microseconds.
+    /// How long the last calls took, in microseconds.
     recent: [AtomicU32; RECENT],
     calls: AtomicUsize,
     /// Zero until enough calls have ended.
     delay: AtomicNanos,
-    allowance: AttemptBudget,
+    budget: AttemptBudget,
 }
 
 impl Hedging {
@@ -36,40 +36,40 @@ impl Hedging {
             recent: [const { AtomicU32::new(0) }; RECENT],
             calls: AtomicUsize::new(0),
             delay: AtomicNanos::default(),
-            allowance: AttemptBudget::new(MOST_SAVED / 2),
+            budget: AttemptBudget::new(MOST_SAVED / 2),
         }
     }
 
     pub(super) fn delay(&self) -> Option<Nanos> {
         let delay = Some(self.delay.get()).filter(|&delay| delay > Nanos::ZERO)?;
-        Some(match self.allowance.holds(RESERVED) {
+        Some(match self.budget.holds(RESERVED) {
             true => delay,
             false => delay + delay,
         })
     }
 
     pub(super) fn pay_for_hedge(&self) -> bool {
-        self.allowance.spend()
+        self.budget.spend()
     }
 
     /// `hedge_took` is the hedge's own time, if the answer is the hedge's.
     pub(super) fn record_answer(&self, took: Nanos, hedge_took: Option<Nanos>) {
         let has_helped = hedge_took.is_some_and(|took| took <= self.delay.get());
         let prize = if has_helped { EARNED_BY_A_WIN } else { 0 };
-        self.allowance.earn(EARNED_BY_A_CALL + prize, MOST_SAVED);
+        self.budget.earn(EARNED_BY_A_CALL + prize, MOST_SAVED);
         let calls = self.calls.fetch_add(1, Relaxed).wrapping_add(1);
         let micros = u32::try_from(took.0 / 1000).unwrap_or(u32::MAX);
         self.recent[calls.wrapping_sub(1) % RECENT].store(micros, Relaxed);
-        if calls.is_multiple_of(RECKON_EVERY) {
-            self.reckon(calls.clamp(RECKON_EVERY, RECENT));
+        if calls.is_multiple_of(UPDATE_EVERY) {
+            self.update_delay(calls.clamp(UPDATE_EVERY, RECENT));
         }
     }
 
     #[cold]
-    fn reckon(&self, count: usize) {
+    fn update_delay(&self, count: usize) {
         let mut times: [u32; RECENT] = array::from_fn(|index| self.recent[index].load(Relaxed));
         let (_, &mut micros, _) = times[..count].select_nth_unstable(count - 1 - count / ONE_IN);
-        // Just beyond it, so that calls which take exactly that long are not late.
+        // The delay is just beyond that time, so that calls which take exactly that long are not late.
         self.delay.set(Nanos((i64::from(micros) + 1) * 1000).into());
     }
 }

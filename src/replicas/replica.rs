@@ -1,11 +1,8 @@
 //! What is known of one replica, and how it compares with another.
 
-use std::{
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicUsize, Ordering::Relaxed},
 };
 
 use crate::{
@@ -24,7 +21,7 @@ const LONGEST_SAMPLE: f32 = 4.0;
 /// Figures within this ratio are taken for chance. Acting on chance would crowd some replicas while
 /// others idle, which round robin never does.
 const TOLERANCE: f32 = 2.0;
-/// So is this share of failures on top.
+/// A further share of failures that is taken for chance.
 const FAILURE_MARGIN: f32 = 0.2;
 /// Added to each latency, in seconds, so that differences too small to matter make no large ratio.
 const NEGLIGIBLE_LATENCY: f32 = 0.001;
@@ -35,7 +32,8 @@ const COST_WHEN_FULL: f32 = 4.0;
 const TRIAL_SPACING: u32 = 10;
 const SOONEST_TRIAL: Nanos = Nanos::from_millis(1000);
 const LATEST_TRIAL: Nanos = Nanos::from_millis(60_000);
-/// It gets one at once if the calls running where its turns go have doubled, and grown by this many.
+/// The trial comes at once if the calls running on the replica that takes those turns have doubled,
+/// and grown by this many more.
 const PILE_UP: usize = 4;
 
 /// The counters of [`Replica::counts`].
@@ -49,8 +47,8 @@ pub(super) struct Replica {
     pub(super) breaker: CircuitBreaker,
     pub(super) permits: Arc<Permits>,
     pub(super) counts: Tally<3, COUNT_BUCKETS>,
-    /// In seconds, and zero until it is known. Only good answers can lower it, so failing quickly
-    /// does not look like being quick.
+    /// An attempt's usual time in seconds, or zero until that is known. Only good answers can lower
+    /// it, so failing quickly does not look like being quick.
     latency: Average,
     /// The share of attempts that got no good answer.
     failures: Average,
@@ -77,22 +75,21 @@ pub(super) struct Trial {
 pub(super) enum Experience {
     Good,
     Bad,
-    /// It was still running when it was dropped. `is_overdue` if that counts against the replica.
+    /// It was still running when it was dropped. `is_blamed` if that counts against the replica.
     Unanswered {
-        is_overdue: bool,
+        is_blamed: bool,
     },
 }
 
 impl Replica {
     pub(super) fn new(key: &str, address: Address, settings: &Resolved) -> Self {
         let name = format!("{key}@{address}").into();
-        let window: Duration = settings.get(&table::ROLLING_WINDOW);
         let replica = Self {
             id: Id::unique(),
             address,
             breaker: CircuitBreaker::new(name, settings, Weak::new()),
             permits: Arc::new(Permits::of_command()),
-            counts: Tally::new(Timestamp::now(), window),
+            counts: Tally::new(Timestamp::now(), settings.get(&table::ROLLING_WINDOW)),
             latency: Average::default(),
             failures: Average::default(),
             lost_turns: AtomicU32::new(0),
@@ -109,15 +106,15 @@ impl Replica {
         self.permits.configure(settings);
     }
 
-    /// Its circuit is open, and it has not passed a trial since it last failed. An urgent trial may
-    /// come while the breaker admits no probe.
+    /// Whether its circuit is open, and it has not passed a trial since it last failed. An urgent
+    /// trial may come while the breaker admits no probe.
     #[inline]
     pub(super) fn is_down(&self) -> bool {
         self.breaker.state() != CircuitState::Closed && !self.has_passed_trial.load(Relaxed)
     }
 
     /// Whether all of its last dozen attempts or so had good answers.
-    pub(super) fn is_well(&self) -> bool {
+    pub(super) fn is_healthy(&self) -> bool {
         self.failures.get() < FAILURE_WEIGHT / 2.0
     }
 
@@ -137,7 +134,7 @@ impl Replica {
         let (is_timed, has_failed) = match experience {
             Experience::Good => (true, Some(false)),
             Experience::Bad => (false, Some(true)),
-            Experience::Unanswered { is_overdue } => (took > latency, is_overdue.then_some(true)),
+            Experience::Unanswered { is_blamed } => (took > latency, is_blamed.then_some(true)),
         };
         if let Some(trial) = trial {
             return self.learn_from_trial(trial, is_timed.then_some(took), has_failed);
@@ -174,8 +171,8 @@ impl Replica {
             Some(false) => self.failures.set(level.max(failures / 2.0)),
             None => {}
         }
-        self.has_passed_trial
-            .store(has_failed == Some(false), Relaxed);
+        let has_passed = has_failed == Some(false);
+        self.has_passed_trial.store(has_passed, Relaxed);
     }
 
     #[inline]
@@ -188,10 +185,8 @@ impl Replica {
     /// Notes that `winner` is better. Gives the trial that this replica is to have instead, if one
     /// is due.
     pub(super) fn lose_turn(&self, winner: &Self) -> Option<Trial> {
-        let (lost, load) = (
-            self.lost_turns.fetch_add(1, Relaxed),
-            winner.permits.in_use(),
-        );
+        let lost = self.lost_turns.fetch_add(1, Relaxed);
+        let load = winner.permits.in_use();
         // Healthy replicas often lose a single turn, and that must not cost a reading of the clock.
         if lost == 1 {
             self.left_out_since.store(Timestamp::now().0, Relaxed);
@@ -247,8 +242,9 @@ impl Rating {
         if is_clear { ratio } else { 1.0 }
     }
 
-    /// It rises steeply, since a replica that fails at once has no load to count against it. Beside
-    /// one that never fails, it is 3 at 35% failures, 34 at half, and over 1,000 at all.
+    /// How many times more a call costs here because of failures. This rises steeply, since a replica
+    /// that fails at once has no load to count against it. Beside one that never fails, it is
+    /// 3 at 35% failures, 34 at half, and over 1,000 at all.
     #[inline]
     pub(super) fn unreliability_beside(&self, other: &Self) -> f32 {
         let excess = (self.failures - TOLERANCE * other.failures - FAILURE_MARGIN).max(0.0);

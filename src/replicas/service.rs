@@ -1,6 +1,6 @@
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock, atomic::Ordering::Relaxed},
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
 };
 
 use arc_swap::{ArcSwap, Guard};
@@ -12,9 +12,10 @@ use super::{
     replica::{Replica, Trial},
 };
 use crate::{
+    call::{Dispatch, Guarded},
     error::Error,
     settings::Address,
-    support::{always_ready, opaque_debug, sync::lock},
+    support::{always_ready, opaque_debug},
 };
 
 type Connect<S> = dyn Fn(&Address) -> Result<S, BoxError> + Send + Sync;
@@ -29,9 +30,7 @@ pub(super) struct Balancer<S: Service<Req>, Req> {
     pub(super) set: Arc<ReplicaSet>,
     pub(super) rules: RequestRules<Req, S::Response>,
     connect: Arc<Connect<S>>,
-    members: ArcSwap<ConnectedList<S>>,
-    /// Held to replace `members`.
-    updating: Mutex<()>,
+    members: ArcSwap<Members<S>>,
 }
 
 /// What the balancer must be told about requests and responses that it cannot look into.
@@ -47,22 +46,16 @@ pub(crate) struct RequestRules<Req, Res> {
 }
 
 /// One version of the set's list, with a service for each replica.
-pub(super) struct ConnectedList<S> {
+pub(super) struct Members<S> {
     version: u64,
-    pub(super) all: Vec<ConnectedReplica<S>>,
+    pub(super) all: Vec<Member<S>>,
 }
 
-pub(super) struct ConnectedReplica<S> {
-    replica: Arc<Replica>,
+/// A replica, with this balancer's service for it.
+pub(super) struct Member<S> {
+    pub(super) replica: Arc<Replica>,
     /// Made when the replica gets its first call.
     service: Arc<OnceLock<S>>,
-}
-
-impl<S> AsRef<Replica> for ConnectedReplica<S> {
-    #[inline]
-    fn as_ref(&self) -> &Replica {
-        &self.replica
-    }
 }
 
 impl<S: Service<Req>, Req> Balanced<S, Req> {
@@ -86,8 +79,7 @@ impl<S: Service<Req>, Req> Balanced<S, Req> {
             set,
             rules,
             connect,
-            members: ArcSwap::from_pointee(ConnectedList { version, all }),
-            updating: Mutex::new(()),
+            members: ArcSwap::from_pointee(Members { version, all }),
         }))
     }
 
@@ -149,7 +141,7 @@ where
     S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
 {
     #[inline]
-    pub(super) fn members(&self) -> Guard<Arc<ConnectedList<S>>> {
+    pub(super) fn members(&self) -> Guard<Arc<Members<S>>> {
         let members = self.members.load();
         match members.version == self.set.version.load(Relaxed) {
             true => members,
@@ -160,27 +152,31 @@ where
     /// The first call after a change of the list comes here. A running attempt holds its own replica
     /// and future, so it is not disturbed.
     #[cold]
-    fn update(&self) -> Guard<Arc<ConnectedList<S>>> {
-        let _updating = lock(&self.updating);
-        let before = self.members.load();
-        if before.version != self.set.version.load(Relaxed) {
-            let services = before.all.iter().map(|it| (it.replica.id, &it.service));
-            let (services, (replicas, version)) =
-                (HashMap::<_, _>::from_iter(services), self.set.list());
-            let mut all = Vec::from_iter(replicas.into_iter().map(|replica| ConnectedReplica {
-                service: (services.get(&replica.id)).map_or_else(Arc::default, |&it| it.clone()),
+    fn update(&self) -> Guard<Arc<Members<S>>> {
+        self.members.rcu(|before| {
+            if before.version == self.set.version.load(Relaxed) {
+                return before.clone();
+            }
+            let known = before
+                .all
+                .iter()
+                .map(|it| (it.replica.id, it.service.clone()));
+            let mut services = HashMap::<_, _>::from_iter(known);
+            let (replicas, version) = self.set.list();
+            let mut all = Vec::from_iter(replicas.into_iter().map(|replica| Member {
+                service: services.remove(&replica.id).unwrap_or_default(),
                 replica,
             }));
             fastrand::shuffle(&mut all);
-            self.members.store(Arc::new(ConnectedList { version, all }));
-        }
+            Arc::new(Members { version, all })
+        });
         self.members.load()
     }
 
     #[inline]
     pub(super) fn attempt(
         &self,
-        member: &ConnectedReplica<S>,
+        member: &Member<S>,
         trial: Option<Trial>,
         request: Req,
     ) -> ReplicaAttempt<S, Req> {
@@ -191,9 +187,10 @@ where
                     .map(|made| member.service.get_or_init(|| made).clone())
                     .map_err(Error::failure),
             },
-            is_believed: self.rules.knows_what_was_sent,
+            knows_what_was_sent: self.rules.knows_what_was_sent,
         };
         let replica = member.replica.clone();
-        ReplicaAttempt::start(ReplicaGuard { replica, trial }, connect, request)
+        let begin = |_| Dispatch::start(&mut connect(), request);
+        Guarded::start(ReplicaGuard { replica, trial }, begin)
     }
 }

@@ -51,7 +51,7 @@ struct Membership {
     /// The list in the command's settings, and whether code has set it.
     listed: Option<(Vec<Address>, bool)>,
     discovered: Option<Vec<Address>>,
-    /// Why discovery's last news was no list.
+    /// Why discovery's last result was not a usable list.
     problem: Option<String>,
     discovery: Option<AbortHandle>,
 }
@@ -134,16 +134,9 @@ impl ReplicaSet {
 
     /// A file outranks discovery, which outranks code. Replicas that stay keep what is known of them.
     fn update(&self, state: &mut Membership) {
-        let listed = state.listed.as_ref();
-        let from_file = listed.filter(|(_, is_from_code)| !is_from_code);
-        let ranked = [from_file.map(|it| &it.0), state.discovered.as_ref()];
-        let Some(addresses) = ranked
-            .into_iter()
-            .flatten()
-            .chain(listed.map(|it| &it.0))
-            .next()
-        else {
-            return;
+        let addresses = match (&state.listed, &state.discovered) {
+            (Some((list, false)), _) | (_, Some(list)) | (Some((list, true)), None) => list,
+            (None, None) => return,
         };
         let known = HashMap::<_, _>::from_iter(state.replicas.iter().map(|it| (&it.address, it)));
         if addresses.len() == known.len() && addresses.iter().all(|it| known.contains_key(it)) {
@@ -163,9 +156,9 @@ impl ReplicaSet {
         (state.replicas.clone(), self.version.load(Relaxed))
     }
 
-    /// Waits for discovery's first news, for at most the command's timeout. `None` if there is no
+    /// Waits for discovery's first result, for at most the command's timeout. `None` if there is no
     /// reason to wait.
-    pub(super) fn first_news(&self) -> Option<Timeout<OwnedNotified>> {
+    pub(super) fn first_discovery(&self) -> Option<Timeout<OwnedNotified>> {
         let state = lock(&self.state);
         let is_awaited =
             state.discovery.is_some() && state.replicas.is_empty() && state.problem.is_none();
@@ -174,7 +167,7 @@ impl ReplicaSet {
     }
 
     /// The error of a call that finds no replica. It is no fault of the dependency's.
-    pub(super) fn emptiness(&self) -> Error {
+    pub(super) fn no_replicas_error(&self) -> Error {
         let (state, key) = (lock(&self.state), &self.recorder.name);
         let cause = match (&state.problem, &state.discovery) {
             (Some(problem), _) => problem.clone(),
@@ -186,7 +179,7 @@ impl ReplicaSet {
         error.with_ending(Ending::RefusedFurtherIn).sent(false)
     }
 
-    /// Follows the first attempt of a call, when about `running` attempts are under way.
+    /// Adds a new call's share to the budget. About `running` attempts are under way.
     #[inline]
     pub(super) fn earn(&self, running: usize) {
         let percentage = self.budget_percentage.load(Relaxed).into();
@@ -222,9 +215,7 @@ fn settings_of_replicas(command: &Resolved) -> Resolved {
     own.set(&table::ADAPTIVE_ENABLED, true);
     own.set(&table::BREAKER_ENABLED, !command.get(&table::OBSERVE_ONLY));
     own.set(&table::TIMEOUT, command.get(&table::TIMEOUT));
-    own.set(
-        &table::TIMEOUT_ENABLED,
-        command.get(&table::TIMEOUT_ENABLED),
-    );
+    let has_timeout = command.get(&table::TIMEOUT_ENABLED);
+    own.set(&table::TIMEOUT_ENABLED, has_timeout);
     Resolved::new(Section::Command, [&own])
 }

@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use tokio::{sync::oneshot, task::consume_budget, time::timeout};
 
 use super::{
-    entries::{Role, Shelves},
+    entries::{Entries, Role},
     flight::copy_of,
 };
 use crate::{
@@ -68,18 +68,17 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
     }
 
     pub(super) fn is_enabled(&self) -> bool {
-        self.command
-            .as_ref()
-            .is_none_or(|command| command.enabled.load(Ordering::Relaxed))
+        let is_on = |command: &Binding| command.enabled.load(Ordering::Relaxed);
+        self.command.as_ref().is_none_or(is_on)
     }
 
-    fn shelves(&self, scope: &RequestScope) -> Arc<Shelves<K>> {
+    fn entries(&self, scope: &RequestScope) -> Arc<Entries<K>> {
         scope.slot(self.id)
     }
 
     pub(crate) fn invalidate(&self, scope: Option<&RequestScope>, key: &K) {
         if let Some(scope) = scope {
-            self.shelves(scope).each(|entries| entries.remove(key));
+            self.entries(scope).remove(key);
         }
     }
 
@@ -90,8 +89,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         matches: impl Fn(&K) -> bool,
     ) {
         if let Some(scope) = scope {
-            self.shelves(scope)
-                .each(|entries| entries.remove_where(&matches));
+            self.entries(scope).remove_where(matches);
         }
     }
 
@@ -179,29 +177,21 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         T: Clone + Send + 'static,
         F: Future<Output = Option<Result<T, Error>>> + Send + 'static,
     {
-        let log_index = self
-            .command
-            .as_ref()
-            .map_or(0, |_| LogEntry::next_index(scope));
-        let owner = self.command.as_ref().map(|command| command.recorder.id);
-        self.shelves(scope)
-            .of(owner)
-            .join(scope, &Arc::new(key), log_index, lead)
+        let command = self.command.as_ref().map(|command| command.recorder.id);
+        let log_index = command.map_or(0, |_| LogEntry::next_index(scope));
+        (self.entries(scope)).join(scope, command, key, log_index, lead)
     }
 
     /// Waits for another caller's result. `None` means that this caller must make its own call.
     async fn follow<T: Clone>(&self, role: Role<T>) -> Option<Result<T, Error>> {
         let joined = Timestamp::now();
         let (outcome, log_index) = match role {
-            Role::Follow {
-                mut flight,
-                log_index,
-            } => {
+            Role::Follow(mut flight, log_index) => {
                 // The shared call reports on its first caller's request, not on this one's.
                 let wait = poll_fn(|cx| (flight.poll_unpin(cx), Report::clear()).0);
                 (wait.await, log_index)
             }
-            Role::Copy { outcome, log_index } => {
+            Role::Copy(outcome, log_index) => {
                 // A caller that only ever hits the cache must still let other tasks run.
                 consume_budget().await;
                 (outcome, log_index)
@@ -211,10 +201,8 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         let answer = outcome.share(false)?;
         // The execution kept to its first caller's deadline, and this caller may have longer.
         let was_cut_short = |error: &Error| {
-            error.ending() == Ending::CallersDeadline
-                || error
-                    .verdict()
-                    .is_some_and(|it| it.lesson == Lesson::CutShort)
+            let lesson = error.verdict().map(|it| it.lesson);
+            error.ending() == Ending::CallersDeadline || lesson == Some(Lesson::CutShort)
         };
         let deadline = Deadline::current().at;
         let has_time = || deadline - Timestamp::now() > margin(deadline - joined);

@@ -4,7 +4,7 @@ use std::{
     any::Any,
     collections::{BTreeMap, HashMap},
     hash::Hash,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
 };
 
 use futures_util::FutureExt;
@@ -19,27 +19,10 @@ use crate::{
 /// Past this, calls with new keys run uncached.
 const MAX_ENTRIES: usize = 10_000;
 
-/// One cache's entries, kept separately for each command that it is bound to.
-pub(super) struct Shelves<K>(Mutex<BTreeMap<Option<Id>, Arc<Entries<K>>>>);
+/// The entries are kept apart for each command that the cache is bound to.
+pub(super) struct Entries<K>(Mutex<BTreeMap<Option<Id>, ByKey<K>>>);
 
-impl<K> Default for Shelves<K> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K> Shelves<K> {
-    pub(super) fn of(&self, command: Option<Id>) -> Arc<Entries<K>> {
-        lock(&self.0).entry(command).or_default().clone()
-    }
-
-    pub(super) fn each(&self, visit: impl Fn(&Entries<K>)) {
-        let all: Vec<_> = lock(&self.0).values().cloned().collect();
-        all.iter().for_each(|entries| visit(entries));
-    }
-}
-
-pub(super) struct Entries<K>(Mutex<HashMap<Arc<K>, CacheEntry>>);
+type ByKey<K> = HashMap<Arc<K>, CacheEntry>;
 
 struct CacheEntry {
     /// Tells this entry from a later one under the same key.
@@ -60,14 +43,10 @@ enum Content<T> {
 pub(super) enum Role<T> {
     /// It is the first with this key. Its call becomes the shared one, and it waits for that.
     Lead(Flight<T>),
-    Follow {
-        flight: Flight<T>,
-        log_index: usize,
-    },
-    Copy {
-        outcome: FlightOutcome<T>,
-        log_index: usize,
-    },
+    /// It waits for another caller's call. The number is that entry's `log_index`.
+    Follow(Flight<T>, usize),
+    /// It copies a finished call's result. The number is that entry's `log_index`.
+    Copy(FlightOutcome<T>, usize),
     RunUncached,
 }
 
@@ -78,17 +57,14 @@ impl<K> Default for Entries<K> {
 }
 
 impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
-    fn lock(&self) -> MutexGuard<'_, HashMap<Arc<K>, CacheEntry>> {
-        lock(&self.0)
-    }
-
     /// Finds `key`, or reserves it for the call that `lead` makes. That call has not begun yet, so
     /// two racing callers cannot both execute. It must run in the scope that `lead` is given, and
     /// returns `None` if it has no result to share.
     pub(super) fn join<T, F>(
         self: &Arc<Self>,
         scope: &RequestScope,
-        key: &Arc<K>,
+        command: Option<Id>,
+        key: K,
         log_index: usize,
         lead: impl FnOnce(RequestScope) -> F,
     ) -> Role<T>
@@ -96,22 +72,21 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
         T: Clone + Send + 'static,
         F: Future<Output = Option<Result<T, Error>>> + Send + 'static,
     {
-        let mut entries = self.lock();
-        let entry = entries.get(key);
+        let key = Arc::new(key);
+        let mut by_command = lock(&self.0);
+        let entries = by_command.entry(command).or_default();
+        let entry = entries.get(&key);
         // The shared call is asking for its own key, and would wait for itself.
         if entry.is_some_and(|entry| scope.is_within(entry.id)) {
             return Role::RunUncached;
         }
         match entry.map(|entry| (entry.content.downcast_ref(), entry.log_index)) {
-            Some((Some(Content::Done(outcome)), log_index)) => {
-                return Role::Copy {
-                    outcome: outcome.clone(),
-                    log_index,
-                };
+            Some((Some(Content::Done(outcome)), index)) => {
+                return Role::Copy(outcome.clone(), index);
             }
-            Some((Some(Content::Running(flight)), log_index)) => {
+            Some((Some(Content::Running(flight)), index)) => {
                 if let Some(flight) = flight.upgrade() {
-                    return Role::Follow { flight, log_index };
+                    return Role::Follow(flight, index);
                 }
             }
             Some((None, _)) => return Role::RunUncached,
@@ -121,44 +96,47 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
 
         let id = Id::unique();
         let outcome = FlightOutcome::of(lead(scope.within(id)));
-        let claim = Reservation {
+        let reservation = Reservation {
             entries: self.clone(),
+            command,
             key: key.clone(),
             id,
             kept: None,
         };
         let flight = async move {
-            let mut claim = claim;
+            // This moves all of it into the flight, and not only the field that is set.
+            let mut reservation = reservation;
             let outcome = outcome.await;
             if outcome.is_worth_keeping() {
-                claim.kept = Some(Box::new(Content::Done(outcome.clone())));
+                reservation.kept = Some(Box::new(Content::Done(outcome.clone())));
             }
             outcome
         };
         let flight = flight.boxed().shared();
-        let content = Box::new(Content::Running(
-            flight.downgrade().expect("not polled yet"),
-        ));
-        entries.insert(
-            key.clone(),
-            CacheEntry {
-                id,
-                log_index,
-                content,
-            },
-        );
+        let running = Content::Running(flight.downgrade().expect("not polled yet"));
+        let entry = CacheEntry {
+            id,
+            log_index,
+            content: Box::new(running),
+        };
+        entries.insert(key, entry);
         Role::Lead(flight)
     }
 
     /// A call in flight for `key` still answers those who wait, but is not kept.
     pub(super) fn remove(&self, key: &K) {
-        let _dropped_after_the_lock = self.lock().remove(key);
+        let _dropped_after_the_lock: Vec<_> = lock(&self.0)
+            .values_mut()
+            .filter_map(|entries| entries.remove(key))
+            .collect();
     }
 
     #[cfg(feature = "http")]
     pub(super) fn remove_where(&self, matches: impl Fn(&K) -> bool) {
-        let _dropped_after_the_lock: Vec<_> =
-            self.lock().extract_if(|key, _| matches(key)).collect();
+        let _dropped_after_the_lock: Vec<_> = lock(&self.0)
+            .values_mut()
+            .flat_map(|entries| entries.extract_if(|key, _| matches(key)))
+            .collect();
     }
 }
 
@@ -166,6 +144,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
 /// it, unless the entry was invalidated meanwhile.
 struct Reservation<K: Hash + Eq + Send + Sync + 'static> {
     entries: Arc<Entries<K>>,
+    command: Option<Id>,
     key: Arc<K>,
     id: Id,
     kept: Option<Box<dyn Any + Send>>,
@@ -173,16 +152,13 @@ struct Reservation<K: Hash + Eq + Send + Sync + 'static> {
 
 impl<K: Hash + Eq + Send + Sync + 'static> Drop for Reservation<K> {
     fn drop(&mut self) {
-        let mut entries = self.entries.lock();
-        let Some(entry) = entries
-            .get_mut(&self.key)
-            .filter(|entry| entry.id == self.id)
-        else {
-            return;
-        };
-        match self.kept.take() {
-            Some(content) => entry.content = content,
-            None => drop(entries.remove(&self.key)),
+        let mut by_command = lock(&self.entries.0);
+        let entries = by_command.entry(self.command).or_default();
+        if let Some(entry) = entries.get_mut(&self.key).filter(|it| it.id == self.id) {
+            match self.kept.take() {
+                Some(content) => entry.content = content,
+                None => drop(entries.remove(&self.key)),
+            }
         }
     }
 }

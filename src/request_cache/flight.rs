@@ -21,18 +21,13 @@ pub(super) type Flight<T> = Shared<BoxFuture<'static, FlightOutcome<T>>>;
 pub(super) type WeakFlight<T> = WeakShared<BoxFuture<'static, FlightOutcome<T>>>;
 
 /// How a flight ended.
+#[derive(Clone)]
 pub(super) struct FlightOutcome<T>(Arc<Mutex<FlightEnding<T>>>);
 
 enum FlightEnding<T> {
     /// The result. One that cannot be copied is here only until the leader takes it.
     Returned(Option<Result<T, Error>>),
     Panicked(Box<dyn Any + Send>),
-}
-
-impl<T> Clone for FlightOutcome<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
 }
 
 impl<T: Clone> FlightOutcome<T> {

@@ -101,14 +101,15 @@ impl Write {
         write
     }
 
-    /// A call can be made outside the scope that then polls it.
+    /// Invalidates in the current scope, if that is a new one. A call can be made outside the scope
+    /// that then polls it.
     fn find_scope(&mut self) {
-        let is_new = |found: &RequestScope| {
-            self.scope
+        if let Some(scope) = RequestScope::current()
+            && !self
+                .scope
                 .as_ref()
-                .is_none_or(|known| !known.is_same(found))
-        };
-        if let Some(scope) = RequestScope::current().filter(is_new) {
+                .is_some_and(|known| known.is_same(&scope))
+        {
             (self.forget)(Some(&scope));
             self.scope = Some(scope);
         }

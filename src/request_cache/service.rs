@@ -1,11 +1,6 @@
-use std::{
-    hash::Hash,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::hash::Hash;
 
 use futures_util::future::{BoxFuture, Either};
-use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
 use super::RequestCacheLayer;
@@ -13,7 +8,7 @@ use crate::{
     call::Dispatch,
     context::RequestScope,
     error::Error,
-    support::{always_ready, debug_fields, opaque_debug, wraps_service},
+    support::{always_ready, debug_fields, opaque_future, wraps_service},
 };
 
 /// The service that [`RequestCacheLayer`] makes.
@@ -53,39 +48,20 @@ where
     fn call(&mut self, request: Req) -> Self::Future {
         let RequestCacheLayer { key, cache } = &self.layer;
         let Some(key) = key(&request).filter(|_| cache.is_enabled()) else {
-            return RequestCacheFuture {
-                call: Either::Left(Dispatch::start(&mut self.inner, request)),
-            };
+            let inner = Either::Left(Dispatch::start(&mut self.inner, request));
+            return RequestCacheFuture { inner };
         };
         let (cache, scope) = (cache.clone(), RequestScope::current());
         let call = Dispatch::deferred(self.inner.clone(), request);
-        RequestCacheFuture {
-            call: Either::Right(Box::pin(async move { cache.share(scope, key, call).await })),
-        }
+        let shared = async move { cache.share(scope, key, call).await };
+        let inner = Either::Right(Box::pin(shared) as _);
+        RequestCacheFuture { inner }
     }
 }
 
-pin_project! {
+opaque_future! {
     /// The future of a [`RequestCache`] service.
-    pub struct RequestCacheFuture<S, Req>
-    where
-        S: Service<Req>,
-    {
-        #[pin]
-        call: Either<Dispatch<S, Req>, BoxFuture<'static, Result<S::Response, Error>>>,
-    }
-}
-
-opaque_debug!(RequestCacheFuture<S, Req> where S: Service<Req>);
-
-impl<S, Req> Future for RequestCacheFuture<S, Req>
-where
-    S: Service<Req>,
-    S::Error: Into<BoxError> + 'static,
-{
-    type Output = Result<S::Response, Error>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.project().call.poll(cx)
-    }
+    pub struct RequestCacheFuture<S, Req>(
+        Either<Dispatch<S, Req>, BoxFuture<'static, Result<S::Response, Error>>>
+    );
 }

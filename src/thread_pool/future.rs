@@ -5,14 +5,8 @@ use std::{
 };
 
 use tokio::{sync::oneshot, task::coop};
-use tower::{BoxError, Service};
 
-use super::{
-    StartHook, ThreadPool,
-    job::{Origin, ServiceJob},
-    slots::JobId,
-    workers::Workers,
-};
+use super::{StartHook, slots::JobId, workers::Workers};
 use crate::{
     context::Queued,
     error::Error,
@@ -23,19 +17,20 @@ use crate::{
 /// The future of a [`ThreadPoolBulkhead`](super::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
     /// `None` once it has ended.
-    call: Option<Result<Submitted<T>, Error>>,
+    pub(super) call: Option<Result<Submitted<T>, Error>>,
 }
 
 opaque_debug!(ThreadPoolBulkheadFuture<T>);
 
-struct Submitted<T> {
-    reply: oneshot::Receiver<Result<T, Error>>,
-    workers: Arc<Workers>,
-    job: JobId,
-    queued: Arc<Queued>,
-    hook: Option<Arc<dyn StartHook>>,
+/// A call that the pool has admitted.
+pub(super) struct Submitted<T> {
+    pub(super) reply: oneshot::Receiver<Result<T, Error>>,
+    pub(super) workers: Arc<Workers>,
+    pub(super) job: JobId,
+    pub(super) queued: Arc<Queued>,
+    pub(super) hook: Option<Arc<dyn StartHook>>,
     /// Ends a wait that has a limit of its own.
-    give_up: WaitTimer,
+    pub(super) give_up: WaitTimer,
 }
 
 impl<T> Submitted<T> {
@@ -52,44 +47,6 @@ impl<T> Submitted<T> {
         }
         let reply = ready!(Pin::new(&mut self.reply).poll(cx));
         Poll::Ready(reply.unwrap_or_else(|lost| Err(Error::failure(lost))))
-    }
-}
-
-impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
-    pub(crate) fn start<S, Req>(pool: &ThreadPool, service: &S, request: Req) -> Self
-    where
-        S: Service<Req, Response = T> + Clone + Send + 'static,
-        S::Error: Into<BoxError>,
-        Req: Send + 'static,
-    {
-        let submit = || {
-            let workers = pool.workers();
-            let wait = pool.hook.as_ref().map(|hook| hook.wait());
-            let queued = wait.map_or_else(Queued::new, |(since, _)| Queued::since(since));
-            let (sender, reply) = oneshot::channel();
-            let origin = Origin::capture(queued.clone(), pool.hook.clone())?;
-            let job = ServiceJob {
-                work: Some((service.clone(), request, origin)),
-                result: None,
-                reply: sender,
-            };
-            let (job, until) = workers.submit(pool.key, Box::new(job), &queued)?;
-            let mut give_up = WaitTimer::default();
-            if let Some(until) = until {
-                give_up.set(wait.map_or(until, |(_, patience_ends)| until.min(patience_ends)));
-            }
-            Ok(Submitted {
-                hook: pool.hook.clone(),
-                reply,
-                workers: workers.clone(),
-                job,
-                queued,
-                give_up,
-            })
-        };
-        Self {
-            call: Some(submit()),
-        }
     }
 }
 

@@ -120,11 +120,10 @@ where
             let not_run = "a hook of `carry_to_pools` did not run the call";
             result.unwrap_or_else(|| Err(Error::failure(not_run)))
         };
-        let result = catch_unwind(AssertUnwindSafe(work));
-        self.result = result.map_or_else(
-            |panic| Some(Err(Error::from_panic(&*panic))),
-            Result::transpose,
-        );
+        self.result = match catch_unwind(AssertUnwindSafe(work)) {
+            Ok(result) => result.transpose(),
+            Err(panic) => Some(Err(Error::from_panic(&*panic))),
+        };
         counter
     }
 
@@ -163,11 +162,9 @@ impl<Reply> JobRun<'_, Reply> {
         }
 
         let mut poll_ready = |cx: &mut Context<'_>| service.poll_ready(cx).map_err(Error::flatten);
-        let is_ready = poll_ready(&mut Context::from_waker(Waker::noop()))?.is_ready()
-            || self
-                .block_on(|_, cx| poll_ready(cx)?.map(|()| check_deadline()))?
-                .is_some();
-        if !is_ready {
+        if poll_ready(&mut Context::from_waker(Waker::noop()))?.is_pending()
+            && (self.block_on(|_, cx| poll_ready(cx)?.map(|()| check_deadline()))?).is_none()
+        {
             let had = Timestamp::now() - started;
             admission.record_unanswered(had.min(Deadline::current().timeout));
             return Ok(None);

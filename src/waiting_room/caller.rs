@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// What a rate limit needs to know of a call.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Claim {
     pub(crate) tenant: u64,
     pub(crate) is_patient: bool,

@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use self::{rehearsal::Understudies, suggestion::AnswerTimes};
+use self::{rehearsal::RehearsalGuards, suggestion::AnswerTimes};
 use super::Command;
 use crate::{
     metrics::{Event, EventCounts},
@@ -28,19 +28,19 @@ pub(super) use watch::ObservedCall;
 
 /// What a command has learnt by observing. It is made when the command first observes.
 pub(super) struct Observer {
-    understudies: Understudies,
+    guards: RehearsalGuards,
     times: AnswerTimes,
     calls: AtomicU64,
     would_have: [AtomicU64; Event::ALL.len()],
-    /// Those two when the settings last changed.
+    /// `calls` and `would_have` as they were when the settings last changed.
     at_last_change: Mutex<(u64, EventCounts)>,
 }
 
 impl Observer {
     pub(super) fn new(key: &Arc<str>) -> Arc<Self> {
         Arc::new(Self {
-            understudies: Understudies::new(key),
-            times: AnswerTimes::default(),
+            guards: RehearsalGuards::new(key),
+            times: AnswerTimes::new(),
             calls: AtomicU64::new(0),
             would_have: <_>::default(),
             at_last_change: Mutex::default(),
@@ -49,7 +49,7 @@ impl Observer {
 
     /// `pool` has the settings of the pool that the command would use, if it would use one.
     pub(super) fn configure(&self, settings: &Resolved, pool: Option<Resolved>) {
-        self.understudies.configure(settings, pool);
+        self.guards.configure(settings, pool);
         *lock(&self.at_last_change) = self.counts();
     }
 

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// A second set of a command's guards.
-pub(super) struct Understudies {
+pub(super) struct RehearsalGuards {
     pub(super) breaker: CircuitBreaker,
     timeout: AtomicNanos,
     limiter: Limiter,
@@ -34,7 +34,7 @@ pub(super) struct Understudies {
     pub(super) lets_finish: AtomicBool,
 }
 
-impl Understudies {
+impl RehearsalGuards {
     pub(super) fn new(key: &Arc<str>) -> Self {
         Self {
             breaker: CircuitBreaker::quiet(key.clone()),
@@ -64,7 +64,7 @@ impl Understudies {
 pub(super) struct Rehearsal {
     pub(super) observer: Arc<Observer>,
     pub(super) parts: Parts,
-    /// It would have waited until it was admitted, so only its timeout is rehearsed.
+    /// The call would have waited until it was admitted, so only its timeout is rehearsed.
     pub(super) is_patient: bool,
 }
 
@@ -73,7 +73,7 @@ impl Guard for Rehearsal {
     type Timer = Alarm;
 
     fn timeout(&self) -> Option<(Nanos, &'static Knob)> {
-        let timeout = self.observer.understudies.timeout(self.parts)?;
+        let timeout = self.observer.guards.timeout(self.parts)?;
         Some((timeout, Command::TIMEOUT_KNOB))
     }
 
@@ -83,7 +83,7 @@ impl Guard for Rehearsal {
         call: &mut Call,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
-        let guards = &self.observer.understudies;
+        let guards = &self.observer.guards;
         if self.parts.overlaps(Parts::BREAKER) && !self.is_patient {
             ready!(guards.breaker.poll_admit(ticket, call, cx))?;
         }
@@ -96,17 +96,17 @@ impl Guard for Rehearsal {
     }
 
     fn on_pending(&self, held: &mut Self::Held, call: &mut Call) -> Result<(), Error> {
-        let (guards, (ticket, _, permit)) = (&self.observer.understudies, held);
+        let (guards, (ticket, _, permit)) = (&self.observer.guards, held);
         guards.breaker.on_pending(ticket, call)?;
         permit.on_pending(&guards.permits, call)
     }
 
     fn history(&self) -> Option<History> {
-        self.observer.understudies.breaker.history()
+        self.observer.guards.breaker.history()
     }
 
     fn settle(&self, (ticket, pass, permit): &mut Self::Held, call: &mut Call, end: &mut End) {
-        let guards = &self.observer.understudies;
+        let guards = &self.observer.guards;
         pass.settle(&guards.limiter, call, end);
         permit.settle(&guards.permits, call, end);
         guards.breaker.settle(ticket, call, end);

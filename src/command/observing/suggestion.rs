@@ -1,7 +1,6 @@
 //! Suggests a timeout from the time that the dependency's answers needed.
 
 use std::{
-    array,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
@@ -21,26 +20,31 @@ fn timeout_at(step: usize) -> Duration {
 
 /// How many answers need each timeout. Successes are kept apart, so that a flood of quick errors
 /// cannot make the slow ones seem rare.
-pub(super) struct AnswerTimes([[AtomicU64; STEPS]; 2]);
-
-impl Default for AnswerTimes {
-    fn default() -> Self {
-        Self(array::from_fn(|_| array::from_fn(|_| AtomicU64::new(0))))
-    }
+pub(super) struct AnswerTimes {
+    successes: [AtomicU64; STEPS],
+    errors: [AtomicU64; STEPS],
 }
 
 impl AnswerTimes {
+    pub(super) fn new() -> Self {
+        Self {
+            successes: [const { AtomicU64::new(0) }; STEPS],
+            errors: [const { AtomicU64::new(0) }; STEPS],
+        }
+    }
+
     pub(super) fn record(&self, needed: Nanos, is_success: bool) {
         let with_headroom = Duration::from(needed + needed);
         let step = (0..STEPS).find(|&step| timeout_at(step) >= with_headroom);
-        self.0[usize::from(is_success)][step.unwrap_or(STEPS - 1)].fetch_add(1, Relaxed);
+        let counts = match is_success {
+            true => &self.successes,
+            false => &self.errors,
+        };
+        counts[step.unwrap_or(STEPS - 1)].fetch_add(1, Relaxed);
     }
 
     pub(super) fn successes(&self) -> u64 {
-        self.0[usize::from(true)]
-            .iter()
-            .map(|it| it.load(Relaxed))
-            .sum()
+        self.successes.iter().map(|it| it.load(Relaxed)).sum()
     }
 
     pub(super) fn suggest(&self) -> Option<Duration> {
@@ -52,6 +56,7 @@ impl AnswerTimes {
                 slowest > 0 && slowest * ONE_IN >= all
             })
         };
-        self.0.iter().filter_map(step_for).max().map(timeout_at)
+        let step = step_for(&self.successes).max(step_for(&self.errors));
+        step.map(timeout_at)
     }
 }

@@ -24,11 +24,16 @@ type NoWork = Pending<Result<(), Error>>;
 pub(in crate::command) struct ObservedCall {
     observer: Arc<Observer>,
     parts: Parts,
-    /// `None` once it has been refused or has timed out.
-    rehearsal: Option<Pin<Box<Guarded<Rehearsal, NoWork>>>>,
-    would_have_timed_out: bool,
+    rehearsal: RehearsalState,
     /// The shortest timeout that would have let the call get this far.
     needed: Nanos,
+}
+
+enum RehearsalState {
+    Running(Pin<Box<Guarded<Rehearsal, NoWork>>>),
+    TimedOut,
+    /// It was refused, or the caller's deadline passed.
+    Stopped,
 }
 
 impl ObservedCall {
@@ -46,21 +51,23 @@ impl ObservedCall {
             parts,
             is_patient: Sharing::current().is_patient(),
         };
+        let rehearsal = Box::pin(Guarded::start(guard, |_| pending()));
+        let is_refused = rehearsal.is_refused();
         let mut watch = Box::new(Self {
             observer: observer.clone(),
             parts,
-            rehearsal: Some(Box::pin(Guarded::start(guard, |_| pending()))),
-            would_have_timed_out: false,
+            rehearsal: RehearsalState::Running(rehearsal),
             needed: Nanos::ZERO,
         });
         // A refusal counts even if the work is ready at once.
-        if watch.rehearsal.as_ref().is_some_and(|it| it.is_refused()) {
+        if is_refused {
             watch.poll_rehearsal(&mut Context::from_waker(Waker::noop()));
         }
         watch
     }
 
-    /// Must also run before each poll, since a read of the upload excuses the time before it.
+    /// Notes how much time the call has needed so far. It must also run before each poll, since a
+    /// read of the upload excuses the time before it.
     #[cold]
     pub(in crate::command) fn note_time(&mut self, call: &mut Call) {
         let now = Timestamp::now();
@@ -78,7 +85,7 @@ impl ObservedCall {
     }
 
     fn share_transfer(&mut self, call: &Call) {
-        if let Some(rehearsal) = &mut self.rehearsal {
+        if let RehearsalState::Running(rehearsal) = &mut self.rehearsal {
             let (_, _, rehearsed) = rehearsal.as_mut().account();
             rehearsed.report.transfer = call.report.transfer().cloned();
             rehearsed.has_been_pending |= call.has_been_pending;
@@ -86,7 +93,7 @@ impl ObservedCall {
     }
 
     fn poll_rehearsal(&mut self, cx: &mut Context<'_>) {
-        let Some(rehearsal) = &mut self.rehearsal else {
+        let RehearsalState::Running(rehearsal) = &mut self.rehearsal else {
             return;
         };
         // The layers further out must hear of the real call alone.
@@ -97,9 +104,11 @@ impl ObservedCall {
         let Poll::Ready(Err(error)) = progress else {
             return;
         };
-        self.rehearsal = None;
-        self.would_have_timed_out = error.ending() == Ending::TimedOut;
-        let is_pooled = (self.observer.understudies.permits_stand_for_pool).load(Relaxed);
+        self.rehearsal = match error.ending() {
+            Ending::TimedOut => RehearsalState::TimedOut,
+            _ => RehearsalState::Stopped,
+        };
+        let is_pooled = (self.observer.guards.permits_stand_for_pool).load(Relaxed);
         self.observer.count_would_have(match error.ending() {
             Ending::TimedOut => Event::Timeout,
             Ending::Refused(ErrorKind::SemaphoreRejected) if is_pooled => Event::ThreadPoolRejected,
@@ -113,15 +122,16 @@ impl ObservedCall {
     pub(in crate::command) fn settle(mut self, call: &mut Call, end: &End) {
         self.note_time(call);
         self.share_transfer(call);
-        let was_in_time = self.rehearsal.is_some();
-        if let Some(mut rehearsal) = self.rehearsal.take() {
-            rehearsal.as_mut().end_like(end);
-        }
-        if self.would_have_timed_out && end.is_success() {
-            self.observer.rehearse_late_success(call);
+        let was_in_time = matches!(self.rehearsal, RehearsalState::Running(_));
+        match self.rehearsal {
+            RehearsalState::Running(mut rehearsal) => rehearsal.as_mut().end_like(end),
+            RehearsalState::TimedOut if end.is_success() => {
+                self.observer.rehearse_late_success(call)
+            }
+            _ => {}
         }
         let (observer, needed, transfer) = (self.observer, self.needed, call.report.transfer());
-        let Some(timeout) = observer.understudies.timeout(self.parts) else {
+        let Some(timeout) = observer.guards.timeout(self.parts) else {
             return;
         };
         if transfer.is_some_and(|it| it.is_untimed) {
@@ -146,7 +156,7 @@ impl ObservedCall {
 impl Observer {
     /// Work that is left to finish still shows the breaker that the dependency lives.
     fn rehearse_late_success(&self, call: &mut Call) {
-        let guards = &self.understudies;
+        let guards = &self.guards;
         let transfer = call.report.transfer();
         if guards.lets_finish.load(Relaxed)
             || transfer.is_some_and(|it| it.would_finish.load(Relaxed))

@@ -7,14 +7,14 @@ use std::collections::VecDeque;
 
 use crate::support::{Nanos, Timestamp};
 
-/// Past this many, the oldest call with no answer counts as accepted.
+/// Once this many calls are kept, the oldest counts as accepted even if it has no answer.
 const MOST_UNANSWERED: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Answer {
     /// Anything but a throttled call: the quota let it in.
     Accepted,
-    /// With the wait that the dependency asked for, or zero.
+    /// Holds the wait that the dependency asked for, or zero.
     Throttled(Nanos),
 }
 
@@ -65,11 +65,11 @@ impl Answers {
         Some((call, answer.unwrap_or(Answer::Accepted)))
     }
 
-    pub(super) fn clear(&mut self) {
-        let first = self.first + self.calls.len() as u64;
-        *self = Self {
-            first,
+    /// An empty list whose numbers go on from this one's, so that a late answer matches no new call.
+    pub(super) fn emptied(&self) -> Self {
+        Self {
+            first: self.first + self.calls.len() as u64,
             ..Self::default()
-        };
+        }
     }
 }

@@ -32,11 +32,11 @@ struct Suspect {
 #[derive(Debug, Default)]
 pub(super) struct Pacer {
     answers: Answers,
-    search: Search,
+    pub(super) search: Search,
     exhaustion: Exhaustion,
     suspect: Option<Suspect>,
     next_call: Option<Timestamp>,
-    /// `None` while it sleeps.
+    /// When a call was last throttled or held back. `None` while the pacer sleeps.
     last_needed: Option<Timestamp>,
 }
 
@@ -47,22 +47,10 @@ impl Pacer {
     }
 
     pub(super) fn sleep(&mut self) {
-        let mut answers = std::mem::take(&mut self.answers);
-        answers.clear();
         *self = Self {
-            answers,
+            answers: self.answers.emptied(),
             ..Self::default()
         };
-    }
-
-    /// The calls a second that the dependency has been shown to accept.
-    pub(super) fn quota(&self) -> Option<f64> {
-        self.search.quota()
-    }
-
-    /// Whether what holds calls back now may be undone in a moment.
-    pub(super) fn is_testing(&self) -> bool {
-        self.search.is_testing()
     }
 
     /// The earliest that a call can be admitted, unless an answer changes that.
@@ -72,7 +60,7 @@ impl Pacer {
         (by_rate.unwrap_or(Timestamp::LONG_AGO)).max(self.exhaustion.holds_until())
     }
 
-    /// Follows an `opens_at` that has passed.
+    /// Call it only once the time that [`opens_at`](Self::opens_at) gave has come.
     pub(super) fn admit(&mut self, now: Timestamp) {
         self.next_call = self.search.rate().map(|rate| {
             let slack = SLACK.max(Nanos::from_seconds(SLACK_CALLS / rate));
@@ -109,7 +97,7 @@ impl Pacer {
             self.sleep();
         }
         while let Some((call, answer)) = self.answers.next(now) {
-            let is_quota_known = self.quota().is_some();
+            let is_quota_known = self.search.quota().is_some();
             if self.is_one_tenants_own(call, answer) && !is_quota_known {
                 self.exhaustion = Exhaustion::default();
                 self.search.undo();
@@ -131,7 +119,8 @@ impl Pacer {
         }
     }
 
-    /// Where calls name their tenants, this shows with no test.
+    /// Whether only one tenant's calls are throttled, while another's are accepted. The quota is
+    /// then that tenant's own, and no test is needed to show it.
     fn is_one_tenants_own(&mut self, call: Sent, answer: Answer) -> bool {
         let is_suspect = self.suspect.is_some_and(|it| it.tenant == call.tenant);
         match (&mut self.suspect, answer) {

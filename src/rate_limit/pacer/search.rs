@@ -28,7 +28,8 @@ pub(super) const LEAST_REST: Nanos = Nanos::from_millis(10_000);
 const ROUND_START: f64 = 0.97;
 const RISE: f64 = 0.125;
 const PROBE_EVERY: f64 = 50.0;
-/// In seconds. A quicker rise would outrun the answers that are to stop it.
+/// The least time, in seconds, in which the rate rises by `RISE`. A quicker
+/// rise would outrun the answers that are to stop it.
 const SHORTEST_STRIDE: f64 = 0.5;
 /// If the measure falls by more than `FALL` in `MOST_FALLS` rounds running, it is following our own
 /// cuts and no quota. One fall is enough if watching is cheap: its share was not grave, and it lost
@@ -47,11 +48,10 @@ struct Round {
 
 impl Round {
     fn after(since: Timestamp) -> Self {
-        let (accepted, throttled) = (0.0, 0.0);
         Self {
             since,
-            accepted,
-            throttled,
+            accepted: 0.0,
+            throttled: 0.0,
         }
     }
 }
@@ -69,21 +69,39 @@ struct Quota {
     rate: f64,
     /// The rate has risen by [`RISE`] after this many calls.
     stride: f64,
+    /// In how many rounds running the rate has fallen. At `most_falls` the quota is forgotten.
     falls: u8,
     most_falls: u8,
+}
+
+impl Quota {
+    /// Takes up what a later round has found.
+    fn follow(&mut self, round: Measure) {
+        // With few calls throttled, the quota may have gone unused for part of the round.
+        let rate = match round.share < HARMLESS_SHARE {
+            true => round.rate.max(self.rate),
+            false => round.rate,
+        };
+        let has_fallen = rate < (1.0 - FALL) * self.rate;
+        self.falls = if has_fallen { self.falls + 1 } else { 0 };
+        let lost = (round.throttled).min((LEAST_THROTTLED * round.throttled).sqrt());
+        let stride = (PROBE_EVERY * lost).clamp(self.stride / 2.0, self.stride * 2.0);
+        self.stride = stride.max(rate * SHORTEST_STRIDE);
+        self.rate = rate;
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 enum Test {
     #[default]
     None,
-    /// It begins when a call is accepted. Until then the quota may be used up at any rate.
+    /// The test begins when a call is accepted. Until then the quota may be used up at any rate.
     Due(Measure),
     Running(Measure),
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Search {
+pub(in crate::rate_limit) struct Search {
     round: Option<Round>,
     test: Test,
     quota: Option<Quota>,
@@ -92,11 +110,12 @@ pub(super) struct Search {
 
 impl Search {
     /// The calls a second that the dependency has been shown to accept.
-    pub(super) fn quota(&self) -> Option<f64> {
+    pub(in crate::rate_limit) fn quota(&self) -> Option<f64> {
         self.quota.map(|quota| quota.rate)
     }
 
-    pub(super) fn is_testing(&self) -> bool {
+    /// Whether what holds calls back now may be undone in a moment.
+    pub(in crate::rate_limit) fn is_testing(&self) -> bool {
         !matches!(self.test, Test::None)
     }
 
@@ -130,8 +149,8 @@ impl Search {
         match self.test {
             Test::None if is_throttled => self.measure(round, sent),
             Test::Due(measure) if !is_throttled => {
-                (self.test, self.round) =
-                    (Test::Running(measure), Some(Round::after(now + Nanos(1))));
+                self.test = Test::Running(measure);
+                self.round = Some(Round::after(now + Nanos(1)));
             }
             Test::Running(before) => self.weigh(round, before, now),
             _ => {}
@@ -155,24 +174,7 @@ impl Search {
         match &mut self.quota {
             Some(_) if share >= GRAVE_SHARE && is_sure => self.test = Test::Due(measure),
             Some(quota) => {
-                // With few calls throttled, the quota may have gone unused for part of the round.
-                let rate = if share < HARMLESS_SHARE {
-                    rate.max(quota.rate)
-                } else {
-                    rate
-                };
-                quota.falls = if rate < (1.0 - FALL) * quota.rate {
-                    quota.falls + 1
-                } else {
-                    0
-                };
-                quota.stride = (PROBE_EVERY
-                    * round
-                        .throttled
-                        .min((LEAST_THROTTLED * round.throttled).sqrt()))
-                .clamp(quota.stride / 2.0, quota.stride * 2.0)
-                .max(rate * SHORTEST_STRIDE);
-                quota.rate = rate;
+                quota.follow(measure);
                 self.quota.take_if(|quota| quota.falls >= quota.most_falls);
             }
             None if share < HARMLESS_SHARE || Some(end) < self.rests_until => {}
@@ -195,16 +197,13 @@ impl Search {
             }
             self.undo();
         } else if against < -TEST_ODDS.ln() {
+            let is_cheap = before.share < GRAVE_SHARE && before.throttled < CHEAP_ROUND;
             self.test = Test::None;
             self.quota = Some(Quota {
                 rate: before.rate,
                 stride: PROBE_EVERY.max(before.rate * SHORTEST_STRIDE),
                 falls: 0,
-                most_falls: if before.share < GRAVE_SHARE && before.throttled < CHEAP_ROUND {
-                    1
-                } else {
-                    MOST_FALLS
-                },
+                most_falls: if is_cheap { 1 } else { MOST_FALLS },
             });
             self.round = Some(Round::after(now));
         }
