@@ -4,37 +4,33 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::{
-    sync::oneshot,
-    task::coop,
-    time::{Sleep, sleep_until},
-};
-use tower::{BoxError, Service};
+use tokio::{sync::oneshot, task::coop};
 
-use super::{
-    StartHook, ThreadPool,
-    job::{Origin, ServiceJob},
-    slots::JobId,
-    workers::Workers,
+use super::{StartHook, slots::JobId, workers::Workers};
+use crate::{
+    context::Queued,
+    error::Error,
+    support::{Timestamp, opaque_debug},
+    waiting_room::WaitTimer,
 };
-use crate::{context::Queued, error::Error, support::opaque_debug};
 
 /// The future of a [`ThreadPoolBulkhead`](super::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
     /// `None` once it has ended.
-    call: Option<Result<Submitted<T>, Error>>,
+    pub(super) call: Option<Result<Submitted<T>, Error>>,
 }
 
 opaque_debug!(ThreadPoolBulkheadFuture<T>);
 
-struct Submitted<T> {
-    reply: oneshot::Receiver<Result<T, Error>>,
-    workers: Arc<Workers>,
-    job: JobId,
-    queued: Arc<Queued>,
-    hook: Option<Arc<dyn StartHook>>,
+/// A call that the pool has admitted.
+pub(super) struct Submitted<T> {
+    pub(super) reply: oneshot::Receiver<Result<T, Error>>,
+    pub(super) workers: Arc<Workers>,
+    pub(super) job: JobId,
+    pub(super) queued: Arc<Queued>,
+    pub(super) hook: Option<Arc<dyn StartHook>>,
     /// Ends a wait that has a limit of its own.
-    give_up: Option<Pin<Box<Sleep>>>,
+    pub(super) give_up: WaitTimer,
 }
 
 impl<T> Submitted<T> {
@@ -43,54 +39,14 @@ impl<T> Submitted<T> {
         if let Some(hook) = &self.hook {
             hook.wake_at_start(cx.waker());
         }
-        if let Some(timer) = &mut self.give_up
-            && timer.as_mut().poll(cx).is_ready()
-        {
-            self.give_up = None;
+        if self.give_up.poll(cx).is_ready() {
+            self.give_up.set(Timestamp::NEVER);
             if let Some(rejection) = self.workers.give_up(self.job) {
                 return Poll::Ready(Err(rejection));
             }
         }
         let reply = ready!(Pin::new(&mut self.reply).poll(cx));
         Poll::Ready(reply.unwrap_or_else(|lost| Err(Error::failure(lost))))
-    }
-}
-
-impl<T: Send + 'static> ThreadPoolBulkheadFuture<T> {
-    pub(crate) fn start<S, Req>(pool: &ThreadPool, service: &S, request: Req) -> Self
-    where
-        S: Service<Req, Response = T> + Clone + Send + 'static,
-        S::Error: Into<BoxError>,
-        Req: Send + 'static,
-    {
-        let submit = || {
-            let workers = pool.workers();
-            let wait = pool.hook.as_ref().map(|hook| hook.wait());
-            let queued = wait.map_or_else(Queued::new, |(since, _)| Queued::since(since));
-            let (sender, reply) = oneshot::channel();
-            let job = ServiceJob {
-                work: Some((
-                    service.clone(),
-                    request,
-                    Origin::capture(queued.clone(), pool.hook.clone())?,
-                )),
-                result: None,
-                reply: sender,
-            };
-            let (job, until) = workers.submit(pool.key(), Box::new(job), &queued)?;
-            let until = until.map(|own| wait.map_or(own, |(_, until)| until.min(own)));
-            Ok(Submitted {
-                hook: pool.hook.clone(),
-                reply,
-                workers: workers.clone(),
-                job,
-                queued,
-                give_up: until.map(|until| Box::pin(sleep_until(until.to_instant()))),
-            })
-        };
-        Self {
-            call: Some(submit()),
-        }
     }
 }
 
@@ -114,7 +70,7 @@ impl<T> Future for ThreadPoolBulkheadFuture<T> {
 impl<T> Drop for ThreadPoolBulkheadFuture<T> {
     fn drop(&mut self) {
         if let Some(Ok(call)) = &self.call {
-            // Before the reply closes, which is what wakes the thread to look at it.
+            // This must come first. Closing the reply wakes the thread, which then looks for a cancellation.
             call.queued.cancel();
             drop(call.workers.withdraw(call.job));
         }
