@@ -70,7 +70,8 @@ pub(super) struct Point {
     pub(super) latency: f64,
 }
 
-#[derive(Debug)]
+/// Make it with [`Gauge::new`], which sets the fields that do not begin at zero.
+#[derive(Debug, Default)]
 pub(super) struct Gauge {
     /// Infinite if calls have none.
     pub(super) timeout: Racy<f64>,
@@ -110,7 +111,7 @@ pub(super) struct Gauge {
 }
 
 /// Averages over some leaders.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Leaders {
     began: Racy<Timestamp>,
     leaders: Racy<f64>,
@@ -120,32 +121,12 @@ struct Leaders {
 
 impl Gauge {
     pub(super) fn new() -> Self {
-        let (zero, long_ago) = (|| Racy::new(0.0), || Racy::new(Timestamp::LONG_AGO));
         Self {
             timeout: Racy::new(f64::INFINITY),
             window: Racy::new(FIRST_WINDOW),
             quick_load: Racy::new(FIRST_WINDOW),
             base_latency: Racy::new(f64::INFINITY),
-            base_load: zero(),
-            latency: zero(),
-            gap: zero(),
-            successes: zero(),
-            last_success: long_ago(),
-            timeouts: zero(),
-            front: long_ago(),
-            last_leader: zero(),
-            timeouts_in_a_row: zero(),
-            last_progress: long_ago(),
-            queues_until: long_ago(),
-            hangs_until: long_ago(),
-            answers_late_until: long_ago(),
-            cut_at: long_ago(),
-            round: Leaders {
-                began: long_ago(),
-                leaders: zero(),
-                latency: zero(),
-                load: zero(),
-            },
+            ..Self::default()
         }
     }
 
@@ -211,7 +192,13 @@ impl Gauge {
         trip.began > self.cut_at.get()
     }
 
-    /// Returns whether it is a leader.
+    /// Whether no later call has overtaken this one.
+    #[inline]
+    fn is_in_front(&self, trip: &Trip) -> bool {
+        trip.order() >= self.front.get()
+    }
+
+    /// Returns whether the call is a leader.
     #[inline]
     pub(super) fn add_success(&self, trip: &Trip) -> bool {
         // A gap of a timeout is as good as any longer one, and is sooner forgotten.
@@ -228,12 +215,12 @@ impl Gauge {
         }
         self.hangs_until.set(Timestamp::LONG_AGO);
         self.timeouts_in_a_row.set(0.0);
-        trip.order() >= self.front.get()
+        self.is_in_front(trip)
     }
 
     /// A call is still unanswered at its timeout.
     pub(super) fn add_silence(&self, trip: &Trip) {
-        if trip.order() >= self.front.get() {
+        if self.is_in_front(trip) {
             (self.hangs_until).set(trip.ended + self.in_timeouts(EVIDENCE_LASTS));
         }
     }
@@ -243,7 +230,7 @@ impl Gauge {
         if self.is_fresh(trip) {
             self.timeouts.average_in(1.0, TIMEOUTS_SPAN);
             self.timeouts_in_a_row
-                .add(f64::from(trip.order() >= self.front.get()));
+                .add(f64::from(self.is_in_front(trip)));
         }
     }
 
@@ -284,7 +271,8 @@ impl Gauge {
     #[inline]
     pub(super) fn is_round_over(&self, now: Timestamp) -> bool {
         let (leaders, lasted) = (self.round.leaders.get(), now - self.round.began.get());
-        (ROUNDS.iter()).any(|it| leaders >= it.0 && lasted.as_seconds() >= it.1 * self.timeout())
+        let has_lasted = |share: f64| lasted.as_seconds() >= share * self.timeout();
+        (ROUNDS.iter()).any(|&(fewest, share)| leaders >= fewest && has_lasted(share))
     }
 
     /// The averages of a round that is over. The next one begins.

@@ -23,20 +23,13 @@ const LONGEST_IN_AN_OVERLOAD: f64 = 0.25;
 /// An overload lasts for this many timeouts after a refusal.
 const OVERLOAD_LASTS: f64 = 2.0;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Hogging {
     debt_ends: Racy<Timestamp>,
     last_refusal: Racy<Timestamp>,
 }
 
 impl Hogging {
-    pub(super) fn new() -> Self {
-        Self {
-            debt_ends: Racy::new(Timestamp::LONG_AGO),
-            last_refusal: Racy::new(Timestamp::LONG_AGO),
-        }
-    }
-
     /// For a call whose work was ready at its first poll.
     #[inline]
     pub(crate) fn add(&self, ended: Timestamp, took: Nanos) {

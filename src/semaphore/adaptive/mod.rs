@@ -129,7 +129,7 @@ impl Default for Adaptive {
     fn default() -> Self {
         Self {
             gauge: Gauge::new(),
-            hogging: Hogging::new(),
+            hogging: Hogging::default(),
             cut: Racy::new(f64::INFINITY),
             least: Racy::new(1.0),
             most: Racy::new(1.0),
@@ -186,21 +186,12 @@ impl Adaptive {
         self.gauge.timeout.set(timeout);
     }
 
-    #[inline]
     pub(super) fn timeout(&self) -> Nanos {
         self.gauge.in_timeouts(1.0)
     }
 
     pub(super) fn has_evidence(&self, now: Timestamp) -> bool {
         self.gauge.has_evidence(now)
-    }
-
-    pub(super) fn needed(&self, now: Timestamp) -> Nanos {
-        self.gauge.needed(now)
-    }
-
-    pub(super) fn excuses(&self, now: Timestamp, waited: Nanos, time_left: Nanos) -> bool {
-        self.gauge.excuses(now, waited, time_left)
     }
 
     #[inline]
@@ -297,15 +288,12 @@ impl Adaptive {
             _ if self.gauge.hangs(now) => Timeouts,
             _ => Queueing,
         };
-        let at = SystemTime::now();
-        (locked.shown, locked.last_change) = (
+        locked.shown = to;
+        locked.last_change = Some(LimitChange {
+            from,
             to,
-            Some(LimitChange {
-                from,
-                to,
-                cause,
-                at,
-            }),
-        );
+            cause,
+            at: SystemTime::now(),
+        });
     }
 }

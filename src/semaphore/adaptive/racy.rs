@@ -13,6 +13,9 @@ use crate::support::Timestamp;
 pub(super) struct Racy<T>(AtomicU64, PhantomData<T>);
 
 pub(super) trait Word: Copy {
+    /// The value before anything has been measured.
+    const UNMEASURED: Self;
+
     fn to_word(self) -> u64;
     fn from_word(word: u64) -> Self;
 }
@@ -36,6 +39,12 @@ impl<T: Word> Racy<T> {
     }
 }
 
+impl<T: Word> Default for Racy<T> {
+    fn default() -> Self {
+        Self::new(T::UNMEASURED)
+    }
+}
+
 impl Racy<f64> {
     #[inline]
     pub(super) fn add(&self, amount: f64) {
@@ -50,6 +59,8 @@ impl Racy<f64> {
 }
 
 impl Word for f64 {
+    const UNMEASURED: Self = 0.0;
+
     #[inline]
     fn to_word(self) -> u64 {
         self.to_bits()
@@ -62,6 +73,8 @@ impl Word for f64 {
 }
 
 impl Word for Timestamp {
+    const UNMEASURED: Self = Self::LONG_AGO;
+
     #[inline]
     fn to_word(self) -> u64 {
         self.0.cast_unsigned()

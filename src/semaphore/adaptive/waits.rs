@@ -3,7 +3,7 @@
 //! It waits on our side, so a limit that is too low costs latency and no calls. It is refused only
 //! on evidence: with none, it is sent beyond the limit once evidence has had time to show.
 
-use super::gauge::Gauge;
+use super::Adaptive;
 use crate::support::{Nanos, Timestamp};
 
 /// Nearly all calls end within this many times the average latency.
@@ -19,24 +19,28 @@ const LATENCIES_TO_SHOW: f64 = 3.0;
 /// end soon: long uploads, or work that was left to finish.
 const STANDSTILL: f64 = 0.5;
 
-impl Gauge {
+impl Adaptive {
     /// The time that a call must have left to be worth sending.
-    pub(super) fn needed(&self, now: Timestamp) -> Nanos {
-        let latency = match self.has_evidence(now) {
-            true => self.latency.get().min(AFTER_A_CUT * self.base_plus(1.0)),
+    pub(crate) fn needed(&self, now: Timestamp) -> Nanos {
+        let gauge = &self.gauge;
+        let latency = match gauge.has_evidence(now) {
+            true => gauge.latency.get().min(AFTER_A_CUT * gauge.base_plus(1.0)),
             false => 0.0,
         };
-        Nanos::from_seconds(SLOWEST * latency).max(self.in_timeouts(GLANCE))
+        Nanos::from_seconds(SLOWEST * latency).max(gauge.in_timeouts(GLANCE))
     }
 
     /// Whether a call that has waited for so long, and had `time_left` as it came, is to be sent
     /// beyond the limit.
-    pub(super) fn excuses(&self, now: Timestamp, waited: Nanos, time_left: Nanos) -> bool {
-        if self.has_evidence(now) {
-            return now - self.last_progress.get() >= self.in_timeouts(STANDSTILL);
+    pub(crate) fn excuses(&self, now: Timestamp, waited: Nanos, time_left: Nanos) -> bool {
+        let gauge = &self.gauge;
+        if gauge.has_evidence(now) {
+            return now - gauge.last_progress.get() >= gauge.in_timeouts(STANDSTILL);
         }
-        let (latency, waited) = (self.latency.get(), waited.as_seconds());
-        let time_left = time_left.finite().map_or(self.timeout(), Nanos::as_seconds);
+        let (latency, waited) = (gauge.latency.get(), waited.as_seconds());
+        let time_left = time_left
+            .finite()
+            .map_or(gauge.timeout(), Nanos::as_seconds);
         let can_wait_for_next_glance = waited + GLANCE * time_left + SLOWEST * latency < time_left;
         waited >= LATENCIES_TO_SHOW * latency || !can_wait_for_next_glance
     }
