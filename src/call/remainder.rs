@@ -1,7 +1,7 @@
 //! Runs the rest of a call after its caller has timed out or left.
 
 use std::{
-    cell::RefCell,
+    cell::Cell,
     future::poll_fn,
     sync::{
         Arc, LazyLock,
@@ -32,7 +32,7 @@ type Remainder = BoxFuture<'static, ()>;
 thread_local! {
     /// Collects the work to finish on this thread. It is `Some` only while a pool's thread drops
     /// its call.
-    static KEPT_HERE: RefCell<Option<Vec<Remainder>>> = const { RefCell::new(None) };
+    static KEPT_HERE: Cell<Option<Vec<Remainder>>> = const { Cell::new(None) };
 }
 
 /// Runs `work`, which was given up at `given_up`, and drops it at `until`. It gives whether it
@@ -65,9 +65,8 @@ pub(super) fn run(
         if ending == Ok(true) {
             held.record_success();
         }
-        let is_cut = ending.is_err();
         let (command, limit) = (terms.command.as_deref(), terms.reprieve.limit);
-        if is_cut && until - given_up >= limit {
+        if ending.is_err() && until - given_up >= limit {
             held.record_cut();
             let (limit, knob) = (Duration::from(limit), terms.knob);
             tracing::warn!(
@@ -87,15 +86,12 @@ pub(super) fn run(
         Report::clear();
     };
     let remainder: Remainder = Box::pin(remainder.in_current_span());
-    let elsewhere = KEPT_HERE.with_borrow_mut(|kept| match kept {
-        Some(kept) => {
+    match KEPT_HERE.take() {
+        Some(mut kept) => {
             kept.push(remainder);
-            None
+            KEPT_HERE.set(Some(kept));
         }
-        None => Some(remainder),
-    });
-    if let Some(remainder) = elsewhere {
-        runtime.spawn(remainder);
+        None => drop(runtime.spawn(remainder)),
     }
 }
 

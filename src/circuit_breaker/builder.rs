@@ -10,18 +10,11 @@ use crate::settings::{Assignments, InvalidSetting, Resolved, Section, table};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CircuitBreakerBuilder {
-    name: Arc<str>,
-    assignments: Assignments,
+    pub(super) name: Arc<str>,
+    pub(super) assignments: Assignments,
 }
 
 impl CircuitBreakerBuilder {
-    pub(super) fn new(name: Arc<str>) -> Self {
-        Self {
-            name,
-            assignments: Assignments::default(),
-        }
-    }
-
     table::breaker_setters!();
 
     /// Makes the breaker, closed.

@@ -10,7 +10,7 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    settings::{Resolved, Section},
+    settings::{Assignments, Resolved, Section},
     support::Timestamp,
 };
 
@@ -40,7 +40,10 @@ impl CircuitBreaker {
     /// Starts from Hystrix's defaults: open at 50% errors among at least 20 calls in 10 s, and
     /// probe every 5 s. `name` appears in errors and events.
     pub fn builder(name: impl Into<Arc<str>>) -> CircuitBreakerBuilder {
-        CircuitBreakerBuilder::new(name.into())
+        CircuitBreakerBuilder {
+            name: name.into(),
+            assignments: Assignments::default(),
+        }
     }
 
     pub(crate) fn new(name: Arc<str>, settings: &Resolved, registry: Weak<Changes>) -> Self {

@@ -224,17 +224,11 @@ impl Machine {
     }
 
     fn sleep_window(&self) -> Nanos {
-        let BreakerSettings {
-            sleep_window,
-            max_sleep_window,
-            ..
-        } = self.config;
-        let doubled = sleep_window
-            .0
-            .saturating_mul(1 << self.backoff.failed_probes.min(62));
-        let grown = doubled.min(max_sleep_window.0);
+        let (shortest, longest) = (self.config.sleep_window, self.config.max_sleep_window);
+        let doublings = self.backoff.failed_probes.min(62);
+        let grown = shortest.0.saturating_mul(1 << doublings).min(longest.0);
         let jitter = (grown as f64 * self.backoff.jitter / 4.0) as i64;
-        sleep_window.max(Nanos(grown - jitter))
+        shortest.max(Nanos(grown - jitter))
     }
 
     pub(super) fn admit(&mut self, now: Timestamp) -> Result<Generation, Reason> {
@@ -251,13 +245,11 @@ impl Machine {
         match &mut self.phase {
             Phase::Closed => {}
             Phase::Open { .. } => {
-                self.enter(
-                    Phase::HalfOpen {
-                        probing_since: Some(now),
-                        successes: 0,
-                    },
-                    ChangeCause::Probing,
-                );
+                let half_open = Phase::HalfOpen {
+                    probing_since: Some(now),
+                    successes: 0,
+                };
+                self.enter(half_open, ChangeCause::Probing);
             }
             Phase::HalfOpen { probing_since, .. } => {
                 *probing_since = Some(now);

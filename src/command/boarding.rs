@@ -3,7 +3,7 @@
 
 use std::{
     mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     task::Waker,
 };
 
@@ -11,7 +11,7 @@ use super::Command;
 use crate::{
     metrics::Parts,
     rate_limit::Pass,
-    support::{Nanos, Timestamp},
+    support::{Nanos, Timestamp, sync::lock},
     thread_pool::StartHook,
 };
 
@@ -52,47 +52,42 @@ impl Boarding {
             sent_at: None,
             caller: Waker::noop().clone(),
         });
-        let since = Timestamp::now();
         Some(Arc::new(Self {
             command: command.clone(),
-            since,
+            since: Timestamp::now(),
             timeout,
             state,
         }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, BoardingState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn give_up_at(&self, at: Timestamp) {
-        self.lock().gives_up_at = at;
+        lock(&self.state).gives_up_at = at;
     }
 
     pub(super) fn hold(&self, pass: &mut Pass) {
-        self.lock().pass = Some(mem::take(pass));
+        lock(&self.state).pass = Some(mem::take(pass));
     }
 
     pub(super) fn take_back(&self) -> Option<Pass> {
-        self.lock().pass.take()
+        lock(&self.state).pass.take()
     }
 
     pub(super) fn sent_at(&self) -> Option<Timestamp> {
-        self.lock().sent_at
+        lock(&self.state).sent_at
     }
 }
 
 impl StartHook for Boarding {
     fn wait(&self) -> (Timestamp, Timestamp) {
-        (self.since, self.lock().gives_up_at)
+        (self.since, lock(&self.state).gives_up_at)
     }
 
     fn wake_at_start(&self, waker: &Waker) {
-        self.lock().caller.clone_from(waker);
+        lock(&self.state).caller.clone_from(waker);
     }
 
     fn start(&self, now: Timestamp) -> Option<Nanos> {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         state.pass.as_mut()?.send(&self.command.0.limiter);
         state.sent_at = Some(now);
         let caller = state.caller.clone();

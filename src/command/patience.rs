@@ -23,9 +23,10 @@ use crate::{
     support::{Nanos, Timestamp},
 };
 
-/// The least and the most time before a call asks again, if the circuit is open or too many streams
-/// are. A circuit may close, or be released by hand, sooner than it says.
-const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+/// The least time before a call asks again, if the circuit is open or too many streams are.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// A circuit may close, or be released by hand, sooner than its refusal says.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Patience {
     sharing: Sharing,
@@ -61,9 +62,8 @@ impl CommandGuard {
             self.poll_send(held, call, cx)
         } else {
             // Each of its waits gets what the earlier ones have left.
-            let patience_left = (patience.ends_at - now).max(Nanos(1));
             let _sharing = Sharing {
-                patience: patience_left,
+                patience: (patience.ends_at - now).max(Nanos(1)),
                 ..patience.sharing
             }
             .set();
@@ -98,7 +98,8 @@ impl CommandGuard {
             let Err(refusal) = admission else {
                 return Poll::Ready(Ok(()));
             };
-            let pause = (refusal.retry_after().unwrap_or_default()).clamp(PAUSES[0], PAUSES[1]);
+            let asked = refusal.retry_after().unwrap_or_default();
+            let pause = asked.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             let now = Timestamp::now();
             if now >= patience.ends_at {
                 return Poll::Ready(Err(refusal));

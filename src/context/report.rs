@@ -147,9 +147,8 @@ impl Queued {
     }
 
     pub(crate) fn report(self: &Arc<Self>) {
-        let queued = Some(self.clone());
         Report {
-            queued,
+            queued: Some(self.clone()),
             transfer: None,
         }
         .send();

@@ -119,10 +119,9 @@ impl Transfer {
     }
 
     pub(crate) fn report(self: &Arc<Self>) {
-        let transfer = Some(self.clone());
         Report {
             queued: None,
-            transfer,
+            transfer: Some(self.clone()),
         }
         .send();
     }

@@ -8,19 +8,16 @@ use crate::judge::{Ending, ErrorKind};
 impl Error {
     /// For an error whose details are in its source.
     fn what_happened(&self) -> &'static str {
-        match (self.0.ending, self.kind()) {
-            (Ending::Pushback { .. }, _) => "was throttled",
-            (_, ErrorKind::Failure) => "failed",
-            (_, ErrorKind::BadRequest) => "was a bad request",
-            (_, ErrorKind::Timeout) => "timed out",
-            (_, ErrorKind::ShortCircuited) => "was short-circuited",
-            (
-                _,
-                ErrorKind::SemaphoreRejected
-                | ErrorKind::ThreadPoolRejected
-                | ErrorKind::RateLimited
-                | ErrorKind::FallbackRejected,
-            ) => "was rejected",
+        match self.kind() {
+            _ if matches!(self.0.ending, Ending::Pushback { .. }) => "was throttled",
+            ErrorKind::Failure => "failed",
+            ErrorKind::BadRequest => "was a bad request",
+            ErrorKind::Timeout => "timed out",
+            ErrorKind::ShortCircuited => "was short-circuited",
+            ErrorKind::SemaphoreRejected
+            | ErrorKind::ThreadPoolRejected
+            | ErrorKind::RateLimited
+            | ErrorKind::FallbackRejected => "was rejected",
         }
     }
 }

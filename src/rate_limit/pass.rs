@@ -102,15 +102,12 @@ impl Pass {
             }
             // Only a throttled call wakes the pacer.
             PassStage::Free | PassStage::Sent(_) if matches!(fate, Fate::Throttled { .. }) => {
-                let (at, number, patient_number) = (call.started(), None, None);
-                limiter.record(
-                    Departure {
-                        at,
-                        number,
-                        patient_number,
-                    },
-                    fate,
-                );
+                let unnumbered = Departure {
+                    at: call.started(),
+                    number: None,
+                    patient_number: None,
+                };
+                limiter.record(unnumbered, fate);
             }
             _ => {}
         }

@@ -158,10 +158,7 @@ impl Guard for ReplicaGuard {
         if end.is_success() {
             return;
         }
-        let is_blamed = matches!(
-            own.verdict.lesson,
-            Lesson::Failure | Lesson::Timeout | Lesson::Overdue | Lesson::OverdueEarly
-        );
+        let is_blamed = own.verdict.lesson.is_error();
         if is_blamed {
             replica.counts.add(call.ended(), FAILURES, 1);
         }

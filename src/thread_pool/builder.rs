@@ -7,18 +7,11 @@ use crate::settings::{Assignments, InvalidSetting, Resolved, Section, table};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ThreadPoolBuilder {
-    name: Arc<str>,
+    pub(super) name: Arc<str>,
     pub(crate) assignments: Assignments,
 }
 
 impl ThreadPoolBuilder {
-    pub(super) fn new(name: Arc<str>) -> Self {
-        Self {
-            name,
-            assignments: Assignments::default(),
-        }
-    }
-
     /// How many calls run at once, unless [`maximum_size`](Self::maximum_size) allows more.
     pub fn core_size(mut self, threads: usize) -> Self {
         self.assignments.set(&table::CORE_SIZE, threads);

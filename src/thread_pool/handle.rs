@@ -46,7 +46,10 @@ impl Drop for PoolOwner {
 impl ThreadPool {
     /// Starts from Hystrix's defaults: 10 threads, no queue, and a keep-alive of one minute.
     pub fn builder(name: impl Into<Arc<str>>) -> ThreadPoolBuilder {
-        ThreadPoolBuilder::new(name.into())
+        ThreadPoolBuilder {
+            name: name.into(),
+            assignments: Assignments::default(),
+        }
     }
 
     pub(crate) fn new(name: Arc<str>, code: Assignments, settings: Resolved) -> Self {
