@@ -65,7 +65,7 @@ pin_project! {
         // Made at the first `Pending`: a call that is ready at once never needs it.
         #[pin]
         sleep: Option<Sleep>,
-        allowance: Option<TimeAllowed>,
+        allowed: Option<TimeAllowed>,
     }
 }
 
@@ -91,24 +91,24 @@ impl Timer for Alarm {
     fn new(knob: Option<&'static Knob>) -> Self {
         Self {
             sleep: None,
-            allowance: knob.map(TimeAllowed::new),
+            allowed: knob.map(TimeAllowed::new),
         }
     }
 
     #[inline]
     fn deadline(&self, call: &Call) -> Option<Deadline> {
-        Some(self.allowance.as_ref()?.deadline(call))
+        Some(self.allowed.as_ref()?.deadline(call))
     }
 
     #[inline]
     fn poll_is_due(self: Pin<&mut Self>, call: &Call, cx: &mut Context<'_>) -> Poll<bool> {
         let this = self.project();
-        let (Some(sleep), Some(allowance)) = (this.sleep.as_pin_mut(), this.allowance) else {
+        let (Some(sleep), Some(allowed)) = (this.sleep.as_pin_mut(), this.allowed) else {
             return Poll::Ready(false);
         };
         let has_fired = sleep.is_elapsed();
-        let is_due = (has_fired || call.callers.at <= allowance.wakes_at)
-            && allowance.is_due(call, has_fired);
+        let is_due =
+            (has_fired || call.callers.at <= allowed.wakes_at) && allowed.is_due(call, has_fired);
         if is_due {
             let _unspent = ready!(coop::poll_proceed(cx));
         }
@@ -122,15 +122,15 @@ impl Timer for Alarm {
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Error>> {
         let mut this = self.project();
-        let Some(allowance) = this.allowance else {
+        let Some(allowed) = this.allowed else {
             return Poll::Pending;
         };
-        if was_due && let Some(error) = ready!(allowance.expire(call, cx)) {
+        if was_due && let Some(error) = ready!(allowed.expire(call, cx)) {
             return Poll::Ready(Err(error));
         }
-        let ends_at = allowance.deadline(call).at;
-        if ends_at != allowance.wakes_at {
-            allowance.wakes_at = ends_at;
+        let ends_at = allowed.deadline(call).at;
+        if ends_at != allowed.wakes_at {
+            allowed.wakes_at = ends_at;
             let sleep = (ends_at != Timestamp::NEVER).then(|| sleep_until(ends_at.to_instant()));
             this.sleep.set(sleep);
         }
@@ -143,9 +143,9 @@ impl Timer for Alarm {
 
     #[inline]
     fn review(&self, call: &Call, error: Error) -> Error {
-        match &self.allowance {
-            Some(allowance) if error.ending() == Ending::CallersDeadline => {
-                allowance.review(call, error)
+        match &self.allowed {
+            Some(allowed) if error.ending() == Ending::CallersDeadline => {
+                allowed.review(call, error)
             }
             _ => error,
         }

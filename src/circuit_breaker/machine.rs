@@ -81,7 +81,7 @@ pub(super) struct Machine {
     pub(super) health: Health,
     silence: MissingSuccesses,
     probes: Probes,
-    config: BreakerSettings,
+    settings: BreakerSettings,
     /// Set through the handle. It outranks the settings, so that a reload does not undo it.
     pub(super) forced_by_hand: Option<Force>,
     phase: Phase,
@@ -103,12 +103,12 @@ struct Backoff {
 }
 
 impl Machine {
-    pub(super) fn new(now: Timestamp, config: BreakerSettings) -> Self {
+    pub(super) fn new(now: Timestamp, settings: BreakerSettings) -> Self {
         let mut machine = Self {
-            health: Health::new(now, config.rules),
-            silence: MissingSuccesses::new(now, config.timeout),
-            probes: Probes::new(now, config.timeout, config.timeout),
-            config,
+            health: Health::new(now, settings.rules),
+            silence: MissingSuccesses::new(now, settings.timeout),
+            probes: Probes::new(now, settings.timeout, settings.timeout),
+            settings,
             forced_by_hand: None,
             phase: Phase::Closed,
             generation: 0,
@@ -134,15 +134,15 @@ impl Machine {
     }
 
     pub(super) fn force(&self) -> Option<Force> {
-        if self.config.enabled {
-            self.forced_by_hand.or(self.config.force)
+        if self.settings.enabled {
+            self.forced_by_hand.or(self.settings.force)
         } else {
             Some(Force::Closed)
         }
     }
 
     pub(super) fn is_adaptive(&self) -> bool {
-        self.config.is_adaptive
+        self.settings.is_adaptive
     }
 
     pub(super) fn failed_probes(&self) -> u32 {
@@ -161,10 +161,10 @@ impl Machine {
         self.transition.take()
     }
 
-    pub(super) fn configure(&mut self, now: Timestamp, config: BreakerSettings) {
+    pub(super) fn configure(&mut self, now: Timestamp, settings: BreakerSettings) {
         let before = self.force();
-        (self.config, self.silence.timeout) = (config, config.timeout);
-        self.health.set_rules(now, config.rules);
+        (self.settings, self.silence.timeout) = (settings, settings.timeout);
+        self.health.set_rules(now, settings.rules);
         self.obey_force(now, before);
     }
 
@@ -176,8 +176,8 @@ impl Machine {
 
     /// Forgets all that it has counted and learned.
     pub(super) fn reset(&mut self, now: Timestamp) {
-        self.silence = MissingSuccesses::new(now, self.config.timeout);
-        self.health = Health::new(now, self.config.rules);
+        self.silence = MissingSuccesses::new(now, self.settings.timeout);
+        self.health = Health::new(now, self.settings.rules);
         if self.force().is_none() && self.state() != CircuitState::Closed {
             self.close(now, ChangeCause::Forced);
         }
@@ -224,7 +224,7 @@ impl Machine {
     }
 
     fn sleep_window(&self) -> Nanos {
-        let (shortest, longest) = (self.config.sleep_window, self.config.max_sleep_window);
+        let (shortest, longest) = (self.settings.sleep_window, self.settings.max_sleep_window);
         let doublings = self.backoff.failed_probes.min(62);
         let grown = shortest.0.saturating_mul(1 << doublings).min(longest.0);
         let jitter = (grown as f64 * self.backoff.jitter / 4.0) as i64;
@@ -232,7 +232,7 @@ impl Machine {
     }
 
     pub(super) fn admit(&mut self, now: Timestamp) -> Result<Generation, Reason> {
-        self.heed_survivor(now);
+        self.count_surviving_stream(now);
         if self.is_probing_adaptively() {
             return match self.probes.admit(now) {
                 true => Ok(self.generation()),
@@ -264,7 +264,7 @@ impl Machine {
             let by_hand = self.forced_by_hand.is_some();
             return Reason::ForcedOpen { by_hand };
         }
-        let rules = &self.config.rules;
+        let rules = &self.settings.rules;
         let rule = match self.tripped_by {
             _ if self.is_adaptive() => None,
             ChangeCause::ConsecutiveFailures => {
@@ -309,13 +309,13 @@ impl Machine {
         &mut self,
         now: Timestamp,
         generation: Generation,
-        outcome: EndedCall,
+        call: EndedCall,
         running: &RunningCalls,
         jitter: fn() -> f64,
     ) {
-        let EndedCall { lesson, had, .. } = outcome;
+        let EndedCall { lesson, had, .. } = call;
         let is_success = lesson == Lesson::Success
-            && (!outcome.is_stream || !self.is_adaptive() || self.silence.trusts_head(now));
+            && (!call.is_stream || !self.is_adaptive() || self.silence.trusts_head(now));
         if is_success && self.is_adaptive() {
             // Even a call from before the circuit opened shows that the dependency lives.
             self.record_sign_of_life(now, now - had);
@@ -325,38 +325,38 @@ impl Machine {
         self.make_room_beside(generation);
         if self.state() != CircuitState::Closed {
             if is_success || lesson != Lesson::Success {
-                self.record_probe(now, outcome, jitter);
+                self.record_probe(now, call, jitter);
             }
             return;
         }
         if self.is_adaptive() {
-            self.heed_survivor(now);
-            self.health.add(now, outcome, running);
+            self.count_surviving_stream(now);
+            self.health.add(now, call, running);
             if lesson.is_error() && self.silence.add_failure(now, had) {
                 self.open(now, ChangeCause::ConsecutiveFailures);
             }
-        } else if self.health.add(now, outcome, running) {
+        } else if self.health.add(now, call, running) {
             self.open_if_unhealthy(now, running);
         }
     }
 
-    fn record_probe(&mut self, now: Timestamp, outcome: EndedCall, jitter: fn() -> f64) {
-        let is_slow = !self.is_adaptive() && self.config.rules.is_slow(outcome.had);
-        if outcome.is_bad_request && self.is_adaptive() && self.probes.add_bad_request() {
+    fn record_probe(&mut self, now: Timestamp, call: EndedCall, jitter: fn() -> f64) {
+        let is_slow = !self.is_adaptive() && self.settings.rules.is_slow(call.had);
+        if call.is_bad_request && self.is_adaptive() && self.probes.add_bad_request() {
             return self.close(now, ChangeCause::ProbeSucceeded);
         }
-        match outcome.lesson {
+        match call.lesson {
             // Otherwise impatient callers could keep the probe from all who would wait for it.
             Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {}
             Lesson::Success if !is_slow => {
                 if let Phase::HalfOpen { successes, .. } = &mut self.phase {
                     *successes += 1;
-                    if *successes < self.config.probes_to_close {
+                    if *successes < self.settings.probes_to_close {
                         return;
                     }
                 }
                 self.close(now, ChangeCause::ProbeSucceeded);
-                self.health.add_successes(1, outcome.had);
+                self.health.add_successes(1, call.had);
             }
             Lesson::Success | Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
                 self.probes.record_failure();
@@ -390,7 +390,7 @@ impl Machine {
         }
     }
 
-    fn heed_survivor(&mut self, now: Timestamp) {
+    fn count_surviving_stream(&mut self, now: Timestamp) {
         if self.silence.has_survivor(now) {
             self.record_sign_of_life(now, now);
         }
@@ -411,17 +411,17 @@ impl Machine {
         if !lesson.is_error() || lesson == Lesson::OverdueEarly || !self.is_valid(generation) {
             return;
         }
-        let outcome = EndedCall::untimed(Lesson::Failure);
+        let call = EndedCall::untimed(Lesson::Failure);
         self.health.take_back_success();
         if !self.is_adaptive() {
-            return self.record(now, generation, outcome, running, fastrand::f64);
+            return self.record(now, generation, call, running, fastrand::f64);
         }
-        self.heed_survivor(now);
+        self.count_surviving_stream(now);
         let is_too_long = self.silence.add_failed_stream(now, began);
         if self.state() != CircuitState::Closed {
-            return self.record_probe(now, outcome, fastrand::f64);
+            return self.record_probe(now, call, fastrand::f64);
         }
-        self.health.add(now, outcome, running);
+        self.health.add(now, call, running);
         if is_too_long {
             self.open(now, ChangeCause::ConsecutiveFailures);
         }
@@ -438,13 +438,13 @@ impl Machine {
     fn open(&mut self, now: Timestamp, cause: ChangeCause) {
         if let (Phase::Closed, None) = (self.phase, self.force()) {
             self.tripped_by = cause;
-            self.probes = Probes::new(now, self.silence.usual(), self.config.timeout);
+            self.probes = Probes::new(now, self.silence.usual(), self.settings.timeout);
             self.enter(Phase::Open { since: now }, cause);
         }
     }
 
     fn close(&mut self, now: Timestamp, cause: ChangeCause) {
-        self.health = Health::new(now, self.config.rules);
+        self.health = Health::new(now, self.settings.rules);
         self.silence.end();
         self.backoff = Backoff::default();
         self.enter(Phase::Closed, cause);

@@ -41,7 +41,7 @@ pub struct CallContext {
     priority: Priority,
     sharing: Sharing,
     /// Lets a command's layers count a call once, even with a queue between them.
-    counting: Mark,
+    mark: Mark,
     delivery: Option<Delivery>,
 }
 
@@ -53,7 +53,7 @@ impl CallContext {
             scope: RequestScope::current(),
             deadline: Deadline::current(),
             priority: Priority::current(),
-            counting: Mark::current(),
+            mark: Mark::current(),
             delivery: Delivery::current(),
         }
     }
@@ -128,7 +128,7 @@ impl CallContext {
     pub fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
         let _deadline = self.deadline.set();
         let _priority = self.priority.set();
-        let _counting = self.counting.set();
+        let _mark = self.mark.set();
         let _sharing = self.sharing.set();
         let _delivery = Delivery::set(self.delivery.clone());
         let _unstacked = Stacked::tell_inward(Timestamp::NEVER);
@@ -152,7 +152,7 @@ impl Default for CallContext {
             deadline: Deadline::NONE,
             priority: Priority::Normal,
             sharing: Sharing::NONE,
-            counting: Mark::NOBODY,
+            mark: Mark::NOBODY,
             delivery: None,
         }
     }

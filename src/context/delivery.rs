@@ -35,7 +35,7 @@ const ATTEMPT: u64 = 4;
     unreachable_pub,
     reason = "named only by a sealed trait"
 )]
-pub struct Delivery(Arc<Record>);
+pub struct Delivery(Arc<DeliveryState>);
 
 crate::support::opaque_debug!(Delivery);
 
@@ -47,7 +47,7 @@ enum RequestKind {
     Unknown,
 }
 
-struct Record {
+struct DeliveryState {
     state: AtomicU64,
     request: RequestKind,
     /// The record of the call around this one.
@@ -74,7 +74,7 @@ impl Delivery {
     }
 
     fn new(request: RequestKind, held: Box<dyn Send + Sync>) -> Self {
-        Self(Arc::new(Record {
+        Self(Arc::new(DeliveryState {
             state: AtomicU64::new(0),
             request,
             outer: OnceLock::new(),

@@ -51,7 +51,7 @@ use crate::support::{Nanos, OnDrop, Timestamp};
 #[repr(C)]
 struct Current {
     deadline: Cell<Timestamp>,
-    counting: Cell<Mark>,
+    mark: Cell<Mark>,
     /// The length of the nearest timeout.
     timeout: Cell<Nanos>,
     /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
@@ -88,7 +88,7 @@ thread_local! {
         Current {
             deadline: Cell::new(Timestamp::NEVER),
             timeout: Cell::new(Nanos::FOREVER),
-            counting: Cell::new(Mark::NOBODY),
+            mark: Cell::new(Mark::NOBODY),
             outside: Cell::new(Timestamp::NEVER),
             reserved: Cell::new(Nanos::ZERO),
             has_scope: Cell::new(false),
@@ -126,12 +126,12 @@ impl Mark {
 
     #[inline]
     pub(crate) fn current() -> Self {
-        CURRENT.with(|current| current.counting.get())
+        CURRENT.with(|current| current.mark.get())
     }
 
     /// Holds until the guard is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
-        set_for_now(|current| &current.counting, self)
+        set_for_now(|current| &current.mark, self)
     }
 }

@@ -46,7 +46,7 @@ struct Upload {
     /// upload or the call has ended.
     places: Option<Vec<Place>>,
     /// The time from the first read up to `last_moved`, which is not held against the dependency.
-    excused: Nanos,
+    elapsed: Nanos,
     /// How long after `last_moved` its bytes may still be on their way.
     in_transit: Nanos,
     bytes: usize,
@@ -65,7 +65,7 @@ struct Upload {
 impl Upload {
     fn advance(&mut self, now: Timestamp) {
         let passed = now - self.last_moved.unwrap_or(now);
-        self.excused = self.excused + passed;
+        self.elapsed = self.elapsed + passed;
         self.in_transit = (self.in_transit - passed).max(Nanos::ZERO);
         self.last_moved = Some(now);
     }
@@ -85,7 +85,7 @@ impl Upload {
     }
 
     fn time_taken(&self, now: Timestamp) -> Nanos {
-        self.excused + self.wait(now)
+        self.elapsed + self.wait(now)
     }
 }
 
@@ -198,7 +198,7 @@ impl Transfer {
             return Nanos::FOREVER;
         }
         let upload = lock(&self.upload);
-        upload.excused + upload.wait(now).max(upload.in_transit)
+        upload.elapsed + upload.wait(now).max(upload.in_transit)
     }
 
     /// The time that the upload has really taken, whatever its bytes have earned.

@@ -11,10 +11,10 @@ use crate::support::sync::lock;
 /// The permits and other guards to hold until some work has ended. They are dropped with the last
 /// clone.
 #[derive(Clone, Default)]
-pub(crate) struct Unfinished(Arc<Mutex<Held>>);
+pub(crate) struct Unfinished(Arc<Mutex<Obligations>>);
 
 #[derive(Default)]
-struct Held {
+struct Obligations {
     guards: Vec<Box<dyn Send>>,
     cut_counts: Vec<Arc<AtomicU64>>,
     on_success: Vec<Box<dyn FnOnce() + Send>>,

@@ -162,7 +162,7 @@ impl Lesson {
 pub(crate) fn judge(ending: Ending, timing: Timing, history: impl Recall) -> Verdict {
     use ErrorKind::{BadRequest, Failure, RateLimited, ShortCircuited, Timeout};
 
-    let unanswered = || lesson_of_silence(timing, &history);
+    let unanswered = || lesson_of_no_answer(timing, &history);
     let (kind, lesson) = match ending {
         Ending::Success => (None, Lesson::Success),
         Ending::BadRequest | Ending::UploadFailed => (Some(BadRequest), Lesson::Nothing),
@@ -193,7 +193,7 @@ pub(crate) fn judge(ending: Ending, timing: Timing, history: impl Recall) -> Ver
 }
 
 /// What it means that the dependency gave no answer, whoever ended the wait.
-fn lesson_of_silence(timing: Timing, history: &impl Recall) -> Lesson {
+fn lesson_of_no_answer(timing: Timing, history: &impl Recall) -> Lesson {
     // A breaker inside a timeout starts its clock a moment after it.
     let is_whole = |timeout: Nanos| timing.had >= timeout - timeout / 100;
     if timing.late > STALL {

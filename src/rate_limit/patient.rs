@@ -26,7 +26,7 @@ struct FailingRun {
 
 impl FailingRun {
     /// How many calls after its first this one was sent, unless it was sent before.
-    fn place_of(self, number: u32) -> Option<u32> {
+    fn offset_of(self, number: u32) -> Option<u32> {
         u32::try_from(number.wrapping_sub(self.first).cast_signed()).ok()
     }
 }
@@ -67,7 +67,7 @@ impl PatientCalls {
     pub(super) fn record_failure(&mut self, now: Timestamp, number: u32) {
         // Failures end out of order too, so a run allows for a few calls that are still out.
         let is_broken =
-            |run: &mut FailingRun| run.place_of(number) > Some(run.failures.saturating_mul(3) / 2);
+            |run: &mut FailingRun| run.offset_of(number) > Some(run.failures.saturating_mul(3) / 2);
         self.run.take_if(is_broken);
         let run = self.run.get_or_insert(FailingRun {
             since: now,
@@ -78,6 +78,6 @@ impl PatientCalls {
     }
 
     pub(super) fn record_answer(&mut self, number: u32) {
-        self.run.take_if(|run| run.place_of(number).is_some());
+        self.run.take_if(|run| run.offset_of(number).is_some());
     }
 }

@@ -158,8 +158,8 @@ impl<J> Slots<J> {
             self.free_place(ticket);
             return Some(job);
         }
-        let place = self.ready.iter().position(|job| job.id == id)?;
-        let Slotted { key, job, .. } = self.ready.remove(place)?;
+        let index = self.ready.iter().position(|job| job.id == id)?;
+        let Slotted { key, job, .. } = self.ready.remove(index)?;
         self.free_slot(key);
         Some(job)
     }

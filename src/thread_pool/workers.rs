@@ -30,7 +30,7 @@ pub(super) const EXECUTED: usize = 0;
 pub(super) const REJECTED: usize = 1;
 
 type BoxedJob = Box<dyn Job>;
-type Locked<'a> = MutexGuard<'a, PoolState>;
+type LockedPool<'a> = MutexGuard<'a, PoolState>;
 
 pub(super) struct Workers {
     pub(super) name: Arc<str>,
@@ -154,7 +154,12 @@ impl Workers {
         Some(self.reject_as_full(lock(&self.state), Some(job), None))
     }
 
-    fn reject_as_full(&self, state: Locked<'_>, job: Option<BoxedJob>, key: Option<Id>) -> Error {
+    fn reject_as_full(
+        &self,
+        state: LockedPool<'_>,
+        job: Option<BoxedJob>,
+        key: Option<Id>,
+    ) -> Error {
         let (pool, threads) = (self.name.clone(), state.slots.sizes.threads);
         let (queue, size) = (state.slots.sizes.queue, state.size_setting());
         let reason = if state.slots.is_full() {
@@ -180,7 +185,7 @@ impl Workers {
         self.reject(state, job, reason)
     }
 
-    fn reject(&self, state: Locked<'_>, job: Option<BoxedJob>, reason: Reason) -> Error {
+    fn reject(&self, state: LockedPool<'_>, job: Option<BoxedJob>, reason: Reason) -> Error {
         // A job holds the user's values, whose destructors must not run under the lock.
         drop(state);
         drop(job);
@@ -258,8 +263,8 @@ impl Workers {
                 .unwrap_or_else(PoisonError::into_inner);
             state = guard;
             // Whoever wakes a thread takes it off the list.
-            if let Some(place) = state.asleep.iter().position(|it| Arc::ptr_eq(it, signal)) {
-                state.asleep.remove(place);
+            if let Some(index) = state.asleep.iter().position(|it| Arc::ptr_eq(it, signal)) {
+                state.asleep.remove(index);
                 has_idled = wait.timed_out();
             }
         }

@@ -7,8 +7,8 @@ use super::{
 };
 use crate::support::{Nanos, Timestamp};
 
-/// The resolution of tokio's timers.
-const TICK: Nanos = Nanos::from_millis(1);
+/// tokio's timers cannot wait for less.
+const TIMER_RESOLUTION: Nanos = Nanos::from_millis(1);
 /// The most patient calls that wait in one room.
 const MAX_PATIENT: usize = 1_000_000;
 /// The most lines whose refusals are remembered. One that is forgotten only grows long once more.
@@ -49,7 +49,7 @@ pub(crate) struct Stay {
 impl Stay {
     /// When the call must next wake by itself, or `NEVER`.
     pub(crate) fn next_alarm(self, now: Timestamp) -> Timestamp {
-        after(now, self.asks_every.max(TICK)).min(self.until)
+        after(now, self.asks_every.max(TIMER_RESOLUTION)).min(self.until)
     }
 }
 

@@ -48,8 +48,8 @@ impl Answers {
         if answer != Answer::Accepted {
             self.slowest_throttled = took.max(self.slowest_throttled - self.slowest_throttled / 16);
         }
-        let place = number.and_then(|number| number.checked_sub(self.first));
-        if let Some((_, known)) = place.and_then(|place| self.calls.get_mut(place as usize)) {
+        let index = number.and_then(|number| number.checked_sub(self.first));
+        if let Some((_, known)) = index.and_then(|index| self.calls.get_mut(index as usize)) {
             *known = Some(answer);
         }
     }

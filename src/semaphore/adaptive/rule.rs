@@ -38,7 +38,7 @@ const FEWEST_CALLS: f64 = 2.0;
 /// timeout that leaders take, up to a half, it spares this much of that share of the load.
 const SPARED: f64 = 0.5;
 /// While a cut is being measured, each quick leader adds this to it, so a deep one is brief.
-const STEP: f64 = 0.6;
+const GAIN_PER_LEADER: f64 = 0.6;
 /// A cut is undone if latency stays above this share of what it was.
 const NO_QUICKER: f64 = 0.75;
 
@@ -119,7 +119,7 @@ impl Cutter {
         // Timeouts go on cutting for as long as a hang lasts, far below what is known to be safe.
         let base = gauge.base().filter(|_| cut.cause == LimitCause::Timeouts);
         let safe = base.map_or(0.0, |base| base.load).max(leader.load as f64);
-        cut.limit = cut.limit.max(safe) + STEP;
+        cut.limit = cut.limit.max(safe) + GAIN_PER_LEADER;
     }
 
     pub(super) fn add_timeout(&mut self, at: Moment) -> Option<LimitCause> {
@@ -133,7 +133,7 @@ impl Cutter {
             gauge.window.set(gauge.window.get().min(half));
             gauge.timeouts_in_a_row.set(0.0);
         }
-        is_buried.then(|| self.test(at, Point { load, latency }, LimitCause::Timeouts))
+        is_buried.then(|| self.make_cut(at, Point { load, latency }, LimitCause::Timeouts))
     }
 
     pub(super) fn end_round(&mut self, at: Moment, seen: Point) -> LimitCause {
@@ -149,12 +149,12 @@ impl Cutter {
         self.full_since =
             (was_full && self.cut.is_none()).then(|| self.full_since.unwrap_or(at.now));
         if was_full && (was_misled || self.is_due_for_test(at)) {
-            return self.test(at, seen, LimitCause::Measuring);
+            return self.make_cut(at, seen, LimitCause::Measuring);
         }
         if seen.latency > at.gauge.base_plus(SLOW) {
             let first = *self.first_slow.get_or_insert(seen.latency);
             if self.cut.is_some() || seen.latency > STILL_RISING * first {
-                return self.test(at, seen, LimitCause::Queueing);
+                return self.make_cut(at, seen, LimitCause::Queueing);
             }
         } else if seen.latency <= quick {
             self.first_slow = None;
@@ -209,7 +209,7 @@ impl Cutter {
         })
     }
 
-    fn test(&mut self, at: Moment, seen: Point, cause: LimitCause) -> LimitCause {
+    fn make_cut(&mut self, at: Moment, seen: Point, cause: LimitCause) -> LimitCause {
         let slowness = at.gauge.last_leader.get() / at.gauge.timeout();
         let base_load = at.gauge.base().map_or(0.0, |base| base.load);
         // A test of the base must go below the load that it was measured at.
