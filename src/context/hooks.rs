@@ -13,13 +13,13 @@ use super::CallContext;
 type Enter = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 
 #[derive(Clone)]
-struct Carrier {
+struct TaskLocalHook {
     /// The types of its two functions, if they hold no data and so are known by their types alone.
     identity: Option<TypeId>,
     capture: Arc<dyn Fn() -> Option<Enter> + Send + Sync>,
 }
 
-static CARRIERS: LazyLock<ArcSwap<Vec<Carrier>>> = LazyLock::new(ArcSwap::default);
+static HOOKS: LazyLock<ArcSwap<Vec<TaskLocalHook>>> = LazyLock::new(ArcSwap::default);
 
 impl CallContext {
     /// Makes every thread pool in the process carry a task-local or thread-local of yours, as
@@ -52,37 +52,32 @@ impl CallContext {
         let functions = (capture, enter);
         let identity = (size_of_val(&functions) == 0).then(|| functions.type_id());
         let functions = Arc::new(functions);
-        let carrier = Carrier {
+        let hook = TaskLocalHook {
             identity,
             capture: Arc::new(move || {
                 let (value, functions) = (functions.0()?, functions.clone());
                 Some(Box::new(move |work| functions.1(value, work)))
             }),
         };
-        CARRIERS.rcu(|carriers| {
-            let others = carriers
+        HOOKS.rcu(|hooks| {
+            let others = hooks
                 .iter()
                 .filter(|it| identity.is_none() || it.identity != identity);
-            others.chain([&carrier]).cloned().collect::<Vec<_>>()
+            others.chain([&hook]).cloned().collect::<Vec<_>>()
         });
     }
 }
 
-/// The values that the carriers captured on a caller's task.
+/// The values that the hooks captured on a caller's task.
 pub(crate) struct TaskLocals(Vec<Enter>);
 
 impl TaskLocals {
     pub(crate) fn capture() -> Self {
-        let carriers = CARRIERS.load();
-        Self(
-            carriers
-                .iter()
-                .filter_map(|carrier| (carrier.capture)())
-                .collect(),
-        )
+        let hooks = HOOKS.load();
+        Self(hooks.iter().filter_map(|hook| (hook.capture)()).collect())
     }
 
-    /// `None` if a carrier did not run `work`.
+    /// `None` if a hook did not run `work`.
     pub(crate) fn enter<R>(mut self, work: impl FnOnce() -> R) -> Option<R> {
         let (mut work, mut result) = (Some(work), None);
         self.nest(&mut || {

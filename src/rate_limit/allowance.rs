@@ -2,7 +2,7 @@
 //! patient calls. It knows nothing of locks or of who waits.
 
 use super::{
-    pacer::{Answer, Pacer},
+    pacer::{Pacer, QuotaAnswer},
     patient::PatientCalls,
     window::RateWindow,
 };
@@ -122,8 +122,8 @@ impl Allowance {
     pub(super) fn record(&mut self, now: Timestamp, call: Departure, fate: Fate) {
         let answer = match fate {
             Fate::Unknown => return,
-            Fate::Throttled { retry_after } => Answer::Throttled(retry_after),
-            Fate::Answered | Fate::Failed => Answer::Accepted,
+            Fate::Throttled { retry_after } => QuotaAnswer::Throttled(retry_after),
+            Fate::Answered | Fate::Failed => QuotaAnswer::Accepted,
         };
         self.pacer.record(now, call.number, answer, now - call.at);
         match (call.patient_number, fate) {

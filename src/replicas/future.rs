@@ -18,7 +18,7 @@ use super::{
     attempt::ReplicaAttempt,
     pick::{self, Tried},
     replica::{HEDGES, Trial},
-    service::{Balancer, Member},
+    service::{Balancer, ReplicaMember},
 };
 use crate::{
     call::check_deadline,
@@ -227,7 +227,7 @@ where
     #[inline]
     fn send(
         &mut self,
-        to: &Member<S>,
+        to: &ReplicaMember<S>,
         trial: Option<Trial>,
         keeps_copy: bool,
     ) -> Option<ReplicaAttempt<S, Req>> {

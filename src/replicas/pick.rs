@@ -5,7 +5,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::{replica::Trial, service::Member};
+use super::{replica::Trial, service::ReplicaMember};
 use crate::support::Id;
 
 /// The most attempts of one call.
@@ -20,9 +20,9 @@ pub(super) type Tried = ArrayVec<Id, MAX_ATTEMPTS>;
 /// The replica for a call's first attempt. `None` if there are no `members`.
 #[inline]
 pub(super) fn in_turn<S>(
-    members: &[Member<S>],
+    members: &[ReplicaMember<S>],
     turn: usize,
-) -> Option<(&Member<S>, Option<Trial>)> {
+) -> Option<(&ReplicaMember<S>, Option<Trial>)> {
     let own = &members[turn.checked_rem(members.len())?];
     let replica = &own.replica;
     let challengers = from_anywhere(members)
@@ -40,7 +40,10 @@ pub(super) fn in_turn<S>(
 }
 
 /// The replica for a further attempt. `None` if the call has been to all.
-pub(super) fn elsewhere<'a, S>(members: &'a [Member<S>], tried: &Tried) -> Option<&'a Member<S>> {
+pub(super) fn elsewhere<'a, S>(
+    members: &'a [ReplicaMember<S>],
+    tried: &Tried,
+) -> Option<&'a ReplicaMember<S>> {
     let mut untried = from_anywhere(members).filter(|it| !tried.contains(&it.replica.id));
     let up = untried.clone().filter(|it| !it.replica.is_down());
     best_of(up.take(CHALLENGERS + 1)).or_else(|| untried.next())
@@ -48,14 +51,18 @@ pub(super) fn elsewhere<'a, S>(members: &'a [Member<S>], tried: &Tried) -> Optio
 
 /// `members` are in random order, so replicas that fail together are not side by side.
 #[inline]
-fn from_anywhere<S>(members: &[Member<S>]) -> impl Iterator<Item = &Member<S>> + Clone {
+fn from_anywhere<S>(
+    members: &[ReplicaMember<S>],
+) -> impl Iterator<Item = &ReplicaMember<S>> + Clone {
     let (before, after) = members.split_at(fastrand::usize(..members.len().max(1)));
     after.iter().chain(before).take(MAX_LOOKS)
 }
 
 /// The first, unless a later one is clearly better.
 #[inline]
-fn best_of<'a, S>(candidates: impl Iterator<Item = &'a Member<S>>) -> Option<&'a Member<S>> {
+fn best_of<'a, S>(
+    candidates: impl Iterator<Item = &'a ReplicaMember<S>>,
+) -> Option<&'a ReplicaMember<S>> {
     let judged = candidates.map(|member| (member, member.replica.rating()));
     let best = judged.reduce(|best, next| match next.1.is_clearly_better_than(&best.1) {
         true => next,

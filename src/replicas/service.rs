@@ -48,11 +48,11 @@ pub(crate) struct RequestRules<Req, Res> {
 /// One version of the set's list, with a service for each replica.
 pub(super) struct Members<S> {
     version: u64,
-    pub(super) all: Vec<Member<S>>,
+    pub(super) all: Vec<ReplicaMember<S>>,
 }
 
 /// A replica, with this balancer's service for it.
-pub(super) struct Member<S> {
+pub(super) struct ReplicaMember<S> {
     pub(super) replica: Arc<Replica>,
     /// Made when the replica gets its first call.
     service: Arc<OnceLock<S>>,
@@ -163,7 +163,7 @@ where
                 .map(|it| (it.replica.id, it.service.clone()));
             let mut services = HashMap::<_, _>::from_iter(known);
             let (replicas, version) = self.set.list();
-            let mut all = Vec::from_iter(replicas.into_iter().map(|replica| Member {
+            let mut all = Vec::from_iter(replicas.into_iter().map(|replica| ReplicaMember {
                 service: services.remove(&replica.id).unwrap_or_default(),
                 replica,
             }));
@@ -176,7 +176,7 @@ where
     #[inline]
     pub(super) fn attempt(
         &self,
-        member: &Member<S>,
+        member: &ReplicaMember<S>,
         trial: Option<Trial>,
         request: Req,
     ) -> ReplicaAttempt<S, Req> {

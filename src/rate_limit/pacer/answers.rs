@@ -11,7 +11,7 @@ use crate::support::{Nanos, Timestamp};
 const MOST_UNANSWERED: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Answer {
+pub(crate) enum QuotaAnswer {
     /// Anything but a throttled call: the quota let it in.
     Accepted,
     /// Holds the wait that the dependency asked for, or zero.
@@ -26,7 +26,7 @@ pub(super) struct Sent {
 
 #[derive(Debug, Default)]
 pub(super) struct Answers {
-    calls: VecDeque<(Sent, Option<Answer>)>,
+    calls: VecDeque<(Sent, Option<QuotaAnswer>)>,
     /// The number of the first of `calls`.
     first: u64,
     /// The longest that a throttled call has lately taken.
@@ -44,8 +44,8 @@ impl Answers {
         self.first + self.calls.len() as u64 - 1
     }
 
-    pub(super) fn record(&mut self, number: Option<u64>, answer: Answer, took: Nanos) {
-        if answer != Answer::Accepted {
+    pub(super) fn record(&mut self, number: Option<u64>, answer: QuotaAnswer, took: Nanos) {
+        if answer != QuotaAnswer::Accepted {
             self.slowest_throttled = took.max(self.slowest_throttled - self.slowest_throttled / 16);
         }
         let index = number.and_then(|number| number.checked_sub(self.first));
@@ -54,7 +54,7 @@ impl Answers {
         }
     }
 
-    pub(super) fn next(&mut self, now: Timestamp) -> Option<(Sent, Answer)> {
+    pub(super) fn next(&mut self, now: Timestamp) -> Option<(Sent, QuotaAnswer)> {
         let &(call, answer) = self.calls.front()?;
         let is_old = now - call.at > self.slowest_throttled + self.slowest_throttled;
         if answer.is_none() && !is_old && self.calls.len() < MOST_UNANSWERED {
@@ -62,7 +62,7 @@ impl Answers {
         }
         self.calls.pop_front();
         self.first += 1;
-        Some((call, answer.unwrap_or(Answer::Accepted)))
+        Some((call, answer.unwrap_or(QuotaAnswer::Accepted)))
     }
 
     /// An empty list whose numbers go on from this one's, so that a late answer matches no new call.

@@ -6,7 +6,7 @@ mod answers;
 mod exhaustion;
 mod search;
 
-pub(super) use answers::Answer;
+pub(super) use answers::QuotaAnswer;
 use answers::{Answers, Sent};
 use exhaustion::Exhaustion;
 use search::{LEAST_REST, LEAST_THROTTLED, Search};
@@ -82,10 +82,10 @@ impl Pacer {
         &mut self,
         now: Timestamp,
         number: Option<u64>,
-        answer: Answer,
+        answer: QuotaAnswer,
         took: Nanos,
     ) {
-        if answer != Answer::Accepted {
+        if answer != QuotaAnswer::Accepted {
             self.last_needed = Some(now);
         }
         self.answers.record(number, answer, took);
@@ -104,13 +104,14 @@ impl Pacer {
                 continue;
             }
             match answer {
-                Answer::Accepted => self.exhaustion.record_accepted(call),
-                Answer::Throttled(asked) => {
+                QuotaAnswer::Accepted => self.exhaustion.record_accepted(call),
+                QuotaAnswer::Throttled(asked) => {
                     (self.exhaustion).record_throttled(now, call, asked, is_quota_known)
                 }
             }
             let was_unlimited = self.search.rate().is_none();
-            self.search.record(now, call.at, answer != Answer::Accepted);
+            self.search
+                .record(now, call.at, answer != QuotaAnswer::Accepted);
             if let Some(rate) = self.search.rate().filter(|_| was_unlimited) {
                 // The calls that went out since this one have drawn on the quota already.
                 let drawn = Nanos::from_seconds((1 + self.answers.len()) as f64 / rate);
@@ -121,13 +122,13 @@ impl Pacer {
 
     /// Whether only one tenant's calls are throttled, while another's are accepted. The quota is
     /// then that tenant's own, and no test is needed to show it.
-    fn is_one_tenants_own(&mut self, call: Sent, answer: Answer) -> bool {
+    fn is_one_tenants_own(&mut self, call: Sent, answer: QuotaAnswer) -> bool {
         let is_suspect = self.suspect.is_some_and(|it| it.tenant == call.tenant);
         match (&mut self.suspect, answer) {
-            (Some(suspect), Answer::Accepted) if !is_suspect => {
+            (Some(suspect), QuotaAnswer::Accepted) if !is_suspect => {
                 suspect.another_was_accepted = call.at
             }
-            (_, Answer::Accepted) => {}
+            (_, QuotaAnswer::Accepted) => {}
             (Some(suspect), _) if is_suspect => suspect.throttled += 1.0,
             (suspect, _) => {
                 *suspect = Some(Suspect {
