@@ -123,7 +123,7 @@ impl<F: Future + Send + 'static> Finishable for Supervised<F> {
         };
         let (now, terms) = (Timestamp::now(), self.terms.clone());
         let until = terms.reprieve.ends_at(now, context.deadline.at);
-        // One that waits for the rest of its request cannot finish, and would only hold a permit.
+        // A call that waits for the rest of its request cannot finish, and would only hold a permit.
         let upload = self.report.transfer();
         let is_stalled = upload.is_some_and(|it| it.waiting_for_caller_since().is_some());
         if until > now && !is_stalled {

@@ -23,8 +23,8 @@ use crate::{
 
 pub(super) const TARGET: &str = "tower_hystrix::call";
 
-/// How many such calls may run in the whole process. A bulkhead usually limits them first, but a
-/// stack need not have one.
+/// How many calls may run with no caller in the whole process. A bulkhead usually limits them
+/// first, but a stack need not have one.
 const MAX_REMAINDERS: usize = 10_000;
 
 type Remainder = BoxFuture<'static, ()>;
@@ -35,8 +35,8 @@ thread_local! {
     static KEPT_HERE: Cell<Option<Vec<Remainder>>> = const { Cell::new(None) };
 }
 
-/// Runs `work`, which was given up at `given_up`, and drops it at `until`. It gives whether it
-/// succeeded.
+/// Runs `work`, which was given up at `given_up`, and drops it at `until`. `work` returns whether
+/// it succeeded.
 pub(super) fn run(
     mut work: BoxFuture<'static, bool>,
     given_up: Timestamp,

@@ -24,7 +24,7 @@ const MAX_GRACE: Nanos = Nanos::from_millis(1000);
 
 /// The part of a call that keeps its time. The provided methods keep none.
 pub(crate) trait Timer {
-    /// `knob` raises the call's timeout, and is `None` if the call is not timed here.
+    /// `knob` is the setting that raises the call's timeout, or `None` if it is not timed here.
     fn new(knob: Option<&'static Knob>) -> Self;
 
     /// The deadline for the code inside the call.
@@ -50,7 +50,7 @@ pub(crate) trait Timer {
     }
 
     /// Inner calls share our deadline, so one of them may report it first, as its caller's
-    /// deadline. This turns that error into our own timeout.
+    /// deadline. This method turns that error into our own timeout.
     fn review(&self, _call: &Call, error: Error) -> Error {
         error
     }
@@ -61,10 +61,12 @@ impl Timer for () {
 }
 
 pin_project! {
+    /// The [`Timer`] of a call that may have a timeout.
     pub(crate) struct Alarm {
         // Made at the first `Pending`: a call that is ready at once never needs it.
         #[pin]
         sleep: Option<Sleep>,
+        // `None` if the call is not timed here.
         allowed: Option<TimeAllowed>,
     }
 }
@@ -152,7 +154,7 @@ impl Timer for Alarm {
     }
 }
 
-/// Refuses a call that has no time to start. `knob` raises its timeout.
+/// Refuses a call that has no time to start. `knob` is the setting that raises its timeout.
 #[inline]
 pub(crate) fn check_time_to_start(call: &Call, knob: &'static Knob) -> Result<(), Error> {
     let started = call.timed_from();

@@ -21,7 +21,7 @@ impl Changes {
 
     pub(super) fn send(&self, change: &StateChange) {
         if let Some(sender) = self.0.get() {
-            // It fails only when all have left.
+            // Sending fails only when all subscribers have left.
             let _ = sender.send(change.clone());
         }
     }

@@ -66,7 +66,7 @@ impl CircuitBreaker {
         self.shared().configure(settings);
     }
 
-    /// Whether a user holds another handle or a subscription, or has forced it by hand.
+    /// Whether a user holds another handle or a subscription, or has forced the circuit by hand.
     pub(crate) fn is_claimed(&self) -> bool {
         Arc::strong_count(&self.0) > 1 || self.shared().is_watched_or_forced_by_hand()
     }

@@ -1,4 +1,4 @@
-//! The breaker's states and transitions. It is handed the time, and knows nothing of locks.
+//! The breaker's states and transitions. The machine is handed the time, and takes no locks.
 
 use super::{
     ChangeCause, CircuitState,
@@ -22,9 +22,9 @@ pub(super) enum Force {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct BreakerSettings {
-    /// The silence and the probes decide, in place of the rules and the sleep window.
+    /// `MissingSuccesses` and `Probes` decide, in place of `rules` and the sleep window.
     is_adaptive: bool,
-    /// What the adaptive breaker measures its times by.
+    /// The command's timeout, which is the unit of the adaptive breaker's times.
     timeout: Nanos,
     rules: HealthRules,
     sleep_window: Nanos,
@@ -82,10 +82,10 @@ pub(super) struct Machine {
     silence: MissingSuccesses,
     probes: Probes,
     settings: BreakerSettings,
-    /// Set through the handle. It outranks the settings, so that a reload does not undo it.
+    /// A force set through the handle outranks the settings, so that a reload does not undo it.
     pub(super) forced_by_hand: Option<Force>,
     phase: Phase,
-    /// The newest generation. It changes with each change of state and with each probe.
+    /// The newest generation, which rises with each change of state and with each probe.
     generation: u64,
     /// The first generation of this phase. Calls with an older one decide nothing.
     oldest_valid_generation: u64,
@@ -98,7 +98,7 @@ pub(super) struct Machine {
 #[derive(Clone, Copy, Debug, Default)]
 struct Backoff {
     failed_probes: u32,
-    /// From 0 to 1: how much of a quarter to take off.
+    /// From 0 to 1: shortens the grown window by up to a quarter, so that clients probe apart.
     jitter: f64,
 }
 
@@ -174,7 +174,7 @@ impl Machine {
         self.obey_force(now, before);
     }
 
-    /// Forgets all that it has counted and learned.
+    /// Forgets all that the breaker has counted and learned. A force stays.
     pub(super) fn reset(&mut self, now: Timestamp) {
         self.silence = MissingSuccesses::new(now, self.settings.timeout);
         self.health = Health::new(now, self.settings.rules);
@@ -183,6 +183,7 @@ impl Machine {
         }
     }
 
+    /// Enters the state that the force calls for. `before` is the force before the change.
     fn obey_force(&mut self, now: Timestamp, before: Option<Force>) {
         match (self.force(), self.phase) {
             (Some(Force::Open), Phase::Open { .. }) | (Some(Force::Closed), Phase::Closed) => {}
@@ -285,7 +286,7 @@ impl Machine {
     pub(super) fn ignores_rejections_until(&self) -> Timestamp {
         match self.phase {
             Phase::Closed => self.health.ignores_rejections_until(),
-            // It may be a probe, whose place must go to the next call.
+            // The refused call may be a probe, whose place must go to the next call.
             _ => Timestamp::LONG_AGO,
         }
     }
@@ -324,6 +325,7 @@ impl Machine {
         }
         self.make_room_beside(generation);
         if self.state() != CircuitState::Closed {
+            // A stream's head proves nothing while streams have been failing after their heads.
             if is_success || lesson != Lesson::Success {
                 self.record_probe(now, call, jitter);
             }
@@ -346,7 +348,7 @@ impl Machine {
             return self.close(now, ChangeCause::ProbeSucceeded);
         }
         match call.lesson {
-            // Otherwise impatient callers could keep the probe from all who would wait for it.
+            // If these failed the probe, impatient callers could keep the circuit open for all.
             Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {}
             Lesson::Success if !is_slow => {
                 if let Phase::HalfOpen { successes, .. } = &mut self.phase {
@@ -390,6 +392,7 @@ impl Machine {
         }
     }
 
+    /// A stream may never end, so one that has outlived those that failed counts as a success.
     fn count_surviving_stream(&mut self, now: Timestamp) {
         if self.silence.has_survivor(now) {
             self.record_sign_of_life(now, now);

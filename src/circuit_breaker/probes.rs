@@ -6,30 +6,33 @@
 
 use crate::support::{Nanos, Timestamp};
 
-/// The share of calls that pass as the circuit opens. It falls with the square of the silence.
+/// The share of calls that pass as the circuit opens. The share then falls with the square of the
+/// time without a success.
 const FIRST_SHARE: f64 = 0.5;
-/// However long the outage, there are this many probes in a timeout, so that recovery is quick,
+/// However long the outage, there are this many probes in a timeout, so that recovery is quick.
 const PROBES_IN_A_TIMEOUT: f64 = 6.0;
-/// unless that is more than this share of the calls.
+/// Under light traffic, those probes are held to this share of the calls.
 const LARGEST_LASTING_SHARE: f64 = 1.0 / 6.0;
 /// A balancer sends nothing to an open circuit. So a probe is also due when no call has come for
 /// this share of the outage.
 const QUIET_SHARE: f64 = 0.5;
 /// If no call comes for this many timeouts, the outage may be long over.
 const STALE_AFTER: f64 = 5.0;
-/// One bad request may never have reached the dependency. So many in a row show that it answers.
+/// A single bad request may never have reached the dependency, but this many in a row show that
+/// the dependency answers.
 const BAD_REQUESTS_TO_CLOSE: u32 = 6;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Probes {
     opened: Timestamp,
-    /// The longest usual silence and the timeout, in seconds.
+    /// The longest usual gap between successes, in seconds.
     usual: f64,
+    /// In seconds.
     timeout: f64,
     last_call: Timestamp,
-    /// Each call earns a share of a probe.
+    /// Each call earns a share of a probe, and a whole one admits a call.
     credit: f64,
-    /// Every call is a probe, until one fails.
+    /// No call came for `STALE_AFTER` timeouts, so every call is a probe until one fails.
     is_stale: bool,
     bad_requests_in_a_row: u32,
     /// A bad request has ended since the last probe began. If none has, that probe may hang.

@@ -10,7 +10,7 @@ use crate::support::{Nanos, Timestamp};
 const TICK: Nanos = Nanos::from_millis(250);
 /// Calls older than this many ticks are no longer waited for.
 const REMEMBERED_TICKS: i64 = 32;
-/// Twice that, so that such a call is not soon taken for a new one.
+/// Twice `REMEMBERED_TICKS`, so that an older call's slot is not soon read as a new tick's.
 const SLOTS: usize = 64;
 
 #[derive(Debug)]

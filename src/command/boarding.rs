@@ -1,5 +1,5 @@
-//! A pooled call is sent only when it gets its thread. Its rate limit and, if it is patient, its
-//! timeout count from then.
+//! A pooled call is sent only when it gets its thread. The call counts toward the rate limit
+//! from then, and a patient call's timeout starts then.
 
 use std::{
     mem,
@@ -15,6 +15,7 @@ use crate::{
     thread_pool::StartHook,
 };
 
+/// What a call's task shares with the pool's thread, which marks the call as sent.
 pub(super) struct Boarding {
     command: Command,
     since: Timestamp,

@@ -1,6 +1,6 @@
 //! Admits a patient call, which waits where another would be refused.
 //!
-//! It asks the breaker last, so that it is not sent into a circuit that opened while it waited.
+//! The breaker is asked last, so that no call is sent into a circuit that opened while it waited.
 
 use std::{
     pin::Pin,
@@ -61,7 +61,7 @@ impl CommandGuard {
             }
             self.poll_send(held, call, cx)
         } else {
-            // Each of its waits gets what the earlier ones have left.
+            // Each wait gets only the patience that the call's earlier waits have left.
             let _sharing = Sharing {
                 patience: (patience.ends_at - now).max(Nanos(1)),
                 ..patience.sharing
@@ -111,7 +111,7 @@ impl CommandGuard {
         }
     }
 
-    /// The work begins at the next poll, which has the new deadline.
+    /// Starts the admitted call's timeout. Work begins at the next poll, under the new deadline.
     fn start_timeout(
         &self,
         patience: &mut Patience,

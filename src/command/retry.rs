@@ -24,7 +24,7 @@ use crate::{
 /// How long a call's share of the budget lasts. It is short, because all that healthy traffic has
 /// saved up is spent in the first moments of an outage.
 const BUDGET_LIFETIME: Duration = Duration::from_secs(2);
-/// These need no budget, so that a client with hardly any traffic can retry at all.
+/// The retries that need no budget, so that a client with hardly any traffic can retry at all.
 const FREE_RETRIES_PER_SECOND: u32 = 1;
 
 /// A [`Policy`] for [`tower::retry::RetryLayer`] that cannot cause a storm, from
@@ -167,8 +167,8 @@ where
     }
 }
 
-/// tower's budget rounds a percentage up to one retry in a whole number of calls, so this one pays
-/// a retry for each deposit, and we count when a deposit is due.
+/// tower's budget rounds a percentage up to one retry in a whole number of calls. So here each
+/// deposit pays for one retry, and `hundredths_earned` says when a deposit is due.
 pub(super) struct RetryBudget {
     retries: TpsBudget,
     hundredths_earned: AtomicU64,

@@ -26,25 +26,25 @@ thread_local! {
     static QUESTION: Cell<Option<Box<KeyQuestion>>> = const { Cell::new(None) };
 }
 
-/// Asks a keyed service for a request's key. Its `poll_ready` answers, since that is the only way
-/// to reach a key function through `Service` without making the call.
+/// Asks a keyed service for a request's key. The service's `poll_ready` answers, since that is the
+/// only way to reach a key function through `Service` without making the call.
 struct KeyQuestion {
     request: Box<dyn Any>,
     key: Option<String>,
 }
 
-/// Whether a layer will only observe a request. It is given a way to learn the request's key, which
-/// may not be known.
+/// Whether a layer will only observe a request. The argument asks for the request's key, which may
+/// not be known.
 type Observes = Box<dyn Fn(&mut dyn FnMut() -> Option<String>) -> bool + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Roster {
     /// Each command's key or keyed layer's group, outermost first.
     pub(crate) names: Vec<String>,
-    /// Innermost first, each with the name of its service's type.
+    /// The commands' layers, innermost first, each with the name of its service's type.
     layers: Vec<(&'static str, Observes)>,
-    /// Polls the last of them for readiness, if it is the stack's outermost layer. A key function
-    /// further in may count on what the layers before it add, and so is never asked.
+    /// Polls the last of `layers` for readiness, if that is the stack's outermost layer. A key
+    /// function further in may count on what the layers before it add, and so is never asked.
     poll_outermost: Option<Box<dyn Fn() + Send + Sync>>,
 }
 

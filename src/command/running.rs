@@ -13,7 +13,7 @@ impl Command {
         self.0.permits.in_use() + self.0.on_threads.taken()
     }
 
-    /// Follows each rise of [`running`](Self::running).
+    /// Updates the peak and the silence. Call it after each rise of [`running`](Self::running).
     #[inline]
     pub(super) fn note_running(&self, now: Timestamp) {
         let (recorder, running) = (self.recorder(), self.running());

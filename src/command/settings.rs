@@ -84,8 +84,8 @@ pub(crate) struct KeyedSettings {
     pub(crate) settings: CommandSettings,
 }
 
-/// Everything that code has set for one command. Its own settings and its keyed layer's rank
-/// differently, so they are kept apart.
+/// Everything that code has set for one command. The command's own settings and its keyed layer's
+/// rank differently, so they are kept apart.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Code {
     pub(crate) own: CommandSettings,
@@ -105,7 +105,7 @@ impl Code {
         self.own.allows_experiments.or_else(of_layer) == Some(true)
     }
 
-    /// Whether code has the command only observe.
+    /// Whether the settings in code make the command only observe.
     pub(crate) fn observes(&self) -> bool {
         self.settings().get(&table::OBSERVE_ONLY)
     }

@@ -88,7 +88,7 @@ pub struct CommandSnapshot {
     /// How many calls have gone wrong since the command was made, as a diagnosis counts them.
     #[cfg(feature = "dashboard")]
     pub(crate) total_errors: u64,
-    /// Where the settings of its experiment come from, if those of the configuration are ignored.
+    /// The settings in code, which give the experiment's if the configuration's are ignored.
     settings_in_code: Option<Resolved>,
 }
 

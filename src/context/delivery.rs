@@ -56,19 +56,19 @@ struct DeliveryState {
 }
 
 impl Delivery {
-    /// For a request that is a write. It drops `held` when the last of the call's work has ended,
-    /// which may be long after its caller has left.
+    /// A record for a write. `held` is dropped when the last of the call's work has ended, which
+    /// may be long after its caller has left.
     pub(crate) fn of_write(held: impl Send + Sync + 'static) -> Self {
         Self::new(RequestKind::Write, Box::new(held))
     }
 
-    /// For a write that may be sent again in any case.
+    /// A record for a write that may be sent again in any case.
     pub(crate) fn of_idempotent_write() -> Self {
         Self::new(RequestKind::IdempotentWrite, Box::new(()))
     }
 
-    /// For a request of the user's own type. Such a call is taken for a write only once it sends a
-    /// request that is not idempotent.
+    /// A record for a request of the user's own type. Such a call is taken for a write only once
+    /// it sends a request that is not idempotent.
     pub(crate) fn of_unknown_request() -> Self {
         Self::new(RequestKind::Unknown, Box::new(()))
     }
@@ -135,7 +135,7 @@ impl Delivery {
     pub(crate) fn withdraw_attempt(&self, is_idempotent: bool) {
         let withdraw = |state: u64| Some(state.checked_sub(ATTEMPT)? | HAS_PROOF);
         for state in self.states(is_idempotent) {
-            // It fails only for a record that was linked after the attempt began.
+            // The update fails only for a record that was linked after the attempt began.
             let _ = state.fetch_update(Relaxed, Relaxed, withdraw);
         }
     }

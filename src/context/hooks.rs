@@ -14,7 +14,8 @@ type Enter = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 
 #[derive(Clone)]
 struct TaskLocalHook {
-    /// The types of its two functions, if they hold no data and so are known by their types alone.
+    /// The type of the hook's two functions, so that a repeated hook is kept once. `None` if they
+    /// hold data, since their type then does not identify them.
     identity: Option<TypeId>,
     capture: Arc<dyn Fn() -> Option<Enter> + Send + Sync>,
 }
@@ -77,7 +78,7 @@ impl TaskLocals {
         Self(hooks.iter().filter_map(|hook| (hook.capture)()).collect())
     }
 
-    /// `None` if a hook did not run `work`.
+    /// Runs `work` with the captured values in place. `None` if a hook did not run it.
     pub(crate) fn enter<R>(mut self, work: impl FnOnce() -> R) -> Option<R> {
         let (mut work, mut result) = (Some(work), None);
         self.nest(&mut || {

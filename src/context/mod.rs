@@ -54,7 +54,8 @@ struct Current {
     mark: Cell<Mark>,
     /// The length of the nearest timeout.
     timeout: Cell<Nanos>,
-    /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
+    /// When the enclosing timeout layer began this call, while that layer's `Service::call` runs.
+    /// Otherwise `NEVER`.
     outside: Cell<Timestamp>,
     /// How much earlier the deadline has been made, to leave time for fallbacks.
     reserved: Cell<Nanos>,
@@ -62,8 +63,8 @@ struct Current {
     priority: Cell<Priority>,
     sharing: Cell<Sharing>,
 
-    // These two carry facts from inner layers to outer ones. A layer clears them, calls or polls
-    // the layer inside it, and then reads them.
+    // `inside` and `has_report` carry facts from inner layers to outer ones. A layer clears them,
+    // calls or polls the layer inside it, and then reads them.
     inside: Cell<Stacked>,
     has_report: Cell<bool>,
 
@@ -129,7 +130,7 @@ impl Mark {
         CURRENT.with(|current| current.mark.get())
     }
 
-    /// Holds until the guard is dropped.
+    /// Makes this the current mark, until the guard is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         set_for_now(|current| &current.mark, self)

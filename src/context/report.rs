@@ -1,7 +1,7 @@
 //! What the inner layers of a call tell the outer ones.
 //!
-//! It travels only outward. So another call that a filter or a fallback makes meanwhile never sees
-//! it.
+//! A report travels only outward. So another call that a filter or a fallback makes meanwhile never
+//! sees it.
 
 use std::sync::{
     Arc, OnceLock,
@@ -11,7 +11,7 @@ use std::sync::{
 use super::{CURRENT, HANDLES, Reprieve, Transfer};
 use crate::support::{Nanos, OnDrop, Timestamp};
 
-/// Empty for a call that neither waits in a queue nor streams.
+/// A call's wait and its bodies' progress. Empty for a call that neither queues nor streams.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Report {
     pub(crate) queued: Option<Arc<Queued>>,
@@ -33,11 +33,13 @@ impl Report {
         }
     }
 
+    /// Keeps the report's destructors out of the inlined [`clear`](Self::clear).
     #[cold]
     fn discard() {
         Self::take();
     }
 
+    /// Whether an inner layer has left a report on this thread.
     #[inline]
     pub(crate) fn is_waiting() -> bool {
         CURRENT.with(|current| current.has_report.get())
@@ -125,7 +127,7 @@ impl Report {
 #[derive(Debug)]
 pub(crate) struct Queued {
     since: Timestamp,
-    /// `NEVER` while it waits.
+    /// When the wait ended, or `NEVER` while the call waits.
     until: AtomicI64,
     /// The transfer that was reported on the pool's thread, for the layers on the caller's task.
     pub(crate) transfer: OnceLock<Arc<Transfer>>,

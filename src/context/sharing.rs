@@ -24,7 +24,7 @@ impl Sharing {
         patience: Nanos::ZERO,
     };
 
-    /// All that is kept of a tenant's name.
+    /// The hash that stands for a tenant. It is never zero, which means no tenant.
     pub(crate) fn hash_of(tenant: impl Hash) -> NonZeroU64 {
         let mut hasher = DefaultHasher::new();
         tenant.hash(&mut hasher);
@@ -36,13 +36,13 @@ impl Sharing {
         CURRENT.with(|current| current.sharing.get())
     }
 
-    /// Holds until the guard is dropped.
+    /// Makes this the current tenant and patience, until the guard is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         set_for_now(|current| &current.sharing, self)
     }
 
-    /// Holds while `future` is polled.
+    /// Runs `future` with this tenant and patience.
     pub(crate) async fn run<F: Future>(self, future: F) -> F::Output {
         let mut future = pin!(future);
         poll_fn(|cx| {

@@ -42,12 +42,12 @@ opaque_debug!(Transfer);
 
 #[derive(Default)]
 struct Upload {
-    /// The places that it holds among those that bulkheads allow for uploads. `None` once the
-    /// upload or the call has ended.
+    /// The upload's places among those that bulkheads allow for uploads. `None` once the upload
+    /// or the call has ended.
     places: Option<Vec<Place>>,
     /// The time from the first read up to `last_moved`, which is not held against the dependency.
     elapsed: Nanos,
-    /// How long after `last_moved` its bytes may still be on their way.
+    /// How long after `last_moved` the upload's bytes may still be on their way.
     in_transit: Nanos,
     bytes: usize,
     largest_piece: usize,
@@ -96,8 +96,8 @@ impl Transfer {
         length > SMALL_BODY
     }
 
-    /// For a call that has `in_memory` bytes of its request's body. The rest has yet to arrive, and
-    /// may have been quiet for a while.
+    /// Tracks an upload of which `in_memory` bytes have come. The rest has yet to arrive, and may
+    /// have been quiet for a while.
     pub(crate) fn of_upload(
         in_memory: usize,
         is_untimed: bool,

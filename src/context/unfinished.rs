@@ -16,6 +16,7 @@ pub(crate) struct Unfinished(Arc<Mutex<Obligations>>);
 #[derive(Default)]
 struct Obligations {
     guards: Vec<Box<dyn Send>>,
+    /// The counters to raise if the work is dropped at its time limit.
     cut_counts: Vec<Arc<AtomicU64>>,
     on_success: Vec<Box<dyn FnOnce() + Send>>,
 }
@@ -64,7 +65,7 @@ impl Unfinished {
         }
     }
 
-    /// Leaves all that this holds to `other` work.
+    /// Keeps this work's guards and counters until the `other` work has ended.
     pub(crate) fn hand_to(self, other: &Self) {
         let cut_counts = std::mem::take(&mut lock(&self.0).cut_counts);
         lock(&other.0).cut_counts.extend(cut_counts);

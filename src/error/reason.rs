@@ -7,7 +7,7 @@ use tower::BoxError;
 use super::Source;
 use crate::settings::{Property, table};
 
-/// What raises a limit.
+/// The setting or method that raises a limit, for an error to name.
 #[derive(Clone, Copy, Debug)]
 #[allow(
     unnameable_types,
@@ -66,7 +66,7 @@ pub(crate) enum Reason {
     Overloaded {
         limit: usize,
     },
-    /// Calls that compute, and never await, have kept the runtime's threads from this one.
+    /// Calls that compute, and never await, have kept this call waiting for a runtime's thread.
     ThreadsBusy {
         waited: Duration,
     },

@@ -25,7 +25,7 @@ impl<P: Any + Send + Sync + Deref<Target = DynError>> Pointer for P {}
 )]
 pub struct Source {
     error: Arc<dyn Pointer>,
-    /// Names it without its text: the name of its type, or words of this crate's.
+    /// Names the error without its message: the name of its type, or a phrase from this crate.
     pub(crate) label: &'static str,
 }
 

@@ -1,14 +1,15 @@
 //! Finds one of our errors inside the user's.
 //!
 //! `anyhow` and thiserror's `transparent` leave the error that they wrap out of the chain of sources.
-//! They do ask it for its own source, though, and it then makes itself known.
+//! They do forward `source` to the wrapped error, though, and ours then records itself in `ASKED`.
 
 use std::{cell::RefCell, error::Error as StdError};
 
 use super::Error;
 
 thread_local! {
-    /// `Some` while a search waits for one `source` call. It holds the error that was asked.
+    /// `Some` while a search waits for one `source` call. The inner value is our error, if that
+    /// call reached one.
     static ASKED: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
 }
 
@@ -29,7 +30,7 @@ pub(super) fn find_ours(mut error: &(dyn StdError + 'static)) -> Option<Error> {
 
 /// Called as `error` is asked for its source.
 pub(super) fn make_known(error: &Error) {
-    // It fails only while the thread ends, when nothing searches.
+    // Access fails only while the thread ends, when nothing searches.
     let _ = ASKED.try_with(|asked| {
         if let Some(asked) = &mut *asked.borrow_mut() {
             asked.get_or_insert_with(|| error.clone());

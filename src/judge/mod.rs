@@ -72,7 +72,7 @@ pub(crate) struct Timing {
     pub(crate) left: Option<Nanos>,
     /// How long ago one of our timers should have ended the call.
     pub(crate) late: Nanos,
-    /// It was still waiting for a permit or a thread.
+    /// The call was still waiting for a permit or a thread.
     pub(crate) is_queued: bool,
 }
 
@@ -91,8 +91,8 @@ impl Timing {
 /// What a breaker knows of its dependency's successes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct History {
-    /// The slowest success in the rolling window. If it holds none, the slowest of the last ones
-    /// that it held.
+    /// The slowest success in the rolling window. If the window holds none, the slowest of the
+    /// last successes that it held.
     pub(crate) slowest_success: Option<Nanos>,
     pub(crate) window_has_success: bool,
 }
@@ -134,7 +134,7 @@ pub(crate) enum Lesson {
     Success,
     /// An error: the dependency gave a failing answer.
     Failure,
-    /// An error: it had its whole timeout, and gave no answer.
+    /// An error: the dependency had the whole timeout, and gave no answer.
     Timeout,
     /// An error: the call was ended early, but was overdue. A later success that is slow enough
     /// shows that the caller was merely impatient.

@@ -54,7 +54,7 @@ const fn slowest(millis: i64) -> Option<History> {
     })
 }
 
-/// Its successes have left the window.
+/// The dependency's successes have left the window.
 const fn once(millis: i64) -> Option<History> {
     Some(History {
         slowest_success: Some(ms(millis)),

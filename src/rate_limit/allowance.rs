@@ -51,7 +51,7 @@ pub(super) struct Allowance {
 }
 
 impl Allowance {
-    /// Whether it may hold back a call that is not patient.
+    /// Whether the allowance may hold back a call that is not patient.
     pub(super) fn is_active(&self) -> bool {
         self.window.is_some() || self.pacer.is_awake()
     }

@@ -26,7 +26,7 @@ const MAX_WAITERS: usize = 10_000;
 
 #[derive(Debug)]
 pub(crate) struct Limiter {
-    /// While it is false, a call that is not patient passes with no lock.
+    /// While the limiter is not active, a call that is not patient passes with no lock.
     is_active: AtomicBool,
     finds_quota: AtomicBool,
     knob: Knob,
@@ -47,7 +47,7 @@ struct LimiterState {
 }
 
 impl Limiter {
-    /// It admits every call until it is configured.
+    /// Makes a limiter that admits every call until it is configured.
     pub(crate) fn of_command() -> Self {
         Self {
             is_active: AtomicBool::new(false),

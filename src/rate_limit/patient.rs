@@ -5,7 +5,8 @@
 
 use crate::support::{Nanos, Timestamp};
 
-/// How many patient calls may be admitted and not yet sent. More than one keeps a busy executor from setting the pace.
+/// How many patient calls may be admitted and not yet sent. More than one keeps a busy executor
+/// from setting the pace.
 const MOST_UNSENT: usize = 8;
 /// Fewer failures in a run than this may be chance.
 const LEAST_FAILURES: u32 = 5;

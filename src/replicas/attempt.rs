@@ -51,7 +51,7 @@ where
 /// A replica's service, whose errors tell whether the request may have been sent.
 #[derive(Clone)]
 pub(super) struct Connection<S> {
-    /// An error if it could not be made.
+    /// The service, or the error from making it.
     pub(super) service: Result<S, Error>,
     /// The service is an adapter's, and has proof for what its errors say. Any other may have acted
     /// before it failed, whatever its error.
@@ -86,7 +86,8 @@ where
     }
 }
 
-/// The guard of one attempt. It refuses nothing: a replica that is full or open is picked only if no other is better.
+/// The guard of one attempt. It refuses nothing: a replica that is full or open is picked only if
+/// no other is better.
 pub(super) struct ReplicaGuard {
     pub(super) replica: Arc<Replica>,
     pub(super) trial: Option<Trial>,

@@ -52,8 +52,8 @@ pub(super) struct Replica {
     latency: Average,
     /// The share of attempts that got no good answer.
     failures: Average,
-    /// How many turns in a row it has lost, when that began, and how many calls the winner was
-    /// running then.
+    /// How many turns in a row the replica has lost, when that began, and how many calls the
+    /// winner was running then.
     lost_turns: AtomicU32,
     left_out_since: AtomicI64,
     winners_load: AtomicUsize,
@@ -75,7 +75,7 @@ pub(super) struct Trial {
 pub(super) enum Experience {
     Good,
     Bad,
-    /// It was still running when it was dropped. `is_blamed` if that counts against the replica.
+    /// The attempt was dropped while it ran. `is_blamed` if that counts against the replica.
     Unanswered {
         is_blamed: bool,
     },
@@ -221,7 +221,7 @@ pub(super) struct Rating {
 }
 
 impl Rating {
-    /// Each is judged only beside the other, so trouble that they share counts against neither.
+    /// Each replica is judged only beside the other, so shared trouble counts against neither.
     #[inline]
     pub(super) fn is_clearly_better_than(&self, other: &Self) -> bool {
         TOLERANCE * self.cost_beside(other) <= other.cost_beside(self)
@@ -234,7 +234,7 @@ impl Rating {
         load * self.slowness_beside(other) * self.unreliability_beside(other)
     }
 
-    /// How many times slower it is, or 1 if it is not clearly slower.
+    /// How many times slower this replica is, or 1 if it is not clearly slower.
     #[inline]
     pub(super) fn slowness_beside(&self, other: &Self) -> f32 {
         let ratio = (self.latency + NEGLIGIBLE_LATENCY) / (other.latency + NEGLIGIBLE_LATENCY);

@@ -63,7 +63,7 @@ impl Drop for Membership {
 }
 
 impl ReplicaSet {
-    /// It is empty until it is configured.
+    /// Makes a set that is empty until it is configured.
     pub(crate) fn new(recorder: Arc<Recorder>, limiter: Arc<Limiter>) -> Self {
         Self {
             recorder,

@@ -149,7 +149,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Cache<K> {
         match self.join(&scope, key, lead) {
             Role::Lead(flight) => {
                 let result = RequestScope::around(calls_scope, call).await;
-                // It fails only if the others have run out of patience.
+                // Sending fails only if the other callers have run out of patience.
                 let _ = sender.send(copy_of(&result));
                 flight.await;
                 result

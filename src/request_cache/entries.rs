@@ -41,11 +41,11 @@ enum Content<T> {
 
 /// What a caller is to do.
 pub(super) enum Role<T> {
-    /// It is the first with this key. Its call becomes the shared one, and it waits for that.
+    /// The caller is the first with this key, and waits for its own call, which is now shared.
     Lead(Flight<T>),
-    /// It waits for another caller's call. The number is that entry's `log_index`.
+    /// The caller waits for another caller's call. The number is that entry's `log_index`.
     Follow(Flight<T>, usize),
-    /// It copies a finished call's result. The number is that entry's `log_index`.
+    /// The caller copies a finished call's result. The number is that entry's `log_index`.
     Copy(FlightOutcome<T>, usize),
     RunUncached,
 }
@@ -104,7 +104,7 @@ impl<K: Hash + Eq + Send + Sync + 'static> Entries<K> {
             kept: None,
         };
         let flight = async move {
-            // This moves all of it into the flight, and not only the field that is set.
+            // Move the whole reservation into the flight, and not only the field that is set.
             let mut reservation = reservation;
             let outcome = outcome.await;
             if outcome.is_worth_keeping() {

@@ -40,7 +40,7 @@ impl Nanos {
         self.0 as f64 / 1e9
     }
 
-    /// The length as a `Duration`, or `None` if it is [`FOREVER`](Self::FOREVER).
+    /// This length, or `None` if it is [`FOREVER`](Self::FOREVER).
     #[inline]
     pub(crate) fn finite(self) -> Option<Self> {
         (self != Self::FOREVER).then_some(self)

@@ -90,8 +90,8 @@ macro_rules! wraps_service {
     };
 }
 
-/// Panics if a limit or a timeout is zero, which would fail every call. It is for methods that
-/// return no `Result`. Those that do get an `InvalidSetting` from the table of settings.
+/// Panics if a limit or a timeout is zero, which would fail every call. Use it in methods that
+/// return no `Result`. The other methods get an `InvalidSetting` from the table of settings.
 macro_rules! refuse_zero {
     ($is_zero:expr, $method:literal) => {
         assert!(

@@ -16,7 +16,7 @@ use crate::{
 
 /// The future of a [`ThreadPoolBulkhead`](super::ThreadPoolBulkhead) service.
 pub struct ThreadPoolBulkheadFuture<T> {
-    /// `None` once it has ended.
+    /// The admitted call or its refusal. `None` once the future has ended.
     pub(super) call: Option<Result<Submitted<T>, Error>>,
 }
 
@@ -70,7 +70,7 @@ impl<T> Future for ThreadPoolBulkheadFuture<T> {
 impl<T> Drop for ThreadPoolBulkheadFuture<T> {
     fn drop(&mut self) {
         if let Some(Ok(call)) = &self.call {
-            // This must come first. Closing the reply wakes the thread, which then looks for a cancellation.
+            // Cancel before the reply closes. That wakes the thread, which looks for a cancellation.
             call.queued.cancel();
             drop(call.workers.withdraw(call.job));
         }

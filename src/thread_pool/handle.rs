@@ -27,7 +27,7 @@ pub struct ThreadPool {
     owner: Arc<PoolOwner>,
     /// The key whose share of the pool this handle's calls are held to.
     pub(super) key: Option<Id>,
-    /// Only on a handle that is made for one call.
+    /// Told when the call gets its thread. Set only on a handle that is made for one call.
     pub(crate) hook: Option<Arc<dyn StartHook>>,
 }
 

@@ -10,6 +10,6 @@ pub(crate) trait StartHook: Send + Sync {
 
     fn wake_at_start(&self, waker: &Waker);
 
-    /// Runs on the thread. Gives a timeout that starts now, or `None` if the call has ended.
+    /// Runs on the pool's thread. Gives a timeout that starts now, or `None` if the call has ended.
     fn start(&self, now: Timestamp) -> Option<Nanos>;
 }

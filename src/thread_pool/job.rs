@@ -1,4 +1,4 @@
-//! One call, as a pool's thread sees it.
+//! A call, as a pool's thread sees it.
 
 use std::{
     future::poll_fn,
@@ -26,7 +26,7 @@ use crate::{
 };
 
 pub(super) trait Job: Send {
-    /// Does the work and drops all that it held. It does not panic.
+    /// Does the work and drops all that the work held. Never panics.
     ///
     /// Gives the pool's counter that the job adds to, or `None` if its time was up before it began.
     fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Option<usize>;
@@ -44,7 +44,7 @@ pub(super) struct ServiceJob<S: Service<Req>, Req> {
 
 /// What a call takes along from its caller's task.
 pub(super) struct Origin {
-    /// The caller's, so that connections and timers made here outlive the pool.
+    /// The caller's runtime, so that connections and timers made here outlive the pool.
     runtime: Handle,
     context: CallContext,
     has_timeout_outside: bool,
@@ -80,7 +80,7 @@ where
 {
     fn run(&mut self, workers: &Workers, arrival: Option<Arrival>) -> Option<usize> {
         let (service, request, mut origin) = self.work.take()?;
-        // This comes first, since the deadline is on the runtime's clock.
+        // Enter the runtime first, since the deadline is on its clock.
         let _runtime = origin.runtime.enter();
         let deadline = &mut origin.context.deadline;
         // An answer from a fallback on this thread needs time to get back.
@@ -134,7 +134,7 @@ where
 
     fn deliver(self: Box<Self>) {
         if let Some(result) = self.result {
-            // It fails only if the caller has left.
+            // Sending fails only if the caller has left.
             let _ = self.reply.send(result);
         }
     }
@@ -150,7 +150,7 @@ struct JobRun<'a, Reply> {
 }
 
 impl<Reply> JobRun<'_, Reply> {
-    /// `None` if the caller has left.
+    /// Waits for the service to be ready, and calls it. `None` if the caller has left.
     fn call<S, Req>(mut self, mut service: S, request: Req) -> Result<Option<S::Response>, Error>
     where
         S: Service<Req, Error: Into<BoxError> + 'static> + Clone,
@@ -187,6 +187,7 @@ impl<Reply> JobRun<'_, Reply> {
         let took = now - started - transfer.map(|it| it.excused(now)).unwrap_or_default();
         let moved_deadline = self.moved_by_upload(deadline).set();
         match response {
+            // An untimed stream has all of its time excused, and says nothing of the pace.
             _ if took < Nanos::ZERO => {}
             Some(_) => admission.record_success(took),
             None => admission.record_unanswered(took.min(deadline.timeout)),

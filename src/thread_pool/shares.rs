@@ -8,7 +8,7 @@ use crate::support::Id;
 #[derive(Debug, Default)]
 pub(super) struct Shares {
     pub(super) taken: usize,
-    /// Only the keys that hold a place, so it is no larger than the pool.
+    /// Only the keys that hold a place, so the map is no larger than the pool.
     by_key: BTreeMap<Id, usize>,
 }
 

@@ -1,4 +1,4 @@
-//! Which calls a pool admits, and which of them run. It knows nothing of threads or locks.
+//! Which calls a pool admits, and which of them run. The threads and the lock are in `workers`.
 //!
 //! A *slot* is the right to run. A pool has one for each thread that it may have.
 
@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum JobId {
-    /// It got a slot at once.
+    /// The job got a slot at once.
     Direct(u64),
     Queued(Ticket),
 }
@@ -23,7 +23,7 @@ pub(super) struct Slotted<J> {
     id: JobId,
     /// A job with a key is held to that key's share of the slots and of the queue.
     pub(super) key: Option<Id>,
-    /// `None` if it did not wait.
+    /// `None` if the job did not wait.
     pub(super) arrival: Option<Arrival>,
     pub(super) job: J,
 }
@@ -32,7 +32,7 @@ pub(super) struct Slotted<J> {
 #[derive(Debug)]
 pub(super) enum Admitted<J> {
     Slot(JobId),
-    /// With the job whose place it took, if any.
+    /// The job waits. The second field is the job whose place it took, if any.
     Queue(Stay, Option<J>),
 }
 
@@ -46,7 +46,7 @@ pub(super) struct Sizes {
 
 #[derive(Debug)]
 pub(super) struct Slots<J> {
-    /// Change it with [`resize`](Self::resize).
+    /// Change the sizes only with [`resize`](Self::resize).
     pub(super) sizes: Sizes,
     pub(super) running: usize,
     /// Jobs that only await their thread.
@@ -54,7 +54,7 @@ pub(super) struct Slots<J> {
     waiting: Room<J>,
     /// Counts the jobs that run or are ready.
     slot_shares: Shares,
-    /// Counts the jobs that wait, but for patient ones, which take no place in the pool's queue.
+    /// Counts the jobs that wait, except patient ones, which take no place in the pool's queue.
     queue_shares: Shares,
     precedence: Precedence,
     direct_jobs: u64,
@@ -101,7 +101,8 @@ impl<J> Slots<J> {
         key.is_some() && !self.queue_shares.has_room(key, self.sizes.queue)
     }
 
-    /// `needed` is a time that nearly all jobs end within.
+    /// Gives `job` a slot or a place in the queue, or else gives it back. Nearly all jobs end
+    /// within `needed`.
     pub(super) fn admit(
         &mut self,
         now: Timestamp,

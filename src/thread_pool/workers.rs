@@ -25,7 +25,7 @@ use crate::{
     waiting_room::Caller,
 };
 
-/// The counters of [`Workers::counts`].
+/// The indexes of the counters in [`Workers::counts`].
 pub(super) const EXECUTED: usize = 0;
 pub(super) const REJECTED: usize = 1;
 
@@ -94,7 +94,7 @@ impl Workers {
             if let Some(sleeper) = state.asleep.pop() {
                 sleeper.notify_one();
             } else if self.spawn(state).is_err() {
-                // The jobs keep their place for the threads that there are.
+                // The jobs stay ready, and the existing threads will take them.
                 return;
             }
         }
@@ -241,14 +241,14 @@ impl Workers {
         }
     }
 
-    /// `None` when this thread is to retire.
+    /// Sleeps until a job can start. `None` when this thread is to retire.
     fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<Slotted<BoxedJob>> {
         let mut state = lock(&self.state);
         let mut has_idled = false;
         loop {
             if let Some(job) = state.slots.start() {
                 self.busy.enter(Timestamp::now(), state.slots.running);
-                // One call's end can raise the shares of several keys.
+                // More jobs may be ready, since the end of one call can raise several keys' shares.
                 self.find_threads(&mut state);
                 return Some(job);
             }

@@ -11,13 +11,13 @@ use crate::support::{Nanos, Timestamp};
 const TIMER_RESOLUTION: Nanos = Nanos::from_millis(1);
 /// The most patient calls that wait in one room.
 const MAX_PATIENT: usize = 1_000_000;
-/// The most lines whose refusals are remembered. One that is forgotten only grows long once more.
+/// The most lines whose refusals are remembered. A forgotten line only grows long once more.
 const MAX_PRESSED_LINES: usize = 1024;
 
 /// What a room offers to calls that are not patient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Queue {
-    /// The user has chosen it, so it takes any call that it has a place for.
+    /// The user chose the queue's size, so the room takes any call that it has a place for.
     Fixed { max_wait: Nanos },
     /// The room keeps waits short. With no evidence that the dependency is full or hung, it refuses
     /// nobody, and a call that has waited briefly may ask to be sent beyond the limit.
@@ -60,12 +60,12 @@ fn after(now: Timestamp, wait: Nanos) -> Timestamp {
 #[derive(Debug)]
 pub(crate) struct Entered<W> {
     pub(crate) stay: Stay,
-    /// The waiter whose place it took, which is to be refused.
+    /// The waiter whose place the call took, which is to be refused.
     pub(crate) displaced: Option<(Ticket, W)>,
 }
 
 impl<W> Room<W> {
-    /// Gives `waiter` back if it may not wait.
+    /// Adds `waiter` to the room, or gives it back if it may not wait.
     pub(crate) fn enter(
         &mut self,
         now: Timestamp,

@@ -36,7 +36,7 @@ impl Arrival {
     }
 }
 
-/// Each operation takes logarithmic time.
+/// The waiters of one semaphore, pool or rate limit. Each operation takes logarithmic time.
 #[derive(Debug)]
 pub(crate) struct Room<W> {
     waiters: BTreeMap<Ticket, (Arrival, W)>,
@@ -46,7 +46,7 @@ pub(crate) struct Room<W> {
     /// The turn goes round each rank's lines in the order of their ids.
     last_served: [Option<LineId>; RANKS],
     arrivals: u64,
-    /// Only the lines that have refused a call for being too long.
+    /// How much each line has been refusing. A line has no entry until it refuses for its length.
     pub(super) pressures: BTreeMap<LineId, Pressure>,
 }
 
@@ -100,7 +100,8 @@ impl<W> Room<W> {
         (line.rank == rank).then_some(ticket)
     }
 
-    /// Whose turn it is. If `may_go` rejects a waiter, all others with its key are passed over too.
+    /// The waiter whose turn it is. If `may_go` rejects a waiter, all others with the same key are
+    /// passed over too.
     pub(crate) fn next(&self, may_go: impl Fn(Ticket) -> bool) -> Option<(Ticket, Arrival)> {
         let first_from = |rank: Rank, mut from: Ticket| loop {
             let (&ticket, &(arrival, _)) = self.waiters.range(from..).next()?;

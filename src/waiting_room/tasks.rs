@@ -1,4 +1,4 @@
-//! A room whose waiters are futures. It remembers how each wait ended, until the future is polled.
+//! A room whose waiters are futures. How each wait ended is kept until the future is polled.
 
 use std::{
     collections::BTreeMap,
@@ -59,7 +59,7 @@ impl Tasks {
         }
     }
 
-    /// Serves one waiter, if it still waits and `take` gets something for it. It is not woken.
+    /// Serves one waiter, if it still waits and `take` gets something for it. Wakes nobody.
     pub(crate) fn serve_out_of_turn(
         &mut self,
         ticket: Ticket,
@@ -83,7 +83,7 @@ impl Tasks {
         self.to_wake.extend(waker);
     }
 
-    /// The caller wakes these once it has let go of its lock.
+    /// The wakers that are due, for the caller to wake once it has let go of its lock.
     pub(crate) fn take_wakers(&mut self) -> Vec<Waker> {
         mem::take(&mut self.to_wake)
     }

@@ -41,7 +41,7 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    /// Whether it needs to see each call.
+    /// Whether the pacer needs to see each call.
     pub(super) fn is_awake(&self) -> bool {
         self.last_needed.is_some()
     }

@@ -8,22 +8,24 @@
 use super::racy::Racy;
 use crate::support::{Nanos, Timestamp};
 
-/// The window before any call has succeeded. A small dependency survives so many.
+/// The window before any call has succeeded. Even a small dependency survives this many calls.
 const FIRST_WINDOW: f64 = 20.0;
-/// A quick leader allows this many times its own load, so the window grows as fast as answers come,
+/// A quick leader allows this many times its own load, so the window grows as fast as answers come.
 const GROWTH: f64 = 1.7;
-/// and a few calls more, for light traffic that bunches by chance,
+/// The window allows this many calls more, for light traffic that bunches by chance.
 const SPARE_CALLS: f64 = 3.0;
-/// and as many as are answered in this share of a timeout. Even a queue of those ends in time.
+/// The window also allows as many calls as are answered in this share of a timeout, since even a
+/// queue of that length ends in time.
 const SAFE_QUEUE: f64 = 0.6;
 
 /// Leaders may take this share longer than the base. That short queue keeps the dependency busy.
 const TOLERANCE: f64 = 0.6;
-/// They may also wait for this many answers, which is the shortest queue that few workers need.
+/// Leaders may instead wait for this many answers, if that is longer. A dependency with few workers
+/// needs such a queue to stay busy.
 const TOLERATED_ANSWERS: f64 = 3.0;
-/// Neither may use more than this share of the time that the base leaves of the timeout,
+/// The tolerance is at most this share of the time between the base and the timeout.
 const TOLERATED_SLACK: f64 = 0.2;
-/// unless that is less than this share of the base, which is mere noise.
+/// The tolerance is at least this share of the base, since less is mere noise.
 const LEAST_TOLERANCE: f64 = 0.1;
 
 /// A slow leader shows a queue only if it began among this many times the base's load.
@@ -33,9 +35,9 @@ const EVIDENCE_LASTS: f64 = 2.0;
 
 /// The latency is an average of so few successes because it must keep up with a growing queue.
 const LATENCY_SPAN: f64 = 4.0;
-/// The time between successes is far noisier.
+/// The time between successes is far noisier, so it is an average of this many.
 const GAP_SPAN: f64 = 16.0;
-/// The span of the share of calls that time out.
+/// The share of calls that time out is an average over this many calls.
 const TIMEOUTS_SPAN: f64 = 6.0;
 
 /// A round is over when it has this many leaders and has lasted this share of a timeout. The first
@@ -50,9 +52,9 @@ const BASES_IN_A_TIMEOUT: f64 = 10.0;
 pub(crate) struct Trip {
     pub(crate) began: Timestamp,
     pub(crate) ended: Timestamp,
-    /// How long the dependency had it.
+    /// How long the dependency had the call.
     pub(crate) took: Nanos,
-    /// The load as it began, itself included.
+    /// The load as the call began, counting the call itself.
     pub(crate) load: usize,
 }
 
@@ -73,7 +75,7 @@ pub(super) struct Point {
 /// Make it with [`Gauge::new`], which sets the fields that do not begin at zero.
 #[derive(Debug, Default)]
 pub(super) struct Gauge {
-    /// Infinite if calls have none.
+    /// The calls' timeout, or infinity if they have none.
     pub(super) timeout: Racy<f64>,
     /// How many calls may run, unless a cut allows fewer.
     pub(super) window: Racy<f64>,
@@ -93,14 +95,17 @@ pub(super) struct Gauge {
     /// The share of the calls since the last cut that timed out.
     pub(super) timeouts: Racy<f64>,
 
-    /// The order of the last leader, and its latency.
+    /// The [`Trip::order`] of the last leader.
     front: Racy<Timestamp>,
+    /// The latency of the last leader.
     pub(super) last_leader: Racy<f64>,
     /// How many calls have timed out since the last success or cut, with none overtaking them.
     pub(super) timeouts_in_a_row: Racy<f64>,
     /// When a call was last sent, or a leader answered.
     pub(super) last_progress: Racy<Timestamp>,
+    /// Until when the last sign of a queue counts as evidence.
     queues_until: Racy<Timestamp>,
+    /// Until when the last sign of a hang counts as evidence.
     hangs_until: Racy<Timestamp>,
     /// While work succeeds after its timeout, a timeout is no sign of a hang.
     answers_late_until: Racy<Timestamp>,
@@ -110,7 +115,7 @@ pub(super) struct Gauge {
     round: Leaders,
 }
 
-/// Averages over some leaders.
+/// Averages over the leaders of one *round*. The rule decides at the end of each round.
 #[derive(Debug, Default)]
 struct Leaders {
     began: Racy<Timestamp>,
@@ -246,7 +251,7 @@ impl Gauge {
         }
     }
 
-    /// Returns whether it was quick.
+    /// Returns whether the leader was quick.
     #[inline]
     pub(super) fn add_leader(&self, leader: &Trip) -> bool {
         let (took, load) = (leader.took.as_seconds(), leader.load as f64);
@@ -275,7 +280,7 @@ impl Gauge {
         (ROUNDS.iter()).any(|&(fewest, share)| leaders >= fewest && has_lasted(share))
     }
 
-    /// The averages of a round that is over. The next one begins.
+    /// Takes the round's averages and begins the next round, if this one is over.
     pub(super) fn take_round(&self, now: Timestamp) -> Option<Point> {
         self.is_round_over(now).then(|| {
             self.round.leaders.set(0.0);

@@ -1,24 +1,25 @@
 //! Sheds calls that compute for long and never await.
 //!
-//! Those queue in the runtime, before they reach the semaphore, so no more of them ever seem to run
-//! than there are threads. So each first yields once. The time until it is polled again is the
-//! length of that queue, and a call that finds it too long is refused.
+//! Such calls queue in the runtime before they reach the semaphore, which so never sees more of
+//! them than there are threads. To measure that queue, each call first yields once. A call that
+//! waits too long to be polled again is refused.
 
 use super::racy::Racy;
 use crate::support::{Nanos, Timestamp};
 
 /// A call that holds its thread for less than this hogs nothing.
 const LONG: Nanos = Nanos::from_millis(1);
-/// Each call that hogs its thread adds this to a debt, which drains as time passes,
+/// Each call that hogs its thread adds this to a debt, which drains as time passes.
 const DEBT_PER_CALL: Nanos = Nanos::from_millis(100);
-/// and calls yield while the debt is above this. So a thread that the system has held up once or
+/// Calls yield while the debt is above this. So a thread that the system has held up once or
 /// twice changes nothing.
 const DEBT_TO_YIELD: Nanos = Nanos::from_millis(400);
 const MOST_DEBT: Nanos = Nanos::from_millis(3000);
 
 /// The share of its timeout that a call of a burst may wait.
 const LONGEST_IN_A_BURST: f64 = 0.8;
-/// In a lasting overload, a call has already waited as long again before the runtime took it in.
+/// The share is smaller in a lasting overload, where a call has already waited about as long
+/// before the runtime took it in.
 const LONGEST_IN_AN_OVERLOAD: f64 = 0.25;
 /// An overload lasts for this many timeouts after a refusal.
 const OVERLOAD_LASTS: f64 = 2.0;
@@ -30,11 +31,11 @@ pub(crate) struct Hogging {
 }
 
 impl Hogging {
-    /// For a call whose work was ready at its first poll.
+    /// Records a call whose work was ready at its first poll.
     #[inline]
     pub(crate) fn add(&self, ended: Timestamp, took: Nanos) {
         if took >= LONG {
-            // Its own time does not drain the debt, or slow calls would never add up.
+            // The call's own time does not drain the debt, or slow calls would never add up.
             let debt = (self.debt_ends.get() + took - ended).max(Nanos::ZERO) + DEBT_PER_CALL;
             self.debt_ends.set(ended + debt.min(MOST_DEBT));
         }

@@ -1,6 +1,6 @@
 //! How many permits a semaphore has: a fixed number, or what the adaptive policy has found.
 //!
-//! The policy is in [`gauge`], [`rule`] and [`waits`], in that order. This file joins them.
+//! [`gauge`] measures the dependency, [`rule`] cuts the limit, and [`waits`] says who is refused.
 
 mod change;
 mod gauge;
@@ -67,7 +67,8 @@ impl Limit {
         }
     }
 
-    /// `gives_way` says whether the call is sheddable or patient.
+    /// How many calls may run before this call must wait. Fewer may if it `gives_way`, as
+    /// sheddable and patient calls do.
     #[inline]
     pub(super) fn window_for(&self, gives_way: impl FnOnce() -> bool) -> usize {
         match self.adaptive().filter(|_| gives_way()) {
@@ -80,8 +81,8 @@ impl Limit {
         self.fixed.store(limit, Release);
     }
 
-    /// Begins at `start`, if there is one, unless the limit adapts already. `own_timeout` is the
-    /// command's. If there is none, each call's nearest timeout is used.
+    /// Makes the limit adapt, from `start` unless it adapts already. `own_timeout` is the
+    /// command's. If the command has none, each call's nearest timeout is used.
     pub(super) fn adapt(&self, start: Option<usize>, bounds: Bounds, own_timeout: Option<Nanos>) {
         let is_new = self.adaptive().is_none();
         let adaptive = self.adaptive.get_or_init(Box::default);
@@ -107,11 +108,12 @@ impl Limit {
 pub(super) struct Adaptive {
     gauge: Gauge,
     pub(super) hogging: Hogging,
-    /// The rule's limit, and its bounds. They are written only under the lock.
+    /// The limit that the rule has cut to, or infinity. It and its two bounds are written only
+    /// under the lock.
     cut: Racy<f64>,
     least: Racy<f64>,
     most: Racy<f64>,
-    /// In seconds, or zero.
+    /// The command's timeout in seconds, or zero if it has none.
     own_timeout: Racy<f64>,
     locked: Mutex<Decisions>,
 }
@@ -119,8 +121,9 @@ pub(super) struct Adaptive {
 #[derive(Debug, Default)]
 struct Decisions {
     rule: Cutter,
-    /// Where the user has the limit begin. The rule takes it up at the first call.
+    /// The initial limit that the user chose, until the rule takes it up.
     start: Option<usize>,
+    /// The limit as users last saw it.
     shown: usize,
     last_change: Option<LimitChange>,
 }
@@ -167,7 +170,8 @@ impl Adaptive {
         (locked.shown, locked.last_change)
     }
 
-    /// The window counts as the limit only while it can cost a call more than a short wait.
+    /// The limit to show users. That is the window only while the window can cost a call more
+    /// than a short wait, and otherwise the maximum.
     fn shown(&self, now: Timestamp, running: usize, locked: &Decisions) -> usize {
         let binds = self.is_cut() || running >= self.window();
         match locked.start.is_some() || (binds && self.has_evidence(now)) {
@@ -176,7 +180,8 @@ impl Adaptive {
         }
     }
 
-    /// A caller who allows less than the command says nothing of what the others can bear.
+    /// Sets the timeout that the gauge measures by. The command's own comes first, since one
+    /// caller's shorter timeout says nothing of how long the others can wait.
     #[inline]
     pub(super) fn note_timeout(&self, nearest: Nanos) {
         let timeout = match self.own_timeout.get() {
@@ -220,7 +225,7 @@ impl Adaptive {
         }
     }
 
-    /// `may_yet_succeed` if the call's work has been left to finish.
+    /// A call has timed out. It `may_yet_succeed` if its work has been left to finish.
     pub(super) fn record_timeout(&self, trip: &Trip, running: usize, may_yet_succeed: bool) {
         self.step(trip.ended, running, |rule, at| {
             self.gauge.add_silence(trip);
@@ -246,6 +251,7 @@ impl Adaptive {
         });
     }
 
+    /// Runs one step of the rule under the lock, and publishes the limit that results.
     #[cold]
     fn step(
         &self,
@@ -269,6 +275,7 @@ impl Adaptive {
         self.announce(now, running, &mut locked, cause);
     }
 
+    /// Records a move of the limit that users see, with its cause.
     fn announce(
         &self,
         now: Timestamp,

@@ -1,4 +1,4 @@
-//! A value that threads read and write with no lock, and no care for each other.
+//! A value that threads read and write with no lock and no ordering.
 
 use std::{
     marker::PhantomData,
@@ -51,7 +51,7 @@ impl Racy<f64> {
         self.set(self.get() + amount);
     }
 
-    /// One step of a moving average of about the last `span` samples.
+    /// Adds `sample` to a moving average of about the last `span` samples.
     #[inline]
     pub(super) fn average_in(&self, sample: f64, span: f64) {
         self.add((sample - self.get()) / span);

@@ -15,29 +15,30 @@ const SLOW: f64 = 1.8;
 /// factor since the first slow round. A dependency that has only become slower levels off.
 const STILL_RISING: f64 = 1.3;
 
-/// Timeouts can leave too few leaders to make a round. A first-come queue shows as this many in a row,
+/// Timeouts can leave too few leaders to make a round. A first-come queue then shows as this many
+/// timeouts in a row.
 const TIMEOUTS_IN_A_ROW: f64 = 5.0;
-/// and shared processors, which still let cheap calls through, as this share of all calls.
+/// Overloaded processors still let cheap calls through, so they show as this share timing out.
 const MOST_TIME_OUT: f64 = 0.8;
-/// Either is a queue, and no hang, only if the last answers took this share of the timeout.
+/// Timeouts show a queue, and not a hang, only if the last answers took this share of the timeout.
 const NEARLY_LATE: f64 = 0.33;
 
 /// A hang may also be a queue that our own calls keep full. So the window falls to half the load each
 /// time that this many loads have timed out in a row. The first quick leader restores it.
 const LOADS_TO_HALVE: f64 = 2.0;
-/// That leaves room for all of a breaker's probes.
+/// Halving stops at this window, which leaves room for all of a breaker's probes.
 const HANGING_CALLS: f64 = 8.0;
 
-/// A cut leaves at most this share of the load, so that its effect stands out from noise,
+/// A cut leaves at most this share of the load, so that its effect stands out from noise.
 const SHALLOWEST_CUT: f64 = 0.5;
-/// and at most this many times the base's load, at which there was no queue,
+/// A cut also leaves at most this many times the base's load, at which there was no queue.
 const BASE_LOADS: f64 = 1.4;
-/// but no fewer calls than this, or one slow call would stop all others.
+/// A cut leaves no fewer calls than this, or one slow call would stop all others.
 const FEWEST_CALLS: f64 = 2.0;
-/// A test of slow calls is long, and the calls that wait meanwhile are lost. So for each share of the
-/// timeout that leaders take, up to a half, it spares this much of that share of the load.
+/// A test of slow calls is long, and the calls that wait meanwhile are lost. So a cut leaves at
+/// least the load, times this, times the share of the timeout that leaders take (up to a half).
 const SPARED: f64 = 0.5;
-/// While a cut is being measured, each quick leader adds this to it, so a deep one is brief.
+/// While a cut is being measured, each quick leader adds this to the limit, so a deep cut is brief.
 const GAIN_PER_LEADER: f64 = 0.6;
 /// A cut is undone if latency stays above this share of what it was.
 const NO_QUICKER: f64 = 0.75;
@@ -45,17 +46,20 @@ const NO_QUICKER: f64 = 0.75;
 /// The most that one round may multiply the limit by.
 const FASTEST_GROWTH: f64 = 2.5;
 /// Timeouts can cut far too deep, and slow calls would take minutes to grow back by their narrow
-/// tolerance. So after such a cut, a round within this many tolerances of the base doubles the limit,
+/// tolerance. So after such a cut, a round within this many tolerances of the base doubles the
+/// limit.
 const NO_QUEUE: f64 = 0.3;
-/// less this many calls. Many clients that each went from two calls to three would bury their backend.
+/// That doubling falls short by this many calls. Many clients that each went from two calls to
+/// three would bury their backend.
 const CAUTION: f64 = 1.2;
 /// A lasting overload hides the base, so it is tested again after as long as the overload had lasted
 /// at the last test. These are the fewest and the most timeouts between tests.
 const RETESTS: (f64, f64) = (6.0, 30.0);
-/// If such a test finds less than this share of the base, that held a queue, and the new one may too.
-/// So another follows at once.
+/// If a retest finds less than this share of the base, the old base included a queue and the new
+/// one may too. So another test follows at once.
 const FAR_QUICKER: f64 = 0.7;
 
+/// Decides when to cut the limit, and when to raise or lift a cut.
 #[derive(Debug, Default)]
 pub(super) struct Cutter {
     cut: Option<Cut>,
@@ -70,7 +74,7 @@ pub(super) struct Cutter {
 #[derive(Clone, Copy, Debug)]
 struct Cut {
     limit: f64,
-    /// How things stood before it, until a round has measured its effect.
+    /// The load and latency before the cut. `None` once a round has measured the cut's effect.
     before: Option<Point>,
     cause: LimitCause,
     /// When the first cut of this overload was made, and the last.
@@ -87,7 +91,7 @@ pub(super) struct Moment<'a> {
 }
 
 impl Cutter {
-    /// Infinite while there is no cut.
+    /// The limit that the cut allows, or infinity while there is no cut.
     pub(super) fn limit(&self) -> f64 {
         self.cut.map_or(f64::INFINITY, |cut| cut.limit)
     }
@@ -179,7 +183,7 @@ impl Cutter {
         }
     }
 
-    /// Returns whether it undid a cut.
+    /// Updates the base from a round. Returns whether a cut was undone for making calls no quicker.
     fn learn_base(&mut self, gauge: &Gauge, seen: Point) -> bool {
         if let Some(cut) = &mut self.cut
             && let Some(before) = cut.before.take()
@@ -192,7 +196,7 @@ impl Cutter {
             }
             return is_useless;
         }
-        // Untested, the base may only fall. Otherwise it would follow a growing queue.
+        // With no cut to test it, the base may only fall. Otherwise it would follow a growing queue.
         let base = gauge.base().unwrap_or(seen);
         if seen.latency <= base.latency {
             gauge.set_base(base.toward(seen));
@@ -237,7 +241,7 @@ impl Cutter {
 }
 
 impl Point {
-    /// Part of the way, since the quickest of many rounds is quick by chance.
+    /// Moves only part of the way to `other`, since the quickest of many rounds is quick by chance.
     fn toward(self, other: Self) -> Self {
         const SHARE: f64 = 0.4;
         Self {

@@ -1,7 +1,8 @@
 //! What becomes of a call that finds the limit full.
 //!
-//! It waits on our side, so a limit that is too low costs latency and no calls. It is refused only
-//! on evidence: with none, it is sent beyond the limit once evidence has had time to show.
+//! The call waits on our side, so a limit that is too low costs latency and no calls. A call is
+//! refused only on evidence of a queue or a hang. If none shows in time, the call is sent beyond
+//! the limit.
 
 use super::Adaptive;
 use crate::support::{Nanos, Timestamp};
@@ -11,7 +12,7 @@ const SLOWEST: f64 = 1.7;
 /// After a cut, calls soon take no more than this many times what quick leaders do, whatever the
 /// last ones took.
 const AFTER_A_CUT: f64 = 1.5;
-/// Waiting calls are looked at each time that this share of a timeout has passed.
+/// A waiting call asks to be sent beyond the limit each time this share of a timeout has passed.
 const GLANCE: f64 = 0.1;
 /// A queue shows itself within this many latencies.
 const LATENCIES_TO_SHOW: f64 = 3.0;
@@ -38,9 +39,7 @@ impl Adaptive {
             return now - gauge.last_progress.get() >= gauge.in_timeouts(STANDSTILL);
         }
         let (latency, waited) = (gauge.latency.get(), waited.as_seconds());
-        let time_left = time_left
-            .finite()
-            .map_or(gauge.timeout(), Nanos::as_seconds);
+        let time_left = (time_left.finite()).map_or(gauge.timeout(), Nanos::as_seconds);
         let can_wait_for_next_glance = waited + GLANCE * time_left + SLOWEST * latency < time_left;
         waited >= LATENCIES_TO_SHOW * latency || !can_wait_for_next_glance
     }
