@@ -1,4 +1,4 @@
-//! The breaker's states and transitions. It is handed the time, and knows nothing of locks.
+//! The breaker's states and transitions. The machine is handed the time, and takes no locks.
 
 use super::{
     ChangeCause, CircuitState,
@@ -22,9 +22,9 @@ pub(super) enum Force {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct BreakerSettings {
-    /// The silence and the probes decide, in place of the rules and the sleep window.
+    /// `MissingSuccesses` and `Probes` decide, in place of `rules` and the sleep window.
     is_adaptive: bool,
-    /// What the adaptive breaker measures its times by.
+    /// The command's timeout, which is the unit of the adaptive breaker's times.
     timeout: Nanos,
     rules: HealthRules,
     sleep_window: Nanos,
@@ -81,11 +81,11 @@ pub(super) struct Machine {
     pub(super) health: Health,
     silence: MissingSuccesses,
     probes: Probes,
-    config: BreakerSettings,
-    /// Set through the handle. It outranks the settings, so that a reload does not undo it.
+    settings: BreakerSettings,
+    /// A force set through the handle outranks the settings, so that a reload does not undo it.
     pub(super) forced_by_hand: Option<Force>,
     phase: Phase,
-    /// The newest generation. It changes with each change of state and with each probe.
+    /// The newest generation, which rises with each change of state and with each probe.
     generation: u64,
     /// The first generation of this phase. Calls with an older one decide nothing.
     oldest_valid_generation: u64,
@@ -98,17 +98,17 @@ pub(super) struct Machine {
 #[derive(Clone, Copy, Debug, Default)]
 struct Backoff {
     failed_probes: u32,
-    /// From 0 to 1: how much of a quarter to take off.
+    /// From 0 to 1: shortens the grown window by up to a quarter, so that clients probe apart.
     jitter: f64,
 }
 
 impl Machine {
-    pub(super) fn new(now: Timestamp, config: BreakerSettings) -> Self {
+    pub(super) fn new(now: Timestamp, settings: BreakerSettings) -> Self {
         let mut machine = Self {
-            health: Health::new(now, config.rules),
-            silence: MissingSuccesses::new(now, config.timeout),
-            probes: Probes::new(now, config.timeout, config.timeout),
-            config,
+            health: Health::new(now, settings.rules),
+            silence: MissingSuccesses::new(now, settings.timeout),
+            probes: Probes::new(now, settings.timeout, settings.timeout),
+            settings,
             forced_by_hand: None,
             phase: Phase::Closed,
             generation: 0,
@@ -134,15 +134,15 @@ impl Machine {
     }
 
     pub(super) fn force(&self) -> Option<Force> {
-        if self.config.enabled {
-            self.forced_by_hand.or(self.config.force)
+        if self.settings.enabled {
+            self.forced_by_hand.or(self.settings.force)
         } else {
             Some(Force::Closed)
         }
     }
 
     pub(super) fn is_adaptive(&self) -> bool {
-        self.config.is_adaptive
+        self.settings.is_adaptive
     }
 
     pub(super) fn failed_probes(&self) -> u32 {
@@ -161,10 +161,10 @@ impl Machine {
         self.transition.take()
     }
 
-    pub(super) fn configure(&mut self, now: Timestamp, config: BreakerSettings) {
+    pub(super) fn configure(&mut self, now: Timestamp, settings: BreakerSettings) {
         let before = self.force();
-        (self.config, self.silence.timeout) = (config, config.timeout);
-        self.health.set_rules(now, config.rules);
+        (self.settings, self.silence.timeout) = (settings, settings.timeout);
+        self.health.set_rules(now, settings.rules);
         self.obey_force(now, before);
     }
 
@@ -174,15 +174,16 @@ impl Machine {
         self.obey_force(now, before);
     }
 
-    /// Forgets all that it has counted and learned.
+    /// Forgets all that the breaker has counted and learned. A force stays.
     pub(super) fn reset(&mut self, now: Timestamp) {
-        self.silence = MissingSuccesses::new(now, self.config.timeout);
-        self.health = Health::new(now, self.config.rules);
+        self.silence = MissingSuccesses::new(now, self.settings.timeout);
+        self.health = Health::new(now, self.settings.rules);
         if self.force().is_none() && self.state() != CircuitState::Closed {
             self.close(now, ChangeCause::Forced);
         }
     }
 
+    /// Enters the state that the force calls for. `before` is the force before the change.
     fn obey_force(&mut self, now: Timestamp, before: Option<Force>) {
         match (self.force(), self.phase) {
             (Some(Force::Open), Phase::Open { .. }) | (Some(Force::Closed), Phase::Closed) => {}
@@ -224,21 +225,15 @@ impl Machine {
     }
 
     fn sleep_window(&self) -> Nanos {
-        let BreakerSettings {
-            sleep_window,
-            max_sleep_window,
-            ..
-        } = self.config;
-        let doubled = sleep_window
-            .0
-            .saturating_mul(1 << self.backoff.failed_probes.min(62));
-        let grown = doubled.min(max_sleep_window.0);
+        let (shortest, longest) = (self.settings.sleep_window, self.settings.max_sleep_window);
+        let doublings = self.backoff.failed_probes.min(62);
+        let grown = shortest.0.saturating_mul(1 << doublings).min(longest.0);
         let jitter = (grown as f64 * self.backoff.jitter / 4.0) as i64;
-        sleep_window.max(Nanos(grown - jitter))
+        shortest.max(Nanos(grown - jitter))
     }
 
     pub(super) fn admit(&mut self, now: Timestamp) -> Result<Generation, Reason> {
-        self.heed_survivor(now);
+        self.count_surviving_stream(now);
         if self.is_probing_adaptively() {
             return match self.probes.admit(now) {
                 true => Ok(self.generation()),
@@ -251,13 +246,11 @@ impl Machine {
         match &mut self.phase {
             Phase::Closed => {}
             Phase::Open { .. } => {
-                self.enter(
-                    Phase::HalfOpen {
-                        probing_since: Some(now),
-                        successes: 0,
-                    },
-                    ChangeCause::Probing,
-                );
+                let half_open = Phase::HalfOpen {
+                    probing_since: Some(now),
+                    successes: 0,
+                };
+                self.enter(half_open, ChangeCause::Probing);
             }
             Phase::HalfOpen { probing_since, .. } => {
                 *probing_since = Some(now);
@@ -272,7 +265,7 @@ impl Machine {
             let by_hand = self.forced_by_hand.is_some();
             return Reason::ForcedOpen { by_hand };
         }
-        let rules = &self.config.rules;
+        let rules = &self.settings.rules;
         let rule = match self.tripped_by {
             _ if self.is_adaptive() => None,
             ChangeCause::ConsecutiveFailures => {
@@ -293,7 +286,7 @@ impl Machine {
     pub(super) fn ignores_rejections_until(&self) -> Timestamp {
         match self.phase {
             Phase::Closed => self.health.ignores_rejections_until(),
-            // It may be a probe, whose place must go to the next call.
+            // The refused call may be a probe, whose place must go to the next call.
             _ => Timestamp::LONG_AGO,
         }
     }
@@ -317,13 +310,13 @@ impl Machine {
         &mut self,
         now: Timestamp,
         generation: Generation,
-        outcome: EndedCall,
+        call: EndedCall,
         running: &RunningCalls,
         jitter: fn() -> f64,
     ) {
-        let EndedCall { lesson, had, .. } = outcome;
+        let EndedCall { lesson, had, .. } = call;
         let is_success = lesson == Lesson::Success
-            && (!outcome.is_stream || !self.is_adaptive() || self.silence.trusts_head(now));
+            && (!call.is_stream || !self.is_adaptive() || self.silence.trusts_head(now));
         if is_success && self.is_adaptive() {
             // Even a call from before the circuit opened shows that the dependency lives.
             self.record_sign_of_life(now, now - had);
@@ -332,39 +325,40 @@ impl Machine {
         }
         self.make_room_beside(generation);
         if self.state() != CircuitState::Closed {
+            // A stream's head proves nothing while streams have been failing after their heads.
             if is_success || lesson != Lesson::Success {
-                self.record_probe(now, outcome, jitter);
+                self.record_probe(now, call, jitter);
             }
             return;
         }
         if self.is_adaptive() {
-            self.heed_survivor(now);
-            self.health.add(now, outcome, running);
+            self.count_surviving_stream(now);
+            self.health.add(now, call, running);
             if lesson.is_error() && self.silence.add_failure(now, had) {
                 self.open(now, ChangeCause::ConsecutiveFailures);
             }
-        } else if self.health.add(now, outcome, running) {
+        } else if self.health.add(now, call, running) {
             self.open_if_unhealthy(now, running);
         }
     }
 
-    fn record_probe(&mut self, now: Timestamp, outcome: EndedCall, jitter: fn() -> f64) {
-        let is_slow = !self.is_adaptive() && self.config.rules.is_slow(outcome.had);
-        if outcome.is_bad_request && self.is_adaptive() && self.probes.add_bad_request() {
+    fn record_probe(&mut self, now: Timestamp, call: EndedCall, jitter: fn() -> f64) {
+        let is_slow = !self.is_adaptive() && self.settings.rules.is_slow(call.had);
+        if call.is_bad_request && self.is_adaptive() && self.probes.add_bad_request() {
             return self.close(now, ChangeCause::ProbeSucceeded);
         }
-        match outcome.lesson {
-            // Otherwise impatient callers could keep the probe from all who would wait for it.
+        match call.lesson {
+            // If these failed the probe, impatient callers could keep the circuit open for all.
             Lesson::Nothing | Lesson::CutShort | Lesson::Full | Lesson::OverdueEarly => {}
             Lesson::Success if !is_slow => {
                 if let Phase::HalfOpen { successes, .. } = &mut self.phase {
                     *successes += 1;
-                    if *successes < self.config.probes_to_close {
+                    if *successes < self.settings.probes_to_close {
                         return;
                     }
                 }
                 self.close(now, ChangeCause::ProbeSucceeded);
-                self.health.add_successes(1, outcome.had);
+                self.health.add_successes(1, call.had);
             }
             Lesson::Success | Lesson::Failure | Lesson::Timeout | Lesson::Overdue => {
                 self.probes.record_failure();
@@ -398,7 +392,8 @@ impl Machine {
         }
     }
 
-    fn heed_survivor(&mut self, now: Timestamp) {
+    /// A stream may never end, so one that has outlived those that failed counts as a success.
+    fn count_surviving_stream(&mut self, now: Timestamp) {
         if self.silence.has_survivor(now) {
             self.record_sign_of_life(now, now);
         }
@@ -419,17 +414,17 @@ impl Machine {
         if !lesson.is_error() || lesson == Lesson::OverdueEarly || !self.is_valid(generation) {
             return;
         }
-        let outcome = EndedCall::untimed(Lesson::Failure);
+        let call = EndedCall::untimed(Lesson::Failure);
         self.health.take_back_success();
         if !self.is_adaptive() {
-            return self.record(now, generation, outcome, running, fastrand::f64);
+            return self.record(now, generation, call, running, fastrand::f64);
         }
-        self.heed_survivor(now);
+        self.count_surviving_stream(now);
         let is_too_long = self.silence.add_failed_stream(now, began);
         if self.state() != CircuitState::Closed {
-            return self.record_probe(now, outcome, fastrand::f64);
+            return self.record_probe(now, call, fastrand::f64);
         }
-        self.health.add(now, outcome, running);
+        self.health.add(now, call, running);
         if is_too_long {
             self.open(now, ChangeCause::ConsecutiveFailures);
         }
@@ -446,13 +441,13 @@ impl Machine {
     fn open(&mut self, now: Timestamp, cause: ChangeCause) {
         if let (Phase::Closed, None) = (self.phase, self.force()) {
             self.tripped_by = cause;
-            self.probes = Probes::new(now, self.silence.usual(), self.config.timeout);
+            self.probes = Probes::new(now, self.silence.usual(), self.settings.timeout);
             self.enter(Phase::Open { since: now }, cause);
         }
     }
 
     fn close(&mut self, now: Timestamp, cause: ChangeCause) {
-        self.health = Health::new(now, self.config.rules);
+        self.health = Health::new(now, self.settings.rules);
         self.silence.end();
         self.backoff = Backoff::default();
         self.enter(Phase::Closed, cause);

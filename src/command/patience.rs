@@ -1,6 +1,6 @@
 //! Admits a patient call, which waits where another would be refused.
 //!
-//! It asks the breaker last, so that it is not sent into a circuit that opened while it waited.
+//! The breaker is asked last, so that no call is sent into a circuit that opened while it waited.
 
 use std::{
     pin::Pin,
@@ -23,9 +23,10 @@ use crate::{
     support::{Nanos, Timestamp},
 };
 
-/// The least and the most time before a call asks again, if the circuit is open or too many streams
-/// are. A circuit may close, or be released by hand, sooner than it says.
-const PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+/// The least time before a call asks again, if the circuit is open or too many streams are.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// A circuit may close, or be released by hand, sooner than its refusal says.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Patience {
     sharing: Sharing,
@@ -60,10 +61,9 @@ impl CommandGuard {
             }
             self.poll_send(held, call, cx)
         } else {
-            // Each of its waits gets what the earlier ones have left.
-            let patience_left = (patience.ends_at - now).max(Nanos(1));
+            // Each wait gets only the patience that the call's earlier waits have left.
             let _sharing = Sharing {
-                patience: patience_left,
+                patience: (patience.ends_at - now).max(Nanos(1)),
                 ..patience.sharing
             }
             .set();
@@ -98,7 +98,8 @@ impl CommandGuard {
             let Err(refusal) = admission else {
                 return Poll::Ready(Ok(()));
             };
-            let pause = (refusal.retry_after().unwrap_or_default()).clamp(PAUSES[0], PAUSES[1]);
+            let asked = refusal.retry_after().unwrap_or_default();
+            let pause = asked.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             let now = Timestamp::now();
             if now >= patience.ends_at {
                 return Poll::Ready(Err(refusal));
@@ -110,7 +111,7 @@ impl CommandGuard {
         }
     }
 
-    /// The work begins at the next poll, which has the new deadline.
+    /// Starts the admitted call's timeout. Work begins at the next poll, under the new deadline.
     fn start_timeout(
         &self,
         patience: &mut Patience,

@@ -13,13 +13,14 @@ use super::CallContext;
 type Enter = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 
 #[derive(Clone)]
-struct Hook {
-    /// The types of its two functions, if they hold no data and so are known by their types alone.
+struct TaskLocalHook {
+    /// The type of the hook's two functions, so that a repeated hook is kept once. `None` if they
+    /// hold data, since their type then does not identify them.
     identity: Option<TypeId>,
     capture: Arc<dyn Fn() -> Option<Enter> + Send + Sync>,
 }
 
-static HOOKS: LazyLock<ArcSwap<Vec<Hook>>> = LazyLock::new(ArcSwap::default);
+static HOOKS: LazyLock<ArcSwap<Vec<TaskLocalHook>>> = LazyLock::new(ArcSwap::default);
 
 impl CallContext {
     /// Makes every thread pool in the process carry a task-local or thread-local of yours, as
@@ -52,7 +53,7 @@ impl CallContext {
         let functions = (capture, enter);
         let identity = (size_of_val(&functions) == 0).then(|| functions.type_id());
         let functions = Arc::new(functions);
-        let hook = Hook {
+        let hook = TaskLocalHook {
             identity,
             capture: Arc::new(move || {
                 let (value, functions) = (functions.0()?, functions.clone());
@@ -77,7 +78,7 @@ impl TaskLocals {
         Self(hooks.iter().filter_map(|hook| (hook.capture)()).collect())
     }
 
-    /// `None` if a hook did not run `work`.
+    /// Runs `work` with the captured values in place. `None` if a hook did not run it.
     pub(crate) fn enter<R>(mut self, work: impl FnOnce() -> R) -> Option<R> {
         let (mut work, mut result) = (Some(work), None);
         self.nest(&mut || {

@@ -51,10 +51,11 @@ use crate::support::{Nanos, OnDrop, Timestamp};
 #[repr(C)]
 struct Current {
     deadline: Cell<Timestamp>,
-    counting: Cell<Mark>,
+    mark: Cell<Mark>,
     /// The length of the nearest timeout.
     timeout: Cell<Nanos>,
-    /// When the timeout just outside began, while its `Service::call` runs. Otherwise `NEVER`.
+    /// When the enclosing timeout layer began this call, while that layer's `Service::call` runs.
+    /// Otherwise `NEVER`.
     outside: Cell<Timestamp>,
     /// How much earlier the deadline has been made, to leave time for fallbacks.
     reserved: Cell<Nanos>,
@@ -62,8 +63,8 @@ struct Current {
     priority: Cell<Priority>,
     sharing: Cell<Sharing>,
 
-    // These two carry facts from inner layers to outer ones. A layer clears them, calls or polls
-    // the layer inside it, and then reads them.
+    // `inside` and `has_report` carry facts from inner layers to outer ones. A layer clears them,
+    // calls or polls the layer inside it, and then reads them.
     inside: Cell<Stacked>,
     has_report: Cell<bool>,
 
@@ -88,7 +89,7 @@ thread_local! {
         Current {
             deadline: Cell::new(Timestamp::NEVER),
             timeout: Cell::new(Nanos::FOREVER),
-            counting: Cell::new(Mark::NOBODY),
+            mark: Cell::new(Mark::NOBODY),
             outside: Cell::new(Timestamp::NEVER),
             reserved: Cell::new(Nanos::ZERO),
             has_scope: Cell::new(false),
@@ -126,12 +127,12 @@ impl Mark {
 
     #[inline]
     pub(crate) fn current() -> Self {
-        CURRENT.with(|current| current.counting.get())
+        CURRENT.with(|current| current.mark.get())
     }
 
-    /// Holds until the guard is dropped.
+    /// Makes this the current mark, until the guard is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
-        set_for_now(|current| &current.counting, self)
+        set_for_now(|current| &current.mark, self)
     }
 }

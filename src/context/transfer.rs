@@ -42,12 +42,12 @@ opaque_debug!(Transfer);
 
 #[derive(Default)]
 struct Upload {
-    /// The places that it holds among those that bulkheads allow for uploads. `None` once the
-    /// upload or the call has ended.
+    /// The upload's places among those that bulkheads allow for uploads. `None` once the upload
+    /// or the call has ended.
     places: Option<Vec<Place>>,
     /// The time from the first read up to `last_moved`, which is not held against the dependency.
-    excused: Nanos,
-    /// How long after `last_moved` its bytes may still be on their way.
+    elapsed: Nanos,
+    /// How long after `last_moved` the upload's bytes may still be on their way.
     in_transit: Nanos,
     bytes: usize,
     largest_piece: usize,
@@ -65,7 +65,7 @@ struct Upload {
 impl Upload {
     fn advance(&mut self, now: Timestamp) {
         let passed = now - self.last_moved.unwrap_or(now);
-        self.excused = self.excused + passed;
+        self.elapsed = self.elapsed + passed;
         self.in_transit = (self.in_transit - passed).max(Nanos::ZERO);
         self.last_moved = Some(now);
     }
@@ -85,7 +85,7 @@ impl Upload {
     }
 
     fn time_taken(&self, now: Timestamp) -> Nanos {
-        self.excused + self.wait(now)
+        self.elapsed + self.wait(now)
     }
 }
 
@@ -96,8 +96,8 @@ impl Transfer {
         length > SMALL_BODY
     }
 
-    /// For a call that has `in_memory` bytes of its request's body. The rest has yet to arrive, and
-    /// may have been quiet for a while.
+    /// Tracks an upload of which `in_memory` bytes have come. The rest has yet to arrive, and may
+    /// have been quiet for a while.
     pub(crate) fn of_upload(
         in_memory: usize,
         is_untimed: bool,
@@ -119,10 +119,9 @@ impl Transfer {
     }
 
     pub(crate) fn report(self: &Arc<Self>) {
-        let transfer = Some(self.clone());
         Report {
             queued: None,
-            transfer,
+            transfer: Some(self.clone()),
         }
         .send();
     }
@@ -199,7 +198,7 @@ impl Transfer {
             return Nanos::FOREVER;
         }
         let upload = lock(&self.upload);
-        upload.excused + upload.wait(now).max(upload.in_transit)
+        upload.elapsed + upload.wait(now).max(upload.in_transit)
     }
 
     /// The time that the upload has really taken, whatever its bytes have earned.

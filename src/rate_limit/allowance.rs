@@ -2,7 +2,7 @@
 //! patient calls. It knows nothing of locks or of who waits.
 
 use super::{
-    pacer::{Answer, Pacer},
+    pacer::{Pacer, QuotaAnswer},
     patient::PatientCalls,
     window::RateWindow,
 };
@@ -51,7 +51,7 @@ pub(super) struct Allowance {
 }
 
 impl Allowance {
-    /// Whether it may hold back a call that is not patient.
+    /// Whether the allowance may hold back a call that is not patient.
     pub(super) fn is_active(&self) -> bool {
         self.window.is_some() || self.pacer.is_awake()
     }
@@ -122,8 +122,8 @@ impl Allowance {
     pub(super) fn record(&mut self, now: Timestamp, call: Departure, fate: Fate) {
         let answer = match fate {
             Fate::Unknown => return,
-            Fate::Throttled { retry_after } => Answer::Throttled(retry_after),
-            Fate::Answered | Fate::Failed => Answer::Accepted,
+            Fate::Throttled { retry_after } => QuotaAnswer::Throttled(retry_after),
+            Fate::Answered | Fate::Failed => QuotaAnswer::Accepted,
         };
         self.pacer.record(now, call.number, answer, now - call.at);
         match (call.patient_number, fate) {

@@ -5,7 +5,8 @@
 
 use crate::support::{Nanos, Timestamp};
 
-/// How many patient calls may be admitted and not yet sent. More than one keeps a busy executor from setting the pace.
+/// How many patient calls may be admitted and not yet sent. More than one keeps a busy executor
+/// from setting the pace.
 const MOST_UNSENT: usize = 8;
 /// Fewer failures in a run than this may be chance.
 const LEAST_FAILURES: u32 = 5;
@@ -26,7 +27,7 @@ struct FailingRun {
 
 impl FailingRun {
     /// How many calls after its first this one was sent, unless it was sent before.
-    fn place_of(self, number: u32) -> Option<u32> {
+    fn offset_of(self, number: u32) -> Option<u32> {
         u32::try_from(number.wrapping_sub(self.first).cast_signed()).ok()
     }
 }
@@ -67,7 +68,7 @@ impl PatientCalls {
     pub(super) fn record_failure(&mut self, now: Timestamp, number: u32) {
         // Failures end out of order too, so a run allows for a few calls that are still out.
         let is_broken =
-            |run: &mut FailingRun| run.place_of(number) > Some(run.failures.saturating_mul(3) / 2);
+            |run: &mut FailingRun| run.offset_of(number) > Some(run.failures.saturating_mul(3) / 2);
         self.run.take_if(is_broken);
         let run = self.run.get_or_insert(FailingRun {
             since: now,
@@ -78,6 +79,6 @@ impl PatientCalls {
     }
 
     pub(super) fn record_answer(&mut self, number: u32) {
-        self.run.take_if(|run| run.place_of(number).is_some());
+        self.run.take_if(|run| run.offset_of(number).is_some());
     }
 }

@@ -27,7 +27,7 @@ pub struct ThreadPool {
     owner: Arc<PoolOwner>,
     /// The key whose share of the pool this handle's calls are held to.
     pub(super) key: Option<Id>,
-    /// Only on a handle that is made for one call.
+    /// Told when the call gets its thread. Set only on a handle that is made for one call.
     pub(crate) hook: Option<Arc<dyn StartHook>>,
 }
 
@@ -46,7 +46,10 @@ impl Drop for PoolOwner {
 impl ThreadPool {
     /// Starts from Hystrix's defaults: 10 threads, no queue, and a keep-alive of one minute.
     pub fn builder(name: impl Into<Arc<str>>) -> ThreadPoolBuilder {
-        ThreadPoolBuilder::new(name.into())
+        ThreadPoolBuilder {
+            name: name.into(),
+            assignments: Assignments::default(),
+        }
     }
 
     pub(crate) fn new(name: Arc<str>, code: Assignments, settings: Resolved) -> Self {

@@ -25,12 +25,12 @@ use crate::{
     waiting_room::Caller,
 };
 
-/// The counters of [`Workers::counts`].
+/// The indexes of the counters in [`Workers::counts`].
 pub(super) const EXECUTED: usize = 0;
 pub(super) const REJECTED: usize = 1;
 
 type BoxedJob = Box<dyn Job>;
-type Locked<'a> = MutexGuard<'a, PoolState>;
+type LockedPool<'a> = MutexGuard<'a, PoolState>;
 
 pub(super) struct Workers {
     pub(super) name: Arc<str>,
@@ -94,7 +94,7 @@ impl Workers {
             if let Some(sleeper) = state.asleep.pop() {
                 sleeper.notify_one();
             } else if self.spawn(state).is_err() {
-                // The jobs keep their place for the threads that there are.
+                // The jobs stay ready, and the existing threads will take them.
                 return;
             }
         }
@@ -154,7 +154,12 @@ impl Workers {
         Some(self.reject_as_full(lock(&self.state), Some(job), None))
     }
 
-    fn reject_as_full(&self, state: Locked<'_>, job: Option<BoxedJob>, key: Option<Id>) -> Error {
+    fn reject_as_full(
+        &self,
+        state: LockedPool<'_>,
+        job: Option<BoxedJob>,
+        key: Option<Id>,
+    ) -> Error {
         let (pool, threads) = (self.name.clone(), state.slots.sizes.threads);
         let (queue, size) = (state.slots.sizes.queue, state.size_setting());
         let reason = if state.slots.is_full() {
@@ -180,7 +185,7 @@ impl Workers {
         self.reject(state, job, reason)
     }
 
-    fn reject(&self, state: Locked<'_>, job: Option<BoxedJob>, reason: Reason) -> Error {
+    fn reject(&self, state: LockedPool<'_>, job: Option<BoxedJob>, reason: Reason) -> Error {
         // A job holds the user's values, whose destructors must not run under the lock.
         drop(state);
         drop(job);
@@ -236,14 +241,14 @@ impl Workers {
         }
     }
 
-    /// `None` when this thread is to retire.
+    /// Sleeps until a job can start. `None` when this thread is to retire.
     fn next_job(self: &Arc<Self>, signal: &Arc<Condvar>) -> Option<Slotted<BoxedJob>> {
         let mut state = lock(&self.state);
         let mut has_idled = false;
         loop {
             if let Some(job) = state.slots.start() {
                 self.busy.enter(Timestamp::now(), state.slots.running);
-                // One call's end can raise the shares of several keys.
+                // More jobs may be ready, since the end of one call can raise several keys' shares.
                 self.find_threads(&mut state);
                 return Some(job);
             }
@@ -258,8 +263,8 @@ impl Workers {
                 .unwrap_or_else(PoisonError::into_inner);
             state = guard;
             // Whoever wakes a thread takes it off the list.
-            if let Some(place) = state.asleep.iter().position(|it| Arc::ptr_eq(it, signal)) {
-                state.asleep.remove(place);
+            if let Some(index) = state.asleep.iter().position(|it| Arc::ptr_eq(it, signal)) {
+                state.asleep.remove(index);
                 has_idled = wait.timed_out();
             }
         }

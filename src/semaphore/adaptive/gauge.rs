@@ -8,22 +8,24 @@
 use super::racy::Racy;
 use crate::support::{Nanos, Timestamp};
 
-/// The window before any call has succeeded. A small dependency survives so many.
+/// The window before any call has succeeded. Even a small dependency survives this many calls.
 const FIRST_WINDOW: f64 = 20.0;
-/// A quick leader allows this many times its own load, so the window grows as fast as answers come,
+/// A quick leader allows this many times its own load, so the window grows as fast as answers come.
 const GROWTH: f64 = 1.7;
-/// and a few calls more, for light traffic that bunches by chance,
+/// The window allows this many calls more, for light traffic that bunches by chance.
 const SPARE_CALLS: f64 = 3.0;
-/// and as many as are answered in this share of a timeout. Even a queue of those ends in time.
+/// The window also allows as many calls as are answered in this share of a timeout, since even a
+/// queue of that length ends in time.
 const SAFE_QUEUE: f64 = 0.6;
 
 /// Leaders may take this share longer than the base. That short queue keeps the dependency busy.
 const TOLERANCE: f64 = 0.6;
-/// They may also wait for this many answers, which is the shortest queue that few workers need.
+/// Leaders may instead wait for this many answers, if that is longer. A dependency with few workers
+/// needs such a queue to stay busy.
 const TOLERATED_ANSWERS: f64 = 3.0;
-/// Neither may use more than this share of the time that the base leaves of the timeout,
+/// The tolerance is at most this share of the time between the base and the timeout.
 const TOLERATED_SLACK: f64 = 0.2;
-/// unless that is less than this share of the base, which is mere noise.
+/// The tolerance is at least this share of the base, since less is mere noise.
 const LEAST_TOLERANCE: f64 = 0.1;
 
 /// A slow leader shows a queue only if it began among this many times the base's load.
@@ -33,9 +35,9 @@ const EVIDENCE_LASTS: f64 = 2.0;
 
 /// The latency is an average of so few successes because it must keep up with a growing queue.
 const LATENCY_SPAN: f64 = 4.0;
-/// The time between successes is far noisier.
+/// The time between successes is far noisier, so it is an average of this many.
 const GAP_SPAN: f64 = 16.0;
-/// The span of the share of calls that time out.
+/// The share of calls that time out is an average over this many calls.
 const TIMEOUTS_SPAN: f64 = 6.0;
 
 /// A round is over when it has this many leaders and has lasted this share of a timeout. The first
@@ -50,9 +52,9 @@ const BASES_IN_A_TIMEOUT: f64 = 10.0;
 pub(crate) struct Trip {
     pub(crate) began: Timestamp,
     pub(crate) ended: Timestamp,
-    /// How long the dependency had it.
+    /// How long the dependency had the call.
     pub(crate) took: Nanos,
-    /// The load as it began, itself included.
+    /// The load as the call began, counting the call itself.
     pub(crate) load: usize,
 }
 
@@ -70,9 +72,10 @@ pub(super) struct Point {
     pub(super) latency: f64,
 }
 
-#[derive(Debug)]
+/// Make it with [`Gauge::new`], which sets the fields that do not begin at zero.
+#[derive(Debug, Default)]
 pub(super) struct Gauge {
-    /// Infinite if calls have none.
+    /// The calls' timeout, or infinity if they have none.
     pub(super) timeout: Racy<f64>,
     /// How many calls may run, unless a cut allows fewer.
     pub(super) window: Racy<f64>,
@@ -92,14 +95,17 @@ pub(super) struct Gauge {
     /// The share of the calls since the last cut that timed out.
     pub(super) timeouts: Racy<f64>,
 
-    /// The order of the last leader, and its latency.
+    /// The [`Trip::order`] of the last leader.
     front: Racy<Timestamp>,
+    /// The latency of the last leader.
     pub(super) last_leader: Racy<f64>,
     /// How many calls have timed out since the last success or cut, with none overtaking them.
     pub(super) timeouts_in_a_row: Racy<f64>,
     /// When a call was last sent, or a leader answered.
     pub(super) last_progress: Racy<Timestamp>,
+    /// Until when the last sign of a queue counts as evidence.
     queues_until: Racy<Timestamp>,
+    /// Until when the last sign of a hang counts as evidence.
     hangs_until: Racy<Timestamp>,
     /// While work succeeds after its timeout, a timeout is no sign of a hang.
     answers_late_until: Racy<Timestamp>,
@@ -109,8 +115,8 @@ pub(super) struct Gauge {
     round: Leaders,
 }
 
-/// Averages over some leaders.
-#[derive(Debug)]
+/// Averages over the leaders of one *round*. The rule decides at the end of each round.
+#[derive(Debug, Default)]
 struct Leaders {
     began: Racy<Timestamp>,
     leaders: Racy<f64>,
@@ -120,32 +126,12 @@ struct Leaders {
 
 impl Gauge {
     pub(super) fn new() -> Self {
-        let (zero, long_ago) = (|| Racy::new(0.0), || Racy::new(Timestamp::LONG_AGO));
         Self {
             timeout: Racy::new(f64::INFINITY),
             window: Racy::new(FIRST_WINDOW),
             quick_load: Racy::new(FIRST_WINDOW),
             base_latency: Racy::new(f64::INFINITY),
-            base_load: zero(),
-            latency: zero(),
-            gap: zero(),
-            successes: zero(),
-            last_success: long_ago(),
-            timeouts: zero(),
-            front: long_ago(),
-            last_leader: zero(),
-            timeouts_in_a_row: zero(),
-            last_progress: long_ago(),
-            queues_until: long_ago(),
-            hangs_until: long_ago(),
-            answers_late_until: long_ago(),
-            cut_at: long_ago(),
-            round: Leaders {
-                began: long_ago(),
-                leaders: zero(),
-                latency: zero(),
-                load: zero(),
-            },
+            ..Self::default()
         }
     }
 
@@ -211,7 +197,13 @@ impl Gauge {
         trip.began > self.cut_at.get()
     }
 
-    /// Returns whether it is a leader.
+    /// Whether no later call has overtaken this one.
+    #[inline]
+    fn is_in_front(&self, trip: &Trip) -> bool {
+        trip.order() >= self.front.get()
+    }
+
+    /// Returns whether the call is a leader.
     #[inline]
     pub(super) fn add_success(&self, trip: &Trip) -> bool {
         // A gap of a timeout is as good as any longer one, and is sooner forgotten.
@@ -228,12 +220,12 @@ impl Gauge {
         }
         self.hangs_until.set(Timestamp::LONG_AGO);
         self.timeouts_in_a_row.set(0.0);
-        trip.order() >= self.front.get()
+        self.is_in_front(trip)
     }
 
     /// A call is still unanswered at its timeout.
     pub(super) fn add_silence(&self, trip: &Trip) {
-        if trip.order() >= self.front.get() {
+        if self.is_in_front(trip) {
             (self.hangs_until).set(trip.ended + self.in_timeouts(EVIDENCE_LASTS));
         }
     }
@@ -243,7 +235,7 @@ impl Gauge {
         if self.is_fresh(trip) {
             self.timeouts.average_in(1.0, TIMEOUTS_SPAN);
             self.timeouts_in_a_row
-                .add(f64::from(trip.order() >= self.front.get()));
+                .add(f64::from(self.is_in_front(trip)));
         }
     }
 
@@ -259,7 +251,7 @@ impl Gauge {
         }
     }
 
-    /// Returns whether it was quick.
+    /// Returns whether the leader was quick.
     #[inline]
     pub(super) fn add_leader(&self, leader: &Trip) -> bool {
         let (took, load) = (leader.took.as_seconds(), leader.load as f64);
@@ -284,10 +276,11 @@ impl Gauge {
     #[inline]
     pub(super) fn is_round_over(&self, now: Timestamp) -> bool {
         let (leaders, lasted) = (self.round.leaders.get(), now - self.round.began.get());
-        (ROUNDS.iter()).any(|it| leaders >= it.0 && lasted.as_seconds() >= it.1 * self.timeout())
+        let has_lasted = |share: f64| lasted.as_seconds() >= share * self.timeout();
+        (ROUNDS.iter()).any(|&(fewest, share)| leaders >= fewest && has_lasted(share))
     }
 
-    /// The averages of a round that is over. The next one begins.
+    /// Takes the round's averages and begins the next round, if this one is over.
     pub(super) fn take_round(&self, now: Timestamp) -> Option<Point> {
         self.is_round_over(now).then(|| {
             self.round.leaders.set(0.0);
