@@ -112,9 +112,9 @@ impl<I> RetryPolicy<I> {
             .saturating_mul(2_u32.saturating_pow(self.retries));
         // The jitter goes on top of `Retry-After`, or all who were told one time would return at once.
         let asked = error.retry_after().unwrap_or_default();
-        let delay = asked.saturating_add(bound.min(longest).mul_f64(fastrand::f64()));
-        (asked <= longest && time_left().is_none_or(|left| delay < left))
-            .then_some(delay.min(longest))
+        let room = longest.checked_sub(asked)?;
+        let delay = asked + bound.min(room).mul_f64(fastrand::f64());
+        time_left().is_none_or(|left| delay < left).then_some(delay)
     }
 }
 

@@ -127,6 +127,20 @@ async fn waits_are_random_under_a_bound_that_doubles() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn waits_stay_random_when_retry_after_is_close_to_the_longest_wait() {
+    let busy = || Err(Error::throttled("busy").with_retry_after(Duration::from_millis(4990)));
+    let backend = RetriedBackend::new(|s| no_breaker(s).max_retries(1), busy);
+    for _ in 0..100 {
+        backend.service.clone().oneshot(0).await.unwrap_err();
+    }
+    let attempts = backend.attempts();
+    assert_eq!(attempts.len(), 200);
+    let waits = attempts.chunks(2).map(|it| (it[1] - it[0]).as_millis());
+    assert!(waits.clone().all(|wait| (4990..=5000).contains(&wait)));
+    assert!(waits.filter(|&wait| wait == 5000).count() < 25);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_request_that_is_not_idempotent_is_sent_once() {
     let backend = RetriedBackend::new(|s| s, down);
     backend.service.clone().oneshot(1).await.unwrap_err();
