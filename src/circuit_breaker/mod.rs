@@ -20,6 +20,7 @@ mod service;
 mod shared;
 mod silence;
 mod state;
+mod uncounted;
 
 pub use builder::CircuitBreakerBuilder;
 pub(crate) use changes::Changes;

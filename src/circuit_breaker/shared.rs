@@ -14,7 +14,7 @@ use super::{
     incidents::Incidents,
     machine::{Force, Generation, Machine, Transition},
     running::RunningCalls,
-    silence::Successes,
+    uncounted::Uncounted,
 };
 use crate::{
     context::Report,
@@ -50,14 +50,7 @@ pub(super) struct Shared {
     /// A success before this moment cannot open the circuit, so it only goes into `uncounted`.
     safe_until: AtomicI64,
     ignores_rejections_until: AtomicI64,
-    /// Successes that the machine has yet to hear of. All belong to its current bucket.
-    uncounted: AtomicU64,
-    /// The slowest of those.
-    slowest_uncounted: AtomicNanos,
-    /// The longest time between the beginnings of two of them.
-    longest_uncounted_gap: AtomicNanos,
-    /// When the newest success began. A race may leave that of one just before it.
-    newest_success_began: std::sync::atomic::AtomicI64,
+    uncounted: Uncounted,
     /// Only Hystrix's rules ask which calls are running.
     counts_running: std::sync::atomic::AtomicBool,
     /// Weak, so that subscribers to a registry learn when it has gone.
@@ -110,10 +103,7 @@ impl Shared {
             status: AtomicU64::new(0),
             safe_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             ignores_rejections_until: AtomicI64::new(Timestamp::LONG_AGO.0),
-            uncounted: AtomicU64::new(0),
-            slowest_uncounted: AtomicNanos::default(),
-            longest_uncounted_gap: AtomicNanos::default(),
-            newest_success_began: now.0.into(),
+            uncounted: Uncounted::new(now),
             counts_running: true.into(),
             registry,
             is_quiet: false,
@@ -208,14 +198,7 @@ impl Shared {
         if now >= was_safe_until || !is_current() || (slow_call > Nanos::ZERO && had >= slow_call) {
             return false;
         }
-        self.slowest_uncounted.raise_to(had);
-        let began = now - had;
-        let gap = began - Timestamp(self.newest_success_began.load(Ordering::Relaxed));
-        if gap > Nanos::ZERO {
-            self.longest_uncounted_gap.raise_to(gap);
-            self.newest_success_began.store(began.0, Ordering::Relaxed);
-        }
-        self.uncounted.fetch_add(1, Ordering::AcqRel);
+        self.uncounted.add(now, had);
         // An error that ended meanwhile either saw this success or has moved `safe_until` back.
         if safe_until() < was_safe_until || !is_current() {
             self.open_if_unhealthy();
@@ -259,6 +242,7 @@ impl Shared {
         });
     }
 
+    /// Work that `began` then has succeeded after its call had timed out.
     pub(super) fn record_late_success(&self, began: Timestamp) {
         let now = Timestamp::now();
         self.step(now, |it| it.machine.record_sign_of_life(now, began));
@@ -353,7 +337,7 @@ impl Shared {
         if locked.machine.state() == CircuitState::Closed {
             self.safe_until
                 .store(Timestamp::LONG_AGO.0, Ordering::Relaxed);
-            let (successes, slowest) = self.take_uncounted();
+            let (successes, slowest) = self.uncounted.take();
             locked.machine.add_successes(successes, slowest);
         }
         locked.machine.health.advance(now);
@@ -371,14 +355,14 @@ impl Shared {
         let transition = machine.take_transition();
         if transition.is_some() {
             // Successes that raced with the last change of state decide nothing.
-            self.take_uncounted();
+            self.uncounted.take();
         }
         self.status.store(
             Status::new(machine.state(), machine.generation()).0,
             Ordering::Release,
         );
         (self.counts_running).store(!machine.is_adaptive(), Ordering::Relaxed);
-        (self.newest_success_began).fetch_max(machine.newest_success().0, Ordering::Relaxed);
+        self.uncounted.note_newest(machine.newest_success());
         (self.ignores_rejections_until)
             .store(machine.ignores_rejections_until().0, Ordering::Relaxed);
         if machine.state() == CircuitState::Closed {
@@ -398,15 +382,6 @@ impl Shared {
             self.admits_sooner.notify_waiters();
         }
         change.filter(|_| !self.is_quiet).inspect(log);
-    }
-
-    fn take_uncounted(&self) -> (Successes, Nanos) {
-        let successes = Successes {
-            count: self.uncounted.swap(0, Ordering::AcqRel),
-            newest_began: Timestamp(self.newest_success_began.load(Ordering::Relaxed)),
-            longest_gap: self.longest_uncounted_gap.take(),
-        };
-        (successes, self.slowest_uncounted.take())
     }
 
     /// Runs under the lock, so that subscribers get changes in order.

@@ -1,9 +1,8 @@
 //! Why a call did not succeed, as the layer that counts it knows.
 
-use std::{
-    hash::{DefaultHasher, Hash, Hasher},
-    mem::discriminant,
-};
+use std::{hash::BuildHasher, mem::discriminant};
+
+use foldhash::fast::FixedState;
 
 use super::{
     cause::{cause_of, shortened},
@@ -67,12 +66,13 @@ impl<'a> Why<'a> {
 
     /// Equal for the refusals of one command for one reason. It formats nothing.
     pub(super) fn refusal_id(self) -> Option<u64> {
-        let (refusal, mut hasher) = (self.refusal()?, DefaultHasher::new());
-        (discriminant(refusal.reason()), refusal.command()).hash(&mut hasher);
-        if let Reason::Full { what, .. } = refusal.reason() {
-            what.hash(&mut hasher);
-        }
-        Some(hasher.finish())
+        let refusal = self.refusal()?;
+        let what = match refusal.reason() {
+            Reason::Full { what, .. } => Some(what),
+            _ => None,
+        };
+        let identity = (discriminant(refusal.reason()), refusal.command(), what);
+        Some(FixedState::default().hash_one(identity))
     }
 
     /// Without what other errors have added to a refusal, which may differ from call to call.
