@@ -305,14 +305,12 @@ impl Machine {
         }
     }
 
-    /// `jitter`, from 0 to 1, is asked for only when a probe fails.
     pub(super) fn record(
         &mut self,
         now: Timestamp,
         generation: Generation,
         call: EndedCall,
         running: &RunningCalls,
-        jitter: fn() -> f64,
     ) {
         let EndedCall { lesson, had, .. } = call;
         let is_success = lesson == Lesson::Success
@@ -327,7 +325,7 @@ impl Machine {
         if self.state() != CircuitState::Closed {
             // A stream's head proves nothing while streams have been failing after their heads.
             if is_success || lesson != Lesson::Success {
-                self.record_probe(now, call, jitter);
+                self.record_probe(now, call);
             }
             return;
         }
@@ -342,7 +340,7 @@ impl Machine {
         }
     }
 
-    fn record_probe(&mut self, now: Timestamp, call: EndedCall, jitter: fn() -> f64) {
+    fn record_probe(&mut self, now: Timestamp, call: EndedCall) {
         let is_slow = !self.is_adaptive() && self.settings.rules.is_slow(call.had);
         if call.is_bad_request && self.is_adaptive() && self.probes.add_bad_request() {
             return self.close(now, ChangeCause::ProbeSucceeded);
@@ -364,7 +362,7 @@ impl Machine {
                 self.probes.record_failure();
                 self.backoff = Backoff {
                     failed_probes: self.backoff.failed_probes.saturating_add(1),
-                    jitter: jitter(),
+                    jitter: fastrand::f64(),
                 };
                 if self.state() == CircuitState::HalfOpen {
                     self.enter(Phase::Open { since: now }, ChangeCause::ProbeFailed);
@@ -417,12 +415,12 @@ impl Machine {
         let call = EndedCall::untimed(Lesson::Failure);
         self.health.take_back_success();
         if !self.is_adaptive() {
-            return self.record(now, generation, call, running, fastrand::f64);
+            return self.record(now, generation, call, running);
         }
         self.count_surviving_stream(now);
         let is_too_long = self.silence.add_failed_stream(now, began);
         if self.state() != CircuitState::Closed {
-            return self.record_probe(now, call, fastrand::f64);
+            return self.record_probe(now, call);
         }
         self.health.add(now, call, running);
         if is_too_long {

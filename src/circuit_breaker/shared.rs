@@ -223,7 +223,7 @@ impl Shared {
     ) -> Option<Generation> {
         self.step(now, |Locked { machine, .. }| {
             let was_valid = machine.is_valid(generation);
-            machine.record(now, generation, outcome, &self.running, fastrand::f64);
+            machine.record(now, generation, outcome, &self.running);
             match machine.state() {
                 _ if machine.is_adaptive() => Some(machine.generation()),
                 _ if !was_valid => None,

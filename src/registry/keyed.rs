@@ -191,19 +191,19 @@ pub struct Keyed<S, K, F = Identity, C = Identity> {
 debug_fields!(Keyed<S: Debug, K, F, C>, |this| { inner: this.inner, layer: this.layer });
 wraps_service!(Keyed<S, K, F, C>, inner);
 
-impl<S, K, F, C, Req, Key, Guarded> Service<Req> for Keyed<S, K, F, C>
+impl<S, K, F, C, Req, Key, Svc> Service<Req> for Keyed<S, K, F, C>
 where
     S: Clone,
     K: Fn(&Req) -> Key,
     Key: Display,
     F: Bind + Layer<CommandService<S>>,
-    C: Bind + Layer<F::Service, Service = Guarded>,
-    Guarded: Service<Req, Error = Error>,
+    C: Bind + Layer<F::Service, Service = Svc>,
+    Svc: Service<Req, Error = Error>,
     Req: 'static,
 {
-    type Response = Guarded::Response;
+    type Response = Svc::Response;
     type Error = Error;
-    type Future = Guarded::Future;
+    type Future = Svc::Future;
 
     #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {

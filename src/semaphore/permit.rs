@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Permits, SemaphoreBulkheadLayer,
-    adaptive::{Adaptive, Trip},
+    adaptive::{Adaptive, RoundTrip},
     wait::Wait,
 };
 use crate::{
@@ -247,7 +247,7 @@ impl Taken {
 
     fn tell_of_trip(self, limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, end: &End) {
         let ended = call.ended();
-        let mut trip = Trip {
+        let mut trip = RoundTrip {
             began: self.since,
             ended,
             took: ended - self.since,
@@ -273,7 +273,7 @@ fn is_unanswered(end: &End) -> bool {
 }
 
 #[cold]
-fn tell_of_silence(limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, trip: Trip) {
+fn tell_of_silence(limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, trip: RoundTrip) {
     let work = Unfinished::reported();
     // A caller who gave up early shows no queue, and nor does a timer that our own process held up.
     let waited = trip.took.max(trip.ended - call.started());
@@ -288,7 +288,7 @@ fn tell_of_silence(limit: &Adaptive, permits: &Arc<Permits>, call: &mut Call, tr
         let took = trip.took + (ended - trip.ended);
         if let Some(limit) = permits.limit.adaptive() {
             limit.record_late_success(
-                &Trip {
+                &RoundTrip {
                     ended,
                     took,
                     ..trip

@@ -49,7 +49,7 @@ const BASES_IN_A_TIMEOUT: f64 = 10.0;
 
 /// A call that has ended.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Trip {
+pub(crate) struct RoundTrip {
     pub(crate) began: Timestamp,
     pub(crate) ended: Timestamp,
     /// How long the dependency had the call.
@@ -58,7 +58,7 @@ pub(crate) struct Trip {
     pub(crate) load: usize,
 }
 
-impl Trip {
+impl RoundTrip {
     /// Calls that begin at the same instant are ordered by their loads.
     fn order(&self) -> Timestamp {
         self.began + Nanos(self.load as i64)
@@ -95,7 +95,7 @@ pub(super) struct Gauge {
     /// The share of the calls since the last cut that timed out.
     pub(super) timeouts: Racy<f64>,
 
-    /// The [`Trip::order`] of the last leader.
+    /// The [`RoundTrip::order`] of the last leader.
     front: Racy<Timestamp>,
     /// The latency of the last leader.
     pub(super) last_leader: Racy<f64>,
@@ -193,19 +193,19 @@ impl Gauge {
 
     /// Whether the call began after the last cut.
     #[inline]
-    pub(super) fn is_fresh(&self, trip: &Trip) -> bool {
+    pub(super) fn is_fresh(&self, trip: &RoundTrip) -> bool {
         trip.began > self.cut_at.get()
     }
 
     /// Whether no later call has overtaken this one.
     #[inline]
-    fn is_in_front(&self, trip: &Trip) -> bool {
+    fn is_in_front(&self, trip: &RoundTrip) -> bool {
         trip.order() >= self.front.get()
     }
 
     /// Returns whether the call is a leader.
     #[inline]
-    pub(super) fn add_success(&self, trip: &Trip) -> bool {
+    pub(super) fn add_success(&self, trip: &RoundTrip) -> bool {
         // A gap of a timeout is as good as any longer one, and is sooner forgotten.
         let gap = (trip.ended - self.last_success.get()).as_seconds();
         let count = (self.successes.get() + 1.0).min(GAP_SPAN);
@@ -224,14 +224,14 @@ impl Gauge {
     }
 
     /// A call is still unanswered at its timeout.
-    pub(super) fn add_silence(&self, trip: &Trip) {
+    pub(super) fn add_silence(&self, trip: &RoundTrip) {
         if self.is_in_front(trip) {
             (self.hangs_until).set(trip.ended + self.in_timeouts(EVIDENCE_LASTS));
         }
     }
 
     /// A call has been given up for good.
-    pub(super) fn add_timeout(&self, trip: &Trip) {
+    pub(super) fn add_timeout(&self, trip: &RoundTrip) {
         if self.is_fresh(trip) {
             self.timeouts.average_in(1.0, TIMEOUTS_SPAN);
             self.timeouts_in_a_row
@@ -242,7 +242,7 @@ impl Gauge {
     /// A queue can raise latency at most in step with the load. If a leader is slower than that,
     /// the dependency itself has become slower, and no cut is needed to find that out.
     #[inline]
-    pub(super) fn follow_slowdown(&self, leader: &Trip) {
+    pub(super) fn follow_slowdown(&self, leader: &RoundTrip) {
         let explained = (leader.load as f64 / (self.base_load.get() + 1.0)).max(1.0);
         let took = leader.took.as_seconds();
         if took > explained * self.base_plus(1.0) {
@@ -253,7 +253,7 @@ impl Gauge {
 
     /// Returns whether the leader was quick.
     #[inline]
-    pub(super) fn add_leader(&self, leader: &Trip) -> bool {
+    pub(super) fn add_leader(&self, leader: &RoundTrip) -> bool {
         let (took, load) = (leader.took.as_seconds(), leader.load as f64);
         self.front.set(leader.order());
         self.last_leader.set(took);

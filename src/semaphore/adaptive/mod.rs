@@ -13,7 +13,7 @@ use std::{sync::OnceLock, time::SystemTime};
 
 pub use change::{LimitCause, LimitChange};
 use gauge::Gauge;
-pub(super) use gauge::Trip;
+pub(super) use gauge::RoundTrip;
 use hogging::Hogging;
 use racy::Racy;
 use rule::{Cutter, Moment};
@@ -205,7 +205,7 @@ impl Adaptive {
     }
 
     #[inline]
-    pub(super) fn record_success(&self, trip: &Trip, running: impl FnOnce() -> usize) {
+    pub(super) fn record_success(&self, trip: &RoundTrip, running: impl FnOnce() -> usize) {
         let (gauge, is_cut) = (&self.gauge, self.is_cut());
         let mut is_quick_leader = false;
         if gauge.add_success(trip) {
@@ -226,7 +226,7 @@ impl Adaptive {
     }
 
     /// A call has timed out. It `may_yet_succeed` if its work has been left to finish.
-    pub(super) fn record_timeout(&self, trip: &Trip, running: usize, may_yet_succeed: bool) {
+    pub(super) fn record_timeout(&self, trip: &RoundTrip, running: usize, may_yet_succeed: bool) {
         self.step(trip.ended, running, |rule, at| {
             self.gauge.add_silence(trip);
             if may_yet_succeed {
@@ -238,7 +238,7 @@ impl Adaptive {
     }
 
     /// Work that was left to finish has succeeded.
-    pub(super) fn record_late_success(&self, trip: &Trip, running: usize) {
+    pub(super) fn record_late_success(&self, trip: &RoundTrip, running: usize) {
         self.gauge.note_late_success(trip.ended);
         self.record_success(trip, || running);
     }

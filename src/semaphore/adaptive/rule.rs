@@ -5,7 +5,7 @@
 
 use super::{
     LimitCause,
-    gauge::{Gauge, Point, Trip},
+    gauge::{Gauge, Point, RoundTrip},
 };
 use crate::support::{Nanos, Timestamp};
 
@@ -116,7 +116,7 @@ impl Cutter {
         }
     }
 
-    pub(super) fn add_quick_leader(&mut self, gauge: &Gauge, leader: &Trip) {
+    pub(super) fn add_quick_leader(&mut self, gauge: &Gauge, leader: &RoundTrip) {
         let Some(cut) = self.cut.as_mut().filter(|cut| cut.before.is_some()) else {
             return;
         };
