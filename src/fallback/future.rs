@@ -81,10 +81,12 @@ where
     #[inline]
     pub(super) fn start(standby: P, begin: impl FnOnce() -> F) -> Self {
         let mut reserve = None;
-        let call = stand_by(&standby, &mut reserve, begin);
+        let _standing_by = stand_by(&standby, &mut reserve);
         Self {
+            call: Some(begin()),
+            recovery: None,
+            standby,
             reserve,
-            ..Self::new(call, standby)
         }
     }
 
@@ -105,7 +107,10 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if let Some(call) = this.call.as_mut().as_pin_mut() {
-            let error = match ready!(stand_by(this.standby, this.reserve, || call.poll(cx))) {
+            let standing_by = stand_by(this.standby, this.reserve);
+            let progress = call.poll(cx);
+            drop(standing_by);
+            let error = match ready!(progress) {
                 Ok(response) => {
                     this.standby.observe(&response);
                     return Poll::Ready(Ok(response));
@@ -128,26 +133,16 @@ where
     }
 }
 
-/// Runs one step of a call, under a deadline that leaves its fallback some time.
-#[inline]
-fn stand_by<T, R>(
-    standby: &impl Standby<T>,
-    reserve: &mut Option<Nanos>,
-    step: impl FnOnce() -> R,
-) -> R {
+/// Until the result is dropped, a call runs under a deadline that leaves its fallback some time.
+#[inline(always)]
+fn stand_by<T, P: Standby<T>>(standby: &P, reserve: &mut Option<Nanos>) -> impl Sized + use<T, P> {
     let (limits, deadline) = (standby.limits(), Deadline::current());
-    let _earlier = deadline.is_set().then(|| {
+    let earlier = deadline.is_set().then(|| {
         let keep_back = || time_to_keep_back(deadline.at, limits, standby.needs_time());
         deadline.set_less(*reserve.get_or_insert_with(keep_back))
     });
-    let _mark = limits.command().map(expect_fallback);
-    let delivery = standby.delivery().map(Delivery::enter);
-    let result = step();
-    // Spelled out, so that a fallback that has no record needs no call to a destructor.
-    if let Some(delivery) = delivery {
-        drop(delivery);
-    }
-    result
+    let mark = limits.command().map(expect_fallback);
+    (standby.delivery().map(Delivery::enter), mark, earlier)
 }
 
 /// An answer at the very deadline would time out a caller that has anything left to await.
