@@ -86,7 +86,8 @@ pub(super) fn run(
         Report::clear();
     };
     let remainder: Remainder = Box::pin(remainder.in_current_span());
-    match KEPT_HERE.take() {
+    // A thread that is ending may have dropped its list.
+    match KEPT_HERE.try_with(Cell::take).unwrap_or_default() {
         Some(mut kept) => {
             kept.push(remainder);
             KEPT_HERE.set(Some(kept));

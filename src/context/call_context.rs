@@ -10,7 +10,7 @@ use std::{
 use pin_project_lite::pin_project;
 
 use super::{
-    Deadline, Delivery, HANDLES, Mark, Priority, RequestScope, Sharing, Stacked, set_for_now,
+    Deadline, Delivery, Mark, Priority, RequestScope, Sharing, Stacked, set_for_now, with_handles,
 };
 use crate::support::{Nanos, OnDrop, Timestamp, opaque_debug};
 
@@ -139,7 +139,7 @@ impl CallContext {
 /// Runs `work` in `scope`. The scope moves into the thread-local and back, which saves a clone.
 pub(super) fn enter_scope<R>(scope: &mut Option<RequestScope>, work: impl FnOnce() -> R) -> R {
     let _has_scope = set_for_now(|current| &current.has_scope, scope.is_some());
-    let mut swap = || HANDLES.with(|handles| mem::swap(scope, &mut handles.scope.borrow_mut()));
+    let mut swap = || with_handles(|handles| mem::swap(scope, &mut handles.scope.borrow_mut()));
     swap();
     let _restore = OnDrop(swap);
     work()

@@ -110,6 +110,13 @@ thread_local! {
     };
 }
 
+/// Does nothing once the thread is ending and has dropped them. A call can still be dropped then,
+/// with a runtime that another thread-local has kept.
+#[inline]
+fn with_handles<R: Default>(action: impl FnOnce(&Handles) -> R) -> R {
+    HANDLES.try_with(action).unwrap_or_default()
+}
+
 /// Sets one cell until the guard is dropped, also by a panic.
 #[inline]
 fn set_for_now<T: Copy>(cell: impl Fn(&Current) -> &Cell<T>, value: T) -> impl Sized {

@@ -8,7 +8,7 @@ use std::sync::{
     atomic::{AtomicI64, Ordering::Relaxed},
 };
 
-use super::{CURRENT, HANDLES, Reprieve, Transfer};
+use super::{CURRENT, Reprieve, Transfer, with_handles};
 use crate::support::{Nanos, OnDrop, Timestamp};
 
 /// A call's wait and its bodies' progress. Empty for a call that neither queues nor streams.
@@ -49,7 +49,7 @@ impl Report {
     #[cold]
     pub(crate) fn take() -> Self {
         CURRENT.with(|current| current.has_report.set(false));
-        HANDLES.with(|handles| (handles.report.take(), handles.unfinished.take()).0)
+        with_handles(|handles| (handles.report.take(), handles.unfinished.take()).0)
     }
 
     /// Adds what has been reported since [`clear`](Self::clear).
@@ -62,7 +62,7 @@ impl Report {
 
     #[cold]
     fn add_waiting(&mut self) {
-        self.add(HANDLES.with(|handles| handles.report.borrow().clone()));
+        self.add(with_handles(|handles| handles.report.borrow().clone()));
     }
 
     fn add(&mut self, newer: Self) {
@@ -76,7 +76,7 @@ impl Report {
     pub(crate) fn send(self) {
         let mut all = Self::take();
         all.add(self);
-        HANDLES.with(|handles| handles.report.replace(all));
+        with_handles(|handles| handles.report.replace(all));
         CURRENT.with(|current| current.has_report.set(true));
     }
 
@@ -175,7 +175,7 @@ impl Queued {
 
     /// Makes this the call that [`is_cancelled`] asks about, until the guard is dropped.
     pub(crate) fn run_on_this_thread(self: &Arc<Self>) -> impl Sized + use<> {
-        let set = |job| drop(HANDLES.with(|handles| handles.job.replace(job)));
+        let set = |job| drop(with_handles(|handles| handles.job.replace(job)));
         set(Some(self.clone()));
         OnDrop(move || set(None))
     }
@@ -187,7 +187,7 @@ impl Queued {
 /// early. It stays `false` while the call is [left to finish](crate::CommandSettings::interrupt_on_timeout),
 /// and outside a [`ThreadPool`](crate::ThreadPool).
 pub fn is_cancelled() -> bool {
-    HANDLES.with(|handles| {
+    with_handles(|handles| {
         let job = handles.job.borrow();
         let cancelled_at = job.as_ref().and_then(|job| job.cancelled_at.get());
         cancelled_at.is_some_and(|&at| !Reprieve::is_in_force(at))

@@ -9,7 +9,7 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use super::{CURRENT, HANDLES, call_context::enter_scope};
+use super::{CURRENT, call_context::enter_scope, with_handles};
 use crate::support::{Id, opaque_debug, sync::lock};
 
 /// The life of one inbound request: it holds the request cache's entries and the request log.
@@ -52,7 +52,7 @@ impl RequestScope {
     /// The scope that the running code is in.
     #[inline]
     pub fn current() -> Option<Self> {
-        Self::is_present().then(|| HANDLES.with(|handles| handles.scope.borrow().clone()))?
+        Self::is_present().then(|| with_handles(|handles| handles.scope.borrow().clone()))?
     }
 
     #[inline]

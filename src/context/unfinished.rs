@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use super::{CURRENT, HANDLES, Report};
+use super::{CURRENT, Report, with_handles};
 use crate::support::sync::lock;
 
 /// The permits and other guards to hold until some work has ended. They are dropped with the last
@@ -25,18 +25,18 @@ impl Unfinished {
     /// Tells the layers further out that the call which they are dropping goes on. Like any
     /// [`Report`], it lasts until that is cleared.
     pub(crate) fn report(self) {
-        let _earlier = HANDLES.with(|handles| handles.unfinished.replace(Some(self)));
+        let _earlier = with_handles(|handles| handles.unfinished.replace(Some(self)));
         CURRENT.with(|current| current.has_report.set(true));
     }
 
     /// The work of the call that has just been dropped or has failed, if it goes on.
     pub(crate) fn reported() -> Option<Self> {
-        Report::is_waiting().then(|| HANDLES.with(|handles| handles.unfinished.borrow().clone()))?
+        Report::is_waiting().then(|| with_handles(|handles| handles.unfinished.borrow().clone()))?
     }
 
     /// Takes back any [`report`](Self::report), so that the layers further out do not see it.
     pub(crate) fn forget() {
-        let _work = HANDLES.with(|handles| handles.unfinished.take());
+        let _work = with_handles(|handles| handles.unfinished.take());
     }
 
     /// Drops `guard` when the work has ended.

@@ -26,6 +26,7 @@ mod semaphore;
 #[path = "../support/mod.rs"]
 mod support;
 mod surface;
+mod thread_exit;
 mod thread_pool;
 mod timeout;
 mod trip_and_recover;

@@ -1,6 +1,10 @@
 //! Each call is counted exactly once.
 
-use std::future::pending;
+use std::{
+    future::{pending, ready},
+    sync::Barrier,
+    thread,
+};
 
 use futures_util::{FutureExt, future::join_all};
 use tokio::sync::oneshot;
@@ -208,4 +212,26 @@ async fn rejections_are_counted_by_priority() {
         Priority::ALL.map(|it| users.snapshot().rejected(it)),
         [3, 2, 1]
     );
+}
+
+#[test]
+fn calls_from_many_threads_are_all_counted() {
+    const THREADS: u64 = 100;
+    let command = command(|it| it.max_concurrent_requests(1000).timeout(ms(600_000)));
+    let all_alive = Barrier::new(THREADS as usize);
+    let caller = || {
+        for _ in 0..2 {
+            for _ in 0..100 {
+                let call = command.run(ready(Ok::<_, Error>(())));
+                call.now_or_never().unwrap().unwrap();
+            }
+            all_alive.wait();
+        }
+    };
+    // The second set of threads takes over what the first has counted in.
+    for _ in 0..2 {
+        thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(caller))));
+    }
+    let total = command.snapshot().total;
+    assert_eq!(happened(&total), [(Success, THREADS * 400)]);
 }
