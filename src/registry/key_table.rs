@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    mem::take,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicI64, Ordering},
@@ -87,15 +88,19 @@ pub(super) struct KeyTable<L> {
 }
 
 struct Occupancy {
-    members: usize,
+    /// Each member's entry again, for the table's destructor. That must not read papaya's map, which
+    /// panics on a thread that is ending.
+    entries: HashMap<Arc<str>, Arc<Registration>>,
     taken: HashMap<KeyClass, usize>,
     next_sweep: Timestamp,
 }
 
 impl<L> KeyTable<L> {
     pub(super) fn new(family: KeyFamily) -> Self {
+        let commands = &family.registry.0.commands;
+        commands.leftovers.sweep(commands);
         let ledger = Occupancy {
-            members: 0,
+            entries: HashMap::new(),
             taken: HashMap::new(),
             next_sweep: Timestamp::LONG_AGO,
         };
@@ -169,7 +174,7 @@ impl<L> KeyTable<L> {
             Some(stale) => self.remove(&mut ledger, &stale),
             None => {}
         }
-        if ledger.members >= self.family.max_keys && now >= ledger.next_sweep {
+        if ledger.entries.len() >= self.family.max_keys && now >= ledger.next_sweep {
             self.sweep(&mut ledger, now);
         }
         let taken = ledger.taken.get(&place).copied().unwrap_or(0);
@@ -185,7 +190,7 @@ impl<L> KeyTable<L> {
             }
             place => {
                 let member = self.make(key, place.clone(), bind);
-                ledger.members += 1;
+                (ledger.entries).insert(member.key.clone(), member.entry.clone());
                 *ledger.taken.entry(place).or_default() += 1;
                 members.insert(member.key.clone(), member.clone());
                 Some(member)
@@ -220,7 +225,7 @@ impl<L> KeyTable<L> {
         guard.flush();
         self.full_until
             .store(Timestamp::LONG_AGO.0, Ordering::Release);
-        ledger.members -= 1;
+        ledger.entries.remove(&member.key);
         if let Some(taken) = ledger.taken.get_mut(&member.place) {
             *taken -= 1;
         }
@@ -245,12 +250,11 @@ impl<L> KeyTable<L> {
 impl<L> Drop for KeyTable<L> {
     fn drop(&mut self) {
         let (commands, group) = (&self.family.registry.0.commands, &self.family.keyed.group);
-        let members = self.members.pin();
-        let members = members.values().chain(self.overflow.get());
-        let entries = members.map(|member| member.entry.clone());
+        let overflow = self.overflow.get().map(|member| member.entry.clone());
+        let entries = take(&mut lock(&self.ledger).entries)
+            .into_values()
+            .chain(overflow);
         let is_last = |entry: &Arc<Registration>| entry.tables.fetch_sub(1, Ordering::Relaxed) == 1;
-        commands
-            .leftovers
-            .add(commands, group, entries.filter(is_last));
+        commands.leftovers.add(group, entries.filter(is_last));
     }
 }

@@ -41,12 +41,7 @@ impl Leftovers {
         }))
     }
 
-    pub(super) fn add(
-        &self,
-        commands: &Commands,
-        group: &Arc<str>,
-        entries: impl Iterator<Item = Arc<Registration>>,
-    ) {
+    pub(super) fn add(&self, group: &Arc<str>, entries: impl Iterator<Item = Arc<Registration>>) {
         let mut list = lock(&self.0);
         for entry in entries.filter(|entry| !entry.is_evicted()) {
             list.added += 1;
@@ -58,9 +53,9 @@ impl Leftovers {
             };
             list.by_key.insert(key, leftover);
         }
-        list.sweep(commands);
     }
 
+    /// Runs for each new layer, which keeps the list within its limit, and for each snapshot.
     pub(super) fn sweep(&self, commands: &Commands) {
         lock(&self.0).sweep(commands);
     }

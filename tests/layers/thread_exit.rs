@@ -1,11 +1,16 @@
-//! Calls that are dropped as their thread ends, when other thread-locals are already gone.
+//! Calls and services that are dropped as their thread ends, when other thread-locals are already gone.
 
 use std::{any::Any, cell::RefCell, thread};
 
 use futures_util::FutureExt;
-use tokio::runtime::Builder;
 
-use crate::{backend::*, support::commands::count};
+use crate::{
+    backend::*,
+    support::{
+        clock::runtime,
+        commands::{count, keys},
+    },
+};
 
 // The first thread-local to be used is the last to be dropped.
 thread_local!(static UNTIL_EXIT: RefCell<Vec<Box<dyn Any>>> = RefCell::default());
@@ -14,7 +19,7 @@ thread_local!(static UNTIL_EXIT: RefCell<Vec<Box<dyn Any>>> = RefCell::default()
 fn end_a_thread_during_a_call(command: &Command) {
     let service = Backend::default().behind(command.layer());
     let client = move || {
-        let runtime = Builder::new_current_thread().enable_time().build().unwrap();
+        let runtime = runtime();
         // This puts tokio's own thread-locals first, so that they outlast the runtime.
         runtime.block_on(async {});
         UNTIL_EXIT.with_borrow_mut(|kept| {
@@ -32,7 +37,7 @@ fn end_a_thread_during_a_call(command: &Command) {
 }
 
 #[test]
-fn they_are_counted_and_give_back_their_permits() {
+fn a_pending_call_is_counted_and_gives_back_its_permit() {
     for registry in [Registry::new, Registry::adaptive] {
         for is_interrupted in [true, false] {
             let settings =
@@ -44,4 +49,25 @@ fn they_are_counted_and_give_back_their_permits() {
             assert_eq!((snapshot.running, snapshot.permits_in_use), (0, 0));
         }
     }
+}
+
+#[test]
+fn a_thread_may_have_the_last_clone_of_a_keyed_service() {
+    let registry = Registry::new();
+    for registry in [registry.clone(), Registry::adaptive()] {
+        let client = move || {
+            let runtime = runtime();
+            UNTIL_EXIT.with_borrow_mut(|kept| {
+                let layer = registry.keyed("users", |request: &Request| request.key.unwrap());
+                let service = Backend::default().behind(layer);
+                for key in 0..100 {
+                    let call = call(&service, succeeds().keyed(key));
+                    runtime.block_on(call).unwrap();
+                }
+                kept.push(Box::new(service));
+            });
+        };
+        thread::spawn(client).join().unwrap();
+    }
+    assert_eq!(keys(&registry).len(), 100);
 }
