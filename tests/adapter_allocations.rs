@@ -39,6 +39,8 @@ fn each_adapter_adds_no_more_than_its_allocations() {
         ("reqwest, a command", "reqwest", 9),
         ("tonic, a command", "tonic", 4),
         ("hyper, a command", "hyper", 2),
+        #[cfg(feature = "reqwest-middleware")]
+        ("middleware, a command", "middleware", 11),
     ] {
         assert!(
             allocations[name] <= allocations[bare] + added,

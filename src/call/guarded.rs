@@ -145,7 +145,8 @@ where
 }
 
 impl<G: Guard> Account<G> {
-    /// Also gives the setting that raises the call's timeout, if the call is timed here.
+    /// Begins a call's record. If the call is timed here, this also gives the setting that raises
+    /// its timeout.
     #[inline(always)]
     fn open(guard: G) -> (Self, Option<&'static Knob>) {
         let (timeout, knob) = guard.timeout().unzip();

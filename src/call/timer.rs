@@ -15,12 +15,9 @@ use super::Call;
 use crate::{
     context::Deadline,
     error::{Error, Knob, Reason},
-    judge::{Ending, STALL, Timing, margin},
+    judge::{Ending, MAX_GRACE, STALL, Timing, margin},
     support::{Nanos, Timestamp},
 };
-
-/// The most time that a call is given back after our own process has stood still.
-const MAX_GRACE: Nanos = Nanos::from_millis(1000);
 
 /// The part of a call that keeps its time. The provided methods keep none.
 pub(crate) trait Timer {

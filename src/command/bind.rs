@@ -6,12 +6,13 @@ use super::Command;
 use crate::{
     fallback::FallbackLayer,
     request_cache::{Cache, RequestCacheLayer},
+    support::Sealed,
 };
 
 /// A layer that can follow a command's settings and feed its metrics: a request cache or a fallback.
 ///
 /// Use it in bounds. Only this crate implements it.
-pub trait Bind {
+pub trait Bind: Sealed {
     #[doc(hidden)]
     fn bind_to(&self, command: &Command) -> Self;
 }
@@ -29,6 +30,10 @@ pub trait Bind {
 pub trait CommandCache: Bind {}
 
 impl<F: Clone, K: Hash + Eq + Send + Sync + 'static> CommandCache for RequestCacheLayer<F, K> {}
+
+impl Sealed for Identity {}
+impl<F> Sealed for FallbackLayer<F> {}
+impl<F, K> Sealed for RequestCacheLayer<F, K> {}
 
 impl Bind for Identity {
     fn bind_to(&self, _: &Command) -> Self {

@@ -48,7 +48,8 @@ impl Command {
         !self.0.uses_pool.load(Ordering::Acquire) && !self.0.may_finish.load(Ordering::Relaxed)
     }
 
-    /// The box comes first, so that large work is moved only once.
+    /// Starts a call whose work stays in its caller's future. The box is made first, so that large
+    /// work is moved only once.
     #[cfg(feature = "http")]
     #[inline(always)]
     pub(crate) fn start_boxed<'a, F, T>(
@@ -58,9 +59,9 @@ impl Command {
     where
         F: Future<Output = Result<T, Error>> + Send + 'a,
     {
-        let place = Box::new_uninit();
+        let empty = Box::new_uninit();
         let guard = CommandGuard::new(self.clone(), Parts::GUARDS, Placement::InCallersFuture);
-        let mut call = Box::into_pin(Box::write(place, Guarded::unbegun(guard)));
+        let mut call = Box::into_pin(Box::write(empty, Guarded::unbegun(guard)));
         call.as_mut().begin(|_, when| begin(when));
         call
     }

@@ -29,7 +29,7 @@ impl Deadline {
         })
     }
 
-    /// Makes this the current deadline, until the guard is dropped.
+    /// Makes this the current deadline, until the result is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         (
@@ -93,7 +93,7 @@ impl Stacked {
         timeout: Nanos::FOREVER,
     };
 
-    /// Tells the layers inside, until the guard is dropped, that the nearest timeout is theirs.
+    /// Tells the layers inside, until the result is dropped, that the nearest timeout is theirs.
     #[inline]
     pub(crate) fn tell_inward(started: Timestamp) -> impl Sized {
         set_for_now(|current| &current.outside, started)

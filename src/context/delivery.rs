@@ -101,13 +101,13 @@ impl Delivery {
         OPEN.with_borrow(Clone::clone)
     }
 
-    /// Makes `delivery` the current record, until the guard is dropped.
+    /// Makes `delivery` the current record, until the result is dropped.
     pub(crate) fn set(delivery: Option<Self>) -> impl Sized {
         let mut outer = OPEN.replace(delivery);
         OnDrop(move || drop(OPEN.replace(outer.take())))
     }
 
-    /// Opens this record inside the current one, until the guard is dropped.
+    /// Opens this record inside the current one, until the result is dropped.
     pub(crate) fn enter(&self) -> impl Sized + use<> {
         // The link is made here, since behind a `Buffer` a call is made outside its context.
         if self.0.outer.get().is_none()

@@ -110,14 +110,14 @@ thread_local! {
     };
 }
 
-/// Does nothing once the thread is ending and has dropped them. A call can still be dropped then,
-/// with a runtime that another thread-local has kept.
+/// Runs `action`, unless the thread is ending and has dropped its handles. A call can still be
+/// dropped then, with a runtime that another thread-local has kept.
 #[inline]
 fn with_handles<R: Default>(action: impl FnOnce(&Handles) -> R) -> R {
     HANDLES.try_with(action).unwrap_or_default()
 }
 
-/// Sets one cell until the guard is dropped, also by a panic.
+/// Sets one cell until the result is dropped, also by a panic.
 #[inline]
 fn set_for_now<T: Copy>(cell: impl Fn(&Current) -> &Cell<T>, value: T) -> impl Sized {
     let outer = CURRENT.with(|current| cell(current).replace(value));
@@ -137,7 +137,7 @@ impl Mark {
         CURRENT.with(|current| current.mark.get())
     }
 
-    /// Makes this the current mark, until the guard is dropped.
+    /// Makes this the current mark, until the result is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         set_for_now(|current| &current.mark, self)

@@ -58,7 +58,7 @@ impl Priority {
         }
     }
 
-    /// Makes this the current priority, until the guard is dropped.
+    /// Makes this the current priority, until the result is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         set_for_now(|current| &current.priority, self)

@@ -173,7 +173,7 @@ impl Queued {
         self.cancelled_at.get_or_init(Timestamp::now);
     }
 
-    /// Makes this the call that [`is_cancelled`] asks about, until the guard is dropped.
+    /// Makes this the call that [`is_cancelled`] asks about, until the result is dropped.
     pub(crate) fn run_on_this_thread(self: &Arc<Self>) -> impl Sized + use<> {
         let set = |job| drop(with_handles(|handles| handles.job.replace(job)));
         set(Some(self.clone()));

@@ -25,7 +25,7 @@ impl Reprieve {
         }
     }
 
-    /// Applies to the running code until the guard is dropped. The deadline is hidden from work
+    /// Applies to the running code until the result is dropped. The deadline is hidden from work
     /// that outlives its timeout, or the calls that it makes would time out there.
     pub(crate) fn enter(self) -> impl Sized {
         let deadline = Deadline::current();

@@ -36,7 +36,7 @@ impl Sharing {
         CURRENT.with(|current| current.sharing.get())
     }
 
-    /// Makes this the current tenant and patience, until the guard is dropped.
+    /// Makes this the current tenant and patience, until the result is dropped.
     #[inline]
     pub(crate) fn set(self) -> impl Sized {
         set_for_now(|current| &current.sharing, self)

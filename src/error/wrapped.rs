@@ -1,7 +1,7 @@
 //! Finds one of our errors inside the user's.
 //!
 //! `anyhow` and thiserror's `transparent` leave the error that they wrap out of the chain of sources.
-//! They do forward `source` to the wrapped error, though, and ours then records itself in `ASKED`.
+//! They do forward `source` to the wrapped error, though, and ours then records itself in `FOUND`.
 
 use std::{cell::RefCell, error::Error as StdError};
 
@@ -10,7 +10,7 @@ use super::Error;
 thread_local! {
     /// `Some` while a search waits for one `source` call. The inner value is our error, if that
     /// call reached one.
-    static ASKED: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
+    static FOUND: RefCell<Option<Option<Error>>> = const { RefCell::new(None) };
 }
 
 /// The outermost of our errors in `error`.
@@ -19,9 +19,9 @@ pub(super) fn find_ours(mut error: &(dyn StdError + 'static)) -> Option<Error> {
         if let Some(ours) = error.downcast_ref::<Error>() {
             return Some(ours.clone());
         }
-        ASKED.set(Some(None));
+        FOUND.set(Some(None));
         let source = error.source();
-        match ASKED.take().flatten() {
+        match FOUND.take().flatten() {
             Some(ours) => return Some(ours),
             None => error = source?,
         }
@@ -31,9 +31,9 @@ pub(super) fn find_ours(mut error: &(dyn StdError + 'static)) -> Option<Error> {
 /// Called as `error` is asked for its source.
 pub(super) fn make_known(error: &Error) {
     // Access fails only while the thread ends, when nothing searches.
-    let _ = ASKED.try_with(|asked| {
-        if let Some(asked) = &mut *asked.borrow_mut() {
-            asked.get_or_insert_with(|| error.clone());
+    let _ = FOUND.try_with(|found| {
+        if let Some(found) = &mut *found.borrow_mut() {
+            found.get_or_insert_with(|| error.clone());
         }
     });
 }

@@ -23,6 +23,8 @@ const MAX_MARGIN: Nanos = Nanos::from_millis(10);
 const MAX_PEER_MARGIN: Nanos = Nanos::from_millis(50);
 /// A timer that fires later than this shows that our own process stood still.
 pub(crate) const STALL: Nanos = Nanos::from_millis(20);
+/// The most time that a call or a peer is given back after such a stall.
+pub(crate) const MAX_GRACE: Nanos = Nanos::from_millis(1000);
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -55,7 +55,7 @@ pub(super) fn is_counted_outside(command: Id) -> bool {
     Parts::NONE.entered_before(command).overlaps(Parts::GUARDS)
 }
 
-/// Tells `command`, until the guard is dropped, that a fallback will see the running call's error.
+/// Tells `command`, until the result is dropped, that a fallback will see the running call's error.
 /// One command's fallbacks may be chained, and still serve one call.
 #[inline]
 pub(crate) fn expect_fallback(command: Id) -> impl Sized {

@@ -12,9 +12,9 @@ use tower::BoxError;
 
 use super::{
     Exchange, Options, Side, Treatment,
-    alarm::Wakeup,
     pause::{is_message_stream, poll_stalled_upload},
     stream::Follow,
+    wakeup::Wakeup,
 };
 use crate::{
     call::FinishTerms,
@@ -126,13 +126,13 @@ impl Attempt {
     #[inline]
     pub(super) fn poll_stalled_upload(
         &self,
-        alarm: &mut Wakeup,
+        wakeup: &mut Wakeup,
         cx: &mut Context<'_>,
     ) -> Poll<BoxError> {
         if let Some(upload) = self.transfer.get()
             && let Some(limit) = self.options.max_pause(self.upload_may_stay_quiet)
         {
-            return poll_stalled_upload(upload, limit, alarm, cx).map(Into::into);
+            return poll_stalled_upload(upload, limit, wakeup, cx).map(Into::into);
         }
         Poll::Pending
     }

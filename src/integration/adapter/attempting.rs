@@ -13,7 +13,7 @@ use pin_project_lite::pin_project;
 use tokio::task::yield_now;
 use tower::{BoxError, Service};
 
-use super::{Outcome, alarm::Wakeup, attempt::Attempt, read_ahead::ReadAhead};
+use super::{Outcome, attempt::Attempt, read_ahead::ReadAhead, wakeup::Wakeup};
 use crate::{integration::sending::Outgoing, support::Timestamp};
 
 pin_project! {

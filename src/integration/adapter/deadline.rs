@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 
-use super::alarm::Wakeup;
+use super::wakeup::Wakeup;
 use crate::{
     context::Deadline,
     error::{Error, Reason},
@@ -85,7 +85,7 @@ pin_project! {
         #[pin]
         handler: F,
         asked: Option<Timestamp>,
-        alarm: Wakeup,
+        wakeup: Wakeup,
     }
 }
 
@@ -99,7 +99,7 @@ impl<F> KeptToAsked<F> {
         Self {
             handler: service.call(request),
             asked,
-            alarm: Wakeup::default(),
+            wakeup: Wakeup::default(),
         }
     }
 }
@@ -126,7 +126,7 @@ where
             return progress;
         };
         // The handler gets back the margin that `adopt` took off.
-        ready!(this.alarm.poll_until(asked + margin(Nanos::FOREVER), cx));
+        ready!(this.wakeup.poll_until(asked + margin(Nanos::FOREVER), cx));
         let reason = Reason::CallersDeadline {
             had: Duration::ZERO,
         };

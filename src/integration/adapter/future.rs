@@ -20,18 +20,18 @@ use crate::{
 pub(crate) struct StackCall<'a> {
     call: BoxFuture<'a, Outcome>,
     _end: EndOfReport,
-    standing: Standing,
+    chosen: ChosenContext,
 }
 
 /// The priority and the tenant that a server has read from a request.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Standing {
+pub(super) struct ChosenContext {
     pub(super) priority: Option<Priority>,
     pub(super) tenant: Option<NonZeroU64>,
 }
 
-impl Standing {
-    /// Holds until the guard is dropped.
+impl ChosenContext {
+    /// Puts both in the context, until the result is dropped.
     #[inline]
     pub(super) fn set(self) -> impl Sized {
         let sharing = |tenant: NonZeroU64| Sharing {
@@ -46,20 +46,20 @@ impl Standing {
 impl<'a> StackCall<'a> {
     /// For a `call` that has just been started.
     #[inline]
-    pub(super) fn new(call: BoxFuture<'a, Outcome>, standing: Standing) -> Self {
+    pub(super) fn new(call: BoxFuture<'a, Outcome>, chosen: ChosenContext) -> Self {
         // Reports about this adapter's bodies are not for the layers outside it.
         Report::clear();
         Self {
             call,
             _end: EndOfReport,
-            standing,
+            chosen,
         }
     }
 
-    /// Polls it, but leaves a failing response as an error.
+    /// Polls the stack, and leaves a failing response as an error.
     #[inline(always)]
-    pub(crate) fn poll_attempt(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        let _standing = self.standing.set();
+    pub(crate) fn poll_outcome(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        let _chosen = self.chosen.set();
         let progress = self.call.as_mut().poll(cx);
         Report::clear();
         progress
@@ -67,7 +67,7 @@ impl<'a> StackCall<'a> {
 
     #[inline(always)]
     pub(crate) fn poll_answer(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        match self.poll_attempt(cx) {
+        match self.poll_outcome(cx) {
             Poll::Ready(Ok(response)) if response.body().is_doomed() => {
                 let reason =
                     "a layer answered with a clone of a stream that can no longer be read whole";

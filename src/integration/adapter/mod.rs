@@ -8,7 +8,6 @@
 //! services can be named in a struct, and they compile inside `tokio::spawn` over any stack. A stack
 //! that is just a command takes the shorter way in `direct`.
 
-mod alarm;
 mod attempt;
 mod attempting;
 mod deadline;
@@ -34,6 +33,7 @@ mod tenant;
 mod top;
 #[cfg(feature = "reqwest")]
 mod unconverted;
+mod wakeup;
 
 use std::{any::Any, fmt, sync::Arc};
 

@@ -8,7 +8,7 @@ use std::{
 
 use http::{HeaderMap, header::CONTENT_TYPE};
 
-use super::{Options, alarm::Wakeup};
+use super::{Options, wakeup::Wakeup};
 use crate::{
     context::{Deadline, Transfer},
     error::{Error, Knob, Reason},
@@ -58,17 +58,17 @@ impl Options {
 pub(super) fn poll_stalled_upload(
     upload: &Transfer,
     limit: Nanos,
-    alarm: &mut Wakeup,
+    wakeup: &mut Wakeup,
     cx: &mut Context<'_>,
 ) -> Poll<Error> {
     let Some(since) = upload.waiting_for_caller_since() else {
         // Another task may read the body, and begin a wait without waking this one.
         if upload.is_uploading() {
-            let _never_yet = alarm.poll_until(Timestamp::now() + limit, cx);
+            let _never_yet = wakeup.poll_until(Timestamp::now() + limit, cx);
         }
         return Poll::Pending;
     };
-    ready!(alarm.poll_pause(since + limit, cx));
+    ready!(wakeup.poll_pause(since + limit, cx));
     let (after, knob) = (limit.into(), Knob::Code("idle_timeout"));
     let reason = Reason::StalledUpload { after, knob };
     Poll::Ready(Error::of(Ending::UploadFailed, reason))

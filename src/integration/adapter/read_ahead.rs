@@ -13,9 +13,9 @@ use tower::BoxError;
 
 use super::{
     Shape,
-    alarm::Wakeup,
     attempt::{Attempt, length_of},
     pause::stalled_response,
+    wakeup::Wakeup,
 };
 use crate::{
     context::Deadline,

@@ -12,7 +12,7 @@ use http::{HeaderMap, Response};
 use http_body::{Body as HttpBody, SizeHint};
 use tower::BoxError;
 
-use super::{Options, alarm::Wakeup, outcome::is_clients_own_timeout, pause::stalled_response};
+use super::{Options, outcome::is_clients_own_timeout, pause::stalled_response, wakeup::Wakeup};
 use crate::{
     context::Transfer,
     integration::body::{Body, NextFrame, Stream},
@@ -38,7 +38,7 @@ pub(super) struct Follow {
 pub(super) struct Followed {
     stream: Stream,
     follow: Follow,
-    alarm: Wakeup,
+    wakeup: Wakeup,
 }
 
 impl Follow {
@@ -46,7 +46,7 @@ impl Follow {
         Followed {
             stream,
             follow: self,
-            alarm: Wakeup::default(),
+            wakeup: Wakeup::default(),
         }
     }
 
@@ -172,7 +172,7 @@ impl HttpBody for Followed {
         // A response may be quiet while its request is still moving.
         let moved = this.follow.transfer.upload_last_moved();
         let since = moved.map_or(since, |moved| moved.max(since));
-        ready!(this.alarm.poll_pause(since + max_pause, cx));
+        ready!(this.wakeup.poll_pause(since + max_pause, cx));
         Poll::Ready(Some(Err(this.follow.stalled(max_pause))))
     }
 

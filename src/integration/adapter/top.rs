@@ -6,7 +6,7 @@ use http::Request;
 
 use super::{
     BoxedCall, Direct, Endpoint, Exchange, Handler, LENT, Options, Outcome, Side, StackCall,
-    Treatment, deadline, exchange::Sender, future::Standing, intake,
+    Treatment, deadline, exchange::Sender, future::ChosenContext, intake,
 };
 use crate::{
     command::{Command, Roster},
@@ -83,15 +83,18 @@ impl Top {
     fn call_lent(&self, lent: &mut Option<Request<Body>>) -> StackCall<'static> {
         let (options, request) = (&*self.shared.options, lent.as_mut().expect(LENT));
         if self.shared.commands.only_observes(request) {
-            return StackCall::new(self.observe(lent.take().expect(LENT)), Standing::default());
+            return StackCall::new(
+                self.observe(lent.take().expect(LENT)),
+                ChosenContext::default(),
+            );
         }
-        let mut standing = Standing::default();
+        let mut chosen = ChosenContext::default();
         if options.side == Side::Server {
-            standing.priority = options.priorities.adopt(request);
-            let _priority = standing.set();
-            standing.tenant = options.tenant.as_ref().and_then(|choose| choose(request));
+            chosen.priority = options.priorities.adopt(request);
+            let _priority = chosen.set();
+            chosen.tenant = options.tenant.as_ref().and_then(|choose| choose(request));
         }
-        let _standing = standing.set();
+        let _chosen = chosen.set();
         let treatment = options.treatment(request);
         let is_plain = options.side == Side::Server
             && treatment == Treatment::Plain
@@ -101,13 +104,13 @@ impl Top {
             true => self.shared.enter(lent, None),
             false => self.prepare(lent, treatment),
         };
-        StackCall::new(call, standing)
+        StackCall::new(call, chosen)
     }
 
     /// Like [`call`](Self::call), but a failing response stays an error.
     pub(crate) fn attempt(&self, request: Request<Body>) -> impl Future<Output = Outcome> + use<> {
         let mut call = self.call(request);
-        poll_fn(move |cx| call.poll_attempt(cx))
+        poll_fn(move |cx| call.poll_outcome(cx))
     }
 
     #[cold]

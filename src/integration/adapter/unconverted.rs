@@ -9,7 +9,7 @@ use http_body::Body as HttpBody;
 use tower::{BoxError, Service};
 
 use super::{
-    Adapter, Options, StackCall, attempt::Attempt, attempting::Attempting, future::Standing,
+    Adapter, Options, StackCall, attempt::Attempt, attempting::Attempting, future::ChosenContext,
 };
 use crate::{
     call::{When, check_deadline},
@@ -31,7 +31,7 @@ impl Unconverted {
         Some(Self { command, options })
     }
 
-    /// Whether it can send `request` under the command's present settings.
+    /// Whether `request` can be sent unconverted, under the command's present settings.
     #[inline]
     pub(crate) fn takes(&self, request: &reqwest::Request) -> bool {
         let bytes = request.body().map_or(Some(&[][..]), |it| it.as_bytes());
@@ -64,6 +64,6 @@ impl Unconverted {
                 ),
             }
         });
-        StackCall::new(call, Standing::default())
+        StackCall::new(call, ChosenContext::default())
     }
 }

@@ -54,6 +54,8 @@ impl HttpCacheLayer {
     }
 }
 
+impl crate::support::Sealed for HttpCacheLayer {}
+
 impl Bind for HttpCacheLayer {
     fn bind_to(&self, command: &Command) -> Self {
         Self(command.bind_cache(&self.0))

@@ -75,11 +75,11 @@ where
     type Service = ReqwestClient;
 
     fn layer(&self, inner: S) -> ReqwestClient {
-        let unconverted = Unconverted::of(&self.0).map(|guard| {
+        let unconverted = Unconverted::of(&self.0).map(|unconverted| {
             let service = asking(inner.clone());
             let send: SendUnconverted =
-                Box::new(move |guard, request| guard.call(service.clone(), request));
-            (guard, send)
+                Box::new(move |unconverted, request| unconverted.call(service.clone(), request));
+            (unconverted, send)
         });
         ReqwestClient::new(self.0.around(sending_by(inner)), unconverted)
     }
@@ -131,7 +131,7 @@ where
 
 /// Marks the error as the caller's, if it is.
 fn blame(error: BoxError, asked: &Url) -> BoxError {
-    // It hides reqwest's error from the chain of sources.
+    // reqwest-middleware's wrapper hides reqwest's error from the chain of sources.
     #[cfg(feature = "reqwest-middleware")]
     let error: BoxError = match error.downcast().map(|error| *error) {
         Ok(reqwest_middleware::Error::Reqwest(error)) => error.into(),
@@ -197,7 +197,9 @@ impl Service<reqwest::Request> for ReqwestClient {
 
     fn call(&mut self, request: reqwest::Request) -> Self::Future {
         match &self.0.unconverted {
-            Some((guard, send)) if guard.takes(&request) => ReqwestFuture::of(send(guard, request)),
+            Some((unconverted, send)) if unconverted.takes(&request) => {
+                ReqwestFuture::of(send(unconverted, request))
+            }
             _ => ReqwestFuture::start(&self.0.top, request, |_| {}),
         }
     }

@@ -115,13 +115,13 @@ impl Middleware for ReqwestMiddleware {
             )
         };
         let (top, unconverted) = self.1.get_or_init(build);
-        if let Some(guard) = unconverted.as_ref().filter(|it| it.takes(&request)) {
+        if let Some(unconverted) = unconverted.as_ref().filter(|it| it.takes(&request)) {
             let rest = RestOfChain {
                 request,
                 extensions,
                 next,
             };
-            let mut call = guard.call(service_fn(RestOfChain::run), rest);
+            let mut call = unconverted.call(service_fn(RestOfChain::run), rest);
             let outcome = poll_fn(|cx| call.poll_answer(cx)).await;
             return outcome
                 .map(response_to_reqwest)

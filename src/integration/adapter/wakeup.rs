@@ -8,12 +8,9 @@ use std::{
 use tokio::time::{Sleep, sleep_until};
 
 use crate::{
-    judge::STALL,
-    support::{Nanos, Timestamp},
+    judge::{MAX_GRACE, STALL},
+    support::Timestamp,
 };
-
-/// The most time that a peer is given back after our own process has stood still.
-const MAX_GRACE: Nanos = Nanos::from_millis(1000);
 
 #[derive(Default)]
 pub(super) struct Wakeup {
