@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use futures_util::poll;
-use tokio::{sync::mpsc::unbounded_channel, time::advance};
+use tokio::{sync::mpsc::unbounded_channel, task::yield_now, time::advance};
 use tower_hystrix::{Isolation, time_left};
 
 use crate::{simulation::*, support::clock::hold_clock};
@@ -120,9 +120,14 @@ async fn in_a_lasting_overload_an_adaptive_registrys_pool_keeps_waits_short() {
                 tokio::spawn(call);
             }
         }
-        let (left, _release) = beginnings.recv().await.unwrap();
+        let (left, release) = beginnings.recv().await.unwrap();
         lefts.push(left.as_secs_f64());
         advance(secs(0.02)).await;
+        drop(release);
+        // The next calls must not race the thread, which may find that all who wait are too late.
+        while beginnings.is_empty() && command.snapshot().bulkhead.in_use > 0 {
+            yield_now().await;
+        }
     }
     at_least("time left", lefts[300..].iter().sum::<f64>() / 100.0, 0.85);
 }
