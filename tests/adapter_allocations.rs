@@ -40,7 +40,7 @@ fn each_adapter_adds_no_more_than_its_allocations() {
         ("tonic, a command", "tonic", 4),
         ("hyper, a command", "hyper", 2),
         #[cfg(feature = "reqwest-middleware")]
-        ("middleware, a command", "middleware", 11),
+        ("middleware, a command", "middleware", 10),
     ] {
         assert!(
             allocations[name] <= allocations[bare] + added,
