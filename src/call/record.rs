@@ -137,7 +137,7 @@ impl Call {
     }
 
     /// The time up to `now`, less the waits in a queue and for the caller's upload.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn dependencys_time(&self, now: Timestamp) -> Nanos {
         self.report.dependencys_time(self.started.min(now), now)
     }

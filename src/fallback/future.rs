@@ -81,9 +81,8 @@ where
     #[inline]
     pub(super) fn start(standby: P, begin: impl FnOnce() -> F) -> Self {
         let mut reserve = None;
-        let _standing_by = stand_by(&standby, &mut reserve);
         Self {
-            call: Some(begin()),
+            call: stand_by(&standby, &mut reserve, || Some(begin())),
             recovery: None,
             standby,
             reserve,
@@ -107,9 +106,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if let Some(call) = this.call.as_mut().as_pin_mut() {
-            let standing_by = stand_by(this.standby, this.reserve);
-            let progress = call.poll(cx);
-            drop(standing_by);
+            let progress = stand_by(this.standby, this.reserve, || call.poll(cx));
             let error = match ready!(progress) {
                 Ok(response) => {
                     this.standby.observe(&response);
@@ -133,16 +130,21 @@ where
     }
 }
 
-/// Until the result is dropped, a call runs under a deadline that leaves its fallback some time.
+/// Runs one step of a call, under a deadline that leaves its fallback some time.
 #[inline(always)]
-fn stand_by<T, P: Standby<T>>(standby: &P, reserve: &mut Option<Nanos>) -> impl Sized + use<T, P> {
+fn stand_by<T, R>(
+    standby: &impl Standby<T>,
+    reserve: &mut Option<Nanos>,
+    step: impl FnOnce() -> R,
+) -> R {
     let (limits, deadline) = (standby.limits(), Deadline::current());
-    let earlier = deadline.is_set().then(|| {
+    let _earlier = deadline.is_set().then(|| {
         let keep_back = || time_to_keep_back(deadline.at, limits, standby.needs_time());
         deadline.set_less(*reserve.get_or_insert_with(keep_back))
     });
-    let mark = limits.command().map(expect_fallback);
-    (standby.delivery().map(Delivery::enter), mark, earlier)
+    let _mark = limits.command().map(expect_fallback);
+    let _delivery = standby.delivery().map(Delivery::enter);
+    step()
 }
 
 /// An answer at the very deadline would time out a caller that has anything left to await.

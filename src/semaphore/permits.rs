@@ -75,6 +75,7 @@ impl Permits {
         }
     }
 
+    #[inline]
     pub(crate) fn in_use(&self) -> usize {
         self.state.load(Ordering::Relaxed) & !HAS_WAITERS
     }
