@@ -208,7 +208,7 @@ impl fmt::Display for Reason {
                 size,
             } => write!(
                 f,
-                "was rejected: the {threads} threads of pool `{}` cannot keep up with its queue; \
+                "was rejected: pool `{}`, of size {threads}, cannot keep up with its queue; \
                  raise {size} to allow more",
                 pool.escape_debug(),
             ),
@@ -218,8 +218,8 @@ impl fmt::Display for Reason {
                 size,
             } => write!(
                 f,
-                "was rejected: its key holds its share of the {threads} threads of pool `{}`, and \
-                 the rest are kept for other keys; raise {size} to allow more",
+                "was rejected: its key holds its share of pool `{}`, of size {threads}, and \
+                 the rest is kept for other keys; raise {size} to allow more",
                 pool.escape_debug(),
             ),
         }
